@@ -1,0 +1,1 @@
+"""From data to fits, profiles and predictive belief functions."""

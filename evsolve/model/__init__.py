@@ -1,0 +1,1 @@
+"""The likelihood, its priors and the problems posed on it."""

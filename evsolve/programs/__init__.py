@@ -1,0 +1,1 @@
+"""The cvxpy statement of each problem."""

@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    folder = os.environ.get("EVSOLVE_DATA")
+    if not folder:
+        pytest.skip("EVSOLVE_DATA does not name the folder of public data sets")
+    return Path(folder)
