@@ -1,0 +1,213 @@
+"""A batch of mass functions on one frame of classes."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from evsolve.arrays import Bools, Floats
+from evsolve.belief import decisions, display
+from evsolve.belief.batch import Batch
+from evsolve.belief.dempster import columns_in_order, combine_batches
+from evsolve.belief.labels import Labels, as_labels, finite_floats, flags_of
+from evsolve.belief.storage import ClassSummary, TableSource, check_full_frame, checked_tables, summarise
+from evsolve.belief.subsets import members, subset_sums
+from evsolve.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class MassFunctions(Batch):
+    """Mass functions over the sets of `classes`, one for each row.
+
+    Parameters
+    ----------
+    classes : K distinct labels.
+    mass : (rows, 2**K), or (2**K,) for one mass function, whose results then have no row axis.
+        Column i is the set that holds `classes[k]` where bit k of i is set.
+    stderr, belief_stderr : standard errors of each mass and each belief, shaped like `mass`.
+        Without both the masses are exact; one that is left out is bounded from the other.
+    """
+
+    def __init__(
+        self,
+        classes: Iterable[Any],
+        mass: ArrayLike,
+        stderr: ArrayLike | None = None,
+        belief_stderr: ArrayLike | None = None,
+    ) -> None:
+        labels, values = as_labels(classes), finite_floats(mass, "mass")
+        tables = checked_tables(len(labels), values, stderr, belief_stderr)
+        super().__init__(labels, *summarise(tables), tables, single=values.ndim == 1)
+
+    @staticmethod
+    def from_summary(
+        classes: Labels,
+        summary: ClassSummary,
+        summary_stderr: ClassSummary,
+        tables: TableSource,
+        index: "pd.Index | None" = None,
+    ) -> "MassFunctions":
+        """A batch from parts that are already right: nothing is checked or copied."""
+        batch = object.__new__(MassFunctions)
+        Batch.__init__(batch, classes, summary, summary_stderr, tables, index)
+        return batch
+
+    @property
+    def mass(self) -> Floats:
+        """(rows, 2**K) masses, in binary order."""
+        return self._shaped(self._dense().mass)
+
+    @property
+    def stderr(self) -> Floats:
+        """The standard error of `mass`."""
+        return self._shaped(self._dense().stderr)
+
+    @property
+    def belief_stderr(self) -> Floats:
+        """The standard error of `belief_table()`."""
+        return self._shaped(self._dense().belief_stderr)
+
+    @property
+    def plausibility_stderr(self) -> Floats:
+        """The standard error of `plausibility_table()`."""
+        return self.belief_stderr[..., ::-1]
+
+    @property
+    def summary(self) -> ClassSummary:
+        """What is known of single classes, at any number of classes."""
+        return ClassSummary(*map(self._shaped, self._summary))
+
+    @property
+    def summary_stderr(self) -> ClassSummary:
+        """The standard errors of `summary`."""
+        return ClassSummary(*map(self._shaped, self._summary_stderr))
+
+    @property
+    def ignorance(self) -> Floats:
+        """(rows,) mass on the whole frame."""
+        return self._shaped(self._summary.ignorance)
+
+    def belief(self, subset: Any = None) -> Floats:
+        """Bel(A) = Σ_{B ⊆ A} m(B): (rows,) for a collection of labels, (rows, K) for each class without."""
+        if subset is None:
+            return self._shaped(self._summary.belief)
+        return self._shaped(self._belief_in(flags_of(self.classes, subset)))
+
+    def plausibility(self, subset: Any = None) -> Floats:
+        """Pl(A) = 1 - Bel(not A): (rows,) for a collection of labels, (rows, K) for each class without."""
+        if subset is None:
+            return self._shaped(self._summary.plausibility)
+        held = flags_of(self.classes, subset)
+        if held.sum() == 1:
+            return self._shaped(self._summary.plausibility[:, held.argmax()])
+        return self._shaped(1 - self._belief_in(~held))
+
+    def belief_table(self) -> Floats:
+        """(rows, 2**K) beliefs of all sets, in binary order."""
+        return np.minimum(subset_sums(self.mass), 1.0)
+
+    def plausibility_table(self) -> Floats:
+        """(rows, 2**K) plausibilities of all sets, in binary order."""
+        belief = self.belief_table()
+        return belief[..., -1:] - belief[..., ::-1]
+
+    def pignistic(self) -> Floats:
+        """(rows, K) probabilities that share each mass equally among its classes."""
+        return self._shaped(self._summary.pignistic)
+
+    def normalized_plausibility(self) -> Floats:
+        """(rows, K) plausibilities of the classes, scaled to sum to 1."""
+        return self._shaped(self._probabilities("plausibility"))
+
+    def decide(
+        self, rule: str, reject_cost: float | None = None, loss: ArrayLike | None = None
+    ) -> decisions.Decisions:
+        """Choose for each row the class of least expected loss.
+
+        Parameters
+        ----------
+        rule : "pessimistic" (upper expected loss), "optimistic" (lower), or the expected loss under the
+            "pignistic", normalised "plausibility" or, for a model's predictions, "plug-in" probabilities.
+        reject_cost : a row is rejected where its least expected loss is greater than this.
+        loss : (K, K), `loss[i, j]` being the cost of choosing class j when the truth is class i, as in a
+            confusion matrix; a DataFrame is matched by label. By default 0 if right and 1 if wrong.
+        """
+        decisions.check_rule(rule)
+        cost = decisions.checked_reject_cost(reject_cost)
+        expected = self._expected_loss(rule, decisions.checked_loss(self.classes, loss))
+        return decisions.choose(self.classes, self._shaped(expected), cost)
+
+    def interval_dominance(self, loss: ArrayLike | None = None) -> decisions.SetDecisions:
+        """Keep each class unless another's upper expected loss is below its lower expected loss."""
+        matrix = decisions.checked_loss(self.classes, loss)
+        bounds = self._shaped(self._loss_bounds(matrix))
+        return decisions.undominated(self.classes, bounds[..., 0, :], bounds[..., 1, :])
+
+    def combine(self, other: "MassFunctions") -> "MassFunctions":
+        """Dempster's rule, row by row, for independent sources. One mass function combines with every row.
+
+        The frames are matched by label. Standard errors are first-order upper bounds.
+        """
+        if not isinstance(other, MassFunctions):
+            raise InputError(f"Only mass functions can be combined, not {type(other).__name__}.")
+        combined = MassFunctions.from_summary(self.classes, *combine_batches(self, other))
+        return combined[0] if self._single and other._single else combined
+
+    def to_array(self, classes: Iterable[Any] | None = None) -> Floats:
+        """A copy of the masses in binary order, with bit k standing for `classes[k]` (by default ours)."""
+        order = self.classes if classes is None else as_labels(classes)
+        return self.mass[..., columns_in_order(self.classes, order)]
+
+    def to_frame(self, by: str = "set") -> "pd.DataFrame":
+        """One row for each mass function: `by="set"` gives the masses, `by="class"` the summary."""
+        if by == "set":
+            return display.set_frame(self.classes, *self._focal_sets(), self.index)
+        if by == "class":
+            return display.class_frame(self.classes, self._summary, self.index)
+        raise InputError(f"by must be 'set' or 'class', not {by!r}.")
+
+    def __repr__(self) -> str:
+        return display.describe(type(self).__name__, self.classes, self._summary, self._single)
+
+    def _focal_sets(self) -> tuple[Bools, Floats]:
+        """(sets, K) flags and (rows, sets) masses of the sets that can have mass."""
+        mass = self._dense().mass
+        return members(len(self.classes))[1:], mass[:, 1:]
+
+    def _belief_in(self, held: Bools) -> Floats:
+        size = held.sum()
+        if size in (0, len(held)):
+            return np.full(len(self), float(size > 0))
+        if size == 1:
+            return self._summary.belief[:, held.argmax()]
+        if size == len(held) - 1:
+            return 1 - self._summary.plausibility[:, held.argmin()]
+        return np.minimum(self._expectation(lambda sets: ~sets[:, ~held].any(axis=1)), 1.0)
+
+    def _expectation(self, value_of_sets: Callable[[Bools], NDArray[Any]]) -> Floats:
+        """Σ_A m(A) f(A) for each row, f being given the (sets, K) flags of non-empty sets."""
+        check_full_frame(len(self.classes))
+        values = np.asarray(value_of_sets(members(len(self.classes))[1:]), dtype=float)
+        return self._by_block(lambda mass: np.tensordot(mass[:, 1:], values, 1), *values.shape[1:])
+
+    def _probabilities(self, rule: str) -> Floats:
+        if rule == "pignistic":
+            return self._summary.pignistic
+        if rule == "plausibility":
+            return self._summary.plausibility / self._summary.plausibility.sum(axis=1, keepdims=True)
+        raise InputError("The plug-in rule needs a model's predictions; use the pignistic rule here.")
+
+    def _loss_bounds(self, loss: Floats | None) -> Floats:
+        """(rows, 2, K): the lower and the upper expected loss of choosing each class."""
+        if loss is None:
+            return 1 - np.stack([self._summary.plausibility, self._summary.belief], axis=1)
+        return self._expectation(lambda sets: decisions.loss_range(sets, loss))
+
+    def _expected_loss(self, rule: str, loss: Floats | None) -> Floats:
+        if rule in ("optimistic", "pessimistic"):
+            return self._loss_bounds(loss)[:, int(rule == "pessimistic")]
+        probabilities = self._probabilities(rule)
+        return 1 - probabilities if loss is None else probabilities @ loss

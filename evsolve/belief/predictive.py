@@ -1,0 +1,64 @@
+"""The mass functions that a model predicts, with the record of how they were computed."""
+
+from typing import TYPE_CHECKING
+
+from evsolve.arrays import Bools, Floats, Ints
+from evsolve.belief.batch import Batch
+from evsolve.belief.labels import Labels
+from evsolve.belief.masses import MassFunctions
+from evsolve.belief.storage import ClassSummary, TableSource
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class PredictiveBelief(MassFunctions):
+    """Predicted mass functions. The parts are taken as they are, with no check and no copy.
+
+    `tables` is the dense tables, a function from row positions to their tables (which must be picklable
+    for the result to be), or None above `MAX_FULL_CLASSES`. `solver_counts` says how many problems each
+    solver answered in the call that made the batch; a selection of rows keeps that call's counts.
+    """
+
+    def __init__(
+        self,
+        *,
+        classes: Labels,
+        summary: ClassSummary,
+        summary_stderr: ClassSummary,
+        tables: TableSource,
+        plug_in: Floats,
+        plug_in_unique: Bools,
+        draws: Ints,
+        solver_counts: dict[str, int],
+        index: "pd.Index | None" = None,
+    ) -> None:
+        Batch.__init__(self, classes, summary, summary_stderr, tables, index)
+        self._plug_in = plug_in
+        self._plug_in_unique = plug_in_unique
+        self._draws = draws
+        self.solver_counts = solver_counts
+
+    @property
+    def plug_in(self) -> Floats:
+        """(rows, K) class probabilities at the most plausible parameters."""
+        return self._shaped(self._plug_in)
+
+    @property
+    def plug_in_unique(self) -> Bools:
+        """(rows,) False where the data leave `plug_in` open, so that it is the pignistic probability."""
+        return self._shaped(self._plug_in_unique)
+
+    @property
+    def draws(self) -> Ints:
+        """(rows,) the number of points behind each row's masses."""
+        return self._shaped(self._draws)
+
+    def _keep(self, positions: Ints) -> None:
+        super()._keep(positions)
+        self._plug_in = self._plug_in[positions]
+        self._plug_in_unique = self._plug_in_unique[positions]
+        self._draws = self._draws[positions]
+
+    def _probabilities(self, rule: str) -> Floats:
+        return self._plug_in if rule == "plug-in" else super()._probabilities(rule)
