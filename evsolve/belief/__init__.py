@@ -1,7 +1,7 @@
 """Mass functions, Gaussian fuzzy vectors and decision rules. Nothing here knows of regression."""
 
 from evsolve.belief.decisions import RULES, Decisions, SetDecisions
-from evsolve.belief.focal import FocalMasses, OrderedMasses
+from evsolve.belief.focal import FocalMasses
 from evsolve.belief.gaussian import Ellipsoid, GaussianFuzzyNumber, GaussianFuzzyVector
 from evsolve.belief.latent import latent_belief
 from evsolve.belief.masses import MassFunctions
@@ -20,7 +20,6 @@ __all__ = [
     "GaussianFuzzyVector",
     "MassFunctions",
     "MassTables",
-    "OrderedMasses",
     "PredictiveBelief",
     "SetDecisions",
     "latent_belief",

@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from evsolve.arrays import Bools, Floats, Ints
 from evsolve.belief.batch import Batch
-from evsolve.belief.labels import Labels, positions_of
+from evsolve.belief.labels import Labels
 from evsolve.belief.masses import MassFunctions
 from evsolve.belief.storage import ClassSummary, MassTables
 from evsolve.belief.subsets import columns_of
-from evsolve.errors import InputError
 
 
 class FocalMasses(MassFunctions):
@@ -36,26 +35,6 @@ class FocalMasses(MassFunctions):
     def _expectation(self, value_of_sets: Callable[[Bools], NDArray[Any]]) -> Floats:
         sets, masses = self._focal_sets()
         return np.tensordot(masses, np.asarray(value_of_sets(sets), dtype=float), 1)
-
-
-class OrderedMasses(FocalMasses):
-    """A mass function on classes in rising order. Each query gives (belief, plausibility)."""
-
-    def between(self, lowest: Any, highest: Any) -> tuple[Floats, Floats]:
-        """The classes from `lowest` to `highest`, both included."""
-        first, last = positions_of(self.classes, [lowest, highest])
-        if first > last:
-            raise InputError(f"{lowest!r} comes after {highest!r}; give the lower class first.")
-        run = self.classes[first : last + 1]
-        return self.belief(run), self.plausibility(run)
-
-    def at_least(self, lowest: Any) -> tuple[Floats, Floats]:
-        """This class or a higher one."""
-        return self.between(lowest, self.classes[-1])
-
-    def at_most(self, highest: Any) -> tuple[Floats, Floats]:
-        """This class or a lower one."""
-        return self.between(self.classes[0], highest)
 
 
 def _spread(sets: Bools, masses: Floats, rows: Ints) -> MassTables:

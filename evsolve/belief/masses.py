@@ -10,7 +10,7 @@ from evsolve.arrays import Bools, Floats
 from evsolve.belief import decisions, display
 from evsolve.belief.batch import Batch
 from evsolve.belief.dempster import columns_in_order, combine_batches
-from evsolve.belief.labels import Labels, as_labels, finite_floats, flags_of
+from evsolve.belief.labels import Labels, as_labels, finite_floats, flags_of, positions_of
 from evsolve.belief.storage import ClassSummary, TableSource, check_full_frame, checked_tables, summarise
 from evsolve.belief.subsets import members, subset_sums
 from evsolve.errors import InputError
@@ -105,6 +105,22 @@ class MassFunctions(Batch):
             return self._shaped(self._summary.plausibility[:, held.argmax()])
         return self._shaped(1 - self._belief_in(~held))
 
+    def between(self, lowest: Any, highest: Any) -> tuple[Floats, Floats]:
+        """(belief, plausibility) of the run of `classes` from `lowest` to `highest`, both included."""
+        first, last = positions_of(self.classes, [lowest, highest])
+        if first > last:
+            raise InputError(f"{lowest!r} comes after {highest!r}; give the lower class first.")
+        run = self.classes[first : last + 1]
+        return self.belief(run), self.plausibility(run)
+
+    def at_least(self, lowest: Any) -> tuple[Floats, Floats]:
+        """(belief, plausibility) of this class or a later one."""
+        return self.between(lowest, self.classes[-1])
+
+    def at_most(self, highest: Any) -> tuple[Floats, Floats]:
+        """(belief, plausibility) of this class or an earlier one."""
+        return self.between(self.classes[0], highest)
+
     def belief_table(self) -> Floats:
         """(rows, 2**K) beliefs of all sets, in binary order."""
         return np.minimum(subset_sums(self.mass), 1.0)
@@ -185,7 +201,7 @@ class MassFunctions(Batch):
             return self._summary.belief[:, held.argmax()]
         if size == len(held) - 1:
             return 1 - self._summary.plausibility[:, held.argmin()]
-        return np.minimum(self._expectation(lambda sets: ~sets[:, ~held].any(axis=1)), 1.0)
+        return np.minimum(self._expectation(lambda sets: sets @ ~held == 0), 1.0)
 
     def _expectation(self, value_of_sets: Callable[[Bools], NDArray[Any]]) -> Floats:
         """Σ_A m(A) f(A) for each row, f being given the (sets, K) flags of non-empty sets."""

@@ -60,7 +60,8 @@ def check_dense_size(n_rows: int, n_classes: int) -> None:
     if n_rows << n_classes > MAX_DENSE_ENTRIES:
         raise LimitError(
             f"A table of {n_rows:,} rows by {1 << n_classes:,} sets is past the limit of "
-            f"{MAX_DENSE_ENTRIES:,} entries; slice the rows first, as in result[:{MAX_DENSE_ENTRIES >> n_classes}]."
+            f"{MAX_DENSE_ENTRIES:,} entries; "
+            f"slice the rows first, as in result[:{MAX_DENSE_ENTRIES >> n_classes}]."
         )
 
 
@@ -90,7 +91,8 @@ def checked_tables(
     shape = mass.shape
     if mass.ndim not in (1, 2) or shape[-1] != 1 << n_classes:
         raise InputError(
-            f"mass needs {1 << n_classes} columns, one for each set of {n_classes} classes, but has shape {shape}."
+            f"mass needs {1 << n_classes} columns, one for each set of {n_classes} classes, "
+            f"but has shape {shape}."
         )
     mass = np.atleast_2d(mass)
     if (mass < -ROUNDING).any():

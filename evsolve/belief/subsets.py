@@ -20,6 +20,13 @@ def columns_of(held: Bools) -> Ints:
     return held @ singletons(held.shape[-1])
 
 
+def orbits(group: Ints) -> Ints:
+    """(2**K,) numbers, shared by the sets that take equally many classes from each group (0, 1, ...)."""
+    sizes = np.bincount(group)
+    taken = members(len(group)) @ np.eye(len(sizes), dtype=np.int64)[group]
+    return np.asarray(np.ravel_multi_index(tuple(taken.T), sizes + 1))
+
+
 def subset_sums(table: Floats) -> Floats:
     """The zeta transform, Σ_{B ⊆ A} table[..., B], which turns masses into beliefs."""
     return _sweep(table, np.add, into=1)
