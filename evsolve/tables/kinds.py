@@ -18,7 +18,9 @@ AS_CATEGORY = "declare it with --categorical (dtype 'category' in Python)"
 
 # Generous on purpose: whatever a reader would take for a number or a date must not become a category.
 _NUMBER_LIKE = "[-+−(]?[$€£¥]? ?[-+−]?[.,]?[0-9][0-9.,'’ \u00a0\u202f]*(?:[eE][-+]?[0-9]+)? ?[%$€£¥)]?"
-_DATE_LIKE = r"[0-9]{1,4}[-/. ](?:[0-9]{1,2}|[A-Za-z]{3})[-/. ][0-9]{2,4}(?:[ T][0-9].*)?"
+_DATE_LIKE = (
+    r"[0-9]{1,4}[-/. ](?:[0-9]{1,2}|[A-Za-z]{3})[-/. ][0-9]{2,4}(?:[ T][0-9].*)?|[0-9]+(?::[0-9]{2}){2}"
+)
 
 
 def plain(value: Any) -> str | int | float | bool:
@@ -51,13 +53,18 @@ def find_levels(column: pd.Series) -> tuple[Any, ...] | None:
         return None
     texts = pd.Series(distinct.astype(str)).str.strip()
     _refuse_disguised(column, codes, texts)
-    if len(distinct) == len(column) > 1:
+    refuse_identifier(column, len(distinct))
+    _check_level_count(column, len(distinct))
+    return tuple(sorted({plain(level) for level in distinct}, key=str))
+
+
+def refuse_identifier(column: pd.Series, n_distinct: int) -> None:
+    """Refuse text that never repeats: it would separate the classes and predict nothing."""
+    if n_distinct == len(column) > 1:
         raise InputError(
             f"Column {quote(column.name)} has different text in every row, so it looks like an identifier: "
             "name it with --id, or leave it out with --features."
         )
-    _check_level_count(column, len(distinct))
-    return tuple(sorted({plain(level) for level in distinct}, key=str))
 
 
 def unusable(column: pd.Series, content: str) -> InputError:

@@ -1,0 +1,95 @@
+"""Read the rows to predict, in chunks, with the types that the model was trained on."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from evsolve.arrays import Ints
+from evsolve.errors import InputError
+from evsolve.tables.cells import Cells
+from evsolve.tables.columns import as_levels, as_numbers, complete_rows
+from evsolve.tables.encoding import Column, Encoder, as_floats, level_codes
+from evsolve.tables.messages import quote
+from evsolve.tables.numerals import NumberReader
+from evsolve.tables.sources import Source, open_source
+
+CHUNK_ROWS = 8192
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows ready for `predict_belief`, and the notes that arose since the previous chunk."""
+
+    features: pd.DataFrame
+    ids: pd.Series | None
+    notes: list[str]
+
+    @property
+    def row_numbers(self) -> Ints:
+        """Each row's line in a text file, its row in a sheet, or otherwise its position from 1."""
+        return self.features.index.to_numpy(dtype=np.int64)
+
+
+def read_rows(
+    source: Source,
+    encoder: Encoder,
+    *,
+    id_column: str | None = None,
+    drop_missing: bool = False,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    chunk_rows: int = CHUNK_ROWS,
+) -> Iterator[Rows]:
+    """Yield a table in chunks of 1 to `chunk_rows` rows, with the encoder's columns in its order.
+
+    Columns are matched by name and others are ignored. CSV and Parquet files are streamed, so a
+    fault late in a long file is raised after earlier chunks have been yielded.
+    """
+    names = [column.name for column in encoder.columns]
+    with open_source(source, names, encoding, sheet) as table:
+        positions, notes = [table.find(name) for name in names], table.notes
+        if id_column is not None and not table.has(id_column):
+            notes.append(f"The rows to predict have no column {quote(id_column)}, so they are numbered.")
+            id_column = None
+        numbers = NumberReader(decimal, table.point_is_usual)
+        pending = None  # held back, so that the notes on a last block without complete rows find a chunk
+        for block in table.blocks:
+            cells = [block.cells(at, name) for at, name in zip(positions, names, strict=True)]
+            frame = _typed(cells, encoder.columns, numbers)
+            kept = complete_rows(frame, drop_missing, notes)
+            frame = frame[kept]
+            ids = None if id_column is None else read_ids(block.cells(table.find(id_column), id_column))[kept]
+            for start in range(0, len(frame), chunk_rows):
+                if pending is not None:
+                    yield pending
+                part = slice(start, start + chunk_rows)
+                pending, notes = Rows(frame.iloc[part], None if ids is None else ids.iloc[part], notes), []
+    if pending is None:
+        raise InputError("The table to predict has no complete row below its column names.")
+    pending.notes.extend(notes)
+    yield pending
+
+
+def read_ids(cells: Cells) -> pd.Series:
+    """Identifiers as text, exactly as written; a missing one is empty."""
+    if cells.is_text:
+        return cells.series(cells.values.fill_null(""))
+    texts = ["" if value is None else str(value) for value in cells.values.to_pylist()]
+    return pd.Series(texts, index=cells.rows, name=cells.name)
+
+
+def _typed(cells: Sequence[Cells], columns: Sequence[Column], numbers: NumberReader) -> pd.DataFrame:
+    pairs = list(zip(cells, columns, strict=True))
+    numbers.settle([values for values, column in pairs if column.levels is None])
+    typed = {
+        column.name: as_floats(as_numbers(values, numbers))
+        if column.levels is None
+        else pd.Categorical.from_codes(
+            level_codes(as_levels(values, column.levels), column.levels), column.levels
+        )
+        for values, column in pairs
+    }
+    return pd.DataFrame(typed, index=cells[0].rows)
