@@ -2,19 +2,22 @@
 
     maximise  J = Σ_A Bel(A)   subject to   Bel(A) ≤ P⁻(A),  m ≥ 0,  Σ m = 1,
 
-and among the optima minimise Σ_A (P⁻(A) - Bel(A))². Three facts keep the programs small.
+and among the optima minimise Σ_A (P⁻(A) - Bel(A))². Four facts keep the programs small.
 
 - The answer is unique, so it treats classes with the same interval alike. Sets that differ only by such
   classes form one orbit, with one variable (their total mass) and one constraint.
 - The map from m to Bel is a Kronecker product with at most 3**K entries, not 4**K.
 - By complementary slackness the LP's multipliers describe all its optima: some masses are zero and some
   constraints are equalities. The QP runs on the other masses only, and needs no tolerance on J.
+- Large sets seldom carry mass or bind, so both programs take them in only when a check asks for them.
 
 The variable is x = (m - m₀) / spare, where m₀ puts each lower bound on its class and spare = 1 - Σ m₀.
 It stays of order 1 however narrow the intervals are.
 """
 
 import warnings
+from contextlib import suppress
+from copy import deepcopy
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -29,14 +32,31 @@ from evsolve.errors import SolverError
 
 ZERO_MULTIPLIER = 1e-7
 FEASIBILITY = 1e-7
-NO_MASS = 1e-10
-# Clarabel calls a solution "inaccurate" when it meets only the reduced tolerances, which are enough here.
-QP_OPTIONS = {
-    "direct_solve_method": "faer",  # supernodal: the Hessian is dense
+NEGLIGIBLE = 1e-10
+NEAR = 0.05  # the slack below which a constraint is in the QP from the start
+SIMPLEX_ROWS = 1024  # past this the simplex method stalls on degeneracy
+
+# Each program goes down its list until an answer passes the check. With crossover, the interior-point
+# method gives exact multipliers, as the simplex method does.
+_LP = {"solver": cp.HIGHS, "presolve": "off", "primal_feasibility_tolerance": NEGLIGIBLE}
+LP_ATTEMPTS: list[dict[str, Any]] = [
+    {**_LP, "highs_options": {"solver": method}} for method in ("simplex", "ipm")
+]
+_QP = {
+    "solver": cp.CLARABEL,
+    "direct_solve_method": "faer",  # supernodal, for the dense Hessian
     "max_threads": 1,
+    # Clarabel calls an answer inaccurate when it meets only the reduced tolerances, which are enough here.
     **{f"tol_{name}": 1e-12 for name in ("gap_abs", "gap_rel", "feas")},
     **{f"reduced_tol_{name}": 1e-9 for name in ("gap_abs", "gap_rel", "feas")},
 }
+QP_ATTEMPTS: list[dict[str, Any]] = [
+    {**_QP, "iterative_refinement_enable": False},
+    _QP,
+    # A face with no interior can defeat an interior-point method.
+    {"solver": cp.OSQP, "eps_abs": 1e-9, "eps_rel": 1e-9, "max_iter": 100_000, "polishing": False},
+    {"solver": cp.HIGHS, "qp_iteration_limit": 20_000},
+]
 
 
 class Commitment(NamedTuple):
@@ -47,6 +67,15 @@ class Commitment(NamedTuple):
     multiplicity: Floats  # the number of sets in each row's orbit
     floor: Floats  # the x at which a mass is zero
     gain: Floats  # the coefficients of J
+    small: Bools  # columns whose P⁻ is at most one interval's width above their lower bounds' sum
+
+
+class Face(NamedTuple):
+    """All the optima of the LP."""
+
+    x: Floats  # one of them
+    free: Bools  # the masses that need not be zero
+    tight: Bools  # the constraints that must be equalities
 
 
 def most_committed(lower: Floats, upper: Floats) -> Floats:
@@ -55,8 +84,8 @@ def most_committed(lower: Floats, upper: Floats) -> Floats:
         np.column_stack([lower, upper]), axis=0, return_inverse=True, return_counts=True
     )
     data = _commitment(intervals[:, 0], intervals[:, 1], sizes)
-    x = _closest_optimum(data, *_optimal_face(data))
-    x = np.where(x < data.floor + NO_MASS, data.floor, x)
+    x = _closest_optimum(data, _optimal_face(data))
+    x = np.where(x < data.floor + NEGLIGIBLE, data.floor, x)
 
     orbit = orbits(group.ravel())
     mass = (1 - lower.sum()) * (np.append(0.0, x) / np.bincount(orbit))[orbit]
@@ -80,6 +109,7 @@ def _commitment(lower: Floats, upper: Floats, sizes: Ints) -> Commitment:
         comb(sizes, taken).prod(axis=1)[1:-1],
         floor[1:],
         2.0 ** (n_classes - size[1:]),
+        ((ceiling <= (upper - lower).max() / spare) | (size == 1))[1:],
     )
 
 
@@ -89,48 +119,65 @@ def _share_inside(size: int) -> sparse.csr_array:
     return sparse.csr_array(comb(count[:, None], count) / comb(size, count))
 
 
-def _optimal_face(data: Commitment) -> tuple[Bools, Bools]:
-    """Solve the LP. Return which masses an optimum may use, and which constraints it must meet exactly."""
-    x = cp.Variable(len(data.floor), bounds=[data.floor, None])
-    below, total = data.belief @ x <= data.ceiling, cp.sum(x) == 1
-    program = cp.Problem(cp.Maximize(data.gain @ x), [below, total])
-    # The simplex method stalls on this degenerate LP; crossover still gives exact multipliers.
-    _solve(program, [cp.OPTIMAL], solver=cp.HIGHS, highs_options={"solver": "ipm"})
-    reduced_cost = data.belief.T @ below.dual_value + total.dual_value - data.gain
-    return reduced_cost < ZERO_MULTIPLIER, below.dual_value > ZERO_MULTIPLIER
+def _optimal_face(data: Commitment) -> Face:
+    """Solve the LP on the small sets, adding others while one is violated or would improve J."""
+    rows, columns = data.small[:-1].copy(), data.small.copy()
+    columns[-1] = True  # mass on the frame is always feasible
+    while True:
+        x, multipliers, price = _restricted_lp(data, rows, columns)
+        reduced_cost = data.belief.T @ multipliers + price - data.gain
+        violated = ~rows & (data.belief @ x > data.ceiling + NEGLIGIBLE)
+        improving = ~columns & (reduced_cost < -NEGLIGIBLE)
+        if not (violated.any() or improving.any()):
+            return Face(x, reduced_cost < ZERO_MULTIPLIER, multipliers > ZERO_MULTIPLIER)
+        rows, columns = rows | violated, columns | improving
 
 
-def _closest_optimum(data: Commitment, free: Bools, tight: Bools) -> Floats:
-    """The tie-break, on the LP's optimal face."""
-    x = np.where(free, 0.0, data.floor)
-    belief, room = data.belief[:, free], data.ceiling - data.belief @ x
+def _restricted_lp(data: Commitment, rows: Bools, columns: Bools) -> tuple[Floats, Floats, float]:
+    """A solution, with the multipliers of Bel ≤ P⁻ and of Σ m = 1."""
+    y = cp.Variable(int(columns.sum()), bounds=[data.floor[columns], None])
+    below, total = data.belief[rows][:, columns] @ y <= data.ceiling[rows], cp.sum(y) == 1
+    program = cp.Problem(cp.Maximize(data.gain[columns] @ y), [below, total])
+    _solve(program, LP_ATTEMPTS if rows.sum() <= SIMPLEX_ROWS else LP_ATTEMPTS[::-1])
+    x, multipliers = np.zeros(len(columns)), np.zeros(len(rows))
+    x[columns], multipliers[rows] = y.value, below.dual_value
+    return x, multipliers, float(total.dual_value)
+
+
+def _closest_optimum(data: Commitment, face: Face) -> Floats:
+    """The tie-break, as a step from the LP's solution, so that rounding cannot make it infeasible."""
+    belief = data.belief[:, face.free]
+    slack = np.maximum(data.ceiling - data.belief @ face.x, 0.0)
     weighted = sparse.diags_array(data.multiplicity / np.sqrt(data.multiplicity.sum())) @ belief
-    y = cp.Variable(int(free.sum()))
+    step = cp.Variable(int(face.free.sum()))
     # The sum of squares, expanded: there are far fewer free masses than sets.
-    distance = cp.quad_form(y, (weighted.T @ belief).toarray(), assume_PSD=True) - 2 * (room @ weighted) @ y
-    constraints = [y >= data.floor[free], cp.sum(y) == 1 - x.sum()]
-    if tight.any():
-        constraints.append(belief[tight] @ y == room[tight])
-    if not tight.all():
-        constraints.append(belief[~tight] @ y <= room[~tight])
-    program = cp.Problem(cp.Minimize(distance), constraints)
-    _solve(program, [cp.OPTIMAL, cp.OPTIMAL_INACCURATE], solver=cp.CLARABEL, **QP_OPTIONS)
-    if max(np.max(constraint.violation()) for constraint in constraints) > FEASIBILITY:
-        raise _failure("broke its constraints")
-    x[free] = y.value
+    distance = (
+        cp.quad_form(step, (weighted.T @ belief).toarray(), assume_PSD=True) - 2 * (slack @ weighted) @ step
+    )
+    on_face = [step >= np.minimum(data.floor - face.x, 0.0)[face.free], cp.sum(step) == 0]
+    if face.tight.any():
+        on_face.append(belief[face.tight] @ step == 0)
+    rows = ~face.tight & (slack < NEAR)
+    while True:
+        constraints = [*on_face, belief[rows] @ step <= slack[rows]] if rows.any() else on_face
+        _solve(cp.Problem(cp.Minimize(distance), constraints), QP_ATTEMPTS)
+        violated = ~rows & ~face.tight & (belief @ step.value > slack + NEGLIGIBLE)
+        if not violated.any():
+            break
+        rows = rows | violated
+    x = face.x.copy()
+    x[face.free] += step.value
     return x
 
 
-def _solve(program: cp.Problem, accepted: list[str], **options: Any) -> None:
-    try:
-        with warnings.catch_warnings():
+def _solve(program: cp.Problem, attempts: list[dict[str, Any]]) -> None:
+    for options in attempts:
+        with suppress(cp.SolverError), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
-            program.solve(**options)
-    except cp.SolverError as error:
-        raise _failure("failed") from error
-    if program.status not in accepted:
-        raise _failure(f"ended with status {program.status}")
-
-
-def _failure(what: str) -> SolverError:
-    return SolverError(f"The program for these counts {what}; use ordered classes or the likelihood method.")
+            program.solve(warm_start=False, **deepcopy(options))  # cvxpy edits the options that it is given
+            close_enough = program.status == cp.OPTIMAL_INACCURATE and options["solver"] == cp.CLARABEL
+            if (program.status == cp.OPTIMAL or close_enough) and all(
+                np.max(constraint.violation()) <= FEASIBILITY for constraint in program.constraints
+            ):
+                return
+    raise SolverError("No solver finished the program for these counts; use the method 'likelihood' instead.")
