@@ -166,7 +166,7 @@ def _closest_optimum(data: Commitment, face: Face) -> Floats:
             break
         rows = rows | violated
     x = face.x.copy()
-    x[face.free] += step.value
+    x[face.free] += np.asarray(step.value)
     return x
 
 
