@@ -39,15 +39,17 @@ def are_numbers(values: Any) -> Any:
 
 def looks_numeric(cells: Cells) -> bool:
     """Whether at least half of the column's first values are numbers."""
-    head = without_missing_words(cells).values.drop_null()[:HEAD_ROWS]
+    head = _first_values(cells)
     return len(head) == 0 or pc.mean(are_numbers(head)).as_py() >= 0.5
 
 
 def is_zero_padded(cells: Cells) -> bool:
     """Whether the column holds codes such as 007, which are not quantities."""
+    if not _all_digits(_first_values(cells)):
+        return False
     values = without_missing_words(cells).values
-    all_digits = all(pc.all(pc.ascii_is_decimal(part)).as_py() for part in (values[:HEAD_ROWS], values))
-    return all_digits and _any(pc.and_(pc.starts_with(values, "0"), pc.greater(pc.binary_length(values), 1)))
+    padded = pc.and_(pc.starts_with(values, "0"), pc.greater(pc.binary_length(values), 1))
+    return _any(padded) and _all_digits(values)
 
 
 @dataclass
@@ -123,12 +125,19 @@ def _cast(values: Any, mark: str) -> pa.ChunkedArray:
         values = pc.replace_substring(values, ",", ".")
     values[:HEAD_ROWS].cast(pa.float64())  # Arrow is slow to fail on a long column
     floats = values.cast(pa.float64())
-    if all(
-        pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(part, "-"))).as_py()
-        for part in (values[:HEAD_ROWS], values)
-    ):
+    if all(_all_digits(pc.ascii_ltrim(part, "-")) for part in (values[:HEAD_ROWS], values)):
         return values.cast(pa.int64()) if pc.max(pc.abs(floats)).as_py() < 2**63 else floats
     return floats
+
+
+def _first_values(cells: Cells) -> pa.ChunkedArray:
+    """Some values from the top of the column, which settle most questions without a full pass."""
+    head = without_missing_words(replace(cells, values=cells.values[:HEAD_ROWS])).values.drop_null()
+    return head if len(head) else without_missing_words(cells).values.drop_null()[:HEAD_ROWS]
+
+
+def _all_digits(values: Any) -> bool:
+    return bool(pc.all(pc.ascii_is_decimal(values)).as_py())
 
 
 def _any(mask: Any) -> bool:
