@@ -8,6 +8,11 @@ __version__ = "0.1.0"
 # Exported lazily, so that the command line starts without the numerical libraries.
 _HOMES = {
     "EvidentialLogisticRegression": "estimator",
+    "from_counts": "inference.counts",
+    "GaussianFuzzyNumber": "belief",
+    "GaussianFuzzyVector": "belief",
+    "MassFunctions": "belief",
+    "PredictiveBelief": "belief",
     "EvsolveError": "errors",
     "InputError": "errors",
     "LimitError": "errors",

@@ -1,0 +1,3 @@
+from evsolve.cli import main
+
+main()

@@ -1,0 +1,113 @@
+"""Options that commands share, declared once in groups.
+
+A command names a group as the type of a parameter, and `with_groups` spreads its fields into options.
+"""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from evsolve.cli.terminal import note
+
+if TYPE_CHECKING:
+    from evsolve.estimator import EvidentialLogisticRegression
+    from evsolve.tables.dataset import Dataset
+
+Train = Annotated[
+    str, Argument(help="A table (CSV, TSV, xlsx, Parquet), example:wine, example:iris or a problem's .toml.")
+]
+
+
+def names(listed: str | None) -> list[str] | None:
+    """Split a comma-separated option."""
+    return None if listed is None else [name.strip() for name in listed.split(",") if name.strip()]
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    target: Annotated[str | None, Option(help="The column of classes.")] = None
+    features: Annotated[str | None, Option(help="Feature columns, a,b,c. Default: all the others.")] = None
+    weights: Annotated[str | None, Option(help="A column of frequencies.")] = None
+    categorical: Annotated[str | None, Option(help="Number columns to read as categories, a,b.")] = None
+    id: Annotated[str | None, Option(help="A column that names the rows.")] = None
+    classes: Annotated[str | None, Option(help="The classes in order, a,b,c; some may have no rows.")] = None
+    drop_missing: Annotated[bool, Option("--drop-missing", help="Drop rows with missing values.")] = False
+    encoding: Annotated[str | None, Option(help="The text encoding, if not UTF-8.")] = None
+    decimal: Annotated[str | None, Option(help="The decimal mark, where a file is ambiguous.")] = None
+    sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None
+
+    def load(self, source: str) -> "Dataset":
+        """Read the training table, and tell the user what was noticed."""
+        from evsolve.tables.dataset import load_dataset
+
+        dataset = load_dataset(
+            source,
+            target=self.target,
+            features=names(self.features),
+            weights=self.weights,
+            id_column=self.id,
+            categorical=names(self.categorical) or (),
+            classes=names(self.classes),
+            drop_missing=self.drop_missing,
+            encoding=self.encoding,
+            decimal=self.decimal,
+            sheet=self.sheet,
+        )
+        for line in dataset.notes:
+            note(line)
+        return dataset
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """None leaves a setting to the problem instance, or else to the default."""
+
+    mode: Annotated[str | None, Option(help="exact (default) or normal.")] = None
+    solver: Annotated[str | None, Option(help="auto (default), newton, ecos, clarabel, scs or osqp.")] = None
+    soft_targets: Annotated[bool | None, Option(help="Smooth the labels, as the paper does.")] = None
+    l2: Annotated[float | None, Option(help="Ridge penalty, scikit-learn's 1/C.")] = None
+    l1: Annotated[float | None, Option(help="Lasso penalty, scikit-learn's 1/C.")] = None
+    tol: Annotated[float | None, Option(help="Bound on the standard errors. Default: 0.001.")] = None
+    random_state: Annotated[int | None, Option("--seed", help="Seed of the draws. Default: 0.")] = None
+    n_jobs: Annotated[int | None, Option("--n-jobs", help="Parallel workers; -1 for all cores.")] = None
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def estimator(self, dataset: "Dataset") -> "EvidentialLogisticRegression":
+        from evsolve.estimator import EvidentialLogisticRegression
+
+        return EvidentialLogisticRegression(**dataset.options | self.given)
+
+    def fit(self, dataset: "Dataset") -> "EvidentialLogisticRegression":
+        return self.estimator(dataset).fit(dataset.features, dataset.target, dataset.weights)
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer each field of a dataclass parameter as an option, and hand the command the dataclass."""
+    groups: dict[str, Any] = {}
+    parameters: list[inspect.Parameter] = []
+    for parameter in inspect.signature(command).parameters.values():
+        if dataclasses.is_dataclass(parameter.annotation):
+            groups[parameter.name] = parameter.annotation
+            parameters += inspect.signature(groups[parameter.name]).parameters.values()
+        else:
+            parameters.append(parameter)
+
+    @wraps(command)
+    def spread(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(
+                **{field.name: values.pop(field.name) for field in dataclasses.fields(group)}
+            )
+        command(**values)
+
+    spread.__signature__ = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in parameters])  # type: ignore[attr-defined]
+    spread.__annotations__ = {each.name: each.annotation for each in parameters}
+    return spread

@@ -1,0 +1,87 @@
+"""The coefficients in the user's units, and what separation does to them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from evsolve.arrays import Floats
+from evsolve.inference.separation import Limits, Margins
+from evsolve.model.fitted import Fit
+from evsolve.tables.messages import listing, quote
+
+
+def coefficient_map(fit: Fit) -> tuple[Floats, Floats]:
+    """`classes` and `features`: scikit-learn's (intercept, slopes) are classes @ by_class(coef) @ features.T.
+
+    Two classes have one row of coefficients; more have one each, centred, except for slopes under l1.
+    """
+    n_classes = fit.likelihood.n_classes
+    classes = np.array([[-1.0, 1.0]]) if n_classes == 2 else np.eye(n_classes) - 1 / n_classes
+    return classes, fit.coordinates.to_user
+
+
+def finite_coefficients(fit: Fit) -> Floats:
+    """(1 or K, features + 1) at `fit.coef`, the intercept first."""
+    classes, features = coefficient_map(fit)
+    by_class = fit.likelihood.by_class(fit.coef) @ features.T
+    coefficients = classes @ by_class
+    if fit.likelihood.blocks == fit.likelihood.n_classes:
+        coefficients[:, 1:] = by_class[:, 1:]
+    return coefficients
+
+
+def limiting_coefficients(fit: Fit) -> Floats:
+    """As `finite_coefficients`, but infinite where a coefficient diverges however the supremum is approached."""
+    coefficients = finite_coefficients(fit)
+    if fit.separation is None:
+        return coefficients
+    classes, features = coefficient_map(fit)
+    limits = Limits(fit.likelihood, fit.separation)
+    for row, contrast in zip(coefficients, classes[:, -fit.likelihood.blocks :], strict=True):
+        limit = limits.of(np.kron(contrast, features))
+        row[np.isinf(limit)] = limit[np.isinf(limit)]
+    return coefficients
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Why no finite coefficients maximise the likelihood."""
+
+    pairs: list[tuple[Any, Any]]  # classes that some training rows tell apart perfectly
+    empty_classes: list[Any]
+    columns: list[str]  # those whose coefficients the overlapping rows do not hold
+    complete: bool  # whether every training row is fitted perfectly
+
+    def __str__(self) -> str:
+        causes = []
+        if self.pairs:
+            shown = ", ".join(f"{quote(a)} from {quote(b)}" for a, b in self.pairs[:6])
+            more = f" and {len(self.pairs) - 6} more pairs" if len(self.pairs) > 6 else ""
+            extent = "completely" if self.complete else "in part"
+            causes.append(f"the columns {listing(self.columns)} tell {shown}{more}, {extent}")
+        if self.empty_classes:
+            causes.append(f"no training row has the class {listing(self.empty_classes)}")
+        return f"The data are separated ({'; '.join(causes)})"
+
+
+def diagnose(fit: Fit, classes: list[Any], spans: dict[str, slice]) -> Diagnosis | None:
+    if fit.separation is None:
+        return None
+    likelihood, vanishing = fit.likelihood, fit.separation.vanishing
+    own = Margins(likelihood).own
+    present = np.bincount(own, minlength=len(classes)) > 0
+    apart = np.eye(len(classes))[own].T @ vanishing > 0
+    apart = np.triu(apart | apart.T) & present & present[:, None]
+
+    free = np.zeros((len(classes), likelihood.rank, fit.separation.free.shape[1]))
+    free[-likelihood.blocks :] = fit.separation.free.reshape(likelihood.blocks, likelihood.rank, -1)
+    slopes = fit.coordinates.basis / fit.coordinates.spread
+    moved = np.abs(slopes @ (free[present] - free[present][0])[:, 1:]).max(axis=(0, 2), initial=0.0)
+    involved = moved > 1e-6 * np.linalg.norm(slopes, axis=1)
+    return Diagnosis(
+        pairs=[(classes[a], classes[b]) for a, b in np.argwhere(apart)],
+        empty_classes=[label for label, seen in zip(classes, present, strict=True) if not seen],
+        columns=[name for name, span in spans.items() if involved[span].any()],
+        complete=bool((vanishing.sum(axis=1) == len(classes) - 1).all()),
+    )

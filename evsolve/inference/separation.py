@@ -1,0 +1,158 @@
+"""Whether the likelihood has a maximum, and what tends to a limit where it has none.
+
+A *margin* is a training row's own logit less that of another class. Data are separated when some direction
+raises a margin and lowers none; the probabilities behind the raised margins then vanish.
+"""
+
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+from scipy.linalg import lapack, null_space
+from scipy.optimize import nnls
+
+from evsolve.arrays import Bools, Floats, Ints
+from evsolve.errors import SolverError
+from evsolve.model.coordinates import RANK_TOLERANCE, principal_directions, row_blocks
+from evsolve.model.fitted import Separation
+from evsolve.model.likelihood import Likelihood
+from evsolve.solvers.full_newton import Minimum
+
+_GAP = 1e-10  # for each unit of weight, far above what a converged fit leaves of the supremum
+_TOLERANCE = 10 * RANK_TOLERANCE
+_WORKING_SET = 512
+
+
+class Margins:
+    """The margins of a training set as linear functions of the coefficients."""
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood, self.design = likelihood, likelihood.design
+        self.own = likelihood.counts.argmax(axis=1)
+        self.lengths = np.linalg.norm(self.design, axis=1)
+
+    def along(self, direction: Floats) -> Floats:
+        """(rows, K), relative to the length of each row."""
+        logits = self.design @ self.likelihood.by_class(direction).T
+        return (np.take_along_axis(logits, self.own[:, None], axis=1) - logits) / self.lengths[:, None]
+
+    def normals(self, rows: Ints, others: Ints) -> Floats:
+        """The gradients of some margins."""
+        return contrast_normals(self.likelihood, self.design[rows], self.own[rows], others)
+
+    def blocks(self, chosen: Bools) -> Iterator[Floats]:
+        rows, others = np.nonzero(chosen)
+        for block in row_blocks(len(rows), self.likelihood.size, multiple=2 * self.likelihood.size):
+            yield self.normals(rows[block], others[block])
+
+
+def contrast_normals(likelihood: Likelihood, rows: Floats, winners: Ints, losers: Ints) -> Floats:
+    """For each row, the gradient of one logit less another, scaled by the row's length."""
+    classes = np.eye(likelihood.n_classes)[:, likelihood.n_classes - likelihood.blocks :]
+    unit = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    return ((classes[winners] - classes[losers])[:, :, None] * unit[:, None, :]).reshape(-1, likelihood.size)
+
+
+def find_separation(likelihood: Likelihood, minimum: Minimum) -> Separation | None:
+    """Decide from a converged fit. The linear program runs only where the fit itself proves nothing."""
+    gap = _GAP * max(likelihood.weights.mean(), 1e-3 * likelihood.weights.sum())
+    if _curved(likelihood, minimum.hessian, gap):
+        return None
+    evaluation = likelihood.new_evaluation()
+    likelihood.loss_and_gradient(minimum.coef, evaluation)
+    # A probability that could vanish would add at least itself to the log-likelihood.
+    expected = likelihood.unpack(evaluation.probabilities) * likelihood.weights[:, None]
+    suspects = (expected < gap) & (likelihood.counts == 0)
+    if not suspects.any():
+        return None
+    margins = Margins(likelihood)
+    free = _free_directions(margins, suspects)
+    if not free.size:
+        return None
+
+    direction = free @ (free.T @ minimum.coef)
+    doubtful = suspects & (margins.along(direction) <= _TOLERANCE * np.linalg.norm(direction))
+    if any((np.abs(block @ free) > _TOLERANCE).any() for block in margins.blocks(doubtful)):
+        from evsolve.programs.separation import separating_direction
+
+        normals = np.vstack([block @ free for block in margins.blocks(suspects)])
+        lengths = np.linalg.norm(normals, axis=1)
+        movable = lengths > _TOLERANCE
+        normals = normals[movable] / lengths[movable, None]
+        reduced = separating_direction(np.unique(normals, axis=0))
+        movable[movable] = normals @ reduced > 0.5
+        vanishing = np.zeros_like(suspects)
+        vanishing[suspects] = movable
+        direction, free = free @ reduced, _free_directions(margins, vanishing)
+    else:
+        vanishing = suspects & ~doubtful
+    if not vanishing.any() or not free.size:
+        return None
+    return Separation(vanishing, free, direction / np.linalg.norm(direction))
+
+
+def _curved(likelihood: Likelihood, hessian: Floats, gap: float) -> bool:
+    """Along a separating direction the curvature is at most the gap times the largest squared margin."""
+    longest = np.einsum("cji,cji->ci", likelihood.packed.design, likelihood.packed.design).max()
+    return lapack.dpotrf(hessian - 2 * gap * longest * np.eye(len(hessian)))[1] == 0
+
+
+def _free_directions(margins: Margins, exempt: Bools) -> Floats:
+    """The directions that change no penalty and no margin but the exempt ones."""
+    likelihood = margins.likelihood
+    held = ~exempt
+    held[np.arange(len(held)), margins.own] = False
+    pinned = likelihood.l1_weights > 0
+    pinned[0] |= likelihood.blocks == likelihood.n_classes
+    lengths = np.linalg.norm(likelihood.root, axis=1, keepdims=True)
+    penalties = np.vstack([np.diag(pinned)[pinned], likelihood.root / np.where(lengths > 0, lengths, 1.0)])
+    count = np.sqrt(max(held.sum(), 1))
+    _, fixed = principal_directions(chain([penalties], (block / count for block in margins.blocks(held))))
+    return null_space(fixed) if len(fixed) else np.eye(likelihood.size)
+
+
+class Limits:
+    """Where linear functions of the coefficients go, along all sequences that approach the supremum."""
+
+    def __init__(self, likelihood: Likelihood, separation: Separation) -> None:
+        self.separation, self._margins = separation, Margins(likelihood)
+        self._pairs = np.nonzero(separation.vanishing)
+        closest = np.argsort(self._margins.along(separation.direction)[self._pairs], kind="stable")
+        self._working = np.unique(self._generators(closest[:_WORKING_SET]), axis=0)
+
+    def of(self, functionals: Floats) -> Floats:
+        """For each row of (count, size): 0 if it converges, ±inf if it diverges, NaN if the data leave it open."""
+        reduced = functionals @ self.separation.free
+        lengths = np.linalg.norm(reduced, axis=1)
+        moving = np.flatnonzero(lengths > _TOLERANCE * np.linalg.norm(functionals, axis=1))
+        limits = np.zeros(len(functionals))
+        if len(moving):
+            signs = np.where(functionals[moving] @ self.separation.direction < 0, -1.0, 1.0)
+            targets = reduced[moving] * (signs / lengths[moving])[:, None]
+            _, first, inverse = np.unique(targets.round(12), axis=0, return_index=True, return_inverse=True)
+            forced = np.array([self._in_cone(target) for target in targets[first]])
+            limits[moving] = np.where(forced[inverse.ravel()], signs * np.inf, np.nan)
+        return limits
+
+    def _generators(self, chosen: Ints) -> Floats:
+        return self._margins.normals(self._pairs[0][chosen], self._pairs[1][chosen]) @ self.separation.free
+
+    def _in_cone(self, target: Floats) -> bool:
+        """Whether the target is a non-negative sum of diverging margins, which are brought in as needed."""
+        generators = self._working
+        while True:
+            try:
+                weights, distance = nnls(generators.T, target, maxiter=50 * sum(generators.shape))
+            except RuntimeError as error:
+                raise SolverError("The limit of the class probabilities could not be determined.") from error
+            if distance <= _TOLERANCE:
+                return True
+            escape = self.separation.free @ (weights @ generators - target) / distance
+            margins = self._margins.along(escape)[self._pairs]
+            broken = np.argsort(margins)[:_WORKING_SET]
+            larger = np.unique(
+                np.vstack([generators, self._generators(broken[margins[broken] < -_TOLERANCE])]), axis=0
+            )
+            if len(larger) == len(generators) or len(larger) > len(self._working) + len(margins):
+                return False
+            generators = larger

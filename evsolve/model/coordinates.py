@@ -1,0 +1,135 @@
+"""Internal coordinates: features centred, whitened and reduced to the directions that are identified."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from evsolve.arrays import Bools, Floats
+from evsolve.errors import InputError
+
+RANK_TOLERANCE = 1e-9  # spread, relative to the standardised columns, below which a direction is absent
+_ROUNDING = 8 * np.finfo(float).eps / RANK_TOLERANCE  # makes a column's last digits fall under the tolerance
+_WELL_CONDITIONED = 1e-6  # eigenvalue of the correlation matrix above which no QR is needed
+_BLOCK_ENTRIES = 2**17
+
+
+def row_blocks(n_rows: int, n_columns: int, multiple: int = 1) -> Iterator[slice]:
+    """Slices of rows small enough for the processor's cache."""
+    length = max(_BLOCK_ENTRIES // max(n_columns, 1) // multiple, 256 // multiple, 1) * multiple
+    return (slice(start, start + length) for start in range(0, n_rows, length))
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """Maps a row x of the user's to (1, (x - mean) / scale @ basis / spread)."""
+
+    origin: Floats  # a training row: subtracting it first keeps the digits of columns far from zero
+    offset: Floats  # mean - origin
+    scale: Floats
+    basis: Floats  # (features, rank - 1), orthonormal
+    spread: Floats
+    training_residual: float = 0.0
+
+    @property
+    def rank(self) -> int:
+        return len(self.spread) + 1
+
+    @property
+    def mean(self) -> Floats:
+        return self.origin + self.offset
+
+    @property
+    def slopes(self) -> Floats:
+        """(features, rank - 1): maps internal slopes to the user's."""
+        return self.basis / self.spread / self.scale[:, None]
+
+    @property
+    def to_user(self) -> Floats:
+        """(features + 1, rank): maps one class's coefficients, intercept first, to the user's units."""
+        matrix = np.zeros((len(self.scale) + 1, self.rank))
+        matrix[0, 0] = 1.0
+        matrix[1:, 1:] = self.slopes
+        matrix[0, 1:] = -self.mean @ matrix[1:, 1:]
+        return matrix
+
+    def centre(self, rows: Floats) -> Floats:
+        centred = rows - self.origin
+        centred -= self.offset
+        return centred
+
+    def transform(self, rows: Floats) -> Floats:
+        """(rows, rank). Each row is computed alone, so that its digits do not depend on the batch."""
+        design = np.ones((len(rows), self.rank))
+        design[:, 1:] = (self.centre(rows)[:, None, :] @ self.slopes)[:, 0]
+        return design
+
+    def identified(self, rows: Floats) -> Bools:
+        """Whether the data say anything about each row: whether it lies in the training rows' span."""
+        if self.rank > len(self.scale):
+            return np.ones(len(rows), dtype=bool)
+        standard = self.centre(rows) / self.scale
+        allowed = RANK_TOLERANCE * np.abs(standard).max(axis=1, initial=1.0)
+        return _residuals(standard, self.basis) <= np.maximum(allowed, 2 * self.training_residual)
+
+
+def _residuals(standard: Floats, basis: Floats) -> Floats:
+    return np.abs(standard - standard @ basis @ basis.T).max(axis=1, initial=0.0)
+
+
+def find_coordinates(features: Floats, weights: Floats, prior_rows: Floats, rotate: bool) -> Coordinates:
+    """Coordinates for the training rows.
+
+    `prior_rows` (terms, features + 1) are the functionals that a Gaussian prior constrains; they identify
+    directions as data do. Without `rotate` the columns are only scaled, which keeps an l1 penalty separable.
+    """
+    n_rows, n_features = features.shape
+    shares = weights / weights.sum()
+    blocks = list(row_blocks(n_rows, n_features))
+    origin = features[0].copy()
+    offset = np.sum([shares[block] @ (features[block] - origin) for block in blocks], axis=0)
+    mean = origin + offset
+
+    def weighted_blocks() -> Iterator[Floats]:
+        for block in blocks:
+            centred = features[block] - origin
+            centred -= offset
+            centred *= np.sqrt(shares[block, None])
+            yield centred
+        if len(prior_rows):
+            yield (prior_rows[:, 1:] - prior_rows[:, :1] * mean) / np.sqrt(weights.sum())
+
+    tall = rotate and n_features < n_rows + len(prior_rows)
+    with np.errstate(over="ignore", invalid="ignore"):
+        moments = sum(block.T @ block if tall else (block**2).sum(axis=0) for block in weighted_blocks())
+    deviation = np.sqrt(np.diag(moments) if tall else moments)
+    constant = deviation < 1e-140
+    if not deviation.max(initial=0.0) < 1e140 or (
+        constant.any() and np.ptp(features[:, constant], axis=0).any()
+    ):
+        raise InputError("A feature varies by more than 1e140 or by less than 1e-140; rescale it.")
+    scale = np.maximum(deviation, np.maximum(_ROUNDING * np.abs(mean), 1e-150))
+
+    if not rotate:
+        scale[constant] = 1.0
+        return Coordinates(origin, offset, scale, np.eye(n_features), np.ones(n_features))
+    if tall:
+        variances, basis = np.linalg.eigh(moments / scale / scale[:, None])
+        if variances.min(initial=1.0) > _WELL_CONDITIONED:
+            return Coordinates(origin, offset, scale, basis, np.sqrt(variances))
+
+    spread, directions = principal_directions(block / scale for block in weighted_blocks())
+    basis = directions.T
+    basis[constant] = 0.0
+    worst = max(_residuals((features[block] - origin - offset) / scale, basis).max() for block in blocks)
+    return Coordinates(origin, offset, scale, basis, spread, min(worst, RANK_TOLERANCE * np.sqrt(n_rows)))
+
+
+def principal_directions(blocks: Iterator[Floats]) -> tuple[Floats, Floats]:
+    """Singular values above the rank tolerance, and their right vectors as rows, of stacked blocks."""
+    triangle = next(blocks)
+    for block in blocks:
+        triangle = np.linalg.qr(np.vstack([triangle, block]), mode="r")
+    _, values, directions = np.linalg.svd(triangle, full_matrices=False)
+    kept = values > RANK_TOLERANCE
+    return values[kept], directions[kept]

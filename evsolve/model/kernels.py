@@ -1,0 +1,119 @@
+"""Value, gradient and Hessian of the negative penalised log-likelihood, (17) and (28).
+
+Coefficients are flat, one block of `rank` for each of the last `blocks` classes. With K - 1 blocks the
+first class is the baseline and its logit is zero.
+"""
+
+from typing import NamedTuple
+
+from evsolve.arrays import Floats
+from evsolve.simd.elementary import exp, log
+from evsolve.simd.jit import routine
+from evsolve.simd.lanes import WIDTH, if_less, item, largest, load, maximum, splat, store, total
+from evsolve.simd.products import add_combination, add_inner, clear, dot, multiply
+
+
+class Packed(NamedTuple):
+    """Training rows in chunks that fit the processor's cache. Padding rows have weight zero."""
+
+    design: Floats  # (chunks, rank, chunk)
+    counts: Floats  # (chunks, K, chunk): weight times target
+    weights: Floats  # (chunks, chunk)
+    root: Floats  # (terms, padded size): the Gaussian prior adds |root @ coef - shift|^2 / 2
+    shift: Floats  # (terms,)
+    blocks: int
+
+
+class Evaluation(NamedTuple):
+    """What an evaluation leaves behind, and its scratch space."""
+
+    probabilities: Floats  # (chunks, K, chunk)
+    logits: Floats  # (K, chunk)
+    residuals: Floats  # (K, chunk)
+    prior_residuals: Floats  # (terms,)
+
+
+@routine
+def evaluate(data: Packed, coef: Floats, gradient: Floats, out: Evaluation) -> float:
+    """Return the value at `coef`; fill `gradient` and `out.probabilities`."""
+    logits, residuals, probabilities = out.logits, out.residuals, out.probabilities
+    n_classes = len(logits)
+    first = n_classes - data.blocks
+    clear(gradient)
+    value = rounding = 0.0
+    for chunk in range(len(data.design)):
+        multiply(logits[first:], coef, data.design[chunk])
+        loss, product = splat(0.0), splat(1.0)
+        for i in range(0, logits.shape[1], WIDTH):
+            top = load(logits, (0, i))
+            for k in range(1, n_classes):
+                top = maximum(top, load(logits, (k, i)))
+            normaliser = splat(0.0)
+            for k in range(n_classes):
+                lag = load(logits, (k, i)) - top
+                odds = exp(lag)
+                loss -= load(data.counts, (chunk, k, i)) * lag
+                normaliser += odds
+                store(residuals, (k, i), odds)
+            # Rows of weight one share a logarithm.
+            weight = load(data.weights, (chunk, i))
+            unusual = if_less(weight, 1.0, weight, if_less(1.0, weight, weight, 0.0))
+            product *= if_less(unusual, weight, normaliser, 1.0)
+            if largest(unusual) > 0.0:
+                loss += unusual * log(normaliser)
+            scale = 1.0 / normaliser
+            for k in range(n_classes):
+                probability = load(residuals, (k, i)) * scale
+                store(probabilities, (chunk, k, i), probability)
+                store(residuals, (k, i), weight * probability - load(data.counts, (chunk, k, i)))
+        add_inner(gradient, residuals[first:], data.design[chunk], False)
+        # Compensated summation: possibilities are differences of these long sums.
+        term = total(loss + log(product)) - rounding
+        rounding = (value + term - value) - term
+        value += term
+    if len(data.root):
+        for term_index in range(len(data.root)):
+            residual = dot(data.root[term_index], coef) - data.shift[term_index]
+            out.prior_residuals[term_index] = residual
+            value += 0.5 * residual * residual
+        add_combination(gradient, out.prior_residuals, data.root, 0)
+    return value
+
+
+class Curvature(NamedTuple):
+    """A Hessian and the scratch space for forming it."""
+
+    hessian: Floats  # (size, padded size)
+    prior: Floats  # (size, size), or empty: root.T @ root
+    sums: Floats  # (pairs of blocks, padded rank * rank)
+    weighted: Floats  # (rank, chunk)
+
+
+@routine
+def form_hessian(data: Packed, probabilities: Floats, out: Curvature) -> None:
+    """The observed information X' V X of Sections 3.1 and 4.1, plus the prior's precision."""
+    rank = data.design.shape[1]
+    first = probabilities.shape[1] - data.blocks
+    for pair in range(len(out.sums)):
+        clear(out.sums[pair])
+    for chunk in range(len(data.design)):
+        pair = 0
+        for a in range(data.blocks):
+            for b in range(a + 1):
+                for i in range(0, data.design.shape[2], WIDTH):
+                    variance = load(data.weights, (chunk, i)) * load(probabilities, (chunk, first + a, i))
+                    variance *= (1.0 if a == b else 0.0) - load(probabilities, (chunk, first + b, i))
+                    for j in range(rank):
+                        store(out.weighted, (j, i), variance * load(data.design, (chunk, j, i)))
+                add_inner(out.sums[pair], out.weighted, data.design[chunk], True)
+                pair += 1
+    for a in range(data.blocks):
+        for b in range(a + 1):
+            pair = a * (a + 1) // 2 + b
+            for i in range(rank):
+                for j in range(rank):
+                    row, column = a * rank + i, b * rank + j
+                    entry = item(out.sums, (pair, max(i, j) * rank + min(i, j)))
+                    if len(out.prior):
+                        entry += item(out.prior, (row, column))
+                    out.hessian[row, column] = out.hessian[column, row] = entry

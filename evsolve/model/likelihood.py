@@ -1,0 +1,191 @@
+"""The likelihood of a training set, in the form that kernels and programs share."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from evsolve.arrays import Floats, Ints
+from evsolve.errors import LimitError
+from evsolve.model.coordinates import Coordinates, find_coordinates, row_blocks
+from evsolve.model.kernels import Curvature, Evaluation, Packed, evaluate, form_hessian
+from evsolve.model.priors import Prior, against_class
+from evsolve.simd.jit import kernel
+from evsolve.simd.lanes import padded
+from evsolve.simd.products import aligned_zeros
+
+MAX_PARAMETERS = 5000
+_LONGEST_CHUNK = 256
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """Encoded rows of positive weight."""
+
+    features: Floats  # (rows, features)
+    codes: Ints  # (rows,): the position of each row's class
+    weights: Floats
+    smoothing: Floats | None  # (rows,): the soft target of each class but the row's own
+    n_classes: int
+
+    @classmethod
+    def of(cls, features: Floats, codes: Ints, weights: Floats, n_classes: int, soft: bool) -> "TrainingSet":
+        if not weights.all():
+            kept = weights > 0
+            features, codes, weights = features[kept], codes[kept], weights[kept]
+        smoothing = 1 / (np.bincount(codes, weights)[codes] + n_classes) if soft else None
+        return cls(features, codes, weights, smoothing, n_classes)
+
+    def counts(self, rows: slice) -> Floats:
+        """(K, rows): weight times target."""
+        targets = (self.codes[rows] == np.arange(self.n_classes)[:, None]).astype(float)
+        if self.smoothing is not None:
+            targets += self.smoothing[rows] * (1 - self.n_classes * targets)
+        return targets * self.weights[rows]
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The loss -ln L(β) plus penalties, as a function of `size` internal coefficients."""
+
+    packed: Packed
+    l1_weights: Floats  # (size,)
+    n_rows: int
+
+    @property
+    def n_classes(self) -> int:
+        return self.packed.counts.shape[1]
+
+    @property
+    def rank(self) -> int:
+        return self.packed.design.shape[1]
+
+    @property
+    def blocks(self) -> int:
+        return self.packed.blocks
+
+    @property
+    def size(self) -> int:
+        return self.blocks * self.rank
+
+    @property
+    def smooth(self) -> bool:
+        return not self.l1_weights.any()
+
+    @property
+    def design(self) -> Floats:
+        """(rows, rank), the constant first."""
+        return self.unpack(self.packed.design)
+
+    @property
+    def counts(self) -> Floats:
+        """(rows, K): weight times target."""
+        return self.unpack(self.packed.counts)
+
+    @property
+    def weights(self) -> Floats:
+        return self.packed.weights.ravel()[: self.n_rows]
+
+    @property
+    def root(self) -> Floats:
+        return self.packed.root[:, : self.size]
+
+    def unpack(self, chunked: Floats) -> Floats:
+        return chunked.transpose(0, 2, 1).reshape(-1, chunked.shape[1])[: self.n_rows]
+
+    def by_class(self, coef: Floats) -> Floats:
+        """(K, rank): the coefficients with the baseline's zeros written out."""
+        matrix = np.zeros((self.n_classes, self.rank))
+        matrix[self.n_classes - self.blocks :] = coef.reshape(self.blocks, self.rank)
+        return matrix
+
+    def constraints(self, x: Floats, k: int, log_u: Floats) -> tuple[Floats, Floats]:
+        """(37b-d) as matrix @ coef <= bounds."""
+        contrasts = against_class(self.n_classes, k)
+        matrix = contrasts[:, self.n_classes - self.blocks :, None] * x
+        return matrix.reshape(len(contrasts), -1), contrasts @ log_u
+
+    def new_evaluation(self) -> Evaluation:
+        chunks, n_classes, chunk = self.packed.counts.shape
+        space = aligned_zeros(chunks + 2, n_classes, chunk)
+        return Evaluation(space[2:], space[0], space[1], np.zeros(len(self.packed.root)))
+
+    def new_curvature(self) -> Curvature:
+        return Curvature(
+            aligned_zeros(self.size, padded(self.size)),
+            self._prior_precision,
+            np.zeros((self.blocks * (self.blocks + 1) // 2, padded(self.rank**2))),
+            aligned_zeros(*self.packed.design.shape[1:]),
+        )
+
+    @cached_property
+    def _prior_precision(self) -> Floats:
+        return self.root.T @ self.root if len(self.root) else np.empty((0, 0))
+
+    def loss_and_gradient(self, coef: Floats, evaluation: Evaluation | None = None) -> tuple[float, Floats]:
+        """The whole loss, and the gradient of all of it but the l1 term."""
+        point, gradient = np.zeros((2, padded(self.size)))
+        point[: self.size] = coef
+        loss = _evaluate(self.packed, point, gradient, evaluation or self.new_evaluation())
+        return loss + self.l1_weights @ np.abs(coef), gradient[: self.size]
+
+    def hessian(self, coef: Floats) -> Floats:
+        """The observed information, the prior's precision included."""
+        evaluation, curvature = self.new_evaluation(), self.new_curvature()
+        self.loss_and_gradient(coef, evaluation)
+        _form_hessian(self.packed, evaluation.probabilities, curvature)
+        return curvature.hessian[:, : self.size]
+
+    def substituted(self, order: Ints, classes: Floats, features: Floats) -> "Likelihood":
+        """The same function of new coefficients, old = kron(classes, features) @ new, classes in `order`."""
+        old = self.packed
+        design, counts = aligned_zeros(*old.design.shape), aligned_zeros(*old.counts.shape)
+        np.matmul(features.T, old.design, out=design)
+        counts[:] = old.counts[:, order]
+        root = np.zeros_like(old.root)
+        if len(root):
+            terms = self.root.reshape(-1, self.blocks, self.rank)
+            root[:, : self.size] = (classes.T @ terms @ features).reshape(len(root), -1)
+        return replace(self, packed=old._replace(design=design, counts=counts, root=root))
+
+
+_evaluate = kernel(evaluate.py_func)
+_form_hessian = kernel(form_hessian.py_func)
+
+
+def build_likelihood(training: TrainingSet, prior: Prior) -> tuple[Likelihood, Coordinates]:
+    (n_rows, n_features), n_classes = training.features.shape, training.n_classes
+    size = prior.blocks(n_classes) * (n_features + 1 if prior else min(n_features + 1, n_rows))
+    if size > MAX_PARAMETERS:
+        raise LimitError(
+            f"The model would have {size:,} parameters and the limit is {MAX_PARAMETERS:,}; "
+            "use fewer features or classes."
+        )
+    functionals = prior.functionals(n_classes, n_features)
+    coordinates = find_coordinates(training.features, training.weights, functionals, rotate=not prior.l1)
+
+    chunks = -(-n_rows // (_LONGEST_CHUNK if coordinates.rank <= 16 else _LONGEST_CHUNK // 2))
+    chunk = padded(-(-n_rows // chunks))
+    design, counts = aligned_zeros(chunks, coordinates.rank, chunk), aligned_zeros(chunks, n_classes, chunk)
+    weights = aligned_zeros(chunks, chunk)
+    weights.ravel()[:n_rows] = training.weights
+    design[:, 0] = 1.0
+    slopes = coordinates.slopes.T
+    for rows in row_blocks(n_rows, n_features, multiple=chunk):
+        _pack(design[rows.start // chunk :, 1:], slopes @ coordinates.centre(training.features[rows]).T)
+        _pack(counts[rows.start // chunk :], training.counts(rows))
+
+    terms, shift = prior.quadratic_terms(n_classes, coordinates)
+    root = np.zeros((len(terms), padded(terms.shape[1])))
+    root[:, : terms.shape[1]] = terms
+    packed = Packed(design, counts, weights, root, shift, prior.blocks(n_classes))
+    return Likelihood(packed, prior.l1_weights(n_classes, coordinates), n_rows), coordinates
+
+
+def _pack(chunked: Floats, columns: Floats) -> None:
+    """Write (width, rows) into the leading chunks of (chunks, width, chunk)."""
+    chunk = chunked.shape[2]
+    whole, rest = divmod(columns.shape[1], chunk)
+    chunked[:whole] = columns[:, : whole * chunk].reshape(len(columns), whole, chunk).transpose(1, 0, 2)
+    if rest:
+        chunked[whole, :, :rest] = columns[:, whole * chunk :]

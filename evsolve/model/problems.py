@@ -1,0 +1,110 @@
+"""The problems posed on a likelihood, and what a solver says about them."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from evsolve.arrays import Floats, Ints
+from evsolve.model.likelihood import Likelihood
+
+
+class Status(IntEnum):
+    """What became of one problem. Only the first three carry an answer."""
+
+    TRIVIAL = 0  # the maximiser of the likelihood is feasible: the possibility is 1
+    BOUNDED = 1  # solved problems bound the possibility within the accuracy asked for
+    SOLVED = 2
+    PENDING = 3
+    INACCURATE = 4
+    ITERATION_LIMIT = 5
+    NUMERICAL_FAILURE = 6
+
+
+@dataclass
+class Solutions:
+    """Answers to (37) or (38), each array (rows, draws, K)."""
+
+    possibility: Floats
+    status: np.ndarray
+    iterations: np.ndarray
+    answered_by: Counter[str] = field(default_factory=Counter)
+
+    @classmethod
+    def pending(cls, shape: tuple[int, ...]) -> "Solutions":
+        status = np.full(shape, Status.PENDING.value, dtype=np.int8)
+        return cls(np.empty(shape), status, np.zeros(shape, dtype=np.int32))
+
+    @property
+    def unanswered(self) -> np.ndarray:
+        return self.status > Status.SOLVED.value
+
+
+class Kinks(NamedTuple):
+    """The convex terms max(left * (b - at), right * (b - at)), one for each coefficient b.
+
+    Slopes (0, inf) bound b from above, (-inf, inf) fix it, (-w, w) are an l1 term, (0, 0) leave it free.
+    """
+
+    at: Floats
+    left: Floats
+    right: Floats
+
+    @classmethod
+    def of(cls, likelihood: Likelihood) -> "Kinks":
+        """Those of the likelihood itself."""
+        kinks = cls(np.zeros(likelihood.size), -likelihood.l1_weights, likelihood.l1_weights.copy())
+        if likelihood.blocks == likelihood.n_classes:  # only differences of intercepts matter
+            kinks.fix(np.array([0]), np.zeros(1))
+        return kinks
+
+    def fix(self, positions: Ints, values: Floats) -> None:
+        self.at[positions], self.left[positions], self.right[positions] = values, -np.inf, np.inf
+
+
+class RowProblem:
+    """(37) for one row and class, in coordinates where its constraints are bounds on the intercepts.
+
+    As in (31), the features are moved so that the logits at x are intercepts; class k becomes the baseline.
+    """
+
+    def __init__(self, likelihood: Likelihood, x: Floats, k: int) -> None:
+        n_classes, rank, blocks = likelihood.n_classes, likelihood.rank, likelihood.blocks
+        self.order = np.array([k, *range(k), *range(k + 1, n_classes)])
+        first = n_classes - blocks
+        placement = np.eye(n_classes)[:, self.order]
+        self._classes = (placement - placement[0] * first)[first:, first:]
+        self._features = np.eye(rank)
+        if likelihood.smooth:  # a reflection keeps the design orthonormal however far away x is
+            self.length = float(np.linalg.norm(x))
+            mirror = x + self.length * self._features[0]
+            self._features = np.outer(mirror, mirror * (2 / (mirror @ mirror))) - self._features
+            self._inverse = self._features
+        else:
+            self.length = 1.0
+            self._features[0, 1:] = -x[1:]
+            self._inverse = 2 * np.eye(rank) - self._features
+        self._original = likelihood
+        self.likelihood = likelihood.substituted(self.order, self._classes, self._features)
+        self.bounded = rank * np.arange(1 - first, blocks)
+
+    def bounds(self, log_u: Floats) -> Floats:
+        """(..., K - 1): the right-hand sides of (37b-d) as bounds on the coefficients `bounded`."""
+        return (log_u[..., self.order[1:]] - log_u[..., self.order[:1]]) / self.length
+
+    def kinks(self, log_u: Floats) -> Kinks:
+        kinks = Kinks.of(self.likelihood)
+        kinks.at[self.bounded], kinks.right[self.bounded] = self.bounds(log_u), np.inf
+        return kinks
+
+    def to_local(self, coef: Floats) -> Floats:
+        matrix = self._original.by_class(coef)[self.order] @ self._inverse.T
+        if self.likelihood.blocks < self.likelihood.n_classes:
+            return (matrix[1:] - matrix[0]).ravel()
+        matrix[:, 0] -= matrix[0, 0]
+        return matrix.ravel()
+
+    def from_local(self, coef: Floats) -> Floats:
+        return (self._classes @ coef.reshape(len(self._classes), -1) @ self._features.T).ravel()

@@ -1,0 +1,1 @@
+"""Vector arithmetic and small dense algebra for numba kernels. Knows nothing of regression."""

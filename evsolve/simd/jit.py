@@ -1,0 +1,57 @@
+"""How kernels are compiled.
+
+Kernels allocate nothing: callers pass work arrays. That lets reference counting be switched off, which
+otherwise costs more than the arithmetic of a small problem.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+from zlib import crc32
+
+from numba import njit, types
+
+_SHARED = (
+    "simd/*.py",
+    "model/kernels.py",
+    "model/problems.py",
+    "solvers/cache.py",
+    "solvers/pivoting.py",
+    "solvers/full_newton.py",
+)
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls, and keep the machine code on disk."""
+    dispatcher = njit(cache=True, nogil=True, **_OPTIONS)(function)
+    # numba watches only the kernel's own file, and would run stale code after a change to what it calls.
+    index = dispatcher._cache._cache_file
+    index._source_stamp = index._source_stamp, _shared_sources()
+    return dispatcher
+
+
+@cache
+def _shared_sources() -> int:
+    package = Path(__file__).parents[1]
+    return crc32(b"".join(path.read_bytes() for pattern in _SHARED for path in sorted(package.glob(pattern))))
+
+
+def routine(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call."""
+    return _for_any_constant(njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a few instructions that must not cost a call."""
+    return _for_any_constant(njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
+def _for_any_constant(dispatcher: Any) -> Any:
+    """numba would compile the function anew for each constant passed to it, which slows the first run."""
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, keywords: template(
+        tuple(map(types.unliteral, args)), keywords
+    )
+    return dispatcher

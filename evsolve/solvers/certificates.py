@@ -1,0 +1,96 @@
+"""Bounds on the answer to (37) that rest on no solver's status.
+
+A feasible point bounds the least loss from above. For the bound from below, any probabilities q give
+ln Σ exp(z) >= q'z + entropy(q), which makes the loss linear in β; where that linear function's slope is
+balanced by multipliers of the right sign, its value holds for every feasible β. Newton steps only propose q.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import entr
+
+from evsolve.arrays import Floats
+from evsolve.model.fitted import Fit
+from evsolve.model.likelihood import Likelihood
+from evsolve.model.problems import Kinks, RowProblem
+from evsolve.solvers.full_newton import find_minimum
+
+_IMBALANCE = 1e-8  # of the total weight: a dual point whose slope is further from balance proves nothing
+
+
+class Bounds(NamedTuple):
+    """Each bound is on the possibility, with the error of sup L included."""
+
+    lower: Floats
+    upper: Floats
+
+
+class Certificate(NamedTuple):
+    lower: float
+    upper: float
+    excess: float  # of the loss over its minimum, at least
+    multipliers: Floats  # (K,), summing to zero: the slope of that bound in -ln u
+
+
+def dual_bound(likelihood: Likelihood, kinks: Kinks, coef: Floats) -> tuple[float, Floats]:
+    """A lower bound on the loss plus `kinks` from the probabilities at `coef`, and its multipliers.
+
+    Rounding leaves the slope slightly out of balance. That remainder is charged at twice the length of `coef`.
+    """
+    evaluation = likelihood.new_evaluation()
+    _, slope = likelihood.loss_and_gradient(coef, evaluation)
+    packed = likelihood.packed
+    prior = evaluation.prior_residuals
+    multipliers = np.clip(-slope, kinks.left, kinks.right)
+    imbalance = float(np.linalg.norm(slope + multipliers))
+    if not imbalance <= _IMBALANCE * (1 + packed.weights.sum()):
+        return -np.inf, multipliers
+    entropy = np.vdot(entr(evaluation.probabilities).sum(axis=1), packed.weights)
+    bound = entropy - prior @ (prior / 2 + packed.shift) - multipliers @ kinks.at
+    return bound - 2 * imbalance * (1 + np.linalg.norm(coef)), multipliers
+
+
+class Certifier:
+    """Certificates for the problems of one fitted model."""
+
+    def __init__(self, fit: Fit) -> None:
+        self.fit = fit
+
+    @cached_property
+    def least_loss(self) -> tuple[float, float]:
+        """Bounds on the infimum of the loss."""
+        likelihood = self.fit.likelihood
+        lower, _ = dual_bound(likelihood, Kinks.of(likelihood), self.fit.coef)
+        return max(lower, 0.0), likelihood.loss_and_gradient(self.fit.coef)[0]
+
+    def certify(self, problem: RowProblem, log_u: Floats, candidate: Floats | None = None) -> Certificate:
+        """The lower bound is that of `candidate`, once made feasible; without one, of a Newton solution."""
+        likelihood, kinks = problem.likelihood, problem.kinks(log_u)
+        point = None if candidate is None else problem.to_local(candidate)
+        bound = -np.inf
+        for start in (point, np.zeros(likelihood.size)):
+            if start is not None and bound == -np.inf:
+                solution = find_minimum(likelihood, kinks, start).coef
+                bound, slopes = dual_bound(likelihood, kinks, solution)
+        point = solution if point is None else point
+        point[problem.bounded] = np.minimum(point[problem.bounded], kinks.at[problem.bounded])
+        attained, _ = likelihood.loss_and_gradient(point)
+
+        multipliers = np.zeros(likelihood.n_classes)
+        multipliers[problem.order[1:]] = slopes[problem.bounded] / problem.length
+        multipliers[problem.order[0]] = -multipliers.sum()
+        least, greatest = self.least_loss
+        lower = min(np.exp(least - attained), 1.0) if np.isfinite(attained) else 0.0
+        upper = np.exp(min(greatest - bound, 0.0))
+        return Certificate(lower, max(lower, upper), bound - greatest, multipliers)
+
+    def bounds(self, x: Floats, log_u: Floats) -> Bounds:
+        """(draws, K) for a row in internal coordinates."""
+        lower, upper = np.empty((2, *log_u.shape))
+        for k in range(log_u.shape[1]):
+            problem = RowProblem(self.fit.likelihood, x, k)
+            for draw, point in enumerate(log_u):
+                lower[draw, k], upper[draw, k], *_ = self.certify(problem, point)
+        return Bounds(lower, upper)

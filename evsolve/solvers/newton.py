@@ -1,0 +1,192 @@
+"""The batched solver of (37): quasi-Newton steps first, the exact Hessian for what they leave."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from evsolve.arrays import Floats, Ints
+from evsolve.model.fitted import Fit
+from evsolve.model.kernels import Packed
+from evsolve.model.problems import Kinks, RowProblem, Solutions, Status
+from evsolve.simd.jit import kernel
+from evsolve.simd.lanes import padded
+from evsolve.simd.products import aligned_zeros, clear, copy
+from evsolve.solvers import full_newton, quasi_newton
+from evsolve.solvers.base import Solver
+from evsolve.solvers.cache import WarmStarts, highest_plane, remember
+from evsolve.solvers.full_newton import MAX_ITERATIONS, minimise
+from evsolve.solvers.pivoting import Pivoting
+
+_BURST = 4e9  # multiplications in one call of a kernel, during which Ctrl-C is not heard
+_BOUNDED, _SOLVED = Status.BOUNDED.value, Status.SOLVED.value
+
+
+def _bursts(count: int, cost: float) -> Iterator[slice]:
+    length = max(int(_BURST / cost), 1)
+    return (slice(start, start + length) for start in range(0, count, length))
+
+
+class QuasiNewton(Solver):
+    """Needs a regular fit: the normal approximation is its first metric."""
+
+    name = "newton"
+
+    def __init__(self, fit: Fit, warm: bool = True) -> None:
+        super().__init__(fit, warm)
+        likelihood = fit.likelihood
+        size, n_classes = likelihood.size, likelihood.n_classes
+        width, n_updates = padded(size + n_classes), 2 * quasi_newton.MAX_EVALUATIONS
+        fitted, leverage = fit.leverage
+        self._work = quasi_newton.Workspace(
+            centre=aligned_zeros(width),
+            metric=aligned_zeros(size + n_classes, width),
+            logit_rows=aligned_zeros(n_classes, width),
+            vectors=aligned_zeros(quasi_newton.N_VECTORS, width),
+            updates=aligned_zeros(n_updates, width),
+            partners=aligned_zeros(n_updates, width),
+            weights=np.zeros(n_updates),
+            multipliers=np.zeros(n_classes),
+            collapsed_below=quasi_newton.collapse_thresholds(fitted),
+            leverage=leverage,
+        )
+        self._work.centre[:size] = fit.coef
+        self._work.metric[:size, :size] = fit.normal.covariance
+        self._evaluation = likelihood.new_evaluation()
+        self._pivoting = Pivoting.for_classes(n_classes)
+        self._cache = WarmStarts.empty(n_classes, width)
+        self._draw_cost = 10.0 * n_classes * (size + 10 * n_classes) * (2 * likelihood.n_rows + size)
+
+    def complete(self, rows: Floats, log_u: Floats, accuracy: float, out: Solutions) -> None:
+        for some in _bursts(len(rows), self._draw_cost * log_u.shape[1]):
+            if some.start:
+                self.forget()
+            for draws in _bursts(log_u.shape[1], self._draw_cost):
+                quasi_newton.solve_batch(
+                    self.fit.likelihood.packed,
+                    self._evaluation,
+                    self._work,
+                    self._pivoting,
+                    self._cache,
+                    self.fit.loss,
+                    rows[some],
+                    log_u[some, draws],
+                    accuracy,
+                    self.warm,
+                    out.possibility[some, draws],
+                    out.status[some, draws],
+                    out.iterations[some, draws],
+                )
+
+    def forget(self) -> None:
+        self._cache.stored[:] = 0
+
+
+class FullNewton(Solver):
+    name = "newton (full Hessian)"
+
+    def __init__(self, fit: Fit, warm: bool = True) -> None:
+        super().__init__(fit, warm)
+        self._seen: set[int] = set()
+
+    @cached_property
+    def _work(self) -> full_newton.Workspace:
+        return full_newton.Workspace.of(self.fit.likelihood)
+
+    @cached_property
+    def _cache(self) -> WarmStarts:
+        likelihood = self.fit.likelihood
+        return WarmStarts.empty(likelihood.n_classes, padded(likelihood.size))
+
+    def complete(self, rows: Floats, log_u: Floats, accuracy: float, out: Solutions) -> None:
+        for row, k, draws in self.open_problems(rows, log_u, out):
+            problem = RowProblem(self.fit.likelihood, rows[row], k)
+            if k not in self._seen:
+                self._seen.add(k)
+                self._cache.stored[k] = 0
+                self._cache.points[k, 0, : problem.likelihood.size] = problem.to_local(self.fit.coef)
+            kinks = problem.kinks(log_u[row, 0])
+            for some in _bursts(len(draws), 10 * full_newton.iteration_cost(problem.likelihood)):
+                _solve_class(
+                    problem.likelihood.packed,
+                    self._work,
+                    self._cache,
+                    kinks,
+                    problem.bounded,
+                    np.zeros(log_u.shape[2]),
+                    problem.length,
+                    self.fit.loss,
+                    k,
+                    draws[some],
+                    log_u[row],
+                    accuracy,
+                    self.warm,
+                    out.possibility[row],
+                    out.status[row],
+                    out.iterations[row],
+                )
+
+    def forget(self) -> None:
+        self._seen.clear()
+
+
+_SAFETY = 1e-3  # a vanishing probability can hide a long gentle slope from the predicted gain
+
+
+@kernel
+def _solve_class(
+    data: Packed,
+    work: full_newton.Workspace,
+    cache: WarmStarts,
+    kinks: Kinks,
+    bounded: Ints,
+    multipliers: Floats,
+    length: float,
+    least_loss: float,
+    k: int,
+    draws: Ints,
+    log_u: Floats,
+    accuracy: float,
+    warm: bool,
+    possibility: Floats,
+    status: np.ndarray,
+    iterations: np.ndarray,
+) -> None:
+    """The problems of one `RowProblem`. Slot 0 of the cache is the latest point known to lose nothing."""
+    negligible = -math.log(accuracy) * 1.05
+    point, lossless = work.point, cache.points[k, 0]
+    for draw in draws:
+        u = log_u[draw]
+        feasible = True
+        for a in range(len(bounded)):
+            kinks.at[bounded[a]] = (u[a + (a >= k)] - u[k]) / length
+            feasible &= lossless[bounded[a]] <= kinks.at[bounded[a]]
+        bound, slot = highest_plane(cache, k, u)
+        if feasible or bound > negligible:
+            possibility[draw, k], status[draw, k] = feasible, _BOUNDED
+            continue
+
+        copy(point, cache.points[k, slot])
+        outcome, loss = _SOLVED, 0.0
+        for attempt in range(0 if warm else 1, 2):
+            if attempt == 1:  # far up a slope the Hessian is blind, and zero is the better start
+                clear(point)
+            work.damping[0] = 0.0
+            limit = MAX_ITERATIONS if attempt else 60
+            outcome, loss, count = minimise(data, work, kinks, least_loss, _SAFETY * accuracy, limit)
+            iterations[draw, k] += count
+            if outcome == _SOLVED:
+                break
+        excess = max(loss - least_loss, 0.0)
+        possibility[draw, k], status[draw, k] = math.exp(-excess), outcome
+        if warm and outcome == _SOLVED:
+            slot = 0
+            if excess > 10.0 * _SAFETY * accuracy:
+                multipliers[k] = 0.0
+                for a in range(len(bounded)):
+                    on_bound = point[bounded[a]] == kinks.at[bounded[a]]
+                    multipliers[a + (a >= k)] = max(-work.residual[bounded[a]], 0.0) * on_bound / length
+                    multipliers[k] -= multipliers[a + (a >= k)]
+                slot = remember(cache, k, u, excess, multipliers)
+            copy(cache.points[k, slot], point)

@@ -1,0 +1,75 @@
+"""The batched solver of (38)."""
+
+import numpy as np
+
+from evsolve.arrays import Floats
+from evsolve.model.fitted import Fit
+from evsolve.model.problems import Solutions, Status
+from evsolve.simd.elementary import exp
+from evsolve.simd.jit import kernel
+from evsolve.simd.lanes import PADDING, WIDTH, if_less, item, load, splat, store
+from evsolve.simd.products import aligned_zeros
+from evsolve.solvers.base import Solver
+from evsolve.solvers.pivoting import Pivoting, set_covariance, solve_complementarity
+
+_SOLVED, _LIMIT = Status.SOLVED.value, Status.ITERATION_LIMIT.value
+
+
+class NormalNewton(Solver):
+    """One Newton step is exact on a quadratic; it starts from the constraints that the maximum breaks."""
+
+    name = "newton"
+
+    def __init__(self, fit: Fit, warm: bool = True) -> None:
+        super().__init__(fit, warm)
+        self._pivoting = Pivoting.for_classes(fit.likelihood.n_classes)
+        self._lanes = aligned_zeros(fit.likelihood.n_classes + 1, PADDING)
+        self._moments: tuple[Floats, Floats] | None = None
+
+    def complete(self, rows: Floats, log_u: Floats, accuracy: float, out: Solutions) -> None:
+        if self._moments is None:
+            self._moments = self.fit.logits(rows), self.fit.logit_covariance(rows)
+        arrays = out.possibility, out.status, out.iterations
+        _solve_batch(self._pivoting, self._lanes, *self._moments, log_u, self.warm, *arrays)
+
+    def forget(self) -> None:
+        self._moments = None
+
+
+@kernel
+def _solve_batch(
+    work: Pivoting,
+    lanes: Floats,
+    logits: Floats,
+    covariance: Floats,
+    log_u: Floats,
+    warm: bool,
+    possibility: Floats,
+    status: np.ndarray,
+    iterations: np.ndarray,
+) -> None:
+    n_rows, n_draws, n_classes = log_u.shape
+    for row in range(n_rows):
+        for start in range(0, n_draws, WIDTH):
+            count = min(WIDTH, n_draws - start)
+            for k in range(n_classes):
+                for lane in range(WIDTH):
+                    lanes[k, lane] = item(logits, (row, k)) - item(
+                        log_u, (row, start + min(lane, count - 1), k)
+                    )
+            for k in range(n_classes):
+                set_covariance(work, covariance[row], 0, k)
+                for a in range(n_classes - 1):
+                    violation = load(lanes, (a + (a >= k), 0)) - load(lanes, (k, 0))
+                    store(work.violation, (a, 0), violation)
+                    store(work.active, (a, 0), if_less(0.0, violation, 1.0 if warm else 0.0, 0.0))
+                passes = solve_complementarity(work)
+                distance = splat(0.0)
+                for a in range(n_classes - 1):
+                    distance += load(work.multipliers, (a, 0)) * load(work.violation, (a, 0))
+                store(lanes, (n_classes, 0), if_less(distance, 600.0, exp(-0.5 * distance), 0.0))
+                for lane in range(count):
+                    at = (row, start + lane, k)
+                    possibility[at] = item(lanes, (n_classes, lane))
+                    status[at] = _SOLVED if passes else _LIMIT
+                    iterations[at] = passes

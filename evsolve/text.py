@@ -1,0 +1,20 @@
+"""Keep users' text plain wherever it is written."""
+
+from typing import Any
+
+
+def printable(value: Any) -> str:
+    """For a terminal or a plot: control characters are spelled out."""
+    text = str(value)
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def spreadsheet_safe(value: Any) -> Any:
+    """For a CSV cell: text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    if not isinstance(value, str) or not value.lstrip().startswith(("=", "+", "-", "@")):
+        return value
+    try:
+        float(value)
+    except ValueError:
+        return "'" + value
+    return value
