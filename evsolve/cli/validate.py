@@ -1,0 +1,7 @@
+from evsolve.cli.options import ModelOptions, TableOptions, Train, with_groups
+
+
+@with_groups
+def validate(train: Train, table: TableOptions, model: ModelOptions) -> None:
+    """Not written yet."""
+    print(model.fit(table.load(train)))

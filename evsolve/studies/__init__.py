@@ -1,0 +1,1 @@
+"""The jobs of validating an approximation, comparing solvers and running an accuracy study."""
