@@ -94,16 +94,7 @@ class ScsExact(ConicExact):
             first = data["param_prob"].var_id_to_col[self.program.shift.id]
             move = np.zeros_like(neighbour["x"])
             move[first : first + len(star)] = star - its_star
-            import os
-
-            mode = os.environ.get("M")
-            if mode == "x":
-                return {"x": neighbour["x"] + move, "y": neighbour["y"], "s": neighbour["s"]}
-            return {
-                "x": neighbour["x"] + move,
-                "y": neighbour["y"],
-                "s": data["b"] - data["A"] @ (neighbour["x"] + move),
-            }
+            return neighbour | {"x": neighbour["x"] + move}
 
         self.program.pose(x, k, log_u)
         answer = proposal(
