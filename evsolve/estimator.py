@@ -16,6 +16,7 @@ from evsolve.errors import InputError, SeparationError
 from evsolve.inference.coefficients import diagnose, limiting_coefficients
 from evsolve.inference.fitting import fit_model
 from evsolve.inference.prediction import Predictor
+from evsolve.inference_methods import InferenceMethods
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import TrainingSet
 from evsolve.model.priors import Prior
@@ -25,7 +26,7 @@ from evsolve.tables.encoding import Encoder
 from evsolve.tables.labels import encode_labels
 
 
-class EvidentialLogisticRegression(ClassifierMixin, BaseEstimator):
+class EvidentialLogisticRegression(InferenceMethods, ClassifierMixin, BaseEstimator):
     """Logistic regression whose predictions are belief functions (Denœux, 2024).
 
     Parameters

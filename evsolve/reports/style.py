@@ -1,0 +1,44 @@
+"""One look for every plot. Nothing here touches pyplot or matplotlib's global settings."""
+
+from typing import TYPE_CHECKING, Any
+
+from evsolve.text import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which readers with any common colour blindness tell apart.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
+GREY = "#6B6B6B"
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<")
+LINE_STYLES = ("-", "--", "-.", ":")
+
+
+def colour(index: int) -> str:
+    return PALETTE[index % len(PALETTE)]
+
+
+def new_figure(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] | None = None, **subplots: Any
+) -> tuple["Figure", Any]:
+    """A figure and its axes, shaped as `pyplot.subplots` would return them. `size` is in inches."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=size or (1.6 + 4.8 * columns, 0.4 + 3.8 * rows), dpi=120, layout="constrained")
+    axes = figure.subplots(rows, columns, **subplots)
+    for each in figure.axes:
+        each.set_prop_cycle(color=PALETTE)
+        each.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def axes_or_new(ax: "Axes | None", size: tuple[float, float] | None = None) -> "Axes":
+    return new_figure(size=size)[1] if ax is None else ax
+
+
+def plot_text(value: Any) -> str:
+    """A user's text for a title, label, tick or legend: never mathtext, a control code or a hidden entry."""
+    text = printable(value).replace("$", r"\$")
+    # Legends drop labels that start with an underscore; a zero-width space in front keeps them.
+    return "\u200b" + text if text.startswith("_") else text
