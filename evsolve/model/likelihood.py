@@ -113,13 +113,13 @@ class Likelihood:
     def new_curvature(self) -> Curvature:
         return Curvature(
             aligned_zeros(self.size, padded(self.size)),
-            self._prior_precision,
+            self.prior_precision,
             np.zeros((self.blocks * (self.blocks + 1) // 2, padded(self.rank**2))),
             aligned_zeros(*self.packed.design.shape[1:]),
         )
 
     @cached_property
-    def _prior_precision(self) -> Floats:
+    def prior_precision(self) -> Floats:
         return self.root.T @ self.root if len(self.root) else np.empty((0, 0))
 
     def loss_and_gradient(self, coef: Floats, evaluation: Evaluation | None = None) -> tuple[float, Floats]:

@@ -161,7 +161,7 @@ def minimise(
             if -slope > tolerance + 1e-15 * kinked:
                 break
             if damping <= least:
-                copy(point, target)
+                work.damping[0] = damping
                 return _SOLVED, loss + 0.5 * slope, iteration
             damping = max(1e-3 * damping, least)
 
@@ -190,7 +190,14 @@ def minimise(
 def _minimise(
     data: Packed, work: Workspace, kinks: Kinks, least_loss: float, accuracy: float, max_iterations: int
 ) -> tuple[int, float, int]:
-    return minimise(data, work, kinks, least_loss, accuracy, max_iterations)
+    result = minimise(data, work, kinks, least_loss, accuracy, max_iterations)
+    # A last step doubles the digits. It is not checked, so it is damped: a flat direction could take it far.
+    gradient, target = work.vectors[0], work.vectors[1]
+    if result[0] == _SOLVED and _minimise_model(
+        work, kinks, gradient, work.damping[0] + 1e3 * accuracy, target
+    ):
+        copy(work.point, target)
+    return result
 
 
 class Minimum(NamedTuple):

@@ -106,11 +106,12 @@ class FullNewton(Solver):
                 self._seen.add(k)
                 self._cache.stored[k] = 0
                 self._cache.points[k, 0, : problem.likelihood.size] = problem.to_local(self.fit.coef)
+            curvature = self._work.curvature._replace(prior=problem.likelihood.prior_precision)
             kinks = problem.kinks(log_u[row, 0])
             for some in _bursts(len(draws), 10 * full_newton.iteration_cost(problem.likelihood)):
                 _solve_class(
                     problem.likelihood.packed,
-                    self._work,
+                    self._work._replace(curvature=curvature),
                     self._cache,
                     kinks,
                     problem.bounded,
@@ -185,8 +186,7 @@ def _solve_class(
             if excess > 10.0 * _SAFETY * accuracy:
                 multipliers[k] = 0.0
                 for a in range(len(bounded)):
-                    on_bound = point[bounded[a]] == kinks.at[bounded[a]]
-                    multipliers[a + (a >= k)] = max(-work.residual[bounded[a]], 0.0) * on_bound / length
+                    multipliers[a + (a >= k)] = max(-work.residual[bounded[a]], 0.0) / length
                     multipliers[k] -= multipliers[a + (a >= k)]
                 slot = remember(cache, k, u, excess, multipliers)
             copy(cache.points[k, slot], point)

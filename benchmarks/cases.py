@@ -1,0 +1,62 @@
+"""The data that the benchmarks run on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from evsolve import EvidentialLogisticRegression
+from evsolve.tables.dataset import load_dataset
+from evsolve.tables.examples import simulate
+
+PROBLEMS = Path(__file__).parents[1] / "problems"
+DESIGN = ("wine2", "simul4", "vowel6", "letter6", "simulated")
+SEPARATED = ("iris", "wine", "ionosphere")
+# Rows, features, classes: the corners and the middle of the range that the targets cover.
+SHAPES = (
+    (50, 2, 2),
+    (50, 2, 3),
+    (50, 3, 6),
+    (300, 8, 2),
+    (400, 5, 5),
+    (1000, 10, 11),
+    (2000, 100, 2),
+    (3000, 100, 3),
+    (50_000, 2, 3),
+    (50_000, 20, 2),
+)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    features: np.ndarray
+    codes: np.ndarray
+    soft: bool
+
+    @property
+    def n_classes(self):
+        return self.codes.max() + 1
+
+    @property
+    def label(self):
+        return f"{self.name} ({len(self.codes):,} × {self.features.shape[1]}, {self.n_classes})"
+
+    def fit(self, **options):
+        return EvidentialLogisticRegression(soft_targets=self.soft, **options).fit(self.features, self.codes)
+
+    def rows(self, count):
+        return self.features[np.random.default_rng(1).integers(len(self.codes), size=count)]
+
+
+def instance(name):
+    dataset = load_dataset(PROBLEMS / f"{name}.toml")
+    codes = np.unique(dataset.target.to_numpy(), return_inverse=True)[1]
+    return Case(name, dataset.features.to_numpy(float), codes, dataset.options.get("soft_targets", False))
+
+
+def generated(rows, features, classes, seed=0):
+    """Overlapping Gaussian classes; with soft targets where plain labels would be separated."""
+    table = simulate(rows, features, classes, seed)
+    arrays = np.ascontiguousarray(table.iloc[:, :-1].to_numpy(float)), table["y"].to_numpy() - 1
+    return Case("generated", *arrays, soft=Case("", *arrays, False).fit().separated_)

@@ -1,0 +1,54 @@
+"""The diagnosis, against a plain linear program."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import linprog
+
+from evsolve.programs import separation
+from tests.samples import fit, sample
+
+
+def vanishing_by_linear_program(X, y, n_classes):
+    design, classes = np.c_[np.ones(len(X)), X], np.eye(n_classes)[:, 1:]
+    normals = np.array(
+        [np.kron(classes[own] - other, row) for row, own in zip(design, y, strict=True) for other in classes]
+    )
+    count, size = normals.shape
+    bounds = [(None, None)] * size + [(0, 1)] * count
+    result = linprog(
+        np.r_[np.zeros(size), -np.ones(count)], np.c_[-normals, np.eye(count)], np.zeros(count), bounds=bounds
+    )
+    return result.x[size:].reshape(len(X), n_classes) > 0.5
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_the_vanishing_probabilities_are_those_of_the_linear_program(seed):
+    n_classes = 2 + seed % 3
+    X, y = sample(seed, rows=10 + seed // 2, features=1 + seed % 4, classes=n_classes, signal=3.0)
+    X = X.round(seed % 2)
+    expected, found = vanishing_by_linear_program(X, y, n_classes), fit(X, y)._fit.separation
+    assert (np.zeros_like(expected) if found is None else found.vanishing).tolist() == expected.tolist()
+
+
+def test_an_ordinary_fit_needs_no_linear_program(monkeypatch):
+    monkeypatch.delattr(separation, "separating_direction")
+    X, y = sample(0, rows=200, classes=2)
+    X[0], y[0] = 1e4 * X[0], fit(X, y).predict(1e4 * X[:1])[0]  # fitted with probability 1, yet not separated
+    assert not fit(X, y).separated_
+
+
+def test_the_diagnosis_names_classes_and_columns():
+    X, y = sample(0, rows=90)
+    frame = pd.DataFrame({"age": X[:, 0], "site": np.where((y == 2) & (np.arange(90) % 2), "north", "south")})
+    diagnosis = fit(frame, np.array(["a", "b", "c"])[y]).separation_
+    assert (diagnosis.columns, diagnosis.pairs) == (["site"], [("a", "c"), ("b", "c")])
+
+
+def test_a_rare_level_in_a_long_table():
+    X, y = sample(0, rows=100_000, classes=2)
+    X[:, 1] = 0
+    X[np.flatnonzero(y == 1)[:2], 1] = 1
+    model = fit(X, y)
+    assert model.separation_.columns == ["x1"] and model._fit.separation.vanishing.sum() == 2
+    assert np.isfinite(model.coef_[0, 0]) and model.coef_[0, 1] == np.inf
