@@ -1,0 +1,86 @@
+"""Run independent tasks here, in local processes or on a Dask cluster, with the same results."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from numbers import Integral
+from typing import TypeVar
+
+import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded before its threads can be limited)
+from joblib import Parallel, delayed, effective_n_jobs
+from threadpoolctl import threadpool_limits
+
+from evsolve.errors import EvsolveError, InputError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+CONNECT_SECONDS = 5
+FIRST_WORKER_SECONDS = 120  # an adaptive cluster starts its workers only once it has tasks
+
+# cvxpy is not safe in threads and the BLAS limit is global, so a process runs one task at a time.
+_ONE_AT_A_TIME = threading.RLock()
+
+
+def map_tasks(
+    function: Callable[[Task], Result],
+    tasks: Iterable[Task],
+    n_jobs: int | None = None,
+    scheduler: str | None = None,
+) -> Iterator[Result]:
+    """Yield `function(task)` for each task, in order, each as soon as it and those before it are done.
+
+    `n_jobs` counts local processes, as in joblib. With the address of a Dask `scheduler`, its workers run
+    the tasks instead. The function, the tasks and the results must be picklable; a task may run twice.
+    """
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}.")
+    run, listed = partial(_run_alone, function), list(tasks)
+    if scheduler is not None and listed:
+        return _on_cluster(run, listed, scheduler)
+    workers = min(effective_n_jobs(n_jobs), len(listed))
+    if workers <= 1:
+        return map(run, listed)
+    # joblib would hand over large arrays as read-only memory maps, which the kernels are not compiled for.
+    parallel = Parallel(workers, return_as="generator", max_nbytes=None, batch_size=1)
+    return parallel(delayed(run)(task) for task in listed)
+
+
+def _run_alone(function: Callable[[Task], Result], task: Task) -> Result:
+    """One BLAS thread, since the rounding of a product depends on how it is split."""
+    with _ONE_AT_A_TIME, threadpool_limits(1):
+        return function(task)
+
+
+def _on_cluster(run: Callable[[Task], Result], tasks: list[Task], address: str) -> Iterator[Result]:
+    try:
+        from distributed import Client, KilledWorker
+        from distributed.client import FutureCancelledError
+    except ImportError:
+        raise InputError("A scheduler needs Dask: install evsolve with its extra, evsolve[dask].") from None
+    if not address.strip():
+        raise InputError("The scheduler's address is empty; give one such as tcp://127.0.0.1:8786.")
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError):
+        raise InputError(
+            f"No Dask scheduler answers at {address!r}; check that it runs, and that the address "
+            "has the form tcp://127.0.0.1:8786."
+        ) from None
+    with client:
+        # Bound in a partial, or Dask would read a task that is a tuple or a string as part of its graph.
+        futures = deque(
+            client.submit(partial(run, task), pure=False, priority=-at) for at, task in enumerate(tasks)
+        )
+        try:
+            client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
+        except TimeoutError:
+            raise InputError(f"The Dask scheduler at {address!r} has no worker; start one.") from None
+        try:
+            while futures:
+                yield futures.popleft().result()
+        except KilledWorker:
+            raise EvsolveError("Every Dask worker that tried a task died; check their memory.") from None
+        except FutureCancelledError:
+            raise EvsolveError(f"The Dask scheduler at {address!r} was lost; run the job again.") from None
