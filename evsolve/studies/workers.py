@@ -1,8 +1,10 @@
 """Run independent tasks here, in local processes or on a Dask cluster, with the same results."""
 
+import asyncio
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from numbers import Integral
 from typing import TypeVar
@@ -62,7 +64,9 @@ def _on_cluster(run: Callable[[Task], Result], tasks: list[Task], address: str) 
     if not address.strip():
         raise InputError("The scheduler's address is empty; give one such as tcp://127.0.0.1:8786.")
     try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        with ThreadPoolExecutor(1) as thread:  # in a notebook, the caller's thread already runs an event loop
+            thread.submit(asyncio.run, _greet(address)).result()
+        client = Client(address, set_as_default=False)
     except (OSError, ValueError):
         raise InputError(
             f"No Dask scheduler answers at {address!r}; check that it runs, and that the address "
@@ -84,3 +88,11 @@ def _on_cluster(run: Callable[[Task], Result], tasks: list[Task], address: str) 
             raise EvsolveError("Every Dask worker that tried a task died; check their memory.") from None
         except FutureCancelledError:
             raise EvsolveError(f"The Dask scheduler at {address!r} was lost; run the job again.") from None
+
+
+async def _greet(address: str) -> None:
+    """A client's own timeout does not cover a port that accepts the connection and then says nothing."""
+    from distributed import Security, rpc
+
+    async with rpc(address, connection_args=Security().get_connection_args("client")) as scheduler:
+        await asyncio.wait_for(scheduler.identity(), CONNECT_SECONDS)
