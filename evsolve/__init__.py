@@ -9,6 +9,11 @@ __version__ = "0.1.0"
 _HOMES = {
     "EvidentialLogisticRegression": "estimator",
     "from_counts": "inference.counts",
+    "validate": "studies.validate",
+    "compare": "studies.compare",
+    "register_solver": "solvers.custom",
+    "load": "storage",
+    "save": "storage",
     "GaussianFuzzyNumber": "belief",
     "GaussianFuzzyVector": "belief",
     "MassFunctions": "belief",

@@ -43,6 +43,7 @@ def _through_cvxpy(solver: str) -> Backends:
 
 _REGISTRY = {name: _through_cvxpy(name.upper()) for name in ("ecos", "clarabel", "scs") if find_spec(name)}
 _REGISTRY["osqp"] = Backends(normal=partial(_call, "stacked_osqp", "StackedOsqp"))
+_REGISTRY["slsqp"] = Backends(*(partial(_call, "slsqp", job) for job in ("fit", "exact", "normal")))
 
 
 def register(name: str, backends: Backends) -> None:
