@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "EvidentialLogisticRegression": "estimator",
     "from_counts": "inference.counts",
+    "study": "studies.error_reject",
     "validate": "studies.validate",
     "compare": "studies.compare",
     "register_solver": "solvers.custom",

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import islice
 from numbers import Integral
 from typing import TypeVar
 
@@ -20,6 +21,7 @@ Result = TypeVar("Result")
 
 CONNECT_SECONDS = 5
 FIRST_WORKER_SECONDS = 120  # an adaptive cluster starts its workers only once it has tasks
+_QUEUED = 4  # tasks for each Dask worker: each holds a copy of the data in the scheduler's memory
 
 # cvxpy is not safe in threads and the BLAS limit is global, so a process runs one task at a time.
 _ONE_AT_A_TIME = threading.RLock()
@@ -74,15 +76,18 @@ def _on_cluster(run: Callable[[Task], Result], tasks: list[Task], address: str) 
         ) from None
     with client:
         # Bound in a partial, or Dask would read a task that is a tuple or a string as part of its graph.
-        futures = deque(
+        submitted = (
             client.submit(partial(run, task), pure=False, priority=-at) for at, task in enumerate(tasks)
         )
+        futures = deque(islice(submitted, _QUEUED))
         try:
             client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
         except TimeoutError:
             raise InputError(f"The Dask scheduler at {address!r} has no worker; start one.") from None
         try:
             while futures:
+                wanted = _QUEUED * max(len(client.nthreads()), 1)
+                futures.extend(islice(submitted, max(wanted - len(futures), 1)))
                 yield futures.popleft().result()
         except KilledWorker:
             raise EvsolveError("Every Dask worker that tried a task died; check their memory.") from None
