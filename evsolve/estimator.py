@@ -1,5 +1,6 @@
 """The scikit-learn face of evsolve."""
 
+import os
 import warnings
 from collections.abc import Callable
 from typing import Any, Self
@@ -14,6 +15,7 @@ from evsolve.arrays import Floats
 from evsolve.belief import GaussianFuzzyVector, PredictiveBelief
 from evsolve.errors import InputError, SeparationError
 from evsolve.inference.coefficients import diagnose, limiting_coefficients
+from evsolve.inference.combination import Evidence, ProductFit, multiply, pool
 from evsolve.inference.fitting import fit_model
 from evsolve.inference.prediction import Predictor
 from evsolve.inference_methods import InferenceMethods
@@ -104,11 +106,15 @@ class EvidentialLogisticRegression(InferenceMethods, ClassifierMixin, BaseEstima
 
     def _fit_encoded(self, training: TrainingSet, encoder: Encoder, classes: Any, named: bool) -> Self:
         solver, prior = SolverChoice.of(self.solver, self.mode), self._checked_prior()
-        tol, seed = (
-            inputs.checked_number("tol", self.tol, positive=True),
-            inputs.checked_seed(self.random_state),
+        return self._adopt(
+            Evidence(training, encoder, classes, prior), fit_model(training, prior, solver), named
         )
-        fit = fit_model(training, prior, solver)
+
+    def _adopt(self, evidence: Evidence, fit: Fit, named: bool) -> Self:
+        """Become the fitted model."""
+        training, encoder, classes, prior = evidence
+        solver, seed = SolverChoice.of(self.solver, self.mode), inputs.checked_seed(self.random_state)
+        tol = inputs.checked_number("tol", self.tol, positive=True)
         separation = diagnose(fit, classes.tolist(), encoder.spans) if fit.separation else None
         if separation and self.mode == "normal":
             raise SeparationError(
@@ -152,9 +158,39 @@ class EvidentialLogisticRegression(InferenceMethods, ClassifierMixin, BaseEstima
     def certify(self, x: Any, u: Any) -> Bounds:
         """Lower and upper bounds (draws, K) on the solutions of (37), which rest on no solver's status."""
         fit, row, log_u = self._fit, self._encode_one(x), inputs.checked_log_u(u, len(self.classes_))
+        _refuse_product(fit)
         if not fit.coordinates.identified(row)[0]:
             return Bounds(np.ones_like(log_u), np.ones_like(log_u))
         return Certifier(fit).bounds(fit.coordinates.transform(row)[0], log_u)
+
+    def combine(self, other: "EvidentialLogisticRegression") -> Self:
+        """A new model whose likelihood is the product of both, for independent samples.
+
+        A shared prior counts once. The solver, `tol`, the seed and `n_jobs` are this model's.
+        """
+        if not isinstance(other, EvidentialLogisticRegression):
+            raise InputError(f"Only two fitted models can be combined, not a {type(other).__name__}.")
+        own, fits = self._current(), (self._fit, other._fit)
+        if self.mode != other.mode:
+            raise InputError(f"A model in {self.mode} mode cannot be combined with one in {other.mode} mode.")
+        pooled, places = pool(self._evidence, other._evidence, self.mode)
+        if self.mode == "normal":
+            fit: Fit = multiply(fits, places, pooled)
+        else:
+            fit = fit_model(pooled.training, pooled.prior, own.solver)
+        declared = self.classes is not None or other.classes is not None
+        settings = self.get_params() | {
+            "classes": pooled.classes.tolist() if declared else None,
+            "soft_targets": pooled.training.smoothing is not None,
+            "random_state": own.seed,
+        }
+        return type(self)(**settings)._adopt(pooled, fit, hasattr(self, "feature_names_in_"))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, its training data included, for `evsolve.load` and the command line."""
+        from evsolve.storage import save
+
+        save(self, path)
 
     @property
     def coef_(self) -> Floats:
@@ -171,7 +207,13 @@ class EvidentialLogisticRegression(InferenceMethods, ClassifierMixin, BaseEstima
     def _fit(self) -> Fit:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+        if self.mode == "exact":
+            _refuse_product(self._predictor.fit)
         return self._predictor.fit
+
+    @property
+    def _evidence(self) -> Evidence:
+        return Evidence(self._training, self.encoder_, self.classes_, self._prior)
 
     def _current(self) -> Predictor:
         """The predictor under today's parameters: those that do not affect the fit may be set after it."""
@@ -199,3 +241,10 @@ class EvidentialLogisticRegression(InferenceMethods, ClassifierMixin, BaseEstima
         if len(features) != 1:
             raise InputError(f"x must be one row, not {len(features)}.")
         return features
+
+
+def _refuse_product(fit: Fit) -> None:
+    if isinstance(fit, ProductFit):
+        raise InputError(
+            "This model is a product of normal approximations; for exact results, combine models in exact mode."
+        )

@@ -1,0 +1,213 @@
+"""Combine independent samples by multiplying their likelihoods (requirement R2 of the paper)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evsolve.arrays import Floats, Ints
+from evsolve.belief import GaussianFuzzyVector
+from evsolve.belief.labels import Labels, as_labels, positions_of
+from evsolve.errors import InputError, LimitError, SeparationError
+from evsolve.inference.fitting import fit_model
+from evsolve.inputs import checked_weights
+from evsolve.model.coordinates import Coordinates
+from evsolve.model.fitted import Fit
+from evsolve.model.likelihood import TrainingSet, build_likelihood
+from evsolve.model.priors import Prior, against_class
+from evsolve.solvers.registry import SolverChoice
+from evsolve.tables.encoding import Column, Encoder
+from evsolve.tables.labels import MAX_CLASSES
+from evsolve.tables.messages import listing, quote
+
+
+class Evidence(NamedTuple):
+    """What a fitted model rests on."""
+
+    training: TrainingSet
+    encoder: Encoder
+    classes: Labels
+    prior: Prior
+
+
+class Placement(NamedTuple):
+    """Where one model's encoded columns and classes stand in the combined model."""
+
+    columns: Ints
+    classes: Ints
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProductFit(Fit):
+    """A product of normal approximations. `coef` is its mode, which is not the pooled likelihood's maximum."""
+
+    precision: Floats
+    sample_sizes: tuple[int, ...]  # the training rows behind each factor, in order
+
+    @cached_property
+    def normal(self) -> GaussianFuzzyVector:
+        return GaussianFuzzyVector(self.coef, self.precision)
+
+
+def sample_sizes(fit: Fit) -> tuple[int, ...]:
+    return fit.sample_sizes if isinstance(fit, ProductFit) else (fit.likelihood.n_rows,)
+
+
+def pool(first: Evidence, second: Evidence, mode: str) -> tuple[Evidence, list[Placement]]:
+    """The rows of both samples, each with its own targets, under their shared prior."""
+    if first.prior != second.prior:
+        raise InputError("Models with different priors or penalties (l2, l1, prior) cannot be combined.")
+    if first.prior.gaussian is not None and (
+        first.encoder != second.encoder or first.classes.tolist() != second.classes.tolist()
+    ):
+        raise InputError(
+            "A Gaussian prior names coefficients by position, so both models need the same columns, "
+            "levels and classes in the same order."
+        )
+    encoder, classes = _unite_columns(first.encoder, second.encoder), _unite_classes(first, second, mode)
+    parts = first.training, second.training
+    places = [
+        Placement(_column_positions(each.encoder, encoder), positions_of(classes, each.classes.tolist()))
+        for each in (first, second)
+    ]
+    weights = np.concatenate([part.weights for part in parts])
+    features = np.zeros((len(weights), len(encoder.feature_names)))
+    for rows, part, place in zip(np.split(features, [len(parts[0].codes)]), parts, places, strict=True):
+        rows[:, place.columns] = part.features
+    codes = np.concatenate([place.classes[part.codes] for part, place in zip(parts, places, strict=True)])
+    smoothing = np.concatenate(
+        [np.zeros(len(part.codes)) if part.smoothing is None else part.smoothing for part in parts]
+    )
+    training = TrainingSet(
+        features,
+        codes,
+        checked_weights(weights, len(weights)),
+        smoothing if smoothing.any() else None,
+        len(classes),
+    )
+    return Evidence(training, encoder, classes, first.prior), places
+
+
+def _unite_columns(first: Encoder, second: Encoder) -> Encoder:
+    others = {column.name: column.levels for column in second.columns}
+    if unshared := sorted(others.keys() ^ first.spans.keys()):
+        raise InputError(f"Combined models need the same features, but only one has {listing(unshared)}.")
+    columns = []
+    for column in first.columns:
+        levels = others[column.name]
+        if (column.levels is None) != (levels is None):
+            raise InputError(
+                f"Column {quote(column.name)} holds numbers in one model and categories in the other; "
+                "give it one type."
+            )
+        if column.levels is not None and levels is not None:
+            levels = tuple(_union(column.levels, levels, f"The levels of column {quote(column.name)}"))
+        columns.append(Column(column.name, levels))
+    return Encoder(tuple(columns))
+
+
+def _unite_classes(first: Evidence, second: Evidence, mode: str) -> Labels:
+    own, others = first.classes.tolist(), second.classes.tolist()
+    if set(own) == set(others):
+        return first.classes
+    united = _union(own, others, "The classes")
+    soft = any(
+        each.training.smoothing is not None and len(each.classes) < len(united) for each in (first, second)
+    )
+    if soft or mode == "normal":
+        raise InputError(
+            f"Only one model has the class {listing(sorted(set(own) ^ set(others), key=str))}, and "
+            f"{'soft targets depend' if soft else 'the normal approximation depends'} on the classes; "
+            "fit both with the same classes=."
+        )
+    if len(united) > MAX_CLASSES:
+        raise LimitError(
+            f"The models have {len(united)} classes between them and the limit is {MAX_CLASSES}."
+        )
+    return as_labels(united)
+
+
+def _union(first: Sequence[Any], second: Sequence[Any], subject: str) -> list[Any]:
+    """Sorted if both are, as a fit to the pooled rows would have it; otherwise the first's order leads."""
+    united = list(dict.fromkeys([*first, *second]))
+    if len(united) == len(first):
+        return united
+    if {isinstance(label, str) for label in first} != {isinstance(label, str) for label in second}:
+        raise InputError(f"{subject} are text in one model and not in the other; give them one type.")
+    try:
+        return sorted(united) if all(sorted(each) == list(each) for each in (first, second)) else united
+    except TypeError:  # labels of mixed types have no order
+        return united
+
+
+def _column_positions(part: Encoder, whole: Encoder) -> Ints:
+    def keys(encoder: Encoder) -> list[tuple[str, Any]]:
+        return [(column.name, level) for column in encoder.columns for level in column.levels or [None]]
+
+    positions = {key: at for at, key in enumerate(keys(whole))}
+    return np.array([positions[key] for key in keys(part)], dtype=np.int64)
+
+
+def multiply(fits: Sequence[Fit], places: Sequence[Placement], pooled: Evidence) -> ProductFit:
+    """The product intersection (4) of the fits' approximations, in the pooled coordinates.
+
+    Precisions add, and so do precisions times modes. Each factor gives up its copy of the prior first.
+    """
+    if not all(fit.regular for fit in fits):
+        raise SeparationError("A sample has no normal approximation to combine; use exact mode.")
+    likelihood, coordinates = build_likelihood(pooled.training, pooled.prior)
+    precision, pull = likelihood.root.T @ likelihood.root, likelihood.root.T @ likelihood.packed.shift
+    n_classes = likelihood.n_classes
+    for fit, place in zip(fits, places, strict=True):
+        contrasts = against_class(n_classes, 0) @ np.eye(n_classes)[place.classes, 1:]
+        to_part = np.kron(contrasts, _restriction(coordinates, fit.coordinates, place.columns))
+        root, normal = fit.likelihood.root, fit.normal
+        precision += to_part.T @ (normal.precision - root.T @ root) @ to_part
+        pull += to_part.T @ (normal.precision @ normal.mode - root.T @ fit.likelihood.packed.shift)
+    precision = (precision + precision.T) / 2
+    mode = np.linalg.solve(precision, pull)
+    return ProductFit(
+        likelihood,
+        coordinates,
+        mode,
+        float(likelihood.loss_and_gradient(mode)[0]),
+        precision=precision,
+        sample_sizes=sum(map(sample_sizes, fits), ()),
+    )
+
+
+def _restriction(whole: Coordinates, part: Coordinates, columns: Ints) -> Floats:
+    """(part.rank, whole.rank): maps a class's coefficients to those with the same logits on the part's span.
+
+    Directions that the part does not identify are left free, so it says nothing about them.
+    """
+    origin, offset = np.zeros((2, len(whole.scale)))
+    origin[columns], offset[columns] = part.origin, part.offset
+    matrix = np.zeros((part.rank, whole.rank))
+    matrix[0, 0] = 1.0
+    matrix[0, 1:] = (whole.centre(origin) + offset) @ whole.slopes
+    matrix[1:, 1:] = (part.basis * part.spread * part.scale[:, None]).T @ whole.slopes[columns]
+    return matrix
+
+
+def fit_samples(pooled: Evidence, sizes: Sequence[int], solver: SolverChoice) -> Fit:
+    """Rebuild a fit from its rows: in normal mode, consecutive samples are approximated one by one."""
+    training = pooled.training
+    if len(sizes) == 1 or solver.mode == "exact":
+        return fit_model(training, pooled.prior, solver)
+    fits = []
+    for size, stop in zip(sizes, np.cumsum(sizes), strict=True):
+        rows = slice(stop - size, stop)
+        smoothing = None if training.smoothing is None else training.smoothing[rows]
+        sample = TrainingSet(
+            training.features[rows],
+            training.codes[rows],
+            training.weights[rows],
+            smoothing,
+            training.n_classes,
+        )
+        fits.append(fit_model(sample, pooled.prior, solver))
+    place = Placement(np.arange(training.features.shape[1]), np.arange(training.n_classes))
+    return multiply(fits, [place] * len(fits), pooled)
