@@ -23,7 +23,7 @@ from evsolve.model.fitted import Fit
 from evsolve.solvers.base import Chain
 from evsolve.solvers.registry import SolverChoice
 
-POSSIBILITY_ACCURACY = 2e-8
+POSSIBILITY_ACCURACY = 8e-8
 _KEPT_ENTRIES = 2**23  # larger tables of masses are computed again when they are asked for
 _BLOCK_ENTRIES = 2**21
 _BLOCK_WORK = 3e9  # multiplications between two reports of progress

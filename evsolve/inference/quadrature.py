@@ -19,7 +19,7 @@ from evsolve.solvers.base import Chain
 
 _GAUSS_POINTS = 10
 _PANEL_ERROR = 3e-7  # between the two rules; the Kronrod rule, which is kept, is far better than that
-_ACCURACY = 1e-7  # of each possibility
+_ACCURACY = 5e-7  # of each possibility
 _TAIL = 2e-8
 _EDGE = 18.0  # the logistic density holds less than _TAIL beyond it
 _STRETCH = 3.0  # z = _STRETCH * sinh(t) spreads the nodes as the density thins out

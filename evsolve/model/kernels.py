@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from evsolve.arrays import Floats
 from evsolve.simd.elementary import exp, log
-from evsolve.simd.jit import routine
-from evsolve.simd.lanes import WIDTH, if_less, item, largest, load, maximum, splat, store, total
+from evsolve.simd.jit import inlined, routine
+from evsolve.simd.lanes import WIDTH, any_positive, if_less, item, load, maximum, splat, store, total
 from evsolve.simd.products import add_combination, add_inner, clear, dot, multiply
 
 
@@ -33,7 +33,7 @@ class Evaluation(NamedTuple):
     prior_residuals: Floats  # (terms,)
 
 
-@routine
+@inlined
 def evaluate(data: Packed, coef: Floats, gradient: Floats, out: Evaluation) -> float:
     """Return the value at `coef`; fill `gradient` and `out.probabilities`."""
     logits, residuals, probabilities = out.logits, out.residuals, out.probabilities
@@ -43,23 +43,27 @@ def evaluate(data: Packed, coef: Floats, gradient: Floats, out: Evaluation) -> f
     value = rounding = 0.0
     for chunk in range(len(data.design)):
         multiply(logits[first:], coef, data.design[chunk])
+        # Three passes, so that the processor overlaps the long chains of the exponentials.
         loss, product = splat(0.0), splat(1.0)
         for i in range(0, logits.shape[1], WIDTH):
             top = load(logits, (0, i))
             for k in range(1, n_classes):
                 top = maximum(top, load(logits, (k, i)))
-            normaliser = splat(0.0)
             for k in range(n_classes):
                 lag = load(logits, (k, i)) - top
-                odds = exp(lag)
                 loss -= load(data.counts, (chunk, k, i)) * lag
-                normaliser += odds
-                store(residuals, (k, i), odds)
+                store(residuals, (k, i), lag)
+        for i in range(0, residuals.size, WIDTH):
+            store(residuals, (0, i), exp(load(residuals, (0, i))))
+        for i in range(0, logits.shape[1], WIDTH):
+            normaliser = load(residuals, (0, i))
+            for k in range(1, n_classes):
+                normaliser += load(residuals, (k, i))
             # Rows of weight one share a logarithm.
             weight = load(data.weights, (chunk, i))
             unusual = if_less(weight, 1.0, weight, if_less(1.0, weight, weight, 0.0))
             product *= if_less(unusual, weight, normaliser, 1.0)
-            if largest(unusual) > 0.0:
+            if any_positive(unusual):
                 loss += unusual * log(normaliser)
             scale = 1.0 / normaliser
             for k in range(n_classes):

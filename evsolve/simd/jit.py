@@ -18,6 +18,7 @@ _SHARED = (
     "model/problems.py",
     "solvers/cache.py",
     "solvers/pivoting.py",
+    "solvers/normal.py",
     "solvers/full_newton.py",
 )
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}

@@ -132,6 +132,15 @@ def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def any_positive(_: Any, vector: Any) -> Any:
+    def emit(builder: Any, value: Any) -> Any:
+        lanes = builder.bitcast(builder.fcmp_ordered(">", value, _FLOATS(None)), ir.IntType(WIDTH))
+        return builder.icmp_unsigned("!=", lanes, lanes.type(0))
+
+    return types.boolean(vector), _lanewise(emit)
+
+
+@intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
     return _lanes(a, b), _lanewise(_maximum)
 
@@ -159,15 +168,16 @@ def largest(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def polynomial(_: Any, vector: Any, coefficients: Any) -> Any:
-    """Horner's rule for a tuple of coefficients, the highest power first."""
+    """Estrin's scheme, whose chains are short, for a tuple of coefficients with the constant first."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        numbers = cgutils.unpack_tuple(builder, arguments[1])
-        value, *rest = _vectors(context, builder, _lanes(*coefficients), numbers)
-        for coefficient in rest:
-            product = builder.fmul(value, arguments[0], flags=["contract"])
-            value = builder.fadd(product, coefficient, flags=["contract"])
-        return value
+        power, numbers = arguments[0], cgutils.unpack_tuple(builder, arguments[1])
+        terms = _vectors(context, builder, _lanes(*coefficients), numbers)
+        while len(terms) > 1:
+            odd = [builder.fmul(term, power, flags=["contract"]) for term in terms[1::2]]
+            sums = [builder.fadd(a, b, flags=["contract"]) for a, b in zip(terms[::2], odd, strict=False)]
+            terms, power = sums + terms[2 * len(odd) :], builder.fmul(power, power)
+        return terms[0]
 
     return _lanes(vector, coefficients), emit
 

@@ -8,12 +8,13 @@ maximum, whose start is β* of Proposition 1.
 A cache lives for one row's computation, so that no result depends on earlier calls or on other rows.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from evsolve.arrays import Floats, Ints
-from evsolve.simd.jit import routine
+from evsolve.simd.jit import inlined
 from evsolve.simd.lanes import PADDING, WIDTH, if_less, item, lane_numbers, largest, load, maximum, splat
 from evsolve.simd.products import aligned_zeros
 
@@ -36,7 +37,13 @@ class WarmStarts(NamedTuple):
         )
 
 
-@routine
+@inlined
+def negligible_loss(accuracy: float) -> float:
+    """A plane above this makes a possibility zero, with a margin for the error of its multipliers."""
+    return 1.0 - 1.05 * math.log(accuracy)
+
+
+@inlined
 def highest_plane(cache: WarmStarts, k: int, log_u: Floats) -> tuple[float, int]:
     """A lower bound on the loss above its minimum, and the slot that gives it."""
     n_classes = len(log_u)
@@ -54,7 +61,7 @@ def highest_plane(cache: WarmStarts, k: int, log_u: Floats) -> tuple[float, int]
     return bound, int(largest(if_less(best, bound, 0.0, best_slot)))
 
 
-@routine
+@inlined
 def remember(cache: WarmStarts, k: int, log_u: Floats, loss: float, multipliers: Floats) -> int:
     """Store the plane of a solved problem, and return the slot for its point.
 

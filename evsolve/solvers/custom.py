@@ -57,10 +57,14 @@ def register_solver(name: str, solve: Solve) -> None:
     if not isinstance(name, str) or not name or name.lower() in _BUILT_IN:
         raise InputError(f"A solver's name must be text other than {', '.join(_BUILT_IN)}, not {name!r}.")
     if not callable(solve):
-        raise InputError(f"The solver {name!r} must be a function of one problem, not {type(solve).__name__}.")
+        raise InputError(
+            f"The solver {name!r} must be a function of one problem, not {type(solve).__name__}."
+        )
     registry.register(
         name,
-        registry.Backends(partial(propose_fit, solve), partial(CustomExact, solve), partial(CustomNormal, solve)),
+        registry.Backends(
+            partial(propose_fit, solve), partial(CustomExact, solve), partial(CustomNormal, solve)
+        ),
     )
 
 
@@ -161,7 +165,9 @@ class CustomExact(ExactBackend):
         super().__init__(fit, warm)
         self.solve = solve
         if fit.regular:
-            self._scaled = _Scaled(fit.likelihood, fit.coef, np.linalg.cholesky(fit.normal.covariance), fit.loss)
+            self._scaled = _Scaled(
+                fit.likelihood, fit.coef, np.linalg.cholesky(fit.normal.covariance), fit.loss
+            )
         else:
             self._scaled = _Scaled.at_zero(fit.likelihood, fit.loss)
 

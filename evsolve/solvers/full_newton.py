@@ -13,7 +13,7 @@ from evsolve.arrays import Floats
 from evsolve.model.kernels import Curvature, Evaluation, Packed, evaluate, form_hessian
 from evsolve.model.likelihood import Likelihood
 from evsolve.model.problems import Kinks, Status
-from evsolve.simd.jit import kernel, routine
+from evsolve.simd.jit import inlined, kernel, routine
 from evsolve.simd.lanes import WIDTH, item, load, padded, store
 from evsolve.simd.products import add_combination, add_scaled, aligned_zeros, copy, dot
 
@@ -127,6 +127,13 @@ def make_feasible(kinks: Kinks, point: Floats) -> float:
     return value
 
 
+@inlined
+def shorter_step(length: float, slope: float, rise: float) -> float:
+    """Towards the minimum of the parabola through a rejected step."""
+    parabola = -0.5 * length * slope / (rise - length * slope)
+    return length * (min(0.5, parabola) if parabola > 0.2 else 0.2)
+
+
 @routine
 def minimise(
     data: Packed, work: Workspace, kinks: Kinks, least_loss: float, accuracy: float, max_iterations: int
@@ -174,8 +181,7 @@ def minimise(
             new_loss = kinked + evaluate(data, trial, gradient, work.evaluation)
             if new_loss <= loss + 0.01 * length * slope + 4.0 * rounding:
                 break
-            parabola = -0.5 * length * slope / (new_loss - loss - length * slope)
-            length *= min(0.5, parabola) if parabola > 0.2 else 0.2
+            length = shorter_step(length, slope, new_loss - loss)
             if length < 1e-30:
                 return _FAILURE, loss, iteration
             add_scaled(trial, point, length, step)

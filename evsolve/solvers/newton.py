@@ -15,7 +15,7 @@ from evsolve.simd.lanes import padded
 from evsolve.simd.products import aligned_zeros, clear, copy
 from evsolve.solvers import full_newton, quasi_newton
 from evsolve.solvers.base import Solver
-from evsolve.solvers.cache import WarmStarts, highest_plane, remember
+from evsolve.solvers.cache import WarmStarts, highest_plane, negligible_loss, remember
 from evsolve.solvers.full_newton import MAX_ITERATIONS, minimise
 from evsolve.solvers.pivoting import Pivoting
 
@@ -132,7 +132,7 @@ class FullNewton(Solver):
         self._seen.clear()
 
 
-_SAFETY = 1e-3  # a vanishing probability can hide a long gentle slope from the predicted gain
+_SAFETY = 2e-4  # a vanishing probability can hide a long gentle slope from the predicted gain
 
 
 @kernel
@@ -155,7 +155,7 @@ def _solve_class(
     iterations: np.ndarray,
 ) -> None:
     """The problems of one `RowProblem`. Slot 0 of the cache is the latest point known to lose nothing."""
-    negligible = -math.log(accuracy) * 1.05
+    negligible = negligible_loss(accuracy)
     point, lossless = work.point, cache.points[k, 0]
     for draw in draws:
         u = log_u[draw]

@@ -6,17 +6,18 @@ from evsolve.arrays import Floats
 from evsolve.model.fitted import Fit
 from evsolve.model.problems import Solutions, Status
 from evsolve.simd.elementary import exp
-from evsolve.simd.jit import kernel
+from evsolve.simd.jit import inlined, kernel
 from evsolve.simd.lanes import PADDING, WIDTH, if_less, item, load, splat, store
 from evsolve.simd.products import aligned_zeros
 from evsolve.solvers.base import Solver
-from evsolve.solvers.pivoting import Pivoting, set_covariance, solve_complementarity
+from evsolve.solvers.pivoting import Pivoting, relax, set_covariance, solve_complementarity
 
+_SWEEPS = 3
 _SOLVED, _LIMIT = Status.SOLVED.value, Status.ITERATION_LIMIT.value
 
 
 class NormalNewton(Solver):
-    """One Newton step is exact on a quadratic; it starts from the constraints that the maximum breaks."""
+    """One Newton step is exact on a quadratic; cheap sweeps guess which constraints it must hold."""
 
     name = "newton"
 
@@ -51,18 +52,10 @@ def _solve_batch(
     n_rows, n_draws, n_classes = log_u.shape
     for row in range(n_rows):
         for start in range(0, n_draws, WIDTH):
-            count = min(WIDTH, n_draws - start)
+            count = gather_margins(lanes, logits[row], log_u[row, start:])
             for k in range(n_classes):
-                for lane in range(WIDTH):
-                    lanes[k, lane] = item(logits, (row, k)) - item(
-                        log_u, (row, start + min(lane, count - 1), k)
-                    )
-            for k in range(n_classes):
-                set_covariance(work, covariance[row], 0, k)
-                for a in range(n_classes - 1):
-                    violation = load(lanes, (a + (a >= k), 0)) - load(lanes, (k, 0))
-                    store(work.violation, (a, 0), violation)
-                    store(work.active, (a, 0), if_less(0.0, violation, 1.0 if warm else 0.0, 0.0))
+                pose(work, lanes, covariance[row], k)
+                relax(work, _SWEEPS if warm else 0)
                 passes = solve_complementarity(work)
                 distance = splat(0.0)
                 for a in range(n_classes - 1):
@@ -73,3 +66,20 @@ def _solve_batch(
                     possibility[at] = item(lanes, (n_classes, lane))
                     status[at] = _SOLVED if passes else _LIMIT
                     iterations[at] = passes
+
+
+@inlined
+def gather_margins(lanes: Floats, logits: Floats, log_u: Floats) -> int:
+    """Put logit less ln u of the first draws into lanes, a row a class; return how many draws there are."""
+    count = min(WIDTH, len(log_u))
+    for k in range(len(logits)):
+        for lane in range(WIDTH):
+            lanes[k, lane] = item(logits, k) - item(log_u, (min(lane, count - 1), k))
+    return count
+
+
+@inlined
+def pose(work: Pivoting, lanes: Floats, covariance: Floats, k: int) -> None:
+    set_covariance(work, covariance, 0, k)
+    for a in range(len(work.covariance)):
+        store(work.violation, (a, 0), load(lanes, (a + (a >= k), 0)) - load(lanes, (k, 0)))

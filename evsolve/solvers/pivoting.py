@@ -7,8 +7,8 @@ equality where a multiplier is positive. Block principal pivoting solves that in
 from typing import NamedTuple
 
 from evsolve.arrays import Floats
-from evsolve.simd.jit import routine
-from evsolve.simd.lanes import PADDING, if_less, item, largest, load, maximum, splat, store
+from evsolve.simd.jit import inlined
+from evsolve.simd.lanes import PADDING, any_positive, if_less, item, load, maximum, splat, store
 from evsolve.simd.products import aligned_zeros
 
 _BLOCK_PASSES = 8  # then one constraint changes at a time (Murty's rule), which cannot cycle
@@ -30,7 +30,7 @@ class Pivoting(NamedTuple):
         return cls(aligned_zeros(size, size), space[0], space[1], space[2], space[3:])
 
 
-@routine
+@inlined
 def set_covariance(work: Pivoting, logit_covariance: Floats, first_column: int, k: int) -> None:
     """Express the covariance of the K logits, which starts at `first_column`, against class k."""
     for a in range(len(work.covariance)):
@@ -45,7 +45,24 @@ def set_covariance(work: Pivoting, logit_covariance: Floats, first_column: int, 
             )
 
 
-@routine
+@inlined
+def relax(work: Pivoting, sweeps: int) -> None:
+    """Approximate the multipliers by projected Gauss-Seidel sweeps, and guess the active set from them."""
+    size = len(work.covariance)
+    for i in range(size):
+        store(work.multipliers, (i, 0), splat(0.0))
+        store(work.active, (i, 0), splat(0.0))
+    for _ in range(sweeps):
+        for i in range(size):
+            rest = load(work.violation, (i, 0))
+            for j in range(i + 1, i + size):  # the latest multiplier last, since the sum must wait for it
+                other = j - size * (j >= size)
+                rest -= item(work.covariance, (i, other)) * load(work.multipliers, (other, 0))
+            store(work.multipliers, (i, 0), maximum(rest * (1.0 / item(work.covariance, (i, i))), 0.0))
+            store(work.active, (i, 0), if_less(0.0, rest, 1.0, 0.0))
+
+
+@inlined
 def solve_complementarity(work: Pivoting) -> int:
     """Fill `work.multipliers`; return the number of passes, or 0 on failure."""
     covariance, violation, active, multipliers, factor = work
@@ -57,6 +74,9 @@ def solve_complementarity(work: Pivoting) -> int:
             for j in range(i + 1):
                 store(factor, (i, j, 0), splat(item(covariance, (i, j))))
         for j in range(size):
+            if not any_positive(load(active, (j, 0))):
+                store(factor, (j, j, 0), splat(0.0))
+                continue
             reciprocal = load(active, (j, 0)) / load(factor, (j, j, 0))
             store(factor, (j, j, 0), reciprocal)
             for i in range(j + 1, size):
@@ -85,6 +105,6 @@ def solve_complementarity(work: Pivoting) -> int:
                 wrong *= 1.0 - changed
             store(active, (i, 0), if_less(0.0, wrong, 1.0 - is_active, is_active))
             changed = maximum(changed, wrong)
-        if largest(changed) == 0.0:
+        if not any_positive(changed):
             return passes
     return 0

@@ -16,14 +16,15 @@ from evsolve.model.problems import Status
 from evsolve.simd.jit import inlined, kernel, routine
 from evsolve.simd.lanes import WIDTH, if_less, item, load, splat, store, total
 from evsolve.simd.products import add_combination, add_scaled, clear, copy, dot
-from evsolve.solvers.cache import WarmStarts, highest_plane, remember
-from evsolve.solvers.pivoting import Pivoting, set_covariance, solve_complementarity
+from evsolve.solvers.cache import WarmStarts, highest_plane, negligible_loss, remember
+from evsolve.solvers.full_newton import shorter_step
+from evsolve.solvers.pivoting import Pivoting, relax, set_covariance, solve_complementarity
 
 MAX_EVALUATIONS = 30
 N_VECTORS = 7
-_SAFETY = 20.0  # how far the predicted gain of a step may fall short of the gain that remains
+_SAFETY = 10.0  # how far the predicted gain of a step may fall short of the gain that remains
 _COLLAPSE = 0.02
-_BOUND_MARGIN = 1.05  # planes come from inexact multipliers
+_PLANE_ERROR = 0.04  # relative to the loss, so that even a negligible problem leaves a usable plane
 
 _TRIVIAL, _BOUNDED, _SOLVED, _PENDING = (
     status.value for status in (Status.TRIVIAL, Status.BOUNDED, Status.SOLVED, Status.PENDING)
@@ -69,7 +70,7 @@ def solve_batch(
     """Solve every class's problem for each row (rows, rank) and its draws (rows, draws, K)."""
     n_classes = log_u.shape[2]
     size = len(work.metric) - n_classes
-    negligible = -math.log(accuracy) * _BOUND_MARGIN
+    negligible = negligible_loss(accuracy)
     base = work.vectors[0]
     for row in range(len(rows)):
         _extend_metric(work, rows[row])
@@ -121,8 +122,8 @@ def _extend_metric(work: Workspace, x: Floats) -> None:
         work.centre[size + k] = logit
 
 
-@routine
-def _project(work: Workspace, pivoting: Pivoting, point: Floats, k: int, log_u: Floats) -> bool:
+@inlined
+def _project(work: Workspace, pivoting: Pivoting, point: Floats, k: int, log_u: Floats, fresh: bool) -> bool:
     """Move `point` to the nearest feasible one in the current metric: (38), then Proposition 1."""
     n_classes = len(log_u)
     size = len(work.metric) - n_classes
@@ -131,18 +132,24 @@ def _project(work: Workspace, pivoting: Pivoting, point: Floats, k: int, log_u: 
     for a in range(n_classes - 1):
         other = a + (a >= k)
         store(pivoting.violation, (a, 0), splat(item(point, size + other) - item(log_u, other) - own))
+    if fresh:
+        relax(pivoting, 2)
     if solve_complementarity(pivoting) == 0:
         return False
-    work.multipliers[k] = 0.0
+    pull = 0.0
     for a in range(n_classes - 1):
-        work.multipliers[a + (a >= k)] = pivoting.multipliers[a, 0]
-        work.multipliers[k] -= pivoting.multipliers[a, 0]
-    for other in range(n_classes):
-        add_scaled(point, point, -item(work.multipliers, other), work.logit_rows[other])
+        work.multipliers[a + (a >= k)] = item(pivoting.multipliers, (a, 0))
+        pull += item(pivoting.multipliers, (a, 0))
+    work.multipliers[k] = -pull
+    for i in range(0, len(point), WIDTH):
+        moved = load(point, i)
+        for other in range(1, n_classes):
+            moved -= item(work.multipliers, other) * load(work.logit_rows, (other, i))
+        store(point, i, moved)
     return True
 
 
-@routine
+@inlined
 def _solve(
     data: Packed,
     evaluation: Evaluation,
@@ -161,49 +168,50 @@ def _solve(
     gradient, new_gradient, scaled, new_scaled = vectors[3], vectors[4], vectors[5], vectors[6]
     for other in range(n_classes):
         copy(work.logit_rows[other], work.metric[size + other])
-    if not _project(work, pivoting, trial, k, log_u):
-        return _FAILURE, 0.0, 0
-
     rounding = 1e-15 * abs(least_loss)
-    loss, slope, length, n_updates = np.inf, 0.0, 1.0, 0
-    for count in range(1, MAX_EVALUATIONS + 1):
-        new_loss = evaluate(data, trial, new_gradient, evaluation) - least_loss
-        if not new_loss <= loss + 1e-4 * length * slope + 4.0 * rounding:
-            parabola = -0.5 * length * slope / (new_loss - loss - length * slope)
-            length *= min(0.5, parabola) if parabola > 0.1 else 0.1
+    loss, slope, n_updates, count = np.inf, 0.0, 0, 0
+    while _project(work, pivoting, trial, k, log_u, count == 0):
+        if count:
+            add_scaled(step, trial, -1.0, point)
+            slope = dot(gradient, step)
+            gain = -0.5 * slope
+            for other in range(n_classes):
+                gain += 0.5 * item(work.multipliers, other) * item(step, size + other)
+            # An error e in the loss is an error e * possibility in the answer.
+            doubt = _SAFETY * abs(gain)
+            planar = doubt < _PLANE_ERROR * loss + accuracy
+            if doubt < rounding or (planar and doubt * math.exp(doubt - loss) < accuracy):
+                far = math.exp(-0.7 * loss) < accuracy
+                trusted = far or _collapsed_leverage(work, evaluation.probabilities) < 0.5
+                return _SOLVED if trusted else _INACCURATE, loss - gain, count
+
+        length = 1.0
+        while True:
+            if count == MAX_EVALUATIONS:
+                return _LIMIT, 0.0, count
+            count += 1
+            new_loss = evaluate(data, trial, new_gradient, evaluation) - least_loss
+            if new_loss <= loss + 1e-4 * length * slope + 4.0 * rounding:
+                break
+            length = shorter_step(length, slope, new_loss - loss)
             add_scaled(trial, point, length, step)
-            continue
 
         clear(new_scaled)
         add_combination(new_scaled, new_gradient, work.metric[:size], 0)
-        for update in range(n_updates):
-            work.weights[update] = dot(work.partners[update], new_gradient)
-        add_combination(new_scaled, work.weights, work.updates[:n_updates], 0)
-        if count > 1:
+        if n_updates:
+            for update in range(n_updates):
+                work.weights[update] = dot(work.partners[update], new_gradient)
+            add_combination(new_scaled, work.weights, work.updates[:n_updates], 0)
+        if loss < np.inf:
             add_scaled(step, trial, -1.0, point)
             add_scaled(gradient, new_gradient, -1.0, gradient)
             add_scaled(scaled, new_scaled, -1.0, scaled)
             n_updates = _update_metric(work, n_updates, step, gradient, scaled, new_gradient, new_scaled)
-        loss, length = new_loss, 1.0
+        loss = new_loss
+        gradient, new_gradient, scaled, new_scaled = new_gradient, gradient, new_scaled, scaled
         copy(point, trial)
-        copy(gradient, new_gradient)
-        copy(scaled, new_scaled)
-
         add_scaled(trial, point, -1.0, scaled)
-        if not _project(work, pivoting, trial, k, log_u):
-            return _FAILURE, 0.0, count
-        add_scaled(step, trial, -1.0, point)
-        slope = dot(gradient, step)
-        gain = -0.5 * slope
-        for other in range(n_classes):
-            gain += 0.5 * item(work.multipliers, other) * item(step, size + other)
-        # An error e in the loss is an error e * possibility in the answer.
-        doubt = _SAFETY * abs(gain)
-        if doubt < rounding or (doubt < 0.02 * loss + accuracy and doubt * math.exp(doubt - loss) < accuracy):
-            far = loss * 0.7 > -math.log(accuracy)
-            trusted = far or _collapsed_leverage(work, evaluation.probabilities) < 0.5
-            return _SOLVED if trusted else _INACCURATE, loss - gain, count
-    return _LIMIT, 0.0, MAX_EVALUATIONS
+    return _FAILURE, 0.0, count
 
 
 @inlined
@@ -223,19 +231,27 @@ def _update_metric(
     curvature, predicted = dot(step, change), dot(image, change)
     if not curvature > 1e-8 * predicted:
         return n_updates
+    # The metric gains step partner' + partner step'.
     partner = work.updates[n_updates + 1]
-    clear(partner)
-    add_scaled(partner, partner, -1.0 / curvature, image)
-    add_scaled(partner, partner, 0.5 * (1.0 + predicted / curvature) / curvature, step)
-    copy(work.updates[n_updates], step)
-    copy(work.partners[n_updates], partner)
-    copy(work.partners[n_updates + 1], step)
-    add_scaled(scaled, scaled, dot(partner, gradient), step)
-    add_scaled(scaled, scaled, dot(step, gradient), partner)
+    of_step, of_image = 0.5 * (1.0 + predicted / curvature) / curvature, -1.0 / curvature
+    with_step = dot(step, gradient)
+    with_partner = of_step * with_step + of_image * dot(image, gradient)
     size = len(work.metric) - len(work.logit_rows)
-    for k in range(len(work.logit_rows)):
-        add_scaled(work.logit_rows[k], work.logit_rows[k], item(partner, size + k), step)
-        add_scaled(work.logit_rows[k], work.logit_rows[k], item(step, size + k), partner)
+    for i in range(0, len(step), WIDTH):
+        s = load(step, i)
+        p = of_step * s + of_image * load(image, i)
+        store(work.updates, (n_updates, i), s)
+        store(work.updates, (n_updates + 1, i), p)
+        store(work.partners, (n_updates, i), p)
+        store(work.partners, (n_updates + 1, i), s)
+        store(scaled, i, load(scaled, i) + with_partner * s + with_step * p)
+    for k in range(1, len(work.logit_rows)):
+        partner_logit, step_logit = item(partner, size + k), item(step, size + k)
+        for i in range(0, len(step), WIDTH):
+            row = (
+                load(work.logit_rows, (k, i)) + partner_logit * load(step, i) + step_logit * load(partner, i)
+            )
+            store(work.logit_rows, (k, i), row)
     return n_updates + 2
 
 
