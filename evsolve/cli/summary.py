@@ -1,7 +1,92 @@
-from evsolve.cli.options import ModelOptions, TableOptions, Train, with_groups
+"""`evsolve summary`."""
+
+import json
+import math
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from evsolve.cli.models import fitted_model
+from evsolve.cli.options import ModelOptions, OutputOptions, TableOptions, TrainOrModel, with_groups
+from evsolve.cli.terminal import progress_bar
+from evsolve.errors import InputError
+from evsolve.files import refuse_overwriting
+from evsolve.text import csv_cell
+
+if TYPE_CHECKING:
+    from evsolve.inference.summary import Summary
+
+Baseline = Annotated[str | None, Option(help="The class to measure against. Default: the first.")]
+BaselineLevels = Annotated[
+    list[str] | None, Option(metavar="COLUMN=LEVEL", help="A category's baseline level. Default: the first.")
+]
+
+
+def assignments(given: list[str] | None, columns: list[str], option: str) -> dict[str, str]:
+    """Read COLUMN=VALUE options. Either side may itself hold an equals sign."""
+    values = {}
+    for text in given or []:
+        name = max(
+            (each for each in columns if text.startswith(f"{each}=")), key=len, default=text.split("=")[0]
+        )
+        if name == text or name in values:
+            raise InputError(f"{option} takes COLUMN=VALUE, once for each column, not {text!r}.")
+        values[name] = text[len(name) + 1 :]
+    return values
 
 
 @with_groups
-def summary(train: Train, table: TableOptions, model: ModelOptions) -> None:
-    """Not written yet."""
-    print(model.fit(table.load(train)))
+def summary(
+    train: TrainOrModel,
+    table: TableOptions,
+    model: ModelOptions,
+    output: OutputOptions,
+    possibility: Annotated[
+        float | None, Option(help="The cut that gives the intervals. Default: 0.1465, the 95% level.")
+    ] = None,
+    baseline: Baseline = None,
+    baseline_level: BaselineLevels = None,
+) -> None:
+    """Show each coefficient, its likelihood interval and the plausibility that it is zero."""
+    refuse_overwriting(output.out, train)
+    with output.open() as stream:
+        fitted = fitted_model(train, table, model)
+        levels = assignments(baseline_level, list(fitted.encoder_.spans), "--baseline-level")
+        terms = fitted._terms(baseline, levels)
+        with progress_bar("Profiling", len(terms.others) * len(terms.names)) as advance:
+            result = fitted.summary(possibility, baseline=baseline, baseline_levels=levels, progress=advance)
+        print(
+            _as_json(result)
+            if output.kind == "json"
+            else _as_csv(result)
+            if output.kind == "csv"
+            else result,
+            file=stream,
+        )
+
+
+def _as_json(result: "Summary") -> str:
+    records = {
+        name: [{key: _strict(value) for key, value in row.items()} for row in frame.to_dict("records")]
+        for name, frame in (("coefficients", result.coefficients), ("groups", result.groups))
+    }
+    return json.dumps(vars(result) | records, allow_nan=False)
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no infinity and no NaN."""
+    if not isinstance(value, float) or math.isfinite(value):
+        return value
+    return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+
+
+def _as_csv(result: "Summary") -> str:
+    """One table: a group's row has a `df` and no class."""
+    header = ["class", "baseline", "term", "estimate", "lower", "upper", "pl_zero", "df"]
+    lines = [",".join(header)]
+    coefficients = result.coefficients.assign(baseline=result.baseline)
+    for frame in coefficients, result.groups.rename(columns={"column": "term"}):
+        for row in frame.to_dict("records"):
+            cells = (row.get(name) for name in header)
+            lines.append(",".join("" if _strict(cell) is None else csv_cell(cell) for cell in cells))
+    return "\n".join(lines)

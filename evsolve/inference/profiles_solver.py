@@ -1,0 +1,82 @@
+"""Who solves a profile's problems. Every answer is held against a dual bound before it is used."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from evsolve.arrays import Floats
+from evsolve.errors import SolverError
+from evsolve.inference.profiles_newton import Equalities, Point
+from evsolve.inference.separation import Limits
+from evsolve.model.fitted import Fit
+from evsolve.solvers.backends import ExactBackend
+from evsolve.solvers.registry import SolverChoice, fallback
+
+if TYPE_CHECKING:
+    from evsolve.programs.profile import ProfileProgram
+
+ACCURACY = 1e-6  # in the possibility
+_RELATIVE_ACCURACY = 1e-3  # in its logarithm, which keeps tiny possibilities meaningful
+_ROUNDING = 1e-13  # of the loss
+
+
+class ProfileSolver:
+    """What the profiles of one fitted model share: the choice of solver and the compiled programs."""
+
+    def __init__(self, fit: Fit, choice: SolverChoice) -> None:
+        self.fit, self.choice = fit, choice
+        self._programs: dict[int, ProfileProgram] = {}
+
+    @cached_property
+    def limits(self) -> Limits | None:
+        return None if self.fit.separation is None else Limits(self.fit.likelihood, self.fit.separation)
+
+    def solve(self, problem: Equalities, values: Floats, start: Floats) -> Point:
+        bound = self.fit.loss
+        for point in self._attempts(problem, values, start):
+            bound = max(bound, point.bound)
+            gap = point.loss - bound - _ROUNDING * point.loss
+            excess = bound - self.fit.loss
+            if gap <= _RELATIVE_ACCURACY * (1 + excess) and gap * np.exp(-excess) <= ACCURACY:
+                return point
+        remedy = "soft targets or an l2 penalty" if self.choice.name == "auto" else "solver='auto'"
+        raise SolverError(
+            f"The solver {self.choice.name!r} could not maximise the likelihood with coefficients or "
+            f"probabilities held fixed; try {remedy}."
+        )
+
+    def _attempts(self, problem: Equalities, values: Floats, start: Floats) -> Iterator[Point]:
+        name = self.choice.name
+        if not self.choice.batched and name.upper() in self._cvxpy_solvers:
+            yield from self._proposals(name.upper(), problem, values)
+            return
+        yield problem.minimise(values, start)
+        yield problem.minimise(values, np.zeros_like(start))
+        if name != "newton":  # a registered solver knows only the fit and (37), and is treated as `auto`
+            for proposal in self._proposals(fallback("exact").upper(), problem, values):
+                yield problem.minimise(values, proposal.coef)
+                yield proposal
+
+    @cached_property
+    def _cvxpy_solvers(self) -> list[str]:
+        import cvxpy
+
+        return cvxpy.installed_solvers()
+
+    def _proposals(self, solver: str, problem: Equalities, values: Floats) -> Iterator[Point]:
+        """The loss is that of the solver's own point; Newton steps from there supply only the bound."""
+        from evsolve.programs.profile import ProfileProgram
+        from evsolve.solvers.conic import proposal, run
+
+        if len(values) not in self._programs:
+            centre = self.fit.coef if self.fit.separation is None else np.zeros_like(self.fit.coef)
+            self._programs[len(values)] = ProfileProgram(self.fit.likelihood, centre, len(values))
+        program = self._programs[len(values)]
+        program.pose(problem.functionals, values)
+        for tolerance in ExactBackend.tolerances:
+            proposed = proposal(program.beta, *run(program.problem, solver, tolerance)).coef
+            if proposed is not None:
+                coef, loss = problem.feasible(values, proposed)
+                yield problem.minimise(values, coef)._replace(coef=coef, loss=loss)
