@@ -152,7 +152,7 @@ class EvidentialLogisticRegression(InferenceMethods, ClassifierMixin, BaseEstima
         return self.classes_[best]
 
     def class_possibility(self, x: Any, u: Any) -> Floats:
-        """(draws, K): the solutions of (37), or (38) in normal mode, at one row and points u of the simplex."""
+        """(draws, K): the solutions of (37), or of (38), at one row and points u of the simplex."""
         return self._current().possibility(self._encode_one(x), inputs.checked_log_u(u, len(self.classes_)))
 
     def certify(self, x: Any, u: Any) -> Bounds:
@@ -246,5 +246,5 @@ class EvidentialLogisticRegression(InferenceMethods, ClassifierMixin, BaseEstima
 def _refuse_product(fit: Fit) -> None:
     if isinstance(fit, ProductFit):
         raise InputError(
-            "This model is a product of normal approximations; for exact results, combine models in exact mode."
+            "This model is a product of normal approximations; for exact results, combine exact models."
         )

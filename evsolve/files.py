@@ -17,10 +17,21 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise InputError(f"Cannot write {os.fspath(path)!r}: it must name a file in a folder that exists.")
     temporary = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
     try:
-        temporary.touch(target.stat().st_mode & 0o777 if target.exists() else 0o666)
+        try:
+            temporary.touch(target.stat().st_mode & 0o777 if target.exists() else 0o666)
+        except OSError as error:
+            raise InputError(f"Cannot write {os.fspath(path)!r}: {error.strerror}.") from None
         yield temporary
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def refuse_overwriting(out: str | os.PathLike[str] | None, *inputs: str | os.PathLike[str] | None) -> None:
+    """A slip of the hand must not replace the data by the results."""
+    if out is None or not os.path.exists(out):
+        return
+    if any(path is not None and os.path.exists(path) and os.path.samefile(out, path) for path in inputs):
+        raise InputError(f"{os.fspath(out)!r} is an input of this command; write to another file.")

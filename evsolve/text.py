@@ -1,6 +1,9 @@
 """Keep users' text plain wherever it is written."""
 
+import re
 from typing import Any
+
+_NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')  # some spreadsheets split cells at semicolons and tabs
 
 
 def printable(value: Any) -> str:
@@ -18,3 +21,9 @@ def spreadsheet_safe(value: Any) -> Any:
     except ValueError:
         return "'" + value
     return value
+
+
+def csv_cell(value: Any) -> str:
+    """A value as it stands in a CSV file, safe for a spreadsheet and quoted where it must be."""
+    text = spreadsheet_safe(str(value))
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -1,6 +1,10 @@
 """The command line. Modules here import numerical libraries inside their commands, so `--help` is instant."""
 
+import io
+import os
+import signal
 import sys
+from typing import Any
 
 import typer
 
@@ -8,6 +12,9 @@ from evsolve import __version__
 from evsolve.cli import compare, counts, fit, plot, predict, reproduce, study, summary, validate
 from evsolve.cli.terminal import note
 from evsolve.errors import EvsolveError, InputError
+
+# Click's UsageError, which typer does not export and newer releases keep in a private copy of click.
+_UsageError: Any = typer.BadParameter.__base__
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -23,7 +30,8 @@ for _command in (
     plot.plot,
     reproduce.reproduce,
 ):
-    app.command()(_command)
+    # A negative count looks like an option, and deserves a better message.
+    app.command(context_settings={"ignore_unknown_options": _command is counts.counts})(_command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -42,9 +50,40 @@ def _evsolve(
 
 
 def main() -> None:
-    """Exit with 2 for a user's mistake and 3 for a problem that no solver could answer."""
+    """Exit with 2 for a user's mistake, 3 for what could not be computed and 130 after Ctrl-C."""
+    interrupts: list[int] = []
+
+    def interrupt(number: int, frame: object) -> None:
+        interrupts.append(number)
+        raise KeyboardInterrupt  # also for SIGTERM, so that temporary files are removed
+
+    for number in signal.SIGINT, signal.SIGTERM:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, interrupt)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app()
+        status = _run()
+    except BaseException:
+        if not interrupts:  # compiled code can turn an interruption into any other exception
+            raise
+    sys.exit(128 + interrupts[0] if interrupts else status)
+
+
+def _run() -> int:
+    try:
+        status = app(sys.argv[1:] or ["--help"], prog_name="evsolve", standalone_mode=False)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would flush again at exit
+        return 1
+    except _UsageError as error:
+        note(f"Error: {error.format_message()}")
+        return 2
     except (EvsolveError, OSError) as error:
         note(f"Error: {error}")
-        sys.exit(2 if isinstance(error, InputError | OSError) else 3)
+        return 2 if isinstance(error, InputError | OSError) else 3
+    except MemoryError:
+        note("Error: There is not enough memory; use fewer training rows, features or workers.")
+        return 3
+    return status or 0

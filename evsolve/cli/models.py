@@ -1,12 +1,34 @@
-"""Get a fitted model from what a command is given as TRAIN."""
+"""Get a fitted model from what a command is given as TRAIN: a table or a saved model."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from evsolve.cli.options import ModelOptions, TableOptions
+from evsolve.cli.options import ModelOptions, TableOptions, given_flags
+from evsolve.errors import InputError
 
 if TYPE_CHECKING:
     from evsolve.estimator import EvidentialLogisticRegression
+    from evsolve.storage import SavedModel
 
 
 def fitted_model(train: str, table: TableOptions, model: ModelOptions) -> "EvidentialLogisticRegression":
-    return model.fit(table.load(train))
+    saved = saved_model(train, table, model)
+    return model.fit(table.load(train)) if saved is None else saved.model
+
+
+def saved_model(
+    train: str, table: TableOptions, model: ModelOptions, used: Collection[str] = ()
+) -> "SavedModel | None":
+    """The saved model, or None for a table. `used` names table options that the command needs elsewhere."""
+    from evsolve.archive import is_archive
+
+    if not is_archive(train):
+        return None
+    from evsolve.storage import ADJUSTABLE, read_model
+
+    if idle := given_flags(table, but=used) + given_flags(model, but=ADJUSTABLE):
+        raise InputError(
+            f"{', '.join(idle)} cannot apply to the saved model {train!r}; "
+            f"leave {'it' if len(idle) == 1 else 'them'} out, or start from the training table."
+        )
+    return read_model(train, **model.given)

@@ -5,14 +5,19 @@ A command names a group as the type of a parameter, and `with_groups` spreads it
 
 import dataclasses
 import inspect
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import wraps
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 from typer import Argument, Option
 
 from evsolve.cli.terminal import note
+from evsolve.errors import InputError
+from evsolve.files import atomic_path
 
 if TYPE_CHECKING:
     from evsolve.estimator import EvidentialLogisticRegression
@@ -21,6 +26,11 @@ if TYPE_CHECKING:
 Train = Annotated[
     str, Argument(help="A table (CSV, TSV, xlsx, Parquet), example:wine, example:iris or a problem's .toml.")
 ]
+TrainOrModel = Annotated[
+    str,
+    Argument(help="A table (CSV, TSV, xlsx, Parquet), a saved model, example:wine or a problem's .toml."),
+]
+FORMATS = ("table", "csv", "json")
 
 
 def names(listed: str | None) -> list[str] | None:
@@ -87,6 +97,45 @@ class ModelOptions:
 
     def fit(self, dataset: "Dataset") -> "EvidentialLogisticRegression":
         return self.estimator(dataset).fit(dataset.features, dataset.target, dataset.weights)
+
+
+@dataclass(frozen=True)
+class OutputOptions:
+    format: Annotated[
+        str | None, Option(help="table, csv or json. Default: by --out's suffix, or table.")
+    ] = None
+    out: Annotated[Path | None, Option("--out", "-o", help="Write to this file, whole or not at all.")] = None
+
+    def __post_init__(self) -> None:
+        if self.kind not in FORMATS:
+            raise InputError(f"--format must be table, csv or json, not {self.format!r}.")
+        if self._suffix in ("xlsx", "parquet", "evsolve"):
+            raise InputError(f"Results are not written as .{self._suffix}; name a .csv, .json or .txt file.")
+
+    @property
+    def kind(self) -> str:
+        return self.format or (self._suffix if self._suffix in FORMATS else "table")
+
+    @property
+    def _suffix(self) -> str:
+        return self.out.suffix[1:].lower() if self.out else ""
+
+    @contextmanager
+    def open(self) -> Iterator[TextIO]:
+        if self.out is None:
+            yield sys.stdout
+            return
+        with atomic_path(self.out) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
+            yield stream
+
+
+def given_flags(group: Any, but: Collection[str] = ()) -> list[str]:
+    """The options of a group that the user set, as typed."""
+    return [
+        "--" + field.name.replace("_", "-")
+        for field in dataclasses.fields(group)
+        if field.name not in but and getattr(group, field.name) != field.default
+    ]
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,16 +1,29 @@
 """What commands show a person. Users' text is shown as text: never as markup or control codes."""
 
 import json
+import os
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TextIO
 
 from evsolve.text import printable
+
+_FILE_WIDTH = 160
 
 
 def note(message: str) -> None:
     print(printable(message), file=sys.stderr)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def text_width(stream: TextIO) -> int:
+    """The columns that a table may fill."""
+    return shutil.get_terminal_size().columns if stream.isatty() or "COLUMNS" in os.environ else _FILE_WIDTH
 
 
 def print_json(document: Any) -> None:
@@ -34,14 +47,15 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], left: int 
 
 
 @contextmanager
-def progress_bar(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
+def progress_bar(description: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar on standard error, drawn only on a terminal."""
     if not sys.stderr.isatty():
         yield lambda count: None
         return
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import MofNCompleteColumn, Progress
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(description, total=total)
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(description, total=total, completed=done)
         yield lambda count: bar.advance(task, count)

@@ -41,7 +41,7 @@ class Placement(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class ProductFit(Fit):
-    """A product of normal approximations. `coef` is its mode, which is not the pooled likelihood's maximum."""
+    """A product of normal approximations. `coef` is its mode, not the pooled likelihood's maximum."""
 
     precision: Floats
     sample_sizes: tuple[int, ...]  # the training rows behind each factor, in order

@@ -1,0 +1,86 @@
+"""The decision options of `evsolve predict`, checked before any row is computed."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from evsolve.arrays import Floats
+from evsolve.belief import RULES, Decisions, PredictiveBelief, SetDecisions
+from evsolve.belief.decisions import checked_loss, checked_reject_cost
+from evsolve.belief.labels import Labels
+from evsolve.belief.storage import check_full_frame
+from evsolve.errors import InputError
+from evsolve.tables.columns import as_levels, as_numbers
+from evsolve.tables.encoding import as_floats, level_codes
+from evsolve.tables.messages import listing
+from evsolve.tables.numerals import NumberReader
+from evsolve.tables.sources import open_source
+
+DOMINANCE = "interval-dominance"
+
+
+@dataclass(frozen=True)
+class Decider:
+    rule: str
+    reject_cost: float | None = None
+    loss: Floats | None = None
+
+    def __post_init__(self) -> None:
+        if self.rule not in (*RULES, DOMINANCE):
+            raise InputError(f"--rule must be one of {', '.join(RULES)} or {DOMINANCE}, not {self.rule!r}.")
+        if self.gives_sets and self.rejects:
+            raise InputError(
+                f"--rule {DOMINANCE} keeps a set of classes and never rejects; drop --reject-cost."
+            )
+        checked_reject_cost(self.reject_cost)
+
+    @property
+    def gives_sets(self) -> bool:
+        return self.rule == DOMINANCE
+
+    @property
+    def rejects(self) -> bool:
+        return self.reject_cost is not None
+
+    @property
+    def best_rule(self) -> str:
+        """Beside a set, the best class is the pessimist's, which is never dominated."""
+        return "pessimistic" if self.gives_sets else self.rule
+
+    def with_losses(self, path: Path | None, classes: Labels, encoding: str | None) -> Self:
+        loss = None if path is None else checked_loss(classes, _read_losses(path, classes, encoding))
+        if loss is not None and self.best_rule in ("pessimistic", "optimistic"):
+            check_full_frame(len(classes))
+        return replace(self, loss=loss)
+
+    def decide(self, belief: PredictiveBelief) -> tuple[Decisions, SetDecisions | None]:
+        sets = belief.interval_dominance(self.loss) if self.gives_sets else None
+        return belief.decide(self.best_rule, self.reject_cost, self.loss), sets
+
+
+def _read_losses(path: Path, classes: Labels, encoding: str | None) -> Floats:
+    """The header names the chosen classes and the first column the true ones, each in any order."""
+    labels = classes.tolist()
+    names = [str(label) for label in labels]
+    try:
+        with open_source(path, names, encoding, None) as table:
+            chosen, block = [table.find(name) for name in names], table.whole()
+        if 0 in chosen or len(table.names) != len(labels) + 1 or len(block.rows) != len(labels):
+            raise InputError("Its shape is wrong.")
+        true = level_codes(as_levels(block.cells(0, "true class"), labels), labels)
+        if sorted(true) != list(range(len(labels))):
+            raise InputError("Its first column does not name each class once.")
+        numbers = NumberReader(None, table.point_is_usual)
+        columns = [block.cells(at, name) for at, name in zip(chosen, names, strict=True)]
+        numbers.settle(columns)
+        losses = pd.concat([as_numbers(cells, numbers) for cells in columns], axis=1)
+        return np.column_stack([as_floats(column) for _, column in losses.items()])[true.argsort()]
+    except InputError as error:
+        cause = str(error)
+        raise InputError(
+            f"--loss needs a first column of true classes, then a column for each of {listing(labels)}; "
+            f"{cause[0].lower()}{cause[1:]}"
+        ) from None

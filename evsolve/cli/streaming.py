@@ -1,0 +1,128 @@
+"""Predict a chunk of rows, write it and let it go, so that memory does not grow with the output."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import TextIO
+
+import pandas as pd
+
+from evsolve.belief import MAX_FULL_CLASSES
+from evsolve.cli.deciding import Decider
+from evsolve.cli.formats import Chunk, CsvFormat, JsonFormat
+from evsolve.cli.glance import TableFormat
+from evsolve.cli.models import saved_model
+from evsolve.cli.options import ModelOptions, TableOptions
+from evsolve.cli.terminal import counted, note, progress_bar, text_width
+from evsolve.estimator import EvidentialLogisticRegression
+from evsolve.tables.rows import CHUNK_ROWS, Rows, read_rows
+
+_READING_OPTIONS = ("id", "drop_missing", "encoding", "decimal", "sheet")  # they apply to --at too
+_CHUNK_MASSES = 2**19
+_SAMPLED_CHUNK_ROWS = 1024  # with three or more classes rows are slow, and the reader should not wait
+
+
+@dataclass(frozen=True)
+class RowSource:
+    """`whole` is known where all the rows are in memory."""
+
+    parts: Iterable[Rows]
+    whole: Rows | None
+
+
+def prepare(
+    train: str, at: str | None, table: TableOptions, model: ModelOptions
+) -> tuple[EvidentialLogisticRegression, RowSource]:
+    """The fitted model and the rows to predict: those of `at`, else an instance's, else the training rows."""
+    saved = saved_model(train, table, model, used=() if at is None else _READING_OPTIONS)
+    if saved is None:
+        dataset = table.load(train)
+        fitted, ids = model.fit(dataset), dataset.ids
+        own = Rows(dataset.features, ids, []) if dataset.at is None else Rows(dataset.at, None, [])
+    else:
+        fitted, ids = saved.model, saved.ids
+        own = Rows(saved.features(), ids, [])
+    if fitted.separated_:
+        note(f"{fitted.separation_}. The exact masses are still well defined.")
+    if at is None:
+        return fitted, RowSource([own], own)
+    parts = read_rows(
+        at,
+        fitted.encoder_,
+        id_column=table.id or (None if ids is None else str(ids.name)),
+        drop_missing=table.drop_missing,
+        encoding=table.encoding,
+        decimal=table.decimal,
+        sheet=table.sheet,
+    )
+    head = list(islice(parts, 2))
+    return fitted, RowSource(chain(head, parts), head[0] if len(head) == 1 else None)
+
+
+def write_predictions(
+    model: EvidentialLogisticRegression, source: RowSource, decider: Decider, kind: str, stream: TextIO
+) -> None:
+    if kind == "table":
+        form: TableFormat | CsvFormat | JsonFormat = TableFormat(
+            model.classes_, decider, source.whole, text_width(stream)
+        )
+    else:
+        form = (CsvFormat if kind == "csv" else JsonFormat)(model, decider)
+    totals, n_rows = _Totals(), None if source.whole is None else len(source.whole.features)
+    for features, ids in _chunks(source.parts, len(model.classes_)):
+        # The bar is taken down before each write, since both may go to one terminal.
+        with progress_bar("Predicting", n_rows, totals.rows) as advance:
+            belief = model.predict_belief(features, advance)
+        chunk = Chunk(features.index, ids, belief, *decider.decide(belief))
+        stream.write(form.rows(chunk) if totals.rows else form.head(chunk) + form.rows(chunk))
+        stream.flush()
+        totals.add(chunk)
+    if isinstance(form, JsonFormat):
+        stream.write(form.tail(totals.solver_counts))
+        stream.flush()
+    for line in chain(form.notes if isinstance(form, TableFormat) else (), totals.notes(model.mode, decider)):
+        note(line)
+
+
+def _chunks(parts: Iterable[Rows], n_classes: int) -> Iterator[tuple[pd.DataFrame, pd.Series | None]]:
+    """Short enough for a prediction to keep its masses, so that no row is computed twice."""
+    length = CHUNK_ROWS if n_classes == 2 else _SAMPLED_CHUNK_ROWS
+    if n_classes <= MAX_FULL_CLASSES:
+        length = min(length, _CHUNK_MASSES >> n_classes)
+    for part in parts:
+        for line in part.notes:
+            note(line)
+        for start in range(0, len(part.features), length):
+            rows = slice(start, start + length)
+            yield part.features.iloc[rows], None if part.ids is None else part.ids.iloc[rows]
+
+
+@dataclass
+class _Totals:
+    rows: int = 0
+    flagged: int = 0
+    rejected: int = 0
+    largest_stderr: float = 0.0
+    solver_counts: Counter[str] = field(default_factory=Counter)
+
+    def add(self, chunk: Chunk) -> None:
+        self.rows += len(chunk.rows)
+        self.flagged += int((~chunk.belief.plug_in_unique).sum())
+        self.rejected += int(chunk.decisions.rejected.sum())
+        self.largest_stderr = max(self.largest_stderr, chunk.largest_stderr.max())
+        self.solver_counts.update(chunk.belief.solver_counts)
+
+    def notes(self, mode: str, decider: Decider) -> Iterator[str]:
+        if self.flagged:
+            yield (
+                f"At {counted(self.flagged, 'row')} the data leave the plug-in probabilities open, so the "
+                "pignistic ones stand in (* in the table, plug_in_unique in CSV and JSON)."
+            )
+        if decider.rejects:
+            yield f"The {decider.rule} rule rejects {self.rejected:,} of {counted(self.rows, 'row')}."
+        solved = ", ".join(f"{count:,} by {name}" for name, count in self.solver_counts.most_common())
+        yield (
+            f"{counted(self.rows, 'row')} in {mode} mode; largest standard error {self.largest_stderr:.2g}; "
+            f"problems solved: {solved or 'none needed'}."
+        )
