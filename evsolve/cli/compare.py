@@ -1,7 +1,82 @@
-from evsolve.cli.options import ModelOptions, TableOptions, Train, with_groups
+"""`evsolve compare`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from evsolve.cli.options import ModelOptions, TableOptions, TrainOrModel, names, with_groups
+from evsolve.cli.terminal import note, print_json, print_table
+from evsolve.cli.validate import JobOptions, share_done
+from evsolve.errors import InputError
+from evsolve.text import printable
+
+if TYPE_CHECKING:
+    from evsolve.studies.compare import Comparison
 
 
 @with_groups
-def compare(train: Train, table: TableOptions, model: ModelOptions) -> None:
-    """Not written yet."""
-    print(model.fit(table.load(train)))
+def compare(
+    train: TrainOrModel,
+    table: TableOptions,
+    model: ModelOptions,
+    job: JobOptions,
+    solvers: Annotated[
+        str | None, Option(help="Solvers, a,b,c; yours as module:function. Default: all installed.")
+    ] = None,
+    tolerances: Annotated[str, Option(help="Stopping tolerances, a,b,c.")] = "1e-5,1e-7,1e-9",
+    problems: Annotated[int, Option(help="How many problems (37), and as many (38).")] = 20,
+    budget: Annotated[float, Option(help="Seconds for a solver at one setting; the rest is skipped.")] = 1.0,
+    time_limit: Annotated[float, Option(help="Seconds after which one solve is stopped and fails.")] = 5.0,
+) -> None:
+    """Time every solver on the same problems, and check its answers against certified values."""
+    from evsolve.reports.compare import TABLES, document
+    from evsolve.solvers.custom import register_if_imported
+    from evsolve.studies import compare as study
+
+    if model.solver is not None:
+        raise InputError("compare runs several solvers: name them with --solvers, not --solver.")
+    try:
+        wanted = [float(each) for each in names(tolerances) or ()]
+    except ValueError:
+        raise InputError(f"--tolerances must be numbers such as 1e-6,1e-8, not {tolerances!r}.") from None
+    for name in names(solvers) or ():
+        register_if_imported(name)
+    job.reserve(TABLES, train)
+    fitted, rows = job.model_and_rows(train, table, model)
+    with share_done("Comparing") as progress:
+        result = study.compare(
+            fitted,
+            rows,
+            solvers=names(solvers),
+            tolerances=wanted,
+            n_problems=problems,
+            budget=budget,
+            time_limit=time_limit,
+            n_jobs=model.n_jobs,
+            scheduler=job.scheduler,
+            progress=progress,
+        )
+    if job.format == "json":
+        print_json(document(result))
+    else:
+        _show(result)
+    job.write(result)
+    note(
+        "For more, raise --problems, --budget or --time-limit"
+        + ("." if job.out else "; --out DIR writes a report.")
+    )
+
+
+def _show(result: "Comparison") -> None:
+    from evsolve.reports.compare import false_claims, middle_tolerance, ranking
+    from evsolve.studies.compare_scores import NAMES
+
+    tolerance = middle_tolerance(result)
+    for kind in result.summary["problem"].unique():
+        shown = ranking(result, kind, tolerance)
+        print(f"{NAMES[kind].capitalize()}, at tolerance {tolerance:g}")
+        print_table(list(shown), shown.to_numpy().tolist())
+        print()
+    print(f"Times are geometric means for one problem; a failure is charged {result.time_limit:g} s.")
+    for line in false_claims(result), *result.notes:
+        print(printable(line))

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import nnls
 
 from evsolve.arrays import Floats
@@ -57,10 +57,14 @@ def register_solver(name: str, solve: Solve) -> None:
     if not isinstance(name, str) or not name or name.lower() in _BUILT_IN:
         raise InputError(f"A solver's name must be text other than {', '.join(_BUILT_IN)}, not {name!r}.")
     if not callable(solve):
-        raise InputError(f"The solver {name!r} must be a function of one problem, not {type(solve).__name__}.")
+        raise InputError(
+            f"The solver {name!r} must be a function of one problem, not {type(solve).__name__}."
+        )
     registry.register(
         name,
-        registry.Backends(partial(propose_fit, solve), partial(CustomExact, solve), partial(CustomNormal, solve)),
+        registry.Backends(
+            partial(propose_fit, solve), partial(CustomExact, solve), partial(CustomNormal, solve)
+        ),
     )
 
 
@@ -82,9 +86,9 @@ def _ask(solve: Solve, problem: Problem) -> Proposal:
         answer = solve(problem)
     except Exception as error:
         raise SolverError(f"The solver raised {type(error).__name__}: {error}") from error
-    parts = answer if isinstance(answer, tuple) else (answer,)
+    parts: tuple[Any, ...] = answer if isinstance(answer, tuple) else (answer,)
     try:
-        point, success, iterations = *parts, *(None, True, 0)[len(parts) :]
+        point, success, iterations = parts + (None, True, 0)[len(parts) :]
         claim, count = Status.SOLVED if success else Status.INACCURATE, int(iterations)
         if point is None:
             return Proposal(None, Status.NUMERICAL_FAILURE, count)
@@ -161,7 +165,9 @@ class CustomExact(ExactBackend):
         super().__init__(fit, warm)
         self.solve = solve
         if fit.regular:
-            self._scaled = _Scaled(fit.likelihood, fit.coef, np.linalg.cholesky(fit.normal.covariance), fit.loss)
+            self._scaled = _Scaled(
+                fit.likelihood, fit.coef, cholesky(fit.normal.covariance, lower=True), fit.loss
+            )
         else:
             self._scaled = _Scaled.at_zero(fit.likelihood, fit.loss)
 
@@ -174,7 +180,7 @@ class CustomExact(ExactBackend):
 
 
 def _half_square(point: Floats) -> tuple[float, Floats]:
-    return point @ point / 2, np.array(point)
+    return float(point @ point) / 2, np.array(point)
 
 
 def normal_multipliers(root: Floats, violation: Floats) -> Floats:

@@ -1,0 +1,76 @@
+"""From raw outcomes to errors, successes, false claims and charged times."""
+
+import numpy as np
+import pandas as pd
+
+SLACK = 100  # tolerances are relative, or on residuals; an answer may miss by this many
+LARGEST_ERROR = 0.01
+SETTING = ["problem", "solver", "batch", "start", "tolerance"]
+NAMES = {"fit": "the fit", "exact": "problem (37)", "normal": "problem (38)"}
+_COLUMNS = [
+    *("problem", "number", *SETTING[1:], "setup_time", "solve_time", "iterations", "status"),
+    *("value", "violation", "error", "success", "false_claim", "detail"),
+]
+
+
+def scored(outcomes: pd.DataFrame, problems: pd.DataFrame) -> pd.DataFrame:
+    """The error is the value's distance from the certified bounds, or the infeasibility if that is larger."""
+    rows = outcomes.merge(problems, how="left", on=["problem", "number"])
+    missed = np.maximum(rows["lower"] - rows["value"], rows["value"] - rows["upper"])
+    rows["error"] = np.maximum(missed, rows["violation"])
+    success = rows["error"] <= np.minimum(SLACK * rows["tolerance"], LARGEST_ERROR)
+    rows["success"] = success.astype("boolean").mask(rows["status"] == "skipped")
+    rows["false_claim"] = (rows["status"] == "solved") & ~success
+    rows["start"] = np.where(rows["warm"], "warm", "cold")
+    rows["iterations"] = rows["iterations"].astype("Int64")
+    order = rows["problem"].map(list(NAMES).index)
+    return rows.loc[order.sort_values(kind="stable").index, _COLUMNS].reset_index(drop=True)
+
+
+def summarise(trials: pd.DataFrame, time_limit: float) -> pd.DataFrame:
+    """`time` is the geometric mean of the solve times, each failure being charged `time_limit`."""
+    tried, success = trials["success"].notna(), trials["success"].fillna(False).astype(bool)
+    log_time = np.log(trials["solve_time"].clip(lower=1e-12))
+    parts = trials.assign(
+        tried=tried,
+        skipped=~tried,
+        succeeded=success.astype(float).where(tried),
+        charged=log_time.where(success, np.log(time_limit)).where(tried),
+        uncharged=log_time.where(trials["error"].notna()),
+        iterations=trials["iterations"].astype(float),
+    )
+    summary = parts.groupby(SETTING, sort=False).agg(
+        tried=("tried", "sum"),
+        skipped=("skipped", "sum"),
+        success_rate=("succeeded", "mean"),
+        false_claims=("false_claim", "sum"),
+        time=("charged", "mean"),
+        uncharged_time=("uncharged", "mean"),
+        setup_time=("setup_time", "first"),
+        median_iterations=("iterations", "median"),
+        worst_error=("error", "max"),
+    )
+    summary[["time", "uncharged_time"]] = np.exp(summary[["time", "uncharged_time"]])
+    return summary.reset_index()
+
+
+def time_ratios(trials: pd.DataFrame) -> pd.Series:
+    """Each time over the best on its problem: infinite for a failure, NaN if skipped."""
+    seconds = trials["solve_time"].where(trials["success"].fillna(False).astype(bool))
+    ratios = seconds / seconds.groupby(trials["number"]).transform("min")
+    return ratios.fillna(np.inf).where(trials["success"].notna())
+
+
+def remarks(trials: pd.DataFrame) -> list[str]:
+    """What was skipped, and the first thing that went wrong with each solver."""
+    notes = []
+    skipped = trials[trials["status"] == "skipped"].groupby("solver", sort=False).size()
+    if len(skipped):
+        totals = trials.groupby("solver").size()
+        counts = ", ".join(f"{name} {count} of {totals[name]}" for name, count in skipped.items())
+        notes.append(f"Solves skipped to save time, which count as neither success nor failure: {counts}.")
+    broken = trials[trials["status"].isin(["error", "time limit"])].drop_duplicates(["solver", "status"])
+    return notes + [
+        f"{row.solver} failed on {NAMES[str(row.problem)]}: {str(row.detail).rstrip('.')}."
+        for row in broken.itertuples()
+    ]

@@ -1,0 +1,168 @@
+"""Can an approximation be trusted on these data? Exact masses against normal or given ones."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from evsolve.arrays import Floats, Ints
+from evsolve.belief.storage import check_full_frame
+from evsolve.errors import InputError, LimitError
+from evsolve.inference.monte_carlo import MIN_TOL
+from evsolve.inference.prediction import Predictor
+from evsolve.inputs import checked_number
+from evsolve.solvers.registry import SolverChoice
+from evsolve.studies import validate_tables as tables
+from evsolve.studies.compare_problems import checked_count, fitted_predictor, no_approximation, row_labels
+from evsolve.studies.validate_against import given_masses
+from evsolve.studies.validate_certificates import certified_sample
+from evsolve.studies.validate_gaps import Gaps, against_given, against_normal
+from evsolve.studies.validate_verdict import judge
+from evsolve.studies.workers import map_tasks
+
+if TYPE_CHECKING:
+    from evsolve.estimator import EvidentialLogisticRegression
+
+MAX_ENTRIES = 2**21  # rows times sets
+MAX_CERTIFIED = 10_000
+_REFINEMENTS = (4, 16)  # what tol is divided by, for rows whose gap is too near max_gap to tell
+
+
+def _no_rows() -> pd.DataFrame:
+    return pd.DataFrame(columns=["row"])
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """The tables are empty where no approximation exists. In them, `other` is what is being checked."""
+
+    grade: str  # "close", "rough", "far", "unclear", "unconfirmed" or "no approximation"
+    verdict: str
+    passed: bool | None  # whether every gap is shown to be within max_gap; None without one
+    subject: str  # "normal approximation" or "given masses"
+    n_rows: int  # the rows offered, of which len(rows) were checked
+    gap_bounds: tuple[float, float] = (np.nan, np.nan)  # on the largest gap, its error allowed for
+    summary: pd.DataFrame = field(default_factory=_no_rows)
+    rows: pd.DataFrame = field(default_factory=_no_rows)
+    sets: pd.DataFrame = field(default_factory=_no_rows, repr=False)
+    decisions: pd.DataFrame = field(default_factory=_no_rows, repr=False)
+    certificates: pd.DataFrame = field(default_factory=_no_rows, repr=False)
+
+    def write(self, folder: str | Path) -> Path:
+        """Write the tables as CSV files and an HTML report, whose path is returned."""
+        from evsolve.reports.validate import write_report
+
+        return write_report(self, folder)
+
+
+def validate(
+    model: "EvidentialLogisticRegression",
+    X: Any,
+    *,
+    against: Any = None,
+    max_gap: float | None = None,
+    max_rows: int | None = None,
+    certify: int | None = None,
+    n_jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Callable[[int, int], Any] | None = None,
+) -> Validation:
+    """Measure how far the normal approximation lies from a fitted model's exact masses at rows of `X`.
+
+    Parameters
+    ----------
+    against : masses to check instead, one row for each of `X`: a file, a table or `MassFunctions`.
+    max_gap : the largest gap in any mass, belief or plausibility that passes.
+    max_rows : check a random sample of this many rows. By default 1,000 with two classes, 200 with three,
+        and 50 with more or where the approximation does not exist.
+    certify : how many exact solutions to re-solve and certify; by default 10, or 2 above 2,000 training rows.
+    n_jobs, scheduler : local processes, or a Dask scheduler's address, to share the rows among.
+    progress : called with the number of rows done, and their total.
+    """
+    predictor, features = fitted_predictor(model), model._encode(X)
+    fit, classes = predictor.fit, model.classes_
+    check_full_frame(len(classes))
+    max_gap = None if max_gap is None else checked_number("max_gap", max_gap, positive=True)
+    certify = (10 if fit.likelihood.n_rows <= 2000 else 2) if certify is None else certify
+    certify = checked_count("certify", certify, 0, MAX_CERTIFIED)
+    chosen = _chosen_rows(predictor, len(features), max_rows)
+    subject = "normal approximation" if against is None else "given masses"
+    if against is None and (reason := no_approximation(fit)):
+        remedy = "soft targets or an l2 penalty" if fit.likelihood.smooth else "an l2 penalty in its place"
+        verdict = f"No normal approximation exists, because {reason}. Use exact mode, or {remedy}."
+        return Validation(
+            "no approximation", verdict, None if max_gap is None else False, subject, len(features)
+        )
+
+    offered = row_labels(X, len(features))
+    given = None if against is None else given_masses(against, classes, offered)[chosen]
+    exact = replace(predictor, solver=_solver_for(predictor.solver, "exact"), n_jobs=1)
+    normal, rows, labels = _solver_for(predictor.solver, "normal"), features[chosen], offered[chosen]
+
+    def measure(positions: Ints, tol: float) -> Gaps:
+        length = 50 if len(classes) == 2 and fit.regular else 5
+        parts = [positions[start : start + length] for start in range(0, len(positions), length)]
+        tasks = [(rows[part], None if given is None else given[part]) for part in parts]
+        found: list[Gaps] = []
+        for gaps in map_tasks(partial(_gaps, replace(exact, tol=tol), normal), tasks, n_jobs, scheduler):
+            found.append(gaps)
+            if progress:
+                progress(min(length * len(found), len(positions)), len(positions))
+        return Gaps(*map(np.concatenate, zip(*found, strict=True)))
+
+    gaps = measure(np.arange(len(rows)), exact.tol)
+    for factor in _REFINEMENTS:
+        if max_gap is None or len(classes) == 2 or exact.tol / factor < MIN_TOL:
+            break
+        lower, upper = tables.gap_bounds(gaps)
+        unclear = np.flatnonzero(upper > max_gap)
+        if len(unclear) and lower.max() <= max_gap:
+            for table, finer in zip(gaps, measure(unclear, exact.tol / factor), strict=True):
+                table[unclear] = finer
+
+    certificates = certified_sample(exact, rows, labels, classes, certify, n_jobs, scheduler)
+    by_row, decisions = tables.by_row(gaps, labels, classes), tables.changed_decisions(gaps, labels, classes)
+    lower, upper = tables.gap_bounds(gaps)
+    bounds = float(lower.max()), float(upper.max())
+    return Validation(
+        *judge(subject, bounds, max_gap, by_row, len(features), decisions, certificates),
+        subject,
+        len(features),
+        bounds,
+        tables.by_quantity(gaps, labels, len(classes)),
+        by_row,
+        tables.by_set(gaps, labels, classes),
+        decisions,
+        certificates,
+    )
+
+
+def _gaps(exact: Predictor, normal: SolverChoice, task: tuple[Floats, Floats | None]) -> Gaps:
+    rows, given = task
+    return against_normal(exact, normal, rows) if given is None else against_given(exact, rows, given)
+
+
+def _solver_for(choice: SolverChoice, mode: str) -> SolverChoice:
+    """The model's own solver where it can serve, as OSQP cannot in exact mode."""
+    able = choice.batched or getattr(choice.backends, mode) is not None
+    return SolverChoice.of(choice.name if able else "auto", mode)
+
+
+def _chosen_rows(predictor: Predictor, n_rows: int, max_rows: int | None) -> Ints:
+    if not n_rows:
+        raise InputError("There is no row to validate.")
+    most = MAX_ENTRIES >> predictor.n_classes
+    if max_rows is None:
+        max_rows = min(
+            {2: 1000, 3: 200}.get(predictor.n_classes, 50) if predictor.fit.regular else 50, most // 4
+        )
+    count = min(checked_count("max_rows", max_rows), n_rows)
+    if count > most:
+        raise LimitError(
+            f"With {predictor.n_classes} classes at most {most:,} rows can be validated at once."
+        )
+    return np.sort(np.random.default_rng(predictor.seed).permutation(n_rows)[:count])
