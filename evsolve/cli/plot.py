@@ -11,7 +11,7 @@ from evsolve.cli.options import ModelOptions, TableOptions, TrainOrModel, names,
 from evsolve.cli.summary import Baseline, BaselineLevels, assignments
 from evsolve.cli.terminal import note, progress_bar
 from evsolve.errors import InputError
-from evsolve.files import atomic_path
+from evsolve.files import atomic_path, refuse_overwriting
 
 if TYPE_CHECKING:
     from evsolve.inference.summary_terms import Terms
@@ -71,6 +71,7 @@ def plot(
     from evsolve.reports import plots
     from evsolve.reports.plot_parts import checked_picture_path
 
+    refuse_overwriting(out, train)
     # Opening the file first refuses a bad path before the work is done.
     with atomic_path(checked_picture_path(out)) as temporary:
         fitted = fitted_model(train, table, model)

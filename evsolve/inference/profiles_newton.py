@@ -91,7 +91,7 @@ class Multipliers(Equalities):
         for _ in range(_MAX_ROUNDS):
             self._shift[:] = self._root * values + pull
             start = find_minimum(self._augmented, self._kinks, start, self._tolerance).coef
-            bound = dual_bound(self._augmented, self._kinks, start)[0] - pull @ pull / 2
+            bound = dual_bound(self._augmented, self._kinks, start)[0] - float(pull @ pull) / 2
             pull = self._shift - self._root * (self.functionals @ start)
             coef, loss = self.feasible(values, start)
             if loss - bound <= 1e-9:

@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from evsolve.arrays import Floats, Ints
 from evsolve.errors import InputError
+from evsolve.inference.plug_in import plug_in
 from evsolve.inference.profiles import Profile
 from evsolve.reports.plot_curves import STYLES, coefficient_label, modes_of, window
 from evsolve.reports.plot_parts import Held, Section, add_caption, checked_points, label
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from evsolve.estimator import EvidentialLogisticRegression as Model
 
 LEVELS = (0.1, 0.3, 0.5, 0.7, 0.9)
+_LEVELS_TITLE = "possibility 0.1, 0.3, … 0.9"
 _CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [0.5, np.sqrt(3) / 2]])
 _FAINTEST = 1e-12
 
@@ -60,7 +62,7 @@ def plot_contours(
     ax.plot(*(single.estimate() for single in singles), "k+")
     ax.set(xlim=ranges[0], ylim=ranges[1])
     ax.set(xlabel=coefficient_label(terms, *pairs[0]), ylabel=coefficient_label(terms, *pairs[1]))
-    ax.legend(frameon=False, fontsize=9, title="possibility", title_fontsize=9)
+    ax.legend(edgecolor="white", fontsize=9, title=_LEVELS_TITLE, title_fontsize=9)
     return ax
 
 
@@ -108,10 +110,11 @@ def plot_simplex(
         ]
         heading = "possibility" + (" (normal)" if len(modes) > 1 else "")
         ax.text(0, 0.98, "\n".join([heading, *lines]), va="top", fontsize=9, transform=ax.transAxes)
-    prediction = model.predict_belief(row)
-    if prediction.plug_in_unique[0]:
-        ax.plot(*prediction.plug_in[0] @ _CORNERS, "k+", label="most plausible", zorder=5)
-    ax.legend(loc="upper right", frameon=False, fontsize=9, borderaxespad=0)
+    probabilities, unique = plug_in(model._fit, model._encode(row))
+    if unique[0]:
+        ax.plot(*probabilities[0] @ _CORNERS, "k+", label="most plausible", zorder=5)
+    title = _LEVELS_TITLE if u is None else None
+    ax.legend(loc="upper right", frameon=False, fontsize=8, borderaxespad=0, title=title, title_fontsize=8)
     add_caption([ax], section.caption(row))
     return ax
 
@@ -157,20 +160,25 @@ def _draw(
 ) -> None:
     """Contours of √excess, which is nearly a cone and so interpolates well on a coarse mesh."""
     from matplotlib.colors import to_rgba
+    from matplotlib.tri import Triangulation
 
+    mesh = Triangulation(positions[:, 0], positions[:, 1], triangles)
     heights = np.unique(np.sqrt(-np.log(levels)))
     for profile in profiles if len(heights) else []:
         style = STYLES[profile.solver.choice.mode]
         surface = np.sqrt(profile.excess(values, enough=(heights[-1] + 1.5) ** 2))
-        mesh = *positions.T, triangles, surface
         ax.plot([], [], **style)
-        lines = ax.tricontour(
-            *mesh, levels=heights, colors=style["color"], linestyles=style["linestyle"], linewidths=1.1
+        ax.tricontour(
+            mesh,
+            surface,
+            levels=heights,
+            colors=style["color"],
+            linestyles=style["linestyle"],
+            linewidths=1.1,
         )
         if shaded and profile is profiles[0]:
-            tints = [to_rgba(style["color"], 0.36 * np.exp(-(height**2))) for height in heights]
-            ax.tricontourf(*mesh, levels=[-1, *heights], colors=tints)
-            ax.clabel(lines, fmt=lambda height: f"{np.exp(-(height**2)):.1f}", fontsize=8)
+            tints = [to_rgba(style["color"], 0.08 + 0.4 * np.exp(-(height**2))) for height in heights]
+            ax.tricontourf(mesh, surface, levels=[-1, *heights], colors=tints)
 
 
 def _frame(ax: "Axes", classes: Any) -> None:

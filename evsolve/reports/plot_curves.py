@@ -45,7 +45,7 @@ def window(profile: Profile, possibility: float) -> tuple[float, float]:
 
 def coefficient_label(terms: Terms, k: int, term: int) -> str:
     own, baseline = label(terms.classes[k]), label(terms.classes[terms.baseline])
-    return f"{label(terms.names[term])} ({own} against {baseline})"
+    return f"{label(terms.names[term])}: {own} against {baseline}"
 
 
 def plot_coefficients(

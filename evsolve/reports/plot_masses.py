@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 PICTURE_TOL = 0.005  # a standard error that the eye cannot see
 MAX_COLOURED_CLASSES = 12
 _ALL_SETS = 4  # classes up to which every set gets a map
+_MAP_WORK = 1.2e8
 _SHOWN_ROWS = 2000
 _BELIEF_BANDS = (0.5, 0.7, 0.9, 1.001)
 
@@ -89,7 +90,6 @@ class Map:
         tol: float = PICTURE_TOL,
         progress: Progress = None,
     ) -> None:
-        cheap = model._fit.regular and model._fit.likelihood.size <= 20
         _check_colours(model)
         numbers = [column.name for column in model.encoder_.columns if column.levels is None]
         chosen = numbers[:2] if along is None else along
@@ -101,7 +101,7 @@ class Map:
                 f"A map needs number features, and {quote(name)} is a category; plot its masses."
             )
         if points is None:
-            points = 41 if cheap or len(model.classes_) == 2 else 17
+            points = _affordable_points(model)
         self._x, self._y = np.meshgrid(
             *(self._section.grid(name, points, 0.1) for name in self._section.varying)
         )
@@ -111,7 +111,9 @@ class Map:
     def plausibility(self, axes: Any = None) -> list["Axes"]:
         drawn = panels(len(self.model.classes_), axes)
         for k, (ax, name) in enumerate(zip(drawn, self.model.classes_, strict=True)):
-            self._shade(ax, self.belief.plausibility()[:, k], f"Plausibility of {label(name)}", [k], top=1.0)
+            self._shade(
+                ax, self.belief.plausibility()[:, k], f"Plausibility of class {label(name)}", [k], top=1.0
+            )
         return self._finish(drawn)
 
     def masses(self, axes: Any = None) -> list["Axes"]:
@@ -143,7 +145,8 @@ class Map:
         believed.legend(
             title="class", fontsize=8, title_fontsize=8, loc="upper left", handletextpad=0.1, markerscale=1.4
         )
-        self._shade(unknown, self.belief.ignorance, "Ignorance: what the data cannot tell", everyone, None)
+        undecided = 1 - self.belief.belief().sum(axis=1)
+        self._shade(unknown, undecided, "Mass that the data give to no single class", everyone, None)
         return self._finish(drawn)
 
     def _shade(self, ax: "Axes", values: Floats, title: str, classes: list[int], top: float | None) -> None:
@@ -151,7 +154,7 @@ class Map:
         from matplotlib.ticker import MaxNLocator
 
         levels = MaxNLocator(10, steps=[1, 2, 5, 10]).tick_values(0, top or np.clip(values.max(), 0.02, 1))
-        shades = LinearSegmentedColormap.from_list("", ["white", "#5A5470"])
+        shades = LinearSegmentedColormap.from_list("", ["white", "#77718F"])
         surface = values.clip(1e-9, levels[-1] - 1e-9).reshape(self._x.shape)
         filled = ax.contourf(self._x, self._y, surface, levels=levels, cmap=shades)
         ax.figure.colorbar(filled, ax=ax, pad=0.02).ax.tick_params(labelsize=8)
@@ -180,7 +183,8 @@ class Map:
             ax.set(xlabel=label(self._section.varying[0]), ylabel=label(self._section.varying[1]))
             ax.set(xlim=self._x[0, [0, -1]], ylim=self._y[[0, -1], 0])
         mode = "Normal approximation. " if self.model.mode == "normal" else ""
-        add_caption(drawn, (mode + self._section.caption(self._rows)).strip())
+        marks = "Points are training rows, whatever their other features. " if self._section.held else ""
+        add_caption(drawn, (mode + marks + self._section.caption(self._rows)).strip())
         return drawn
 
 
@@ -201,12 +205,21 @@ def plot_mass_maps(
 def plot_overview(
     model: "Model", along: Sequence[str] | None = None, at: Held = None, *, axes: Any = None, **grid: Any
 ) -> list["Axes"]:
-    """Two panels: where each class is believed, and where ignorance is."""
+    """Two panels: where each class is believed, and the mass left on sets of several classes."""
     return Map(model, along, at, **grid).overview(axes)
 
 
 def _predict(model: "Model", rows: pd.DataFrame, tol: float, progress: Progress) -> PredictiveBelief:
     return copy(model).set_params(tol=tol).predict_belief(rows, progress)
+
+
+def _affordable_points(model: "Model") -> int:
+    """A coarser grid where each row costs more. It depends on the model alone, never on the clock."""
+    likelihood = model._fit.likelihood
+    passes = 1 if likelihood.n_classes == 2 else 9 * (likelihood.n_classes - 1)
+    steps = 1 if model._fit.regular else 2 + likelihood.size / 2
+    work = passes * steps * (likelihood.n_rows if model.mode == "exact" else 1) * likelihood.size
+    return int(np.clip(np.sqrt(_MAP_WORK / work), 13, 41))
 
 
 def _class_colour(k: int) -> str:

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -30,13 +30,11 @@ MAX_POINTS = 500
 _NAMED_VALUES = 14
 _LONGEST_LABEL = 40
 
-Held = Mapping[str, Any] | pd.Series | None
+Held: TypeAlias = Mapping[str, Any] | pd.Series | None
 
 
 class Section:
-    """Rows in which some columns vary and the others are held: at the values `at`, or else at their means
-    and commonest levels. Means, unlike medians, respect whatever linear relations the columns obey.
-    """
+    """Rows in which some columns vary and the others are held, at the values `at` or else at typical ones."""
 
     def __init__(self, model: "Model", varying: Sequence[str], at: Held) -> None:
         self.model, self._fit = model, model._fit
@@ -50,10 +48,23 @@ class Section:
         if len({*self.varying, *given}) < len(self.varying) + len(given):
             raise InputError("A feature can be on one axis or held at one value, but not more than that.")
         self.held = {name: self._checked(name, value) for name, value in given.items()}
-        for name in names:
-            if name not in self.varying and name not in given:
-                means, levels = self._fit.coordinates.mean[self._spans[name]], self.columns[name].levels
-                self.held[name] = means.item() if levels is None else levels[means.argmax()]
+        self.held |= {
+            name: value for name, value in self._typical().items() if name not in (*given, *self.varying)
+        }
+
+    def _typical(self) -> dict[str, Any]:
+        """Means, and the commonest value of a category or of a number column that has only two values."""
+        means, rounded = {}, {}
+        for name, column in self.columns.items():
+            shares = self._fit.coordinates.mean[self._spans[name]]
+            means[name] = shares.item() if column.levels is None else column.levels[shares.argmax()]
+            values = self.observed(name)
+            ends = np.array([values.min(), values.max()])
+            if column.levels is None and np.isin(values, ends).all():
+                rounded[name] = ends[np.abs(ends - means[name]).argmin()]
+        # Means respect the linear relations between columns, such as those of hand-made indicators.
+        row = self.model._encode(pd.DataFrame([means | rounded]))
+        return means | rounded if self._fit.coordinates.identified(row)[0] else means
 
     def _checked(self, name: str, value: Any) -> Any:
         levels = self.columns[name].levels
@@ -86,6 +97,8 @@ class Section:
         text = f"At {', '.join(values)}{rest}." if values else ""
         if not self._fit.coordinates.identified(self.model._encode(rows)).all():
             text += " Where a row breaks a linear relation that all training rows obey, nothing is known."
+        if self._fit.separation is not None:
+            text += " The data are separated, which can leave ignorance total away from the training rows."
         return text.strip()
 
     def _shown(self, name: str) -> str:

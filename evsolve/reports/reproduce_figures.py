@@ -35,6 +35,6 @@ def wine_figures(model: Model) -> Iterator[tuple[str, Any]]:
     for ax, u in zip(panels(2, size=_SIMPLEX_PANEL), POINTS_U, strict=True):
         plots.plot_simplex(model, WINE, u=u, ax=ax)
     yield "figure-09-regions", ax.figure
-    predictions = Map(model)
+    predictions = Map(model, tol=0.002)
     yield "figure-11-plausibility", predictions.plausibility()[0].figure
     yield "figure-12-masses", predictions.masses()[0].figure
