@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from evsolve.cli.options import ModelOptions, TableOptions, Train, names, with_groups
-from evsolve.cli.terminal import note, print_json, print_table, progress_bar
+from evsolve.cli.terminal import note, print_json, print_table
+from evsolve.cli.validate import share_done
 from evsolve.errors import InputError
+from evsolve.files import refuse_overwriting
 
 if TYPE_CHECKING:
     from evsolve.studies.error_reject_results import Study
-
-_PERCENT = 100
 
 
 @dataclass(frozen=True)
@@ -58,18 +58,15 @@ def study(
     """Compare decision rules by their error-reject curves, over random training sets."""
     if format not in ("table", "json"):
         raise InputError(f"--format must be table or json, not {format!r}.")
-    from evsolve.reports.error_reject import write_study
     from evsolve.reports.page import json_value
     from evsolve.studies import error_reject
+    from evsolve.studies.error_reject_results import TABLES
 
-    dataset, shown = table.load(train), 0
-    with progress_bar("Repetitions", _PERCENT) as advance:
-
-        def progress(done: int, total: int) -> None:
-            nonlocal shown
-            advance(_PERCENT * done // total - shown)
-            shown = _PERCENT * done // total
-
+    for name in TABLES:
+        if out is not None:
+            refuse_overwriting(out / f"{name}.csv", train)
+    dataset = table.load(train)
+    with share_done("Repetitions") as progress:
         result = error_reject.study(
             dataset, **design.given, **model.given, checkpoints=out, progress=progress
         )
@@ -77,7 +74,7 @@ def study(
         note(f"Resumed: {result.resumed} repetitions came from checkpoints.")
     for line in result.notes:
         note(line)
-    report = out and write_study(result, out, f"Error-reject study of {Path(train).name}")
+    report = out and result.write(out, f"Error-reject study of {Path(train).name}")
     if format == "json":
         tables = {name: frame for name, frame in result.tables.items() if name != "repetitions"}
         print_json(json_value({"settings": result.settings, **tables, "notes": result.notes}))
@@ -85,7 +82,7 @@ def study(
         _print_summary(result)
     note(result.advice)
     if report:
-        note(f"Wrote {report}, with the tables beside it.")
+        note(f"Wrote {report} and the CSV files beside it.")
 
 
 def _whole(text: str) -> int | str:

@@ -1,6 +1,5 @@
 """The summary tables and the HTML report of an error-reject study."""
 
-import os
 from pathlib import Path
 
 import pandas as pd
@@ -10,6 +9,10 @@ from evsolve.reports.page import Page, write_tables
 from evsolve.studies.error_reject_repetition import LATENT
 from evsolve.studies.error_reject_results import DEFINITIONS, PLUG_IN, Study
 
+_CURVES_CAPTION = (
+    "Mean error-reject curves, with pointwise confidence bands. The right end rests on few rows; a curve "
+    "that rises there means that the rule's most confident predictions are often wrong."
+)
 _RULES = (
     "plug-in: the class of highest estimated probability, as in ordinary logistic regression.",
     "pessimistic: the class of highest belief.",
@@ -60,7 +63,7 @@ def study_page(study: Study, title: str) -> Page:
         page.bullets(study.notes)
     for size in study.outcomes:
         page.heading(f"Training size {size:,}")
-        page.figure(curves_figure(study, size), "Mean error-reject curves, with pointwise confidence bands.")
+        page.figure(curves_figure(study, size), _CURVES_CAPTION)
         page.figure(
             differences_figure(study, size),
             "Paired differences in area. They can be clear where the bands above overlap, "
@@ -71,8 +74,8 @@ def study_page(study: Study, title: str) -> Page:
             page.heading("Exact against normal mode", 3).table(mode_table(study, size))
     page.heading("The rules").bullets(_RULES)
     page.paragraph(
-        "Each rule's highest value is its confidence. Ties, and values within Monte Carlo error of each other, "
-        f"count as broken at random. The {LATENT} belief function (Denœux, 2019) is a comparator "
+        "Each rule's highest value is its confidence. Ties, and values within Monte Carlo error of each "
+        f"other, count as broken at random. The {LATENT} belief function (Denœux, 2019) is a comparator "
         "that uses only the fitted coefficients."
     )
     settings = study.settings
@@ -83,7 +86,6 @@ def study_page(study: Study, title: str) -> Page:
     return page.paragraph(study.advice)
 
 
-def write_study(study: Study, folder: str | os.PathLike[str], title: str = "Error-reject study") -> Path:
-    """Write the tables as CSV and the report, whose path is returned."""
+def write_study(study: Study, folder: str | Path, title: str) -> Path:
     write_tables(folder, study.tables)
     return study_page(study, title).write(Path(folder) / "study.html")

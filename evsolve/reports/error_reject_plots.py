@@ -18,7 +18,7 @@ _LOOKS = {
     "pessimistic": (colour(0), "--"),
     "optimistic": (colour(1), ":"),
     "pignistic": (colour(2), "-."),
-    "plausibility": (colour(3), (0, (1, 3))),
+    "plausibility": (colour(3), (0, (2, 3))),
 }
 _TITLES = {"exact": "Exact mode", "normal": "Normal approximation", LATENT: "Latent belief function"}
 

@@ -39,7 +39,8 @@ def study(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> S
     if y is not None or sample_weight is not None:
         raise InputError("A Dataset holds its own labels and weights; pass it alone.")
     defaults = {"training_sizes": X.study.training_sizes or None, "components": X.study.components}
-    return run_study(X.features, X.target, X.weights, **defaults | X.options | options)
+    options = {**defaults, **X.options, **options}
+    return run_study(X.features, X.target, X.weights, **options)
 
 
 def run_study(
@@ -96,7 +97,7 @@ def run_study(
     sizes, count, tested = _extent(experiment, training_sizes, repetitions, test_rows)
     experiment = replace(experiment, sampler=replace(experiment.sampler, test_rows=tested))
     # All that an outcome depends on, besides the data and its own size and number.
-    settings = {
+    settings: dict[str, Any] = {
         "modes": experiment.modes,
         "test_rows": tested,
         "components": components,

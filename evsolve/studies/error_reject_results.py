@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ DEFINITIONS = (
     f"Intervals are {LEVEL:.0%} intervals for the mean over random training sets from this table, "
     "and differences are paired by training set.",
 )
+TABLES = ("areas", "mode_differences", "curves", "repetitions")
 _RATE = 0.0, 1.0
 _VERDICTS = {-1: "better", 0: "undecided", 1: "worse"}
 _BETTER_MODE = {-1: "exact", 0: "undecided", 1: "normal"}
@@ -94,7 +96,7 @@ class Study:
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        return {name: getattr(self, name) for name in ("areas", "mode_differences", "curves", "repetitions")}
+        return {name: getattr(self, name) for name in TABLES}
 
     @property
     def seconds(self) -> float:
@@ -110,18 +112,19 @@ class Study:
 
     @property
     def description(self) -> str:
-        settings = self.settings
-        parts = [
-            f"{settings['repetitions']} random training sets of {_listed(list(self.outcomes))} out of "
-            f"{settings['observations']:,} observations",
-            "tested on "
-            + (f"up to {rows:,} others" if (rows := settings["test_rows"]) else "all the others"),
+        settings, rows = self.settings, self.settings["test_rows"]
+        sizes = _listed([f"{size:,}" for size in self.outcomes])
+        tested = f"up to {rows:,}" if rows else "all"
+        model = [
             f"{len(settings['classes'])} classes",
             "soft targets" if settings["soft_targets"] else "plain labels",
             *([f"{settings['components']} principal components"] if settings["components"] else []),
             *(f"{name} = {settings[name]:g}" for name in ("l2", "l1") if settings[name]),
         ]
-        return ", ".join(parts) + "."
+        return (
+            f"{settings['repetitions']} random training sets of {sizes} out of {settings['observations']:,} "
+            f"observations, each tested on {tested} of the rest ({', '.join(model)})."
+        )
 
     def conclusion(self, training_size: int) -> str:
         """Which rules the intervals tell apart from the plug-in rule, in the study's first mode."""
@@ -153,8 +156,8 @@ class Study:
                 )
             if share := np.mean([outcome.unidentified_share for outcome in outcomes]):
                 notes.append(
-                    f"At training size {size:,}, {100 * share:.3g}% of the test rows get ignorance: they have a "
-                    "category level without training rows, or otherwise lie outside the training rows' span."
+                    f"At training size {size:,}, {100 * share:.3g}% of the test rows get ignorance: they "
+                    "have a category level without training rows, or lie outside the training rows' span."
                 )
         return notes
 
@@ -164,7 +167,13 @@ class Study:
         count = self.settings["repetitions"]
         more = f"--repetitions {PAPER_REPETITIONS if count < PAPER_REPETITIONS else 4 * count}"
         more += " --test-rows all" if self.settings["test_rows"] else ""
-        return f"For narrower intervals add {more}; --n-jobs -1 uses every core, and --out DIR can resume."
+        return f"For narrower intervals use {more}. --n-jobs -1 uses all cores; with --out DIR a run resumes."
+
+    def write(self, folder: str | Path, title: str = "Error-reject study") -> Path:
+        """Write the tables as CSV files and an HTML report, whose path is returned."""
+        from evsolve.reports.error_reject import write_study
+
+        return write_study(self, folder, title)
 
     def _samples(self, size: int, method: tuple[str, str]) -> Floats:
         at = self.methods.index(method)

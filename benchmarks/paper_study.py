@@ -1,0 +1,162 @@
+"""Section 5 of the paper in exact mode beside the approximate one. Fills in docs/paper-study.md.
+
+    EVSOLVE_DATA=FOLDER python -m benchmarks.paper_study --n-jobs -1
+
+A run that is stopped resumes from its checkpoints.
+"""
+
+import argparse
+import platform
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks.paper_findings import MARGIN, case_name, findings_table
+from evsolve import __version__
+from evsolve.errors import EvsolveError
+from evsolve.files import atomic_path
+from evsolve.reports.error_reject_plots import plot_error_reject
+from evsolve.reports.style import new_figure
+from evsolve.studies.error_reject import study
+from evsolve.studies.error_reject_curves import Interval
+from evsolve.studies.error_reject_plan import PAPER_REPETITIONS
+from evsolve.studies.error_reject_repetition import LATENT, LATENT_RULES
+from evsolve.studies.error_reject_results import PLUG_IN, Study
+from evsolve.tables.dataset import load_dataset
+
+ROOT = Path(__file__).resolve().parents[1]
+NAMES = ("simul2", "pima", "ionosphere", "sonar", "simul4", "glass", "vowel3", "vowel6", "letter3", "letter6")
+EVIDENTIAL_RULES = ("pessimistic", "optimistic", "pignistic", "plausibility")
+FIGURE = "images/paper-study.png"
+
+Case = tuple[str, Study, int]  # a name, the study and one of its training sizes
+
+
+def differences_table(
+    cases: list[Case], rules: tuple[str, ...], mode: str, baseline_mode: str | None = None
+) -> pd.DataFrame:
+    """Each rule's area less the plug-in rule's, or less the same rule's in `baseline_mode`."""
+    records = []
+    for name, result, size in cases:
+        plug_in = result.area_samples(size, PLUG_IN)
+        record = {"data": name} | ({} if baseline_mode else {"plug-in area": f"{100 * plug_in.mean():.2f}"})
+        for rule in rules:
+            baseline = result.area_samples(size, rule, baseline_mode) if baseline_mode else plug_in
+            gap = Interval.of(100 * (result.area_samples(size, rule, mode) - baseline))
+            mean = f"**{gap.mean:+z.2f}**" if gap.sign else f"{gap.mean:+z.2f}"
+            record[rule] = f"{mean} ± {gap.upper - gap.mean:.2f}"
+        records.append(record)
+    return pd.DataFrame(records)
+
+
+def time_text(studies: dict[str, Study]) -> str:
+    records = [
+        {
+            "data": name,
+            "training sizes": ", ".join(map(str, result.outcomes)),
+            "rows predicted in each mode": f"{predicted_rows(result):,.0f}",
+            "seconds": f"{result.seconds:,.1f}",
+        }
+        for name, result in studies.items()
+    ]
+    repetitions = next(iter(studies.values())).settings["repetitions"]
+    minutes = sum(result.seconds for result in studies.values()) / 60
+    return (
+        f"{repetitions} repetitions in both modes took {minutes:.1f} minutes, summed over one-thread workers "
+        f"({platform.machine()}, Python {platform.python_version()}, evsolve {__version__}).\n\n"
+        + markdown(pd.DataFrame(records))
+    )
+
+
+def predicted_rows(result: Study) -> float:
+    return sum(outcome.test_size for outcomes in result.outcomes.values() for outcome in outcomes)
+
+
+def markdown(frame: pd.DataFrame) -> str:
+    lines = [list(frame), ["---"] * frame.shape[1], *frame.to_numpy().tolist()]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def draw_figure(studies: dict[str, Study], path: Path) -> None:
+    """Each data set at its smallest training size: the exact curves, and the normal ones as thin lines."""
+    columns = min(len(studies), 5)
+    rows = -(-len(studies) // columns)
+    figure, axes = new_figure(rows, columns, (max(2.3 * columns, 8), 2.1 * rows + 0.7), squeeze=False)
+    for (name, result), ax in zip(studies.items(), axes.flat, strict=False):
+        size = min(result.outcomes)
+        plot_error_reject(result, size, "exact", (PLUG_IN, *LATENT_RULES), ax)
+        curves = result.curves.query("training_size == @size and mode == 'normal'").groupby("rule")
+        for line in ax.get_lines()[1:]:
+            normal = curves.get_group(line.get_label())
+            ax.plot(normal["rejection_rate"], normal["error_rate"], color=line.get_color(), linewidth=0.6)
+        ax.set(title=f"{name}, n = {size}", xlabel="", ylabel="", xticks=[0, 0.5, 1], ylim=(0, None))
+    for ax in axes.flat[len(studies) :]:
+        ax.remove()
+    first = axes.flat[0]
+    first.plot([], [], color="grey", linewidth=0.6, label="thin lines: normal mode")
+    figure.legend(*first.get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)
+    figure.supxlabel("Rejection rate")
+    figure.supylabel("Error rate of accepted rows")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_path(path) as temporary:
+        figure.savefig(temporary, dpi=90, pil_kwargs={"optimize": True})
+
+
+def generated_parts(studies: dict[str, Study]) -> dict[str, str]:
+    cases = [(case_name(name, s, size), s, size) for name, s in studies.items() for size in s.outcomes]
+    margin = f"Areas within {100 * MARGIN:g} percentage points count as equal where a finding claims no gain."
+    return {
+        "figure": f"![Error-reject curves of each data set, in exact and in normal mode]({FIGURE})",
+        "findings": f"{markdown(findings_table(studies))}\n\n{margin}",
+        "exact": markdown(differences_table(cases, EVIDENTIAL_RULES, "exact")),
+        "normal": markdown(differences_table(cases, EVIDENTIAL_RULES, "normal")),
+        "modes": markdown(differences_table(cases, EVIDENTIAL_RULES, "exact", "normal")),
+        "latent": markdown(differences_table(cases, LATENT_RULES, LATENT)),
+        "time": time_text(studies),
+    }
+
+
+def fill_page(page: str, parts: dict[str, str]) -> str:
+    """Replace what lies between each part's markers, and nothing else. A part without markers is appended."""
+    for name, content in parts.items():
+        start, end = f"<!-- generated: {name} -->", f"<!-- end: {name} -->"
+        if start not in page and end not in page:
+            page += f"\n{start}\n{end}\n"
+        before, _, rest = page.partition(start)
+        if page.count(start) != 1 or page.count(end) != 1 or end not in rest:
+            raise EvsolveError(f"The page needs exactly one {start}, followed by one {end}.")
+        page = f"{before}{start}\n\n{content}\n\n{end}{rest.partition(end)[2]}"
+    return page
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--n-jobs", type=int, help="worker processes; -1 for all cores")
+    parser.add_argument("--scheduler", help="the address of a Dask scheduler")
+    parser.add_argument("--repetitions", type=int, default=PAPER_REPETITIONS)
+    parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES, help="these data sets alone")
+    parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="the folder of paper-study.md")
+    parser.add_argument("--checkpoints", type=Path, default=ROOT / "build" / "paper-study")
+    options = vars(parser.parse_args(arguments))
+    names, docs = options.pop("only"), options.pop("docs")
+
+    # All are read first, so that a missing file costs no time.
+    datasets = {name: load_dataset(ROOT / "problems" / "study" / f"{name}.toml") for name in names}
+    studies = {}
+    for name, dataset in datasets.items():
+        studies[name] = result = study(dataset, mode="both", soft_targets=True, test_rows="all", **options)
+        print(f"{name}: {result.seconds:.1f} s, {result.resumed} resumed", *result.notes, file=sys.stderr)
+
+    draw_figure(studies, docs / FIGURE)
+    path = docs / "paper-study.md"
+    page = path.read_text(encoding="utf-8") if path.exists() else "# The paper's study in exact mode\n"
+    with atomic_path(path) as temporary:
+        temporary.write_text(fill_page(page, generated_parts(studies)), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except EvsolveError as error:
+        sys.exit(f"Error: {error}")
