@@ -27,7 +27,7 @@ def fit_model(training: TrainingSet, prior: Prior, solver: SolverChoice) -> Fit:
 def _maximise(likelihood: Likelihood, solver: SolverChoice) -> Minimum:
     """An outside solver's point is polished by Newton steps: every possibility is relative to this value."""
     kinks, propose = Kinks.of(likelihood), solver.backends.fit
-    tolerance = 1e-13 * min(likelihood.weights.mean(), 1.0)
+    tolerance = 1e-13 * min(likelihood.total_weight / likelihood.n_rows, 1.0)
     if solver.batched or propose is None:
         minimum = find_minimum(likelihood, kinks, _intercepts_only(likelihood), tolerance)
         if minimum.status == Status.SOLVED:
@@ -46,7 +46,7 @@ def _maximise(likelihood: Likelihood, solver: SolverChoice) -> Minimum:
 
 def _intercepts_only(likelihood: Likelihood) -> Floats:
     totals = likelihood.packed.counts.sum(axis=(0, 2))
-    logits = np.log(np.maximum(totals, 1e-6 * totals.sum()))
+    logits = np.log(np.maximum(totals, 1e-6 * likelihood.total_weight))
     start = np.zeros((likelihood.n_classes, likelihood.rank))
     start[:, 0] = logits - logits[0]
     return start[likelihood.n_classes - likelihood.blocks :].ravel()

@@ -55,7 +55,7 @@ def contrast_normals(likelihood: Likelihood, rows: Floats, winners: Ints, losers
 
 def find_separation(likelihood: Likelihood, minimum: Minimum) -> Separation | None:
     """Decide from a converged fit. The linear program runs only where the fit itself proves nothing."""
-    gap = _GAP * max(likelihood.weights.mean(), 1e-3 * likelihood.weights.sum())
+    gap = _GAP * likelihood.total_weight * max(1 / likelihood.n_rows, 1e-3)
     if _curved(likelihood, minimum.hessian, gap):
         return None
     evaluation = likelihood.new_evaluation()

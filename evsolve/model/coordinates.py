@@ -1,9 +1,11 @@
 """Internal coordinates: features centred, whitened and reduced to the directions that are identified."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
+from scipy.linalg import lapack
 
 from evsolve.arrays import Bools, Floats
 from evsolve.errors import InputError
@@ -84,45 +86,44 @@ def find_coordinates(features: Floats, weights: Floats, prior_rows: Floats, rota
     directions as data do. Without `rotate` the columns are only scaled, which keeps an l1 penalty separable.
     """
     n_rows, n_features = features.shape
-    shares = weights / weights.sum()
+    total, columns = weights.sum(), features.T  # long rows keep NumPy's inner loops long
     blocks = list(row_blocks(n_rows, n_features))
-    origin = features[0].copy()
-    offset = np.sum([shares[block] @ (features[block] - origin) for block in blocks], axis=0)
-    mean = origin + offset
+    origin = columns[:, :1].copy()
+    offset = sum((columns[:, block] - origin) @ weights[block] for block in blocks) / total
+    mean, uniform = origin[:, 0] + offset, weights.min() == weights.max()
 
     def weighted_blocks() -> Iterator[Floats]:
         for block in blocks:
-            centred = features[block] - origin
-            centred -= offset
-            centred *= np.sqrt(shares[block, None])
-            yield centred
+            centred = columns[:, block] - origin
+            centred -= offset[:, None]
+            centred *= n_rows**-0.5 if uniform else np.sqrt(weights[block] / total)
+            yield centred.T
         if len(prior_rows):
-            yield (prior_rows[:, 1:] - prior_rows[:, :1] * mean) / np.sqrt(weights.sum())
+            yield (prior_rows[:, 1:] - prior_rows[:, :1] * mean) / np.sqrt(total)
 
     tall = rotate and n_features < n_rows + len(prior_rows)
-    with np.errstate(over="ignore", invalid="ignore"):
-        moments = sum(block.T @ block if tall else (block**2).sum(axis=0) for block in weighted_blocks())
-    deviation = np.sqrt(np.diag(moments) if tall else moments)
+    moments = reduce(np.add, (part.T @ part if tall else (part**2).sum(axis=0) for part in weighted_blocks()))
+    deviation = np.sqrt(moments.diagonal() if tall else moments)
     constant = deviation < 1e-140
-    if not deviation.max(initial=0.0) < 1e140 or (
-        constant.any() and np.ptp(features[:, constant], axis=0).any()
-    ):
-        raise InputError("A feature varies by more than 1e140 or by less than 1e-140; rescale it.")
-    scale = np.maximum(deviation, np.maximum(_ROUNDING * np.abs(mean), 1e-150))
+    if constant.any() and np.ptp(features[:, constant], axis=0).any():
+        raise InputError("A feature varies by less than 1e-140; rescale it.")
+    scale = np.maximum(deviation, _ROUNDING * np.abs(mean) + 1e-150)
+    unrotated = Coordinates(origin[:, 0], offset, scale, np.empty((n_features, 0)), np.empty(0))
 
     if not rotate:
         scale[constant] = 1.0
-        return Coordinates(origin, offset, scale, np.eye(n_features), np.ones(n_features))
+        return replace(unrotated, basis=np.eye(n_features), spread=np.ones(n_features))
     if tall:
-        variances, basis = np.linalg.eigh(moments / scale / scale[:, None])
-        if variances.min(initial=1.0) > _WELL_CONDITIONED:
-            return Coordinates(origin, offset, scale, basis, np.sqrt(variances))
+        variances, basis, failed = lapack.dsyevd(moments / scale / scale[:, None])
+        if not failed and variances[0] > _WELL_CONDITIONED:
+            return Coordinates(unrotated.origin, offset, scale, basis, np.sqrt(variances))
 
     spread, directions = principal_directions(block / scale for block in weighted_blocks())
     basis = directions.T
     basis[constant] = 0.0
-    worst = max(_residuals((features[block] - origin - offset) / scale, basis).max() for block in blocks)
-    return Coordinates(origin, offset, scale, basis, spread, min(worst, RANK_TOLERANCE * np.sqrt(n_rows)))
+    worst = max(_residuals(unrotated.centre(features[block]) / scale, basis).max() for block in blocks)
+    residual = min(worst, RANK_TOLERANCE * np.sqrt(n_rows))
+    return replace(unrotated, basis=basis, spread=spread, training_residual=residual)
 
 
 def principal_directions(blocks: Iterator[Floats]) -> tuple[Floats, Floats]:

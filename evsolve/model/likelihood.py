@@ -30,7 +30,7 @@ class TrainingSet:
 
     @classmethod
     def of(cls, features: Floats, codes: Ints, weights: Floats, n_classes: int, soft: bool) -> "TrainingSet":
-        if not weights.all():
+        if not weights.min():
             kept = weights > 0
             features, codes, weights = features[kept], codes[kept], weights[kept]
         smoothing = 1 / (np.bincount(codes, weights)[codes] + n_classes) if soft else None
@@ -38,9 +38,9 @@ class TrainingSet:
 
     def counts(self, rows: slice) -> Floats:
         """(K, rows): weight times target."""
-        targets = (self.codes[rows] == np.arange(self.n_classes)[:, None]).astype(float)
+        targets = self.codes[rows] == np.arange(self.n_classes)[:, None]
         if self.smoothing is not None:
-            targets += self.smoothing[rows] * (1 - self.n_classes * targets)
+            targets = targets + self.smoothing[rows] * (1 - self.n_classes * targets)
         return targets * self.weights[rows]
 
 
@@ -70,7 +70,7 @@ class Likelihood:
 
     @property
     def smooth(self) -> bool:
-        return not self.l1_weights.any()
+        return not np.count_nonzero(self.l1_weights)
 
     @property
     def design(self) -> Floats:
@@ -85,6 +85,10 @@ class Likelihood:
     @property
     def weights(self) -> Floats:
         return self.packed.weights.ravel()[: self.n_rows]
+
+    @cached_property
+    def total_weight(self) -> float:
+        return float(self.packed.weights.sum())
 
     @property
     def root(self) -> Floats:

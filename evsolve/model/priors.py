@@ -35,7 +35,7 @@ class Prior:
             rows.append(np.sqrt(self.l2) * np.eye(n_features + 1)[1:])
         if self.gaussian is not None:
             rows.append(self._gaussian_terms(n_classes, n_features)[0].reshape(-1, n_features + 1))
-        return np.vstack(rows)
+        return np.concatenate(rows)
 
     def quadratic_terms(self, n_classes: int, coordinates: Coordinates) -> tuple[Floats, Floats]:
         """`root` and `shift` of the penalty |root @ coef - shift|^2 / 2 in internal coordinates."""
@@ -52,7 +52,7 @@ class Prior:
             differences = against_class(n_classes, 0)[:, n_classes - blocks :]
             roots.append(root @ np.kron(differences, coordinates.to_user))
             shifts.append(shift)
-        return np.vstack(roots), np.concatenate(shifts)
+        return np.concatenate(roots), np.concatenate(shifts)
 
     def l1_weights(self, n_classes: int, coordinates: Coordinates) -> Floats:
         """The multiplier of each internal coefficient's absolute value."""

@@ -45,7 +45,7 @@ def dual_bound(likelihood: Likelihood, kinks: Kinks, coef: Floats) -> tuple[floa
     prior = evaluation.prior_residuals
     multipliers = np.clip(-slope, kinks.left, kinks.right)
     imbalance = float(np.linalg.norm(slope + multipliers))
-    if not imbalance <= _IMBALANCE * (1 + packed.weights.sum()):
+    if not imbalance <= _IMBALANCE * (1 + likelihood.total_weight):
         return -np.inf, multipliers
     entropy = np.vdot(entr(evaluation.probabilities).sum(axis=1), packed.weights)
     bound = entropy - prior @ (prior / 2 + packed.shift) - multipliers @ kinks.at

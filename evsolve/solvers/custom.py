@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import nnls
 
 from evsolve.arrays import Floats
@@ -86,9 +86,9 @@ def _ask(solve: Solve, problem: Problem) -> Proposal:
         answer = solve(problem)
     except Exception as error:
         raise SolverError(f"The solver raised {type(error).__name__}: {error}") from error
-    parts = answer if isinstance(answer, tuple) else (answer,)
+    parts: tuple[Any, ...] = answer if isinstance(answer, tuple) else (answer,)
     try:
-        point, success, iterations = *parts, *(None, True, 0)[len(parts) :]
+        point, success, iterations = parts + (None, True, 0)[len(parts) :]
         claim, count = Status.SOLVED if success else Status.INACCURATE, int(iterations)
         if point is None:
             return Proposal(None, Status.NUMERICAL_FAILURE, count)
@@ -166,7 +166,7 @@ class CustomExact(ExactBackend):
         self.solve = solve
         if fit.regular:
             self._scaled = _Scaled(
-                fit.likelihood, fit.coef, np.linalg.cholesky(fit.normal.covariance), fit.loss
+                fit.likelihood, fit.coef, cholesky(fit.normal.covariance, lower=True), fit.loss
             )
         else:
             self._scaled = _Scaled.at_zero(fit.likelihood, fit.loss)
@@ -180,7 +180,7 @@ class CustomExact(ExactBackend):
 
 
 def _half_square(point: Floats) -> tuple[float, Floats]:
-    return point @ point / 2, np.array(point)
+    return float(point @ point) / 2, np.array(point)
 
 
 def normal_multipliers(root: Floats, violation: Floats) -> Floats:

@@ -19,6 +19,7 @@ from evsolve.simd.products import add_combination, add_scaled, aligned_zeros, co
 
 MAX_ITERATIONS = 500
 _LEAST_DAMPING = 2e-15  # relative to the Hessian's diagonal: the level of its rounding errors
+_DRIFT = 2e-3  # a move this short, while convergence is fast, leaves the Hessian good enough
 _SOLVED, _LIMIT, _FAILURE = (
     status.value for status in (Status.SOLVED, Status.ITERATION_LIMIT, Status.NUMERICAL_FAILURE)
 )
@@ -146,8 +147,10 @@ def minimise(
     gradient, target, trial, step = work.vectors[0], work.vectors[1], work.vectors[2], work.vectors[3]
     kinked = make_feasible(kinks, point)
     loss = kinked + evaluate(data, point, gradient, work.evaluation)
+    stale, last_slope = True, -np.inf
     for iteration in range(1, max_iterations + 1):
-        form_hessian(data, work.evaluation.probabilities, work.curvature)
+        if stale:
+            form_hessian(data, work.evaluation.probabilities, work.curvature)
         scale = 1e-6
         for j in range(len(hessian)):
             scale = max(scale, hessian[j, j])
@@ -187,6 +190,8 @@ def minimise(
             add_scaled(trial, point, length, step)
         # The damping that would have given the accepted step's length.
         work.damping[0] = 0.1 * damping + (1.0 / length - 1.0) * -slope / dot(step, step)
+        stale = dot(step, step) > _DRIFT**2 or slope < 0.01 * last_slope or iteration == 1
+        last_slope = slope
         loss = new_loss
         copy(point, trial)
     return _LIMIT, loss, max_iterations
@@ -210,7 +215,7 @@ class Minimum(NamedTuple):
     status: Status
     coef: Floats
     loss: float
-    hessian: Floats  # at the last iterate but one
+    hessian: Floats  # very near `coef`
     iterations: int
 
 
@@ -218,7 +223,7 @@ def find_minimum(likelihood: Likelihood, kinks: Kinks, start: Floats, tolerance:
     """Minimise to `tolerance` in the loss, in calls short enough for Ctrl-C to be heard."""
     work = Workspace.of(likelihood)
     work.point[: likelihood.size] = start
-    burst = int(np.clip(4e9 // iteration_cost(likelihood), 1, MAX_ITERATIONS))
+    burst = min(int(4e9 / iteration_cost(likelihood)) + 1, MAX_ITERATIONS)
     status, loss, iterations = _LIMIT, np.inf, 0
     while status == _LIMIT and iterations < MAX_ITERATIONS:
         status, loss, count = _minimise(likelihood.packed, work, kinks, np.inf, tolerance, burst)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -17,9 +17,11 @@ from evsolve.solvers import full_newton, quasi_newton
 from evsolve.solvers.base import Solver
 from evsolve.solvers.cache import WarmStarts, highest_plane, negligible_loss, remember
 from evsolve.solvers.full_newton import MAX_ITERATIONS, minimise
+from evsolve.solvers.interpolation import interpolate
 from evsolve.solvers.pivoting import Pivoting
 
 _BURST = 4e9  # multiplications in one call of a kernel, during which Ctrl-C is not heard
+_WORTH_INTERPOLATING = 5e4  # the cost of an evaluation above which an interpolant is cheaper
 _BOUNDED, _SOLVED = Status.BOUNDED.value, Status.SOLVED.value
 
 
@@ -56,9 +58,24 @@ class QuasiNewton(Solver):
         self._evaluation = likelihood.new_evaluation()
         self._pivoting = Pivoting.for_classes(n_classes)
         self._cache = WarmStarts.empty(n_classes, width)
+        self._evaluation_cost = likelihood.n_rows * (size + 10 * n_classes)
         self._draw_cost = 10.0 * n_classes * (size + 10 * n_classes) * (2 * likelihood.n_rows + size)
 
     def complete(self, rows: Floats, log_u: Floats, accuracy: float, out: Solutions) -> None:
+        if len(rows) == 1 and self.warm and self._evaluation_cost > _WORTH_INTERPOLATING:
+            interpolate(self.fit, partial(self.profile, rows[0]), rows[0], log_u[0], accuracy, out)
+        self._run(rows, log_u, quasi_newton.Request(self.fit.loss, accuracy, self.warm, False), out)
+
+    def profile(self, x: Floats, logits: Floats, accuracy: float) -> Floats:
+        """The loss above its minimum with the logits at x held at each of (points, K); NaN where unsolved."""
+        out = Solutions.pending((1, *logits.shape))
+        self.forget()
+        self._run(x[None], logits[None], quasi_newton.Request(self.fit.loss, accuracy, True, True), out)
+        self.forget()  # those planes hold for equalities only
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(out.unanswered, np.nan, -np.log(out.possibility))[0, :, 0]
+
+    def _run(self, rows: Floats, log_u: Floats, request: quasi_newton.Request, out: Solutions) -> None:
         for some in _bursts(len(rows), self._draw_cost * log_u.shape[1]):
             if some.start:
                 self.forget()
@@ -69,11 +86,9 @@ class QuasiNewton(Solver):
                     self._work,
                     self._pivoting,
                     self._cache,
-                    self.fit.loss,
+                    request,
                     rows[some],
                     log_u[some, draws],
-                    accuracy,
-                    self.warm,
                     out.possibility[some, draws],
                     out.status[some, draws],
                     out.iterations[some, draws],

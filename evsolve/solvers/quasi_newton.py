@@ -23,7 +23,7 @@ from evsolve.solvers.pivoting import Pivoting, relax, set_covariance, solve_comp
 MAX_EVALUATIONS = 30
 N_VECTORS = 7
 _SAFETY = 10.0  # how far the predicted gain of a step may fall short of the gain that remains
-_COLLAPSE = 0.02
+_COLLAPSE = 0.01
 _PLANE_ERROR = 0.04  # relative to the loss, so that even a negligible problem leaves a usable plane
 
 _TRIVIAL, _BOUNDED, _SOLVED, _PENDING = (
@@ -47,6 +47,13 @@ class Workspace(NamedTuple):
     leverage: Floats
 
 
+class Request(NamedTuple):
+    least_loss: float
+    accuracy: float
+    warm: bool
+    equalities: bool  # hold the logits at ln u, (29), to `accuracy` in the loss; only class 0 is answered
+
+
 def collapse_thresholds(fitted: Floats) -> Floats:
     return _COLLAPSE * fitted
 
@@ -58,11 +65,9 @@ def solve_batch(
     work: Workspace,
     pivoting: Pivoting,
     cache: WarmStarts,
-    least_loss: float,
+    request: Request,
     rows: Floats,
     log_u: Floats,
-    accuracy: float,
-    warm: bool,
     possibility: Floats,
     status: np.ndarray,
     iterations: np.ndarray,
@@ -70,17 +75,20 @@ def solve_batch(
     """Solve every class's problem for each row (rows, rank) and its draws (rows, draws, K)."""
     n_classes = log_u.shape[2]
     size = len(work.metric) - n_classes
-    negligible = negligible_loss(accuracy)
+    warm, equalities = request.warm, request.equalities
+    negligible = np.inf if equalities else negligible_loss(request.accuracy)
     base = work.vectors[0]
     for row in range(len(rows)):
         _extend_metric(work, rows[row])
-        for k in range(n_classes):
+        for k in range(1 if equalities else n_classes):
             if row > 0:
                 cache.stored[k] = 0
             copy(cache.points[k, 0], work.centre)
             for draw in range(log_u.shape[1]):
+                if status[row, draw, k] <= _SOLVED:
+                    continue
                 u = log_u[row, draw]
-                feasible = True
+                feasible = not equalities
                 for other in range(n_classes):
                     feasible &= work.centre[size + other] - u[other] <= work.centre[size + k] - u[k]
                 outcome, value = _TRIVIAL, 1.0
@@ -92,7 +100,7 @@ def solve_batch(
                         if not warm:
                             clear(base)
                         outcome, loss, count = _solve(
-                            data, evaluation, work, pivoting, least_loss, k, u, accuracy
+                            data, evaluation, work, pivoting, request, k, u
                         )
                         iterations[row, draw, k] = count
                         value = math.exp(-max(loss, 0.0))
@@ -123,7 +131,7 @@ def _extend_metric(work: Workspace, x: Floats) -> None:
 
 
 @inlined
-def _project(work: Workspace, pivoting: Pivoting, point: Floats, k: int, log_u: Floats, fresh: bool) -> bool:
+def _project(work: Workspace, pivoting: Pivoting, point: Floats, k: int, log_u: Floats, fresh: bool, equalities: bool) -> bool:
     """Move `point` to the nearest feasible one in the current metric: (38), then Proposition 1."""
     n_classes = len(log_u)
     size = len(work.metric) - n_classes
@@ -134,7 +142,7 @@ def _project(work: Workspace, pivoting: Pivoting, point: Floats, k: int, log_u: 
         store(pivoting.violation, (a, 0), splat(item(point, size + other) - item(log_u, other) - own))
     if fresh:
         relax(pivoting, 2)
-    if solve_complementarity(pivoting) == 0:
+    if solve_complementarity(pivoting, equalities) == 0:
         return False
     pull = 0.0
     for a in range(n_classes - 1):
@@ -155,10 +163,9 @@ def _solve(
     evaluation: Evaluation,
     work: Workspace,
     pivoting: Pivoting,
-    least_loss: float,
+    request: Request,
     k: int,
     log_u: Floats,
-    accuracy: float,
 ) -> tuple[int, float, int]:
     """Start from `vectors[0]` and leave the solution there. Return status, excess loss and evaluations."""
     n_classes = len(log_u)
@@ -168,9 +175,10 @@ def _solve(
     gradient, new_gradient, scaled, new_scaled = vectors[3], vectors[4], vectors[5], vectors[6]
     for other in range(n_classes):
         copy(work.logit_rows[other], work.metric[size + other])
+    least_loss, accuracy, _, equalities = request
     rounding = 1e-15 * abs(least_loss)
     loss, slope, n_updates, count = np.inf, 0.0, 0, 0
-    while _project(work, pivoting, trial, k, log_u, count == 0):
+    while _project(work, pivoting, trial, k, log_u, count == 0, equalities):
         if count:
             add_scaled(step, trial, -1.0, point)
             slope = dot(gradient, step)
@@ -178,10 +186,10 @@ def _solve(
             for other in range(n_classes):
                 gain += 0.5 * item(work.multipliers, other) * item(step, size + other)
             # An error e in the loss is an error e * possibility in the answer.
-            doubt = _SAFETY * abs(gain)
+            doubt, discount = _SAFETY * abs(gain), 0.0 if equalities else loss
             planar = doubt < _PLANE_ERROR * loss + accuracy
-            if doubt < rounding or (planar and doubt * math.exp(doubt - loss) < accuracy):
-                far = math.exp(-0.7 * loss) < accuracy
+            if doubt < rounding or (planar and doubt * math.exp(doubt - discount) < accuracy):
+                far = math.exp(-0.7 * discount) < accuracy
                 trusted = far or _collapsed_leverage(work, evaluation.probabilities) < 0.5
                 return _SOLVED if trusted else _INACCURATE, loss - gain, count
 
