@@ -38,9 +38,10 @@ def ranking(result: Comparison, kind: str, tolerance: float) -> pd.DataFrame:
     records = []
     for (solver, batch), rows in summary.groupby(["solver", "batch"], sort=False):
         tried = rows["tried"].sum()
-        times = {"time": duration(rows["time"].min())}
+        shown = rows["time"].map(duration).mask(rows["success_rate"] == 0, "failed")
+        times = {"time": shown.iloc[0]}
         if kind != "fit":
-            times = dict(zip(rows["start"], map(duration, rows["time"]), strict=True))
+            times = dict(zip(rows["start"], shown, strict=True))
             times["set-up"] = duration(rows["setup_time"].max())
         records.append(
             {"solver": label(solver, batch), "order": rows["time"].min()}

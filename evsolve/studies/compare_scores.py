@@ -69,7 +69,7 @@ def remarks(trials: pd.DataFrame) -> list[str]:
         totals = trials.groupby("solver").size()
         counts = ", ".join(f"{name} {count} of {totals[name]}" for name, count in skipped.items())
         notes.append(f"Solves skipped to save time, which count as neither success nor failure: {counts}.")
-    broken = trials[trials["status"].isin(["error", "time limit"])].drop_duplicates(["solver", "status"])
+    broken = trials[trials["status"].isin(["error", "time limit"])].drop_duplicates(["solver", "problem"])
     return notes + [
         f"{row.solver} failed on {NAMES[str(row.problem)]}: {str(row.detail).rstrip('.')}."
         for row in broken.itertuples()

@@ -92,6 +92,7 @@ def _load_libraries(plan: Plan) -> Iterator[None]:
     cvxpy.installed_solvers()
     point = cvxpy.Variable(2)
     cvxpy.Problem(cvxpy.Minimize(cvxpy.log_sum_exp(point) + cvxpy.sum_squares(point))).solve("CLARABEL")
+    plan.sample.fit.likelihood.hessian(plan.sample.fit.coef)
     for kind in plan.kinds:
         runner = runner_for(plan.sample, Contender("newton", Backends()), kind, True, kind != "fit")
         runner.solve(*plan.members(kind)[0], plan.tolerances[-1])
@@ -102,9 +103,11 @@ def _outcomes(plan: Plan, contender: Contender, kind: str) -> Iterator[Outcome |
     """Runs in the child. None says that a set-up has finished, which restarts the parent's clock."""
     runners: dict[tuple[bool, bool], tuple[Runner, float]] = {}
     for tolerance, warm, batch in plan.settings(contender, kind):
-        spent = 0.0
+        spent, skipping = 0.0, False
         for group, draw in plan.members(kind):
-            if spent > plan.budget:
+            if not (batch and draw):  # a batch answers its whole group at once
+                skipping = spent > plan.budget
+            if skipping:
                 yield Outcome("skipped", detail="time budget")
                 continue
             began = perf_counter()
