@@ -152,7 +152,7 @@ SWAPPED = [[0, 0.2, 0.1, 0.7], [0, 0.25, 0.5, 0.25]]
         ("pandas.csv", pd.DataFrame(MASSES).to_csv()),
         ("numbered.csv", pd.DataFrame(MASSES).to_csv(index=False)),
         ("commas.csv", "none;a;b;both\n0;0,1;0,2;0,7\n0;0,5;0,25;0,25\n"),
-        ("sorted.csv", 'row,mass_{b},"mass_{b, a}",mass_{a}\n3,0.25,0.25,0.5\n2,0.2,0.7,0.1\n'),
+        ("sorted.csv", 'row,Mass {B},"mass_{b, a}",mass_{a}\n3,0.25,0.25,0.5\n2,0.2,0.7,0.1\n'),
         (
             "other.json",
             json.dumps({"classes": ["b", "a"], "predictions": [{"mass": row} for row in SWAPPED]}),

@@ -135,8 +135,8 @@ def _set_columns(names: list[str], classes: Labels) -> list[int]:
     """Where the header names sets, as `{a, b}` or `mass_{a, b}`: the column of each non-empty set."""
     found: dict[str | tuple[str, ...], int] = {}
     for at, name in enumerate(names):
-        if inside := re.fullmatch(r"(?:mass_)?\{(.*)\}", name, re.DOTALL):
-            found[name.removeprefix("mass_")] = found[_parts(inside[1])] = at
+        if inside := re.fullmatch(r"(?:mass[_ ]?)?\{(.*)\}", name, re.DOTALL | re.IGNORECASE):
+            found[f"{{{inside[1]}}}"] = found[_parts(inside[1])] = at
     if not found and "expected_loss" in names:
         raise InputError("This CSV file of predictions holds no masses; write it with --format json.")
     positions = []
@@ -151,5 +151,5 @@ def _set_columns(names: list[str], classes: Labels) -> list[int]:
 
 
 def _parts(listed: str) -> tuple[str, ...]:
-    """A set's name whatever the order of its classes."""
-    return tuple(sorted(part.strip() for part in listed.split(",")))
+    """A set's name whatever its letter case and the order of its classes."""
+    return tuple(sorted(part.strip().casefold() for part in listed.split(",")))
