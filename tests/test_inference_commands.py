@@ -43,7 +43,7 @@ def test_summary_formats_agree_with_python(doses):
     document = json.loads(run("summary", *options, "--format", "json").stdout, parse_constant=pytest.fail)
     assert (document["baseline"], document["baseline_levels"]) == ("yes", {"size": ">2"})
     slope = document["coefficients"][1]
-    assert slope["lower"] == "-Infinity" and slope["upper"] == pytest.approx(expected.coefficients.upper[1])
+    assert slope["lower"] == "-inf" and slope["upper"] == pytest.approx(expected.coefficients.upper[1])
 
     table = pd.read_csv(io.StringIO(run("summary", *options, "--format", "csv").stdout))
     assert table.term.tolist() == ["(intercept)", "'=dose", "size=<=2", "size"]

@@ -113,8 +113,10 @@ def test_users_text_stays_text_and_global_settings_stay(tmp_path):
 
 
 def test_plots_that_do_not_fit_the_model(wine, patients):
-    two = patients[1]
+    two, repeated = patients[1], Model().fit(np.arange(8.0).repeat(2).reshape(8, 2), [0, 1] * 4)
     for draw, message in [
+        (lambda: plots.plot_masses(repeated), "linearly related"),
+        (lambda: plots.plot_contours(repeated, ["x0", "x1"]), "equally well"),
         (lambda: plots.plot_simplex(two), "needs three classes"),
         (lambda: plots.plot_probability(wine), "plot the simplex"),
         (lambda: plots.plot_overview(two, ["age", "site"]), "is a category"),

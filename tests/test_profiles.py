@@ -189,6 +189,16 @@ def test_extreme_units(options, factor, shift):
     assert at_seven == pytest.approx(base.probability_possibility([7.0], 0.5), rel=1e-6)
 
 
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+def test_a_weak_penalty_alone_bounds_a_repeated_column(penalty):
+    """The coefficients are then so large that rounding loosens the dual bound."""
+    model = Model(solver="newton", **{penalty: 1e-3}).fit(np.hstack([BASE_X, BASE_X]) * 1e3, BASE_Y)
+    cost = -np.log(POSSIBILITY_95)  # paid by two opposite coefficients
+    reach = cost / 2e-3 if penalty == "l1" else np.sqrt(cost / 1e-3)
+    ends = model.summary().coefficients[["lower", "upper"]][1:]
+    np.testing.assert_allclose(ends, [[-reach, reach]] * 2, rtol=1e-4)
+
+
 @pytest.mark.parametrize("mode", ["exact", "normal"])
 def test_unidentified_directions_give_ignorance(mode):
     base = Model(mode=mode).fit(BASE_X, BASE_Y)

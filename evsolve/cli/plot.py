@@ -40,7 +40,7 @@ _OF_PREDICTIONS = {"--hold", "--along"}
 
 @with_groups
 def plot(
-    kind: Annotated[Kind, Argument(metavar="KIND", help=", ".join(Kind) + ".")],
+    kind: Annotated[Kind, Argument(metavar="KIND", help="What to draw.")],
     train: TrainOrModel,
     out: Annotated[Path, Option(help="The picture to write: .png, .svg or .pdf.")],
     table: TableOptions,

@@ -18,13 +18,14 @@ def reproduce(
     out: Annotated[Path | None, Option(help="A folder to draw the paper's figures in.")] = None,
 ) -> None:
     """Show the tables of Denœux's paper and lecture beside evsolve's values, and draw the figures."""
+    from evsolve.reports.page import output_folder
     from evsolve.reports.reproduce import chdage_model, comparisons, wine_model
 
     if chdage is None and (folder := os.environ.get("EVSOLVE_DATA")) and Path(folder, "chdage.csv").is_file():
         chdage = Path(folder, "chdage.csv")
     heart, wine = None if chdage is None else chdage_model(chdage), wine_model()
     if out is not None:
-        out.mkdir(parents=True, exist_ok=True)
+        output_folder(out)
     for comparison in comparisons(wine, heart):
         print(f"{comparison.title}\n")
         cells = comparison.rows.map(lambda cell: cell if isinstance(cell, str) else f"{cell:#.4g}")

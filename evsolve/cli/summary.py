@@ -1,8 +1,7 @@
 """`evsolve summary`."""
 
 import json
-import math
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -66,27 +65,20 @@ def summary(
 
 
 def _as_json(result: "Summary") -> str:
-    records = {
-        name: [{key: _strict(value) for key, value in row.items()} for row in frame.to_dict("records")]
-        for name, frame in (("coefficients", result.coefficients), ("groups", result.groups))
-    }
-    return json.dumps(vars(result) | records, allow_nan=False)
+    from evsolve.reports.page import json_value
 
-
-def _strict(value: Any) -> Any:
-    """JSON has no infinity and no NaN."""
-    if not isinstance(value, float) or math.isfinite(value):
-        return value
-    return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    return json.dumps(json_value(vars(result)), allow_nan=False)
 
 
 def _as_csv(result: "Summary") -> str:
     """One table: a group's row has a `df` and no class."""
+    from evsolve.reports.page import json_records
+
     header = ["class", "baseline", "term", "estimate", "lower", "upper", "pl_zero", "df"]
     lines = [",".join(header)]
     coefficients = result.coefficients.assign(baseline=result.baseline)
     for frame in coefficients, result.groups.rename(columns={"column": "term"}):
-        for row in frame.to_dict("records"):
+        for row in json_records(frame):
             cells = (row.get(name) for name in header)
-            lines.append(",".join("" if _strict(cell) is None else csv_cell(cell) for cell in cells))
+            lines.append(",".join("" if cell is None else csv_cell(cell) for cell in cells))
     return "\n".join(lines)

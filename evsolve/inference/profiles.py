@@ -16,7 +16,6 @@ from evsolve.model.coordinates import RANK_TOLERANCE, Coordinates
 
 _UNDERFLOW = 746.0  # the excess past which a possibility is zero in floating point
 _FIRST_STRIDE = 1e3  # in logits; values further from the maximum are approached in growing strides
-_FLAT = 1e-8  # for each unit of weight, a slope that may be rounding and must not be extrapolated
 _LOOK_AHEAD = 4096
 _MAX_STEPS = 200
 
@@ -164,11 +163,14 @@ class Profile:
         while excess[0] <= enough:
             z = points[0] if distance <= stride else self._centre + offset * (stride / distance)
             point = self._solve(z)
-            if np.abs(point.slope).max() > _FLAT * self.fit.likelihood.weights.sum():
+            risen = max(point.loss - self.fit.loss, 0.0)
+            # Where the profile is flat or the bound loose, the slope may be rounding.
+            if point.loss - point.bound < 1e-3 < risen:
                 np.maximum(excess, point.bound - self.fit.loss + (points - z) @ point.slope, out=excess)
             if distance <= stride:
-                excess[0] = max(point.loss - self.fit.loss, 0.0)
+                excess[0] = risen
                 return
+            excess[0] = max(excess[0], (risen - 1) * distance / stride)  # by convexity, with room for error
             stride *= 100
 
     def _reach(self, sign: float, radius: float) -> float:

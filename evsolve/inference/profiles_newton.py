@@ -9,9 +9,9 @@ import numpy as np
 from evsolve.arrays import Floats, Ints
 from evsolve.model.likelihood import Likelihood
 from evsolve.model.priors import against_class
-from evsolve.model.problems import Kinks
+from evsolve.model.problems import Kinks, Status
 from evsolve.solvers.certificates import dual_bound
-from evsolve.solvers.full_newton import find_minimum
+from evsolve.solvers.full_newton import Minimum, find_minimum
 
 _SPAN_TOLERANCE = 1e-12
 _PENALTY = 1e3  # times the loss's own curvature: each round then gains three digits
@@ -25,12 +25,14 @@ class Point(NamedTuple):
     loss: float  # at `coef`
     bound: float
     slope: Floats  # the multipliers: the gradient of the least loss in z
+    converged: float  # the least loss by Newton's own stopping rule; NaN if that was not met
 
 
 class Equalities(ABC):
     def __init__(self, likelihood: Likelihood, functionals: Floats) -> None:
         self.likelihood, self.functionals = likelihood, functionals
-        self._tolerance = 1e-13 * min(likelihood.weights.mean(), 1.0)
+        weights = likelihood.weights  # a large total puts the smallest gains below rounding
+        self._tolerance = max(1e-13 * min(weights.mean(), 1.0), 1e-16 * weights.sum())
 
     @abstractmethod
     def minimise(self, values: Floats, start: Floats) -> Point: ...
@@ -65,7 +67,9 @@ class Substitution(Equalities):
         minimum = find_minimum(self._local, self._kinks, start, self._tolerance)
         bound, multipliers = dual_bound(self._local, self._kinks, minimum.coef)
         coef = self._classes @ minimum.coef.reshape(len(self._classes), -1) @ self._features.T
-        return Point(coef.ravel(), minimum.loss, bound, -multipliers[self._held] @ self._to_held)
+        return Point(
+            coef.ravel(), minimum.loss, bound, -multipliers[self._held] @ self._to_held, _converged(minimum)
+        )
 
 
 class Multipliers(Equalities):
@@ -90,13 +94,18 @@ class Multipliers(Equalities):
         pull = np.zeros(len(values))  # the multipliers over the root of the penalty
         for _ in range(_MAX_ROUNDS):
             self._shift[:] = self._root * values + pull
-            start = find_minimum(self._augmented, self._kinks, start, self._tolerance).coef
-            bound = dual_bound(self._augmented, self._kinks, start)[0] - float(pull @ pull) / 2
+            minimum = find_minimum(self._augmented, self._kinks, start, self._tolerance)
+            start, constant = minimum.coef, float(pull @ pull) / 2
             pull = self._shift - self._root * (self.functionals @ start)
             coef, loss = self.feasible(values, start)
-            if loss - bound <= 1e-9:
+            if loss - (minimum.loss - constant) <= 1e-10 + 1e-14 * loss:
                 break
-        return Point(coef, loss, bound, self._root * pull)
+        bound = dual_bound(self._augmented, self._kinks, start)[0] - constant
+        return Point(coef, loss, bound, self._root * pull, _converged(minimum) - constant)
+
+
+def _converged(minimum: Minimum) -> float:
+    return minimum.loss if minimum.status == Status.SOLVED else np.nan
 
 
 def steepness(likelihood: Likelihood, functionals: Floats) -> float:

@@ -1,4 +1,4 @@
-"""Who solves a profile's problems. Every answer is held against a dual bound before it is used."""
+"""Who solves a profile's problems. Every answer is checked before it is used."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -34,18 +34,27 @@ class ProfileSolver:
         return None if self.fit.separation is None else Limits(self.fit.likelihood, self.fit.separation)
 
     def solve(self, problem: Equalities, values: Floats, start: Floats) -> Point:
+        """Accept a point whose loss is near a dual bound. With huge coefficients or weights, rounding
+        loosens that bound; two Newton runs that converge to one value from different starts then replace it.
+        """
         bound = self.fit.loss
+        earlier: list[float] = []
         for point in self._attempts(problem, values, start):
             bound = max(bound, point.bound)
-            gap = point.loss - bound - _ROUNDING * point.loss
-            excess = bound - self.fit.loss
-            if gap <= _RELATIVE_ACCURACY * (1 + excess) and gap * np.exp(-excess) <= ACCURACY:
+            agreed = [min(each, point.converged) for each in earlier if self._close(each, point.converged)]
+            if any(self._close(least, point.loss) for least in (bound, *agreed)):
                 return point
+            earlier.append(point.converged)
         remedy = "soft targets or an l2 penalty" if self.choice.name == "auto" else "solver='auto'"
         raise SolverError(
             f"The solver {self.choice.name!r} could not maximise the likelihood with coefficients or "
             f"probabilities held fixed; try {remedy}."
         )
+
+    def _close(self, one: float, other: float) -> bool:
+        """Whether two losses give the same possibility."""
+        gap, excess = abs(one - other) - _ROUNDING * one, max(min(one, other) - self.fit.loss, 0.0)
+        return gap <= _RELATIVE_ACCURACY * (1 + excess) and gap * np.exp(-excess) <= ACCURACY
 
     def _attempts(self, problem: Equalities, values: Floats, start: Floats) -> Iterator[Point]:
         name = self.choice.name

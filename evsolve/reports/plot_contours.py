@@ -39,7 +39,9 @@ def plot_contours(
     solvers = [model._profile_solver(mode) for mode in modes_of(model)]
     terms = model._terms(baseline, baseline_levels)
     if isinstance(coefficients, str) or len(coefficients) != 2:
-        raise InputError("Contours need exactly two coefficients.")
+        raise InputError(
+            "Contours need exactly two coefficients: two terms of a class, or one term of two classes."
+        )
     pairs = [terms.find(each) for each in coefficients]
     profiles = [terms.profile(solver, pairs) for solver in solvers]
     singles = [terms.profile(solvers[0], [pair]) for pair in pairs]

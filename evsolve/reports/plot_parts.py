@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from evsolve.arrays import Floats
+from evsolve.arrays import Bools, Floats
 from evsolve.errors import InputError
 from evsolve.files import atomic_path
 from evsolve.inference.summary_terms import position_of
 from evsolve.reports.style import GREY, new_figure, plot_text
-from evsolve.tables.messages import quote
+from evsolve.tables.messages import listing, quote
 from evsolve.text import printable
 
 if TYPE_CHECKING:
@@ -63,8 +63,7 @@ class Section:
             if column.levels is None and np.isin(values, ends).all():
                 rounded[name] = ends[np.abs(ends - means[name]).argmin()]
         # Means respect the linear relations between columns, such as those of hand-made indicators.
-        row = self.model._encode(pd.DataFrame([means | rounded]))
-        return means | rounded if self._fit.coordinates.identified(row)[0] else means
+        return means | rounded if self._identified(pd.DataFrame([means | rounded]))[0] else means
 
     def _checked(self, name: str, value: Any) -> Any:
         levels = self.columns[name].levels
@@ -89,13 +88,23 @@ class Section:
         """One row for each entry of the varying columns' values."""
         cells = self.held | dict(zip(self.varying, values, strict=True))
         index = pd.RangeIndex(len(values[0]) if values else 1)
-        return pd.DataFrame({name: cells[name] for name in self.columns}, index=index)
+        rows = pd.DataFrame({name: cells[name] for name in self.columns}, index=index)
+        numbers = [name for name in self.varying if self.columns[name].levels is None]
+        if numbers and self._identified(rows).mean() < 0.5:
+            raise InputError(
+                f"The data say nothing about changing {listing(numbers)} with the other features held, since "
+                "the columns are linearly related; drop a redundant column or use an l2 penalty."
+            )
+        return rows
+
+    def _identified(self, rows: pd.DataFrame) -> Bools:
+        return self._fit.coordinates.identified(self.model._encode(rows))
 
     def caption(self, rows: pd.DataFrame) -> str:
         values = [f"{short(name)} = {self._shown(name)}" for name in list(self.held)[:_NAMED_VALUES]]
         rest = f", and {len(self.held) - len(values)} more" if len(self.held) > len(values) else ""
         text = f"At {', '.join(values)}{rest}." if values else ""
-        if not self._fit.coordinates.identified(self.model._encode(rows)).all():
+        if not self._identified(rows).all():
             text += " Where a row breaks a linear relation that all training rows obey, nothing is known."
         if self._fit.separation is not None:
             text += " The data are separated, which can leave ignorance total away from the training rows."
