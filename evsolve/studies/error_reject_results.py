@@ -104,7 +104,7 @@ class Study:
         return sum(outcome.seconds for outcomes in self.outcomes.values() for outcome in outcomes)
 
     def area_samples(self, training_size: int, rule: str, mode: str | None = None) -> Floats:
-        """(repetitions,): one method's areas, for paired comparisons. The default mode is the study's first."""
+        """(repetitions,): one method's areas, for paired comparisons; by default in the first mode."""
         method = mode or self.settings["modes"][0], rule
         if training_size not in self.outcomes or method not in self.methods:
             raise InputError(f"The study has no curve for {method} at the training size {training_size}.")

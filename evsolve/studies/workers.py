@@ -91,7 +91,9 @@ def _on_cluster(run: Callable[[Task], Result], tasks: list[Task], address: str) 
                 yield futures.popleft().result()
         except KilledWorker:
             raise EvsolveError("Every Dask worker that tried a task died; check their memory.") from None
-        except FutureCancelledError:
+        except (FutureCancelledError, OSError):
+            if client.status == "running":  # the task's own error
+                raise
             raise EvsolveError(f"The Dask scheduler at {address!r} was lost; run the job again.") from None
 
 
