@@ -12,7 +12,7 @@ from evsolve.errors import InputError, LimitError
 from evsolve.tables.encoding import Column, Encoder
 from evsolve.tables.messages import name_cells
 
-MAX_TOTAL_WEIGHT = 1e12  # beyond it, rounding in the log-likelihood shows in the possibilities
+MAX_TOTAL_WEIGHT = 1e10  # beyond it, rounding in the log-likelihood shows in the possibilities
 _LARGEST = 1e140
 
 

@@ -13,7 +13,7 @@ from evsolve.errors import InputError
 RANK_TOLERANCE = 1e-9  # spread, relative to the standardised columns, below which a direction is absent
 _ROUNDING = 8 * np.finfo(float).eps / RANK_TOLERANCE  # makes a column's last digits fall under the tolerance
 _WELL_CONDITIONED = 1e-6  # eigenvalue of the correlation matrix above which no QR is needed
-_BLOCK_ENTRIES = 2**17
+_BLOCK_ENTRIES = 2**15
 
 
 def row_blocks(n_rows: int, n_columns: int, multiple: int = 1) -> Iterator[slice]:

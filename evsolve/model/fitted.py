@@ -10,6 +10,7 @@ from evsolve.arrays import Bools, Floats
 from evsolve.belief import GaussianFuzzyVector
 from evsolve.model.coordinates import Coordinates, row_blocks
 from evsolve.model.likelihood import Likelihood
+from evsolve.simd.products import aligned_zeros
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Fit:
         packed, n_classes = self.likelihood.packed, self.likelihood.n_classes
         chunks, rank, chunk = packed.design.shape
         covariance = self.normal.covariance.reshape(n_classes - 1, rank, -1)
-        fitted, leverage = np.empty(packed.counts.shape), np.empty(packed.counts.shape)
+        fitted, leverage = aligned_zeros(2, *packed.counts.shape)
         for part in row_blocks(chunks * chunk, n_classes * self.likelihood.size, multiple=chunk):
             span = slice(part.start // chunk, part.stop // chunk)
             rows = packed.design[span].transpose(0, 2, 1).reshape(-1, rank)
@@ -89,4 +90,5 @@ class Fit:
             share = p / np.maximum(1 - p, 1e-6) * np.maximum(variance, 0.0)
             for out, values in (fitted, p), (leverage, share):
                 out[span] = values.reshape(-1, chunk, n_classes).transpose(0, 2, 1)
-        return fitted, leverage * packed.weights[:, None, :]
+        leverage *= packed.weights[:, None, :]
+        return fitted, leverage

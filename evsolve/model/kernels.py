@@ -22,6 +22,7 @@ class Packed(NamedTuple):
     root: Floats  # (terms, padded size): the Gaussian prior adds |root @ coef - shift|^2 / 2
     shift: Floats  # (terms,)
     blocks: int
+    total_weight: float
 
 
 class Evaluation(NamedTuple):
@@ -82,6 +83,12 @@ def evaluate(data: Packed, coef: Floats, gradient: Floats, out: Evaluation) -> f
             value += 0.5 * residual * residual
         add_combination(gradient, out.prior_residuals, data.root, 0)
     return value
+
+
+@inlined
+def rounding_error(data: Packed, loss: float) -> float:
+    """How far rounding can move a computed loss: each observation's logarithm is off in its last place."""
+    return 1e-15 * abs(loss) + 2e-16 * data.total_weight
 
 
 class Curvature(NamedTuple):

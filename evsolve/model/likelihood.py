@@ -15,7 +15,8 @@ from evsolve.simd.lanes import padded
 from evsolve.simd.products import aligned_zeros
 
 MAX_PARAMETERS = 5000
-_LONGEST_CHUNK = 256
+_LONGEST_CHUNK = 240  # not a power of two, whose rows would compete for the same cache sets
+_SHORT_CHUNK = 112
 
 
 @dataclass(frozen=True)
@@ -86,9 +87,9 @@ class Likelihood:
     def weights(self) -> Floats:
         return self.packed.weights.ravel()[: self.n_rows]
 
-    @cached_property
+    @property
     def total_weight(self) -> float:
-        return float(self.packed.weights.sum())
+        return self.packed.total_weight
 
     @property
     def root(self) -> Floats:
@@ -168,7 +169,9 @@ def build_likelihood(training: TrainingSet, prior: Prior) -> tuple[Likelihood, C
     functionals = prior.functionals(n_classes, n_features)
     coordinates = find_coordinates(training.features, training.weights, functionals, rotate=not prior.l1)
 
-    chunks = -(-n_rows // (_LONGEST_CHUNK if coordinates.rank <= 16 else _LONGEST_CHUNK // 2))
+    chunks = -(
+        -n_rows // (_LONGEST_CHUNK if coordinates.rank <= 16 or n_rows <= _LONGEST_CHUNK else _SHORT_CHUNK)
+    )
     chunk = padded(-(-n_rows // chunks))
     design, counts = aligned_zeros(chunks, coordinates.rank, chunk), aligned_zeros(chunks, n_classes, chunk)
     weights = aligned_zeros(chunks, chunk)
@@ -182,7 +185,9 @@ def build_likelihood(training: TrainingSet, prior: Prior) -> tuple[Likelihood, C
     terms, shift = prior.quadratic_terms(n_classes, coordinates)
     root = np.zeros((len(terms), padded(terms.shape[1])))
     root[:, : terms.shape[1]] = terms
-    packed = Packed(design, counts, weights, root, shift, prior.blocks(n_classes))
+    packed = Packed(
+        design, counts, weights, root, shift, prior.blocks(n_classes), float(training.weights.sum())
+    )
     return Likelihood(packed, prior.l1_weights(n_classes, coordinates), n_rows), coordinates
 
 

@@ -87,22 +87,27 @@ def multiply(out: Floats, weights: Floats, rows: Floats) -> None:
 def add_inner(out: Floats, left: Floats, right: Floats, lower_only: bool) -> None:
     """out += left @ right.T, with `out` flat in row order; `lower_only` may skip entries above the diagonal."""
     count = len(right)
-    for a in range(0, len(left), 2):
-        paired = a + 1 < len(left)
-        stop = min(a + 2, count) if lower_only else count
+    for a in range(0, len(left), 3):
+        height = min(3, len(left) - a)
+        stop = min(a + 3, count) if lower_only else count
         for j in range(0, stop, 3):
             j1, j2 = min(j + 1, count - 1), min(j + 2, count - 1)
-            a0 = a1 = a2 = b0 = b1 = b2 = splat(0.0)
+            a0 = a1 = a2 = b0 = b1 = b2 = c0 = c1 = c2 = splat(0.0)
             for i in range(0, right.shape[1], WIDTH):
                 right0, right1, right2 = load(right, (j, i)), load(right, (j1, i)), load(right, (j2, i))
                 entries = load(left, (a, i))
                 a0, a1, a2 = a0 + entries * right0, a1 + entries * right1, a2 + entries * right2
-                if paired:
+                if height > 1:
                     entries = load(left, (a + 1, i))
                     b0, b1, b2 = b0 + entries * right0, b1 + entries * right1, b2 + entries * right2
+                if height > 2:
+                    entries = load(left, (a + 2, i))
+                    c0, c1, c2 = c0 + entries * right0, c1 + entries * right1, c2 + entries * right2
             _add_totals(out, a * count + j, count - j, a0, a1, a2)
-            if paired:
+            if height > 1:
                 _add_totals(out, (a + 1) * count + j, count - j, b0, b1, b2)
+            if height > 2:
+                _add_totals(out, (a + 2) * count + j, count - j, c0, c1, c2)
 
 
 @inlined

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evsolve.arrays import Floats
-from evsolve.model.kernels import Curvature, Evaluation, Packed, evaluate, form_hessian
+from evsolve.model.kernels import Curvature, Evaluation, Packed, evaluate, form_hessian, rounding_error
 from evsolve.model.likelihood import Likelihood
 from evsolve.model.problems import Kinks, Status
 from evsolve.simd.jit import inlined, kernel, routine
@@ -168,7 +168,7 @@ def minimise(
                 continue
             add_scaled(step, target, -1.0, point)
             slope = make_feasible(kinks, target) - kinked + dot(gradient, step)
-            if -slope > tolerance + 1e-15 * kinked:
+            if -slope > tolerance + rounding_error(data, kinked):
                 break
             if damping <= least:
                 work.damping[0] = damping
@@ -176,7 +176,7 @@ def minimise(
             damping = max(1e-3 * damping, least)
 
         size_of_logits = math.sqrt(dot(point, point))
-        rounding = 1e-15 * (loss + size_of_logits * min(loss, 1.0))
+        rounding = rounding_error(data, loss * (1.0 + size_of_logits))
         length = 1.0
         copy(trial, target)
         while True:

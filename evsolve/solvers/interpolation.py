@@ -1,14 +1,15 @@
 """Many problems of one row from one interpolant, where the classes are few and evaluations are costly.
 
 β enters (37) only through the K - 1 logits at x, so all of a row's problems minimise one smooth profile
-function of those logits. It is sampled on a Chebyshev grid in coordinates w in which (38a) is |w|².
+function of those logits. It is sampled in coordinates w in which (38a) is |w|², on a Gauss-Hermite grid,
+which keeps the error small where the possibility is large.
 """
 
 from collections.abc import Callable
 from itertools import combinations
 
 import numpy as np
-from numpy.polynomial import chebyshev
+from numpy.polynomial import hermite
 
 from evsolve.arrays import Floats
 from evsolve.model.coordinates import row_blocks
@@ -16,14 +17,19 @@ from evsolve.model.fitted import Fit
 from evsolve.model.priors import against_class
 from evsolve.model.problems import Solutions, Status
 
-_RADIUS = 6.5  # of the grid; solutions beyond it are left to the solver, whose planes soon dismiss them
-_POINTS = (8, 11, 16, 24)  # on each axis, tried in turn
-_PROBLEMS_A_NODE = 10  # a node costs several evaluations, and a problem solved directly about one
+_RADIUS = 6.5  # solutions beyond it are left to the solver, whose planes soon dismiss them
+_POINTS = (9, 13, 20)  # on each axis, tried in turn
+_PROBLEMS_A_NODE = 12  # a node costs several evaluations, and a problem solved directly about one
 _MAX_STEPS = 25
 
 
 def interpolate(
-    fit: Fit, profile: Callable[[Floats, float], Floats], x: Floats, log_u: Floats, accuracy: float, out: Solutions
+    fit: Fit,
+    profile: Callable[[Floats, float], Floats],
+    x: Floats,
+    log_u: Floats,
+    accuracy: float,
+    out: Solutions,
 ) -> None:
     """Answer what an interpolant can, for the single row of `out`. `profile` solves (29) at given logits."""
     n_draws, n_classes = log_u.shape
@@ -34,18 +40,15 @@ def interpolate(
     centre, root = fit.logits(x[None])[0], np.zeros((n_classes, dimension))
     root[1:] = np.linalg.cholesky(fit.logit_covariance(x[None])[0, 1:, 1:])
     for points in affordable:
-        axis = chebyshev.chebpts1(points)
+        axis = hermite.hermgauss(points)[0]
         grid = np.stack(np.meshgrid(*[axis] * dimension, indexing="ij"), axis=-1).reshape(-1, dimension)
-        series = profile(centre + _RADIUS * grid @ root.T, accuracy / 20).reshape((points,) * dimension)
+        series = profile(centre + grid @ root.T, accuracy / 20).reshape((points,) * dimension)
         if not np.isfinite(series).all():
             return
         for _ in range(dimension):
-            series = np.tensordot(series, np.linalg.inv(chebyshev.chebvander(axis, points - 1)), (0, 1))
-        last_two = (np.indices(series.shape) >= points - 2).any(axis=0)
-        if np.abs(series[last_two]).sum() < accuracy:
+            series = np.tensordot(series, np.linalg.inv(_basis(axis, points)), (0, 0))
+        if _last_terms(series).sum() < 4 * accuracy:
             break
-    else:
-        return
 
     for k in range(n_classes):
         contrasts = against_class(n_classes, k)
@@ -61,35 +64,48 @@ def _minimise(series: Floats, normals: Floats, room: Floats, accuracy: float) ->
 
     Its Hessian is near the identity, so projected gradient steps converge fast.
     """
-    loss = np.full(room.shape[1], np.nan)
+    points, loss = len(series), np.full(room.shape[1], np.nan)
     open_draws = np.flatnonzero((room < 0).any(axis=0))
     w = _project(np.zeros((len(normals), len(open_draws))), normals, room[:, open_draws])
     for _ in range(_MAX_STEPS):
-        inside = np.abs(w).max(axis=0) <= _RADIUS
+        inside = (w**2).sum(axis=0) <= _RADIUS**2
         open_draws, w = open_draws[inside], w[:, inside]
         if not len(open_draws):
             break
-        value, gradient = _value_and_gradient(series, w)
+        bases = [_basis(coordinate, points) for coordinate in w]
+        value = _evaluate(series, bases)
+        gradient = np.array([_evaluate(_derivative(series, axis), bases) for axis in range(len(w))])
         step = _project(w - gradient, normals, room[:, open_draws]) - w
         gain = -(step * (gradient + step / 2)).sum(axis=0)
-        done = 20 * np.abs(gain) < accuracy * np.exp(np.minimum(value, 12.0))
-        loss[open_draws[done]] = (value - gain)[done]
+        allowed = np.minimum(accuracy * np.exp(np.minimum(value, 30.0)), 0.1)
+        done = 10 * np.abs(gain) < allowed
+        # The last two degrees, in absolute value, stand for all that the series leaves out.
+        doubt = _evaluate(_last_terms(series), [np.abs(basis[:, done]) for basis in bases])
+        loss[open_draws[done]] = np.where(doubt < allowed[done], (value - gain)[done], np.nan)
         open_draws, w = open_draws[~done], (w + step)[:, ~done]
     return loss
 
 
-def _value_and_gradient(series: Floats, w: Floats) -> tuple[Floats, Floats]:
-    points = len(series)
-    derivative = chebyshev.chebder(np.eye(points), scl=1 / _RADIUS).T
-    bases = [chebyshev.chebvander(coordinate / _RADIUS, points - 1).T for coordinate in w]
-    slopes = [derivative @ basis[:-1] for basis in bases]
-    value = np.tensordot(series, bases[0], (0, 0))
-    gradient = [np.tensordot(series, slopes[0], (0, 0))]
-    for basis, slope in zip(bases[1:], slopes[1:], strict=True):
-        gradient = [np.einsum("a...n,an->...n", part, basis) for part in gradient]
-        gradient.append(np.einsum("a...n,an->...n", value, slope))
-        value = np.einsum("a...n,an->...n", value, basis)
-    return value, np.array(gradient)
+def _basis(w: Floats, points: int) -> Floats:
+    """(points, len(w)): Hermite polynomials, scaled so that exp(-w² / 2) times each stays below about 1."""
+    norms = np.cumprod(np.sqrt(np.maximum(2.0 * np.arange(points), 1.0)))
+    return hermite.hermvander(w, points - 1).T / norms[:, None]
+
+
+def _derivative(series: Floats, axis: int) -> Floats:
+    lowering = np.diag(np.sqrt(2.0 * np.arange(1, len(series))), 1)
+    return np.moveaxis(np.tensordot(lowering, series, (1, axis)), 0, axis)
+
+
+def _last_terms(series: Floats) -> Floats:
+    return np.abs(series) * (np.indices(series.shape) >= len(series) - 2).any(axis=0)
+
+
+def _evaluate(series: Floats, bases: list[Floats]) -> Floats:
+    value = series @ bases[-1]
+    for basis in reversed(bases[:-1]):
+        value = np.einsum("...an,an->...n", value, basis)
+    return value
 
 
 def _project(w: Floats, normals: Floats, room: Floats) -> Floats:

@@ -21,7 +21,7 @@ from evsolve.solvers.interpolation import interpolate
 from evsolve.solvers.pivoting import Pivoting
 
 _BURST = 4e9  # multiplications in one call of a kernel, during which Ctrl-C is not heard
-_WORTH_INTERPOLATING = 5e4  # the cost of an evaluation above which an interpolant is cheaper
+_WORTH_INTERPOLATING = 2e4  # the cost of an evaluation above which an interpolant is cheaper
 _BOUNDED, _SOLVED = Status.BOUNDED.value, Status.SOLVED.value
 
 
@@ -50,7 +50,7 @@ class QuasiNewton(Solver):
             partners=aligned_zeros(n_updates, width),
             weights=np.zeros(n_updates),
             multipliers=np.zeros(n_classes),
-            collapsed_below=quasi_newton.collapse_thresholds(fitted),
+            fitted=fitted,
             leverage=leverage,
         )
         self._work.centre[:size] = fit.coef

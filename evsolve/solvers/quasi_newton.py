@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evsolve.arrays import Floats
-from evsolve.model.kernels import Evaluation, Packed, evaluate
+from evsolve.model.kernels import Evaluation, Packed, evaluate, rounding_error
 from evsolve.model.problems import Status
 from evsolve.simd.jit import inlined, kernel, routine
 from evsolve.simd.lanes import WIDTH, if_less, item, load, splat, store, total
@@ -21,10 +21,10 @@ from evsolve.solvers.full_newton import shorter_step
 from evsolve.solvers.pivoting import Pivoting, relax, set_covariance, solve_complementarity
 
 MAX_EVALUATIONS = 30
-N_VECTORS = 7
-_SAFETY = 10.0  # how far the predicted gain of a step may fall short of the gain that remains
-_COLLAPSE = 0.01
-_PLANE_ERROR = 0.04  # relative to the loss, so that even a negligible problem leaves a usable plane
+N_VECTORS = 8
+_SAFETY = 5.0  # how far the predicted gain of a step may fall short of the gain that remains
+_FADED, _VANISHED = 0.15, 0.01
+_PLANE_ERROR = 0.1  # relative to the loss, so that even a negligible problem leaves a usable plane
 
 _TRIVIAL, _BOUNDED, _SOLVED, _PENDING = (
     status.value for status in (Status.TRIVIAL, Status.BOUNDED, Status.SOLVED, Status.PENDING)
@@ -43,7 +43,7 @@ class Workspace(NamedTuple):
     partners: Floats
     weights: Floats  # (2 * MAX_EVALUATIONS,)
     multipliers: Floats  # (K,)
-    collapsed_below: Floats  # chunked, as `leverage`
+    fitted: Floats  # with `leverage`, from `Fit.leverage`
     leverage: Floats
 
 
@@ -52,10 +52,6 @@ class Request(NamedTuple):
     accuracy: float
     warm: bool
     equalities: bool  # hold the logits at ln u, (29), to `accuracy` in the loss; only class 0 is answered
-
-
-def collapse_thresholds(fitted: Floats) -> Floats:
-    return _COLLAPSE * fitted
 
 
 @kernel
@@ -99,9 +95,7 @@ def solve_batch(
                         copy(base, cache.points[k, slot])
                         if not warm:
                             clear(base)
-                        outcome, loss, count = _solve(
-                            data, evaluation, work, pivoting, request, k, u
-                        )
+                        outcome, loss, count = _solve(data, evaluation, work, pivoting, request, k, u)
                         iterations[row, draw, k] = count
                         value = math.exp(-max(loss, 0.0))
                         if warm and outcome == _SOLVED:
@@ -131,7 +125,9 @@ def _extend_metric(work: Workspace, x: Floats) -> None:
 
 
 @inlined
-def _project(work: Workspace, pivoting: Pivoting, point: Floats, k: int, log_u: Floats, fresh: bool, equalities: bool) -> bool:
+def _project(
+    work: Workspace, pivoting: Pivoting, point: Floats, k: int, log_u: Floats, fresh: bool, equalities: bool
+) -> bool:
     """Move `point` to the nearest feasible one in the current metric: (38), then Proposition 1."""
     n_classes = len(log_u)
     size = len(work.metric) - n_classes
@@ -171,12 +167,12 @@ def _solve(
     n_classes = len(log_u)
     size = len(work.metric) - n_classes
     vectors = work.vectors
-    trial, point, step = vectors[0], vectors[1], vectors[2]
+    trial, point, step, first_scaled = vectors[0], vectors[1], vectors[2], vectors[7]
     gradient, new_gradient, scaled, new_scaled = vectors[3], vectors[4], vectors[5], vectors[6]
     for other in range(n_classes):
         copy(work.logit_rows[other], work.metric[size + other])
     least_loss, accuracy, _, equalities = request
-    rounding = 1e-15 * abs(least_loss)
+    rounding = rounding_error(data, least_loss)
     loss, slope, n_updates, count = np.inf, 0.0, 0, 0
     while _project(work, pivoting, trial, k, log_u, count == 0, equalities):
         if count:
@@ -185,13 +181,18 @@ def _solve(
             gain = -0.5 * slope
             for other in range(n_classes):
                 gain += 0.5 * item(work.multipliers, other) * item(step, size + other)
-            # An error e in the loss is an error e * possibility in the answer.
-            doubt, discount = _SAFETY * abs(gain), 0.0 if equalities else loss
-            planar = doubt < _PLANE_ERROR * loss + accuracy
-            if doubt < rounding or (planar and doubt * math.exp(doubt - discount) < accuracy):
-                far = math.exp(-0.7 * discount) < accuracy
-                trusted = far or _collapsed_leverage(work, evaluation.probabilities) < 0.5
-                return _SOLVED if trusted else _INACCURATE, loss - gain, count
+            # The further from the maximum, the less the metric knows. An error e in the loss is an error
+            # e * possibility in the answer.
+            doubt, discount = _SAFETY * (1.0 + min(loss, 10.0)) * abs(gain), 0.0 if equalities else loss
+            allowed = min(_PLANE_ERROR * loss + accuracy, accuracy * math.exp(min(discount - doubt, 50.0)))
+            allowed = max(allowed, _SAFETY * rounding)
+            if doubt < allowed and _first_metric_gain(work, gradient, first_scaled) < allowed:
+                if not _faded(work, evaluation.probabilities, _FADED):
+                    return _SOLVED, loss - gain, count
+                if _faded(work, evaluation.probabilities, _VANISHED):
+                    return _INACCURATE, loss, count
+                if abs(gain) < _VANISHED * allowed:
+                    return _SOLVED, loss - gain, count
 
         length = 1.0
         while True:
@@ -204,8 +205,9 @@ def _solve(
             length = shorter_step(length, slope, new_loss - loss)
             add_scaled(trial, point, length, step)
 
-        clear(new_scaled)
-        add_combination(new_scaled, new_gradient, work.metric[:size], 0)
+        clear(first_scaled)
+        add_combination(first_scaled, new_gradient, work.metric[:size], 0)
+        copy(new_scaled, first_scaled)
         if n_updates:
             for update in range(n_updates):
                 work.weights[update] = dot(work.partners[update], new_gradient)
@@ -264,18 +266,27 @@ def _update_metric(
 
 
 @inlined
-def _collapsed_leverage(work: Workspace, probabilities: Floats) -> float:
-    """The share of the information that has all but vanished at the current point.
+def _first_metric_gain(work: Workspace, gradient: Floats, scaled: Floats) -> float:
+    """The gain that the metric at the maximum still sees: a steep wall can shrink the updated one to nothing."""
+    n_classes = len(work.multipliers)
+    size = len(work.metric) - n_classes
+    square = dot(gradient, scaled)
+    for a in range(1, n_classes):
+        pull = 2.0 * item(scaled, size + a)
+        for b in range(1, n_classes):
+            pull += item(work.metric, (size + a, size + b)) * item(work.multipliers, b)
+        square += item(work.multipliers, a) * pull
+    return square
 
-    Near 1, the loss can be flat in a direction where the metric believes it curved, and a small predicted
-    gain proves nothing.
+
+@inlined
+def _faded(work: Workspace, probabilities: Floats, ratio: float) -> bool:
+    """Whether probabilities that fell below `ratio` of their fitted values could have carried a direction.
+
+    The loss may then be that much flatter than the metric believes, and the predicted gain that much short.
     """
     lost = splat(0.0)
-    for chunk in range(len(probabilities)):
-        for k in range(probabilities.shape[1]):
-            for i in range(0, probabilities.shape[2], WIDTH):
-                at = (chunk, k, i)
-                lost += if_less(
-                    load(probabilities, at), load(work.collapsed_below, at), load(work.leverage, at), 0.0
-                )
-    return total(lost)
+    for i in range(0, probabilities.size, WIDTH):
+        at = (0, 0, i)
+        lost += if_less(load(probabilities, at), ratio * load(work.fitted, at), load(work.leverage, at), 0.0)
+    return total(lost) > 0.5
