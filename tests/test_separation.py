@@ -6,7 +6,7 @@ import pytest
 from scipy.optimize import linprog
 
 from evsolve.programs import separation
-from tests.samples import fit, sample
+from tests.samples import fit, sample, simplex
 
 
 def vanishing_by_linear_program(X, y, n_classes):
@@ -52,3 +52,26 @@ def test_a_rare_level_in_a_long_table():
     model = fit(X, y)
     assert model.separation_.columns == ["x1"] and model._fit.separation.vanishing.sum() == 2
     assert np.isfinite(model.coef_[0, 0]) and model.coef_[0, 1] == np.inf
+
+
+@pytest.mark.parametrize("separated_class", [0, 2])
+def test_a_very_narrow_gap_beside_overlapping_classes(separated_class):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 3))
+    y = (np.where(X[:, 0] > 0.3, 0, 1 + (rng.random(len(X)) < 0.4)) + separated_class) % 3
+    model, others = fit(X, y, solver="newton"), y != separated_class
+    assert model.separated_
+    assert model.max_log_likelihood_ == pytest.approx(fit(X[others], y[others]).max_log_likelihood_, abs=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rounding_never_carries_a_row_off_the_edge_of_the_training_rows(seed):
+    """Midway between two rows of a saturated model, only those two rows speak."""
+    X, y = sample(seed, rows=8, features=7, classes=2)
+    u = simplex(0, 3000, 2)
+    expected = fit([[-1], [1]], [1, 1], classes=[0, 1]).class_possibility([[0]], u)
+    pair = np.flatnonzero(y == 1)[:2]
+    X = X @ np.random.default_rng(seed).normal(size=(7, 7)) + 100
+    np.testing.assert_allclose(
+        fit(X, y).class_possibility(X[pair].mean(axis=0), u), expected, atol=1e-6, rtol=0
+    )

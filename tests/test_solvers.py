@@ -109,3 +109,25 @@ def test_separated_data_sets_predict_their_rows_with_narrow_certificates(name):
         possibility, (lower, upper) = model.class_possibility(x, u), model.certify(x, u)
         assert (upper - lower).max() < 1e-5
         assert (lower - 1e-7 <= possibility).all() and (possibility <= upper + 1e-7).all()
+
+
+@pytest.mark.parametrize("weight", [1.0, 1e3, 1e6])
+@pytest.mark.parametrize("seed", range(8))
+def test_saturated_models_where_the_first_metric_misleads(seed, weight):
+    X, y = sample(seed, rows=8, features=7, classes=4)
+    model = fit(X, y, weight * np.arange(1, 9), soft_targets=True)
+    x, u = X[:2].mean(axis=0), simplex(seed, 30, 4)
+    possibility, (lower, upper) = model.class_possibility(x, u), model.certify(x, u)
+    assert (lower - 1e-7 <= possibility).all() and (possibility <= upper + 1e-7).all()
+
+
+@pytest.mark.parametrize(("rows", "classes"), [(1500, 2), (1500, 3), (3000, 4), (400, 3)])
+def test_interpolated_answers_are_those_of_the_solver(rows, classes):
+    X, y = sample(0, rows=rows, features=30, classes=classes, signal=0.2)
+    model = fit(X, y)._fit
+    x, log_u = model.likelihood.design[:1], np.log(simplex(0, 4000, classes))[None]
+    chain = SolverChoice.of("newton", "exact").chain(model)
+    together = chain.solve(x, log_u, 8e-8)
+    apart = chain.solve(x.repeat(20, axis=0), log_u.reshape(20, -1, classes), 1e-9)
+    assert together.iterations.sum() < (0.5 if rows > 1000 else 1) * apart.iterations.sum()
+    assert_allclose(together.possibility.ravel(), apart.possibility.ravel(), atol=1e-7, rtol=0)

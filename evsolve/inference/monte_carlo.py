@@ -73,6 +73,8 @@ class MonteCarlo:
             counts = np.array([max(wide, 1), narrow], float)
             if estimate(tallies, counts, self.n_classes, mean, variance, parts) <= self.tol**2:
                 valid = make_valid(mean, self.n_classes)
+                if not np.isfinite(valid).all():
+                    raise SolverError("A possibility came out as NaN; try soft targets or an l2 penalty.")
                 stderr = np.sqrt(variance + (valid - mean) ** 2)  # the repair counts as error
                 if stderr.max() <= self.tol:
                     return RowEstimate(valid, stderr, narrow, answered_by)

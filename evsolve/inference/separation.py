@@ -56,6 +56,11 @@ def contrast_normals(likelihood: Likelihood, rows: Floats, winners: Ints, losers
 def find_separation(likelihood: Likelihood, minimum: Minimum) -> Separation | None:
     """Decide from a converged fit. The linear program runs only where the fit itself proves nothing."""
     gap = _GAP * likelihood.total_weight * max(1 / likelihood.n_rows, 1e-3)
+    gap += (
+        200
+        * likelihood.packed.design_error
+        * np.sqrt(likelihood.total_weight * (minimum.coef @ minimum.coef))
+    )  # rounding in the logits
     if _curved(likelihood, minimum.hessian, gap):
         return None
     evaluation = likelihood.new_evaluation()

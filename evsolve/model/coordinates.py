@@ -42,6 +42,12 @@ class Coordinates:
         return self.origin + self.offset
 
     @property
+    def error(self) -> float:
+        """How far rounding, in the user's numbers or here, can move an internal coordinate."""
+        magnitude = 1.0 + (np.abs(self.mean) / self.scale).max()
+        return float(4e-16 * magnitude / self.spread.min(initial=1.0))
+
+    @property
     def slopes(self) -> Floats:
         """(features, rank - 1): maps internal slopes to the user's."""
         return self.basis / self.spread / self.scale[:, None]

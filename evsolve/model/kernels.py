@@ -10,7 +10,7 @@ from evsolve.arrays import Floats
 from evsolve.simd.elementary import exp, log
 from evsolve.simd.jit import inlined, routine
 from evsolve.simd.lanes import WIDTH, any_positive, if_less, item, load, maximum, splat, store, total
-from evsolve.simd.products import add_combination, add_inner, clear, dot, multiply
+from evsolve.simd.products import add_combination, add_inner, add_scaled, clear, dot, multiply
 
 
 class Packed(NamedTuple):
@@ -23,6 +23,7 @@ class Packed(NamedTuple):
     shift: Floats  # (terms,)
     blocks: int
     total_weight: float
+    design_error: float
 
 
 class Evaluation(NamedTuple):
@@ -89,6 +90,40 @@ def evaluate(data: Packed, coef: Floats, gradient: Floats, out: Evaluation) -> f
 def rounding_error(data: Packed, loss: float) -> float:
     """How far rounding can move a computed loss: each observation's logarithm is off in its last place."""
     return 1e-15 * abs(loss) + 2e-16 * data.total_weight
+
+
+@routine
+def hessian_product(data: Packed, vector: Floats, image: Floats, at: Evaluation) -> float:
+    """Fill `image` with the Hessian times `vector`, and return the curvature along it.
+
+    Logits are taken against each row's likeliest class, so that a tiny curvature is not lost in rounding.
+    """
+    n_classes = len(at.logits)
+    first = n_classes - data.blocks
+    clear(image)
+    curvature = splat(0.0)
+    for chunk in range(len(data.design)):
+        multiply(at.logits[first:], vector, data.design[chunk])
+        for i in range(0, at.logits.shape[1], WIDTH):
+            likeliest = reference = mean = splat(0.0)
+            for k in range(n_classes):
+                probability = load(at.probabilities, (chunk, k, i))
+                reference = if_less(likeliest, probability, load(at.logits, (k, i)), reference)
+                likeliest = maximum(likeliest, probability)
+            for k in range(n_classes):
+                mean += load(at.probabilities, (chunk, k, i)) * (load(at.logits, (k, i)) - reference)
+            for k in range(n_classes):
+                change = load(at.logits, (k, i)) - reference - mean
+                weighted = load(data.weights, (chunk, i)) * load(at.probabilities, (chunk, k, i)) * change
+                curvature += weighted * change
+                store(at.residuals, (k, i), weighted)
+        add_inner(image, at.residuals[first:], data.design[chunk], False)
+    of_prior = 0.0
+    for term in range(len(data.root)):
+        along = dot(data.root[term], vector)
+        of_prior += along * along
+        add_scaled(image, image, along, data.root[term])
+    return total(curvature) + of_prior
 
 
 class Curvature(NamedTuple):

@@ -186,7 +186,14 @@ def build_likelihood(training: TrainingSet, prior: Prior) -> tuple[Likelihood, C
     root = np.zeros((len(terms), padded(terms.shape[1])))
     root[:, : terms.shape[1]] = terms
     packed = Packed(
-        design, counts, weights, root, shift, prior.blocks(n_classes), float(training.weights.sum())
+        design,
+        counts,
+        weights,
+        root,
+        shift,
+        prior.blocks(n_classes),
+        float(training.weights.sum()),
+        coordinates.error,
     )
     return Likelihood(packed, prior.l1_weights(n_classes, coordinates), n_rows), coordinates
 

@@ -20,6 +20,7 @@ _SHARED = (
     "solvers/pivoting.py",
     "solvers/normal.py",
     "solvers/full_newton.py",
+    "solvers/newton_step.py",
 )
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 

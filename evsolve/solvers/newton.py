@@ -12,16 +12,20 @@ from evsolve.model.kernels import Packed
 from evsolve.model.problems import Kinks, RowProblem, Solutions, Status
 from evsolve.simd.jit import kernel
 from evsolve.simd.lanes import padded
-from evsolve.simd.products import aligned_zeros, clear, copy
+from evsolve.simd.products import aligned_zeros, clear, copy, dot
 from evsolve.solvers import full_newton, quasi_newton
 from evsolve.solvers.base import Solver
 from evsolve.solvers.cache import WarmStarts, highest_plane, negligible_loss, remember
 from evsolve.solvers.full_newton import MAX_ITERATIONS, minimise
 from evsolve.solvers.interpolation import interpolate
+from evsolve.solvers.newton_step import Workspace
 from evsolve.solvers.pivoting import Pivoting
 
 _BURST = 4e9  # multiplications in one call of a kernel, during which Ctrl-C is not heard
 _WORTH_INTERPOLATING = 2e4  # the cost of an evaluation above which an interpolant is cheaper
+_LONGEST_START = (
+    20.0  # times the maximiser; beyond it a chain of warm starts has drifted along a level direction
+)
 _BOUNDED, _SOLVED = Status.BOUNDED.value, Status.SOLVED.value
 
 
@@ -106,8 +110,8 @@ class FullNewton(Solver):
         self._seen: set[int] = set()
 
     @cached_property
-    def _work(self) -> full_newton.Workspace:
-        return full_newton.Workspace.of(self.fit.likelihood)
+    def _work(self) -> Workspace:
+        return Workspace.of(self.fit.likelihood)
 
     @cached_property
     def _cache(self) -> WarmStarts:
@@ -132,6 +136,7 @@ class FullNewton(Solver):
                     problem.bounded,
                     np.zeros(log_u.shape[2]),
                     problem.length,
+                    _LONGEST_START * (10.0 + float(np.linalg.norm(self.fit.coef))),
                     self.fit.loss,
                     k,
                     draws[some],
@@ -153,12 +158,13 @@ _SAFETY = 2e-4  # a vanishing probability can hide a long gentle slope from the 
 @kernel
 def _solve_class(
     data: Packed,
-    work: full_newton.Workspace,
+    work: Workspace,
     cache: WarmStarts,
     kinks: Kinks,
     bounded: Ints,
     multipliers: Floats,
     length: float,
+    longest_start: float,
     least_loss: float,
     k: int,
     draws: Ints,
@@ -185,12 +191,13 @@ def _solve_class(
 
         copy(point, cache.points[k, slot])
         outcome, loss = _SOLVED, 0.0
-        for attempt in range(0 if warm else 1, 2):
+        drifted = dot(point, point) > longest_start**2
+        for attempt in range(0 if warm and not drifted else 1, 2):
             if attempt == 1:  # far up a slope the Hessian is blind, and zero is the better start
                 clear(point)
             work.damping[0] = 0.0
             limit = MAX_ITERATIONS if attempt else 60
-            outcome, loss, count = minimise(data, work, kinks, least_loss, _SAFETY * accuracy, limit)
+            outcome, loss, count = minimise(data, work, kinks, least_loss, _SAFETY * accuracy, limit, False)
             iterations[draw, k] += count
             if outcome == _SOLVED:
                 break
@@ -201,7 +208,7 @@ def _solve_class(
             if excess > 10.0 * _SAFETY * accuracy:
                 multipliers[k] = 0.0
                 for a in range(len(bounded)):
-                    multipliers[a + (a >= k)] = max(-work.residual[bounded[a]], 0.0) / length
+                    multipliers[a + (a >= k)] = max(-work.pull[bounded[a]], 0.0) / length
                     multipliers[k] -= multipliers[a + (a >= k)]
                 slot = remember(cache, k, u, excess, multipliers)
             copy(cache.points[k, slot], point)
