@@ -81,6 +81,7 @@ class EvidentialLogisticRegression(InferenceMethods, ClassifierMixin, BaseEstima
         """Fit to a matrix or a DataFrame. Weights are frequencies: doubling them doubles the evidence."""
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        X = X if isinstance(X, pd.Series) else _framed(X)  # to fit, a Series is a column, which is refused
         table = inputs.as_table(X)
         encoder = inputs.encoder_for(table)
         features = np.array(inputs.encode(encoder, table, by_name=False), order="C")
@@ -121,7 +122,7 @@ class EvidentialLogisticRegression(InferenceMethods, ClassifierMixin, BaseEstima
                 f"{separation}, so the normal approximation does not exist; "
                 "use exact mode, soft targets or an l2 penalty."
             )
-        self._predictor = Predictor(fit, solver, tol, seed, self.n_jobs)
+        self._predictor = Predictor(fit, solver, tol, seed, self._checked_jobs())
         self._training, self._prior = training, prior
         self.classes_, self.encoder_, self.n_features_in_ = classes, encoder, len(encoder.columns)
         self.max_log_likelihood_ = 0.0 - fit.loss
@@ -130,6 +131,11 @@ class EvidentialLogisticRegression(InferenceMethods, ClassifierMixin, BaseEstima
         if named:
             self.feature_names_in_ = np.array([column.name for column in encoder.columns], dtype=object)
         return self
+
+    def _checked_jobs(self) -> int | None:
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, int | np.integer) or self.n_jobs == 0):
+            raise InputError(f"n_jobs must be a number of workers, or -1 for all cores, not {self.n_jobs!r}.")
+        return self.n_jobs
 
     def _checked_prior(self) -> Prior:
         if self.prior is not None and not isinstance(self.prior, GaussianFuzzyVector):
@@ -140,6 +146,7 @@ class EvidentialLogisticRegression(InferenceMethods, ClassifierMixin, BaseEstima
 
     def predict_belief(self, X: Any, progress: Callable[[int], Any] | None = None) -> PredictiveBelief:
         """One mass function for each row. `progress` is called with each count of rows finished."""
+        X = _framed(X)
         index = X.index if isinstance(X, pd.DataFrame) else None
         return self._current().beliefs(self._encode(X), self.classes_, index, progress)
 
@@ -227,20 +234,31 @@ class EvidentialLogisticRegression(InferenceMethods, ClassifierMixin, BaseEstima
         if wanted == (fitted.solver.name, fitted.solver.mode, fitted.tol, fitted.seed, fitted.n_jobs):
             return fitted
         tol = inputs.checked_number("tol", self.tol, positive=True)
-        return Predictor(fit, SolverChoice.of(self.solver, self.mode), tol, seed, self.n_jobs)
+        return Predictor(fit, SolverChoice.of(self.solver, self.mode), tol, seed, self._checked_jobs())
 
     def _encode(self, X: Any) -> Floats:
+        X = _framed(X)
         table = inputs.as_table(X)
         by_name = isinstance(table, pd.DataFrame) and hasattr(self, "feature_names_in_")
         return inputs.encode(self.encoder_, table, by_name and (table is X or hasattr(X, "to_pandas")))
 
     def _encode_one(self, x: Any) -> Floats:
-        if isinstance(x, pd.Series | dict):
-            x = pd.DataFrame([dict(x)])
+        x = pd.DataFrame([dict(x)]) if isinstance(x, pd.Series) else _framed(x)
         features = self._encode([x] if np.ndim(x) == 1 else x)
         if len(features) != 1:
             raise InputError(f"x must be one row, not {len(features)}.")
         return features
+
+
+def _framed(X: Any) -> Any:
+    """Named values as a DataFrame: one row, a list of rows, or a mapping of columns."""
+    if isinstance(X, pd.Series) and X.index.inferred_type == "string" and X.index.is_unique:
+        X = dict(X)
+    if type(X) is dict and all(np.ndim(value) == 0 for value in X.values()):
+        X = [X]
+    if type(X) is dict or (isinstance(X, list) and X and isinstance(X[0], dict)):
+        return pd.DataFrame(X)
+    return X
 
 
 def _refuse_product(fit: Fit) -> None:

@@ -63,16 +63,16 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = _run()
+        status = run(sys.argv[1:])
     except BaseException:
         if not interrupts:  # compiled code can turn an interruption into any other exception
             raise
     sys.exit(128 + interrupts[0] if interrupts else status)
 
 
-def _run() -> int:
+def run(arguments: list[str]) -> int:
     try:
-        status = app(sys.argv[1:] or ["--help"], prog_name="evsolve", standalone_mode=False)
+        status = app(arguments or ["--help"], prog_name="evsolve", standalone_mode=False)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would flush again at exit
