@@ -127,7 +127,7 @@ class EvidentialLogisticRegression(InferenceMethods, ClassifierMixin, BaseEstima
         self.classes_, self.encoder_, self.n_features_in_ = classes, encoder, len(encoder.columns)
         self.max_log_likelihood_ = 0.0 - fit.loss
         self.separated_, self.separation_ = separation is not None, separation
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if named:
             self.feature_names_in_ = np.array([column.name for column in encoder.columns], dtype=object)
         return self

@@ -167,7 +167,7 @@ def multiply(fits: Sequence[Fit], places: Sequence[Placement], pooled: Evidence)
         precision += to_part.T @ (normal.precision - root.T @ root) @ to_part
         pull += to_part.T @ (normal.precision @ normal.mode - root.T @ fit.likelihood.packed.shift)
     precision = (precision + precision.T) / 2
-    mode = np.linalg.solve(precision, pull)
+    mode = np.asarray(np.linalg.solve(precision, pull), dtype=np.float64)
     return ProductFit(
         likelihood,
         coordinates,
