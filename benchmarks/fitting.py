@@ -35,10 +35,11 @@ def fit_against_peers(case):
         warnings.simplefilter("ignore")
         taken = {name: seconds(lambda: fitted.update({name: call()})) for name, call in calls.items()}  # noqa: B023
     peers = fitted["statsmodels"].llf, -log_loss(y, fitted["scikit-learn"].predict_proba(X), normalize=False)
+    gap = np.abs(np.array(peers) - fitted["evsolve"].max_log_likelihood_).max()
     return {
         "case": case.label,
         **{name: duration(value) for name, value in taken.items()},
-        "largest difference in ln L": f"{np.abs(np.array(peers) - fitted['evsolve'].max_log_likelihood_).max():.0e}",
+        "largest difference in ln L": f"{gap:.0e}",
         "× statsmodels": against(taken["statsmodels"] / taken["evsolve"], at_least=2),
         "× scikit-learn": against(taken["scikit-learn"] / taken["evsolve"], at_least=1),
     }

@@ -71,7 +71,7 @@ class Plain:
 
 
 def ecos(plain, x, problems, least, budget):
-    """Seconds a problem and the possibilities (NaN where it fails), for as many problems as fit the budget."""
+    """Seconds a problem and the possibilities (NaN where it fails), for as many as fit the budget."""
     blocks, width = plain.n_classes - 1, plain.design.shape[1]
     beta = cp.Variable(blocks * width)
     matrix, bounds = cp.Parameter((blocks, beta.size)), cp.Parameter(blocks)

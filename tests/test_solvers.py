@@ -76,7 +76,7 @@ class Boaster(ExactBackend):
 def test_a_false_claim_of_success_is_an_error(monkeypatch):
     monkeypatch.setitem(registry._REGISTRY, "boaster", Backends(exact=Boaster))
     X, y = sample(0)
-    with pytest.raises(SolverError, match="boaster left .* unsolved .inaccurate"):
+    with pytest.raises(SolverError, match=r"boaster left .* unsolved \(inaccurate"):
         fit(X, y, solver="boaster").class_possibility(X[:1], simplex(0, 5, 3))
 
 

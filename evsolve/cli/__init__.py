@@ -1,5 +1,6 @@
 """The command line. Modules here import numerical libraries inside their commands, so `--help` is instant."""
 
+import gc
 import io
 import os
 import signal
@@ -51,6 +52,7 @@ def _evsolve(
 
 def main() -> None:
     """Exit with 2 for a user's mistake, 3 for what could not be computed and 130 after Ctrl-C."""
+    gc.set_threshold(500_000)  # the libraries' objects all live on, and scanning them slows the start
     interrupts: list[int] = []
 
     def interrupt(number: int, frame: object) -> None:
@@ -67,6 +69,7 @@ def main() -> None:
     except BaseException:
         if not interrupts:  # compiled code can turn an interruption into any other exception
             raise
+    gc.freeze()
     sys.exit(128 + interrupts[0] if interrupts else status)
 
 

@@ -32,7 +32,7 @@ def finite_coefficients(fit: Fit) -> Floats:
 
 
 def limiting_coefficients(fit: Fit) -> Floats:
-    """As `finite_coefficients`, but infinite where a coefficient diverges however the supremum is approached."""
+    """As `finite_coefficients`, but infinite where every approach to the supremum makes it so."""
     coefficients = finite_coefficients(fit)
     if fit.separation is None:
         return coefficients

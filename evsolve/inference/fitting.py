@@ -40,7 +40,8 @@ def _maximise(likelihood: Likelihood, solver: SolverChoice) -> Minimum:
             if minimum.status == Status.SOLVED:
                 return minimum
     raise SolverError(
-        f"The solver {solver.name!r} could not maximise the likelihood; try another, soft targets or an l2 penalty."
+        f"The solver {solver.name!r} could not maximise the likelihood; "
+        "try another, soft targets or an l2 penalty."
     )
 
 

@@ -48,7 +48,7 @@ class MonteCarlo:
         self._enough = max(_FEWEST_DRAWS, 1 << int(np.ceil(np.log2(2 / tol))))
 
     def row(self, x: Floats) -> RowEstimate:
-        """Tally 0 holds the control on `wide` draws, tally 1 the solver less the control on `narrow` draws."""
+        """Tally 0 holds the control on `wide` draws, tally 1 the solver less the control on `narrow`."""
         tallies, answered_by = new_tallies(2, self.n_classes), Counter[str]()
         mean, variance = np.empty((2, tallies.shape[1]))
         parts = np.empty(2)

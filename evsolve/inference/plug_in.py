@@ -12,7 +12,7 @@ TIE = 1e-9
 
 
 def plug_in(fit: Fit, features: Floats) -> tuple[Floats, Bools]:
-    """(rows, K) probabilities for encoded rows, and whether each row's are unique. If not, they mean nothing."""
+    """(rows, K) probabilities for encoded rows, and whether each row's are unique, or else void."""
     likelihood = fit.likelihood
     probabilities, unique = (
         np.empty((len(features), likelihood.n_classes)),
@@ -43,7 +43,7 @@ def _leads(fit: Fit, limits: Limits, rows: Floats) -> Floats:
 
 
 def settle_ties(probabilities: Floats) -> Floats:
-    """Make those within `TIE` of a row's largest equal, so that the first class wins whatever the rounding."""
+    """Make those within `TIE` of a row's largest equal, so that the first class wins a tie."""
     tied = probabilities >= probabilities.max(axis=1, keepdims=True) - TIE
     shared = (probabilities * tied).sum(axis=1, keepdims=True) / tied.sum(axis=1, keepdims=True)
     return np.where(tied, shared, probabilities)

@@ -126,7 +126,7 @@ class Limits:
         self._working = np.unique(self._generators(closest[:_WORKING_SET]), axis=0)
 
     def of(self, functionals: Floats) -> Floats:
-        """For each row of (count, size): 0 if it converges, ±inf if it diverges, NaN if the data leave it open."""
+        """For each row of (count, size): 0 if it converges, ±inf if it diverges, NaN if it is left open."""
         reduced = functionals @ self.separation.free
         lengths = np.linalg.norm(reduced, axis=1)
         moving = np.flatnonzero(lengths > _TOLERANCE * np.linalg.norm(functionals, axis=1))

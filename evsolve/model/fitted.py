@@ -61,7 +61,7 @@ class Fit:
         return covariance
 
     def logit_spread(self, rows: Floats) -> Floats:
-        """With two classes, the scale on which the logit's possibility falls: its standard error if regular."""
+        """With two classes, the scale on which the logit's possibility falls, like a standard error."""
         if self.regular:
             return np.sqrt(self.logit_covariance(rows)[:, 1, 1])
         return np.sqrt(((rows[:, None, :] @ self._damped_root) ** 2).sum(axis=(1, 2)))

@@ -29,7 +29,7 @@ class Prior:
         return n_classes if self.l1 and n_classes > 2 else n_classes - 1
 
     def functionals(self, n_classes: int, n_features: int) -> Floats:
-        """(terms, features + 1): the combinations of one class's coefficients that the quadratic terms hold."""
+        """(terms, features + 1): the combinations of a class's coefficients that quadratic terms hold."""
         rows = [np.empty((0, n_features + 1))]
         if self.l2:
             rows.append(np.sqrt(self.l2) * np.eye(n_features + 1)[1:])

@@ -24,7 +24,7 @@ def log_likelihood(likelihood: Likelihood, beta: cp.Expression) -> cp.Expression
 
 
 def gauge(likelihood: Likelihood, beta: cp.Expression) -> list[cp.Constraint]:
-    """Where every class has coefficients, only differences of intercepts matter: the first is held at zero."""
+    """Where every class has coefficients, only differences of intercepts matter: the first is zero."""
     return [beta[0] == 0] if likelihood.blocks == likelihood.n_classes else []
 
 

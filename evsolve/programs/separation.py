@@ -7,7 +7,7 @@ from evsolve.errors import SolverError
 
 
 def separating_direction(normals: Floats) -> Floats:
-    """A direction d with normals @ d >= 0 throughout, and >= 1 in every row that any such d makes positive."""
+    """A direction d with normals @ d >= 0, and >= 1 in every row that any such d makes positive."""
     direction, reached = cp.Variable(normals.shape[1]), cp.Variable(len(normals), bounds=[0, 1])
     problem = cp.Problem(cp.Maximize(cp.sum(reached)), [normals @ direction >= reached])
     try:

@@ -12,6 +12,8 @@ from zlib import crc32
 
 from numba import njit, types
 
+from evsolve.simd.pipeline import KernelCompiler, RoutineCompiler
+
 _SHARED = (
     "simd/*.py",
     "model/kernels.py",
@@ -19,7 +21,7 @@ _SHARED = (
     "solvers/cache.py",
     "solvers/pivoting.py",
     "solvers/normal.py",
-    "solvers/full_newton.py",
+    "solvers/damped.py",
     "solvers/newton_step.py",
 )
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -27,7 +29,7 @@ _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wra
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    dispatcher = njit(cache=True, nogil=True, **_OPTIONS)(function)
+    dispatcher = njit(cache=True, nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
     # numba watches only the kernel's own file, and would run stale code after a change to what it calls.
     index = dispatcher._cache._cache_file
     index._source_stamp = index._source_stamp, _shared_sources()
@@ -42,12 +44,16 @@ def _shared_sources() -> int:
 
 def routine(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
-    return _for_any_constant(njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return _for_any_constant(
+        njit(no_cpython_wrapper=True, pipeline_class=RoutineCompiler, **_OPTIONS)(function)
+    )
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a few instructions that must not cost a call."""
-    return _for_any_constant(njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    return _for_any_constant(
+        njit(no_cpython_wrapper=True, pipeline_class=RoutineCompiler, forceinline=True, **_OPTIONS)(function)
+    )
 
 
 def _for_any_constant(dispatcher: Any) -> Any:

@@ -9,11 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 Lanes = Any
+intrinsic: Any = extending.intrinsic  # callers leave out the first argument, which its stubs do not know
 
 PADDING = 16  # arrays are padded alike on every machine, so that models can travel between them
 WIDTH = 16 if binding.get_host_cpu_features().get("avx512f") else 8

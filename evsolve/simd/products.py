@@ -85,7 +85,7 @@ def multiply(out: Floats, weights: Floats, rows: Floats) -> None:
 
 @routine
 def add_inner(out: Floats, left: Floats, right: Floats, lower_only: bool) -> None:
-    """out += left @ right.T, with `out` flat in row order; `lower_only` may skip entries above the diagonal."""
+    """out += left @ right.T, with `out` flat in row order; `lower_only` may skip the upper triangle."""
     count = len(right)
     for a in range(0, len(left), 3):
         height = min(3, len(left) - a)

@@ -37,7 +37,7 @@ class Certificate(NamedTuple):
 def dual_bound(likelihood: Likelihood, kinks: Kinks, coef: Floats) -> tuple[float, Floats]:
     """A lower bound on the loss plus `kinks` from the probabilities at `coef`, and its multipliers.
 
-    Rounding leaves the slope slightly out of balance. That remainder is charged at twice the length of `coef`.
+    Rounding leaves the slope slightly out of balance. That is charged at twice the length of `coef`.
     """
     evaluation = likelihood.new_evaluation()
     _, slope = likelihood.loss_and_gradient(coef, evaluation)

@@ -78,7 +78,7 @@ class CheckedExact(Solver):
 
 
 def normal_bounds(root: Floats, violation: Floats, proposal: NormalProposal) -> tuple[Floats, Floats]:
-    """Bounds on the possibilities of (38) from a proposal's point, made feasible, and from its multipliers."""
+    """Bounds on the possibilities of (38), from a proposal's repaired point and its multipliers."""
     if proposal.w is None or proposal.multipliers is None:
         return np.zeros(violation.shape[1]), np.ones(violation.shape[1])
     w = solve_triangular(root, np.minimum(root @ proposal.w, -violation), lower=True, check_finite=False)

@@ -1,135 +1,115 @@
-"""Damped proximal Newton steps on the exact Hessian: the fit, profiles, and the hard cases of (37).
-
-It minimises the loss plus `Kinks`, and needs no minimiser to exist: on separated data it follows the
-vanishing probabilities until what they can still give is below the tolerance.
-"""
+"""Problems solved on the exact Hessian: the fit, profiles, and the hard cases of (37)."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from evsolve.arrays import Floats
-from evsolve.model.kernels import Packed, evaluate, form_hessian, rounding_error
+from evsolve.arrays import Floats, Ints
+from evsolve.model.kernels import Packed
 from evsolve.model.likelihood import Likelihood
 from evsolve.model.problems import Kinks, Status
-from evsolve.simd.jit import inlined, kernel, routine
-from evsolve.simd.products import add_scaled, copy, dot
-from evsolve.solvers.newton_step import Workspace, minimise_model
+from evsolve.simd.jit import inlined, kernel
+from evsolve.simd.products import clear, copy, dot
+from evsolve.solvers.cache import WarmStarts, highest_plane, negligible_loss, remember
+from evsolve.solvers.damped import minimise
+from evsolve.solvers.newton_step import Workspace
 
 MAX_ITERATIONS = 500
-_HESSIAN_ROUNDING = 2e-15  # relative to its diagonal
-_FURTHEST = 1e3  # a step, relative to the length of the point
-_DRIFT = 2e-3  # a move this short, while convergence is fast, leaves the Hessian good enough
-_SOLVED, _LIMIT, _FAILURE = (
-    status.value for status in (Status.SOLVED, Status.ITERATION_LIMIT, Status.NUMERICAL_FAILURE)
+_WARM_ITERATIONS = 60
+_SAFETY = 2e-4  # a vanishing probability can hide a long gentle slope from the predicted gain
+_BOUNDED, _SOLVED, _LIMIT = (
+    status.value for status in (Status.BOUNDED, Status.SOLVED, Status.ITERATION_LIMIT)
 )
 
 
-@routine
-def make_feasible(kinks: Kinks, point: Floats) -> float:
-    """Move `point` inside the bounds, and return the value of the kinks there."""
-    value = 0.0
-    for j in range(len(kinks.at)):
-        distance = point[j] - kinks.at[j]
-        slope = kinks.left[j] if distance < 0.0 else kinks.right[j]
-        if abs(slope) == np.inf:
-            point[j] = kinks.at[j]
-        else:
-            value += slope * distance
-    return value
+class Batch(NamedTuple):
+    """Some draws of one `RowProblem`, and the (draws, K) arrays that take their answers."""
+
+    k: int
+    bounded: Ints
+    length: float
+    least_loss: float
+    draws: Ints
+    log_u: Floats
+    cache: WarmStarts  # slot 0 is the latest point known to lose nothing
+    longest_start: float  # zero for cold starts
+    multipliers: Floats  # (K,), scratch
+    possibility: Floats
+    status: np.ndarray
+    iterations: np.ndarray
+
+
+_NONE, _EMPTY = np.empty(0, np.int64), np.empty((0, 0))
+_NO_BATCH = Batch(
+    -1,
+    _NONE,
+    0.0,
+    0.0,
+    _NONE,
+    _EMPTY,
+    WarmStarts.empty(1, 1),
+    0.0,
+    np.empty(0),
+    _EMPTY,
+    _EMPTY.astype(np.int8),
+    _EMPTY.astype(np.int32),
+)
+
+
+@kernel
+def solve(
+    data: Packed, work: Workspace, kinks: Kinks, accuracy: float, limit: int, batch: Batch
+) -> tuple[int, float, int]:
+    """Answer a batch or, without one, minimise from `work.point`. One kernel, so that it is compiled once."""
+    if batch.k < 0:
+        return minimise(data, work, kinks, np.inf, accuracy, limit, True)
+    for draw in batch.draws:
+        at = draw, batch.k
+        batch.status[at], batch.possibility[at], batch.iterations[at] = _solve_draw(
+            data, work, kinks, accuracy, limit, batch, batch.log_u[draw]
+        )
+    return _SOLVED, 0.0, 0
 
 
 @inlined
-def shorter_step(length: float, slope: float, rise: float) -> float:
-    """Towards the minimum of the parabola through a rejected step."""
-    parabola = -0.5 * length * slope / (rise - length * slope)
-    return length * (min(0.5, parabola) if parabola > 0.2 else 0.2)
-
-
-@routine
-def minimise(
-    data: Packed,
-    work: Workspace,
-    kinks: Kinks,
-    least_loss: float,
-    accuracy: float,
-    max_iterations: int,
-    polish: bool,
+def _solve_draw(
+    data: Packed, work: Workspace, kinks: Kinks, accuracy: float, limit: int, batch: Batch, log_u: Floats
 ) -> tuple[int, float, int]:
-    """Return status, loss and iterations.
+    k, bounded, cache, point = batch.k, batch.bounded, batch.cache, work.point
+    lossless = True
+    for a in range(len(bounded)):
+        kinks.at[bounded[a]] = (log_u[a + (a >= k)] - log_u[k]) / batch.length
+        lossless &= cache.points[k, 0, bounded[a]] <= kinks.at[bounded[a]]
+    bound, slot = highest_plane(cache, k, log_u)
+    if lossless or bound > negligible_loss(accuracy):
+        return _BOUNDED, 1.0 if lossless else 0.0, 0
 
-    The predicted gain that remains, times the possibility exp(least_loss - loss), ends below `accuracy`.
-    With `polish` a last step doubles the digits of the point.
-    """
-    point, gradient, target, hessian = work.point, work.gradient, work.target, work.curvature.hessian
-    trial, step = work.vectors[0], work.vectors[1]
-    row_weight = data.total_weight / data.weights.size
-    copy(trial, point)
-    loss, slope, damping, stale = np.inf, -np.inf, 0.0, True
-    for iteration in range(max_iterations + 1):
-        length, reach = 1.0, 1.0 + math.sqrt(dot(point, point))
-        while True:
-            kinked = make_feasible(kinks, trial)
-            new_loss = kinked + evaluate(data, trial, gradient, work.evaluation)
-            residuals = math.sqrt(row_weight * (row_weight + new_loss))  # their length, roughly
-            error = rounding_error(data, new_loss) + 4e-16 * residuals * reach
-            if iteration == 0 or new_loss <= loss + 0.01 * length * slope + 4.0 * error:
-                break
-            length = shorter_step(length, slope, new_loss - loss)
-            if length < 1e-30:
-                return _FAILURE, loss, iteration
-            add_scaled(trial, point, length, step)
-        if iteration:  # the damping that would have given the accepted step's length
-            work.damping[0] = 0.1 * damping + (1.0 / length - 1.0) * -slope / dot(step, step)
-        loss, last_slope = new_loss, slope
-        copy(point, trial)
-        if iteration == max_iterations:
-            break
+    copy(point, cache.points[k, slot])
+    outcome, loss, warm_count, cold_count, tolerance = _LIMIT, 0.0, 0, 0, _SAFETY * accuracy
+    if math.sqrt(dot(point, point)) < batch.longest_start:
+        work.damping[0] = 0.0
+        outcome, loss, warm_count = minimise(
+            data, work, kinks, batch.least_loss, tolerance, _WARM_ITERATIONS, False
+        )
+    if outcome != _SOLVED:  # far up a slope the Hessian is blind, and zero is the better start
+        clear(point)
+        work.damping[0] = 0.0
+        outcome, loss, cold_count = minimise(data, work, kinks, batch.least_loss, tolerance, limit, False)
 
-        if stale:
-            form_hessian(data, work.evaluation.probabilities, work.curvature)
-        rounding = _HESSIAN_ROUNDING * 1e-6 * row_weight
-        for j in range(len(hessian)):
-            rounding = max(rounding, _HESSIAN_ROUNDING * hessian[j, j])
-        # Rounding tilts a level direction by up to `noise`. Such a slope is neither followed nor counted:
-        # far enough along it, a row on the edge of a separated region would seem to be outside.
-        noise = 2.0 * data.design_error * (residuals + math.sqrt(dot(gradient, gradient)))
-        least = 10.0 * noise / reach
-        excess = max(loss - least_loss, 0.0)
-        tolerance = max(accuracy, min(accuracy * math.exp(min(excess, 40.0)), 1e-6 * excess))
-        tolerance += rounding_error(data, kinked)
-
-        # A damped step can promise little though much remains, so only the least damping ends the search.
-        damping, converged = max(work.damping[0], least), False
-        while True:
-            modelled = minimise_model(data, work, kinks, damping, rounding)
-            add_scaled(step, target, -1.0, point)
-            slope = make_feasible(kinks, target) - kinked + dot(gradient, step)
-            distance = math.sqrt(dot(step, step))
-            doubt = tolerance + noise * min(distance, reach)
-            if not (modelled and slope <= doubt and distance < _FURTHEST * reach):
-                damping = least = 30.0 * damping  # rounding has ruined the step
-                if not damping < data.total_weight + rounding / _HESSIAN_ROUNDING:
-                    return _FAILURE, loss, iteration
-                continue
-            if converged:
-                copy(point, target)
-                return _SOLVED, loss + 0.5 * slope, iteration + 1
-            if -slope > doubt:
-                break
-            if damping > least:
-                damping = max(1e-3 * damping, least)
-            elif not polish:
-                return _SOLVED, loss + 0.5 * slope, iteration + 1
-            else:  # the last step is not checked, so it is damped: a flat direction could take it far
-                damping, converged = rounding + 1e3 * tolerance, True
-        stale = distance > _DRIFT or slope < 0.01 * last_slope or iteration == 0
-        copy(trial, target)
-    return _LIMIT, loss, max_iterations
-
-
-_minimise = kernel(minimise.py_func)
+    excess = loss - batch.least_loss
+    if excess <= 10.0 * tolerance:  # exactly, so that classes which are equally possible tie
+        excess = 0.0
+    if outcome == _SOLVED and batch.longest_start > 0.0:
+        slot, multipliers = 0, batch.multipliers
+        if excess > 0.0:
+            multipliers[k] = 0.0
+            for a in range(len(bounded)):
+                multipliers[a + (a >= k)] = max(-work.pull[bounded[a]], 0.0) / batch.length
+                multipliers[k] -= multipliers[a + (a >= k)]
+            slot = remember(cache, k, log_u, excess, multipliers)
+        copy(cache.points[k, slot], point)
+    return outcome, math.exp(-excess), warm_count + cold_count
 
 
 class Minimum(NamedTuple):
@@ -147,7 +127,7 @@ def find_minimum(likelihood: Likelihood, kinks: Kinks, start: Floats, tolerance:
     burst = min(int(4e9 / iteration_cost(likelihood)) + 1, MAX_ITERATIONS)
     status, loss, iterations = _LIMIT, np.inf, 0
     while status == _LIMIT and iterations < MAX_ITERATIONS:
-        status, loss, count = _minimise(likelihood.packed, work, kinks, np.inf, tolerance, burst, True)
+        status, loss, count = solve(likelihood.packed, work, kinks, tolerance, burst, _NO_BATCH)
         iterations += count
     size = likelihood.size
     return Minimum(Status(status), work.point[:size], loss, work.curvature.hessian[:, :size], iterations)

@@ -6,17 +6,14 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from evsolve.arrays import Floats, Ints
+from evsolve.arrays import Floats
 from evsolve.model.fitted import Fit
-from evsolve.model.kernels import Packed
-from evsolve.model.problems import Kinks, RowProblem, Solutions, Status
-from evsolve.simd.jit import kernel
+from evsolve.model.problems import RowProblem, Solutions
 from evsolve.simd.lanes import padded
-from evsolve.simd.products import aligned_zeros, clear, copy, dot
+from evsolve.simd.products import aligned_zeros
 from evsolve.solvers import full_newton, quasi_newton
 from evsolve.solvers.base import Solver
-from evsolve.solvers.cache import WarmStarts, highest_plane, negligible_loss, remember
-from evsolve.solvers.full_newton import MAX_ITERATIONS, minimise
+from evsolve.solvers.cache import WarmStarts
 from evsolve.solvers.interpolation import interpolate
 from evsolve.solvers.newton_step import Workspace
 from evsolve.solvers.pivoting import Pivoting
@@ -26,7 +23,6 @@ _WORTH_INTERPOLATING = 2e4  # the cost of an evaluation above which an interpola
 _LONGEST_START = (
     20.0  # times the maximiser; beyond it a chain of warm starts has drifted along a level direction
 )
-_BOUNDED, _SOLVED = Status.BOUNDED.value, Status.SOLVED.value
 
 
 def _bursts(count: int, cost: float) -> Iterator[slice]:
@@ -126,89 +122,25 @@ class FullNewton(Solver):
                 self._cache.stored[k] = 0
                 self._cache.points[k, 0, : problem.likelihood.size] = problem.to_local(self.fit.coef)
             curvature = self._work.curvature._replace(prior=problem.likelihood.prior_precision)
-            kinks = problem.kinks(log_u[row, 0])
+            work, kinks = self._work._replace(curvature=curvature), problem.kinks(log_u[row, 0])
             for some in _bursts(len(draws), 10 * full_newton.iteration_cost(problem.likelihood)):
-                _solve_class(
-                    problem.likelihood.packed,
-                    self._work._replace(curvature=curvature),
-                    self._cache,
-                    kinks,
-                    problem.bounded,
-                    np.zeros(log_u.shape[2]),
-                    problem.length,
-                    _LONGEST_START * (10.0 + float(np.linalg.norm(self.fit.coef))),
-                    self.fit.loss,
-                    k,
-                    draws[some],
-                    log_u[row],
-                    accuracy,
-                    self.warm,
-                    out.possibility[row],
-                    out.status[row],
-                    out.iterations[row],
+                batch = full_newton.Batch(
+                    k=k,
+                    bounded=problem.bounded,
+                    length=problem.length,
+                    least_loss=self.fit.loss,
+                    draws=draws[some],
+                    log_u=log_u[row],
+                    cache=self._cache,
+                    longest_start=self.warm * _LONGEST_START * (10.0 + math.hypot(*self.fit.coef)),
+                    multipliers=np.zeros(log_u.shape[2]),
+                    possibility=out.possibility[row],
+                    status=out.status[row],
+                    iterations=out.iterations[row],
+                )
+                full_newton.solve(
+                    problem.likelihood.packed, work, kinks, accuracy, full_newton.MAX_ITERATIONS, batch
                 )
 
     def forget(self) -> None:
         self._seen.clear()
-
-
-_SAFETY = 2e-4  # a vanishing probability can hide a long gentle slope from the predicted gain
-
-
-@kernel
-def _solve_class(
-    data: Packed,
-    work: Workspace,
-    cache: WarmStarts,
-    kinks: Kinks,
-    bounded: Ints,
-    multipliers: Floats,
-    length: float,
-    longest_start: float,
-    least_loss: float,
-    k: int,
-    draws: Ints,
-    log_u: Floats,
-    accuracy: float,
-    warm: bool,
-    possibility: Floats,
-    status: np.ndarray,
-    iterations: np.ndarray,
-) -> None:
-    """The problems of one `RowProblem`. Slot 0 of the cache is the latest point known to lose nothing."""
-    negligible = negligible_loss(accuracy)
-    point, lossless = work.point, cache.points[k, 0]
-    for draw in draws:
-        u = log_u[draw]
-        feasible = True
-        for a in range(len(bounded)):
-            kinks.at[bounded[a]] = (u[a + (a >= k)] - u[k]) / length
-            feasible &= lossless[bounded[a]] <= kinks.at[bounded[a]]
-        bound, slot = highest_plane(cache, k, u)
-        if feasible or bound > negligible:
-            possibility[draw, k], status[draw, k] = feasible, _BOUNDED
-            continue
-
-        copy(point, cache.points[k, slot])
-        outcome, loss = _SOLVED, 0.0
-        drifted = dot(point, point) > longest_start**2
-        for attempt in range(0 if warm and not drifted else 1, 2):
-            if attempt == 1:  # far up a slope the Hessian is blind, and zero is the better start
-                clear(point)
-            work.damping[0] = 0.0
-            limit = MAX_ITERATIONS if attempt else 60
-            outcome, loss, count = minimise(data, work, kinks, least_loss, _SAFETY * accuracy, limit, False)
-            iterations[draw, k] += count
-            if outcome == _SOLVED:
-                break
-        excess = max(loss - least_loss, 0.0)
-        possibility[draw, k], status[draw, k] = math.exp(-excess), outcome
-        if warm and outcome == _SOLVED:
-            slot = 0
-            if excess > 10.0 * _SAFETY * accuracy:
-                multipliers[k] = 0.0
-                for a in range(len(bounded)):
-                    multipliers[a + (a >= k)] = max(-work.pull[bounded[a]], 0.0) / length
-                    multipliers[k] -= multipliers[a + (a >= k)]
-                slot = remember(cache, k, u, excess, multipliers)
-            copy(cache.points[k, slot], point)

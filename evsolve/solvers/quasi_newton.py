@@ -17,7 +17,7 @@ from evsolve.simd.jit import inlined, kernel, routine
 from evsolve.simd.lanes import WIDTH, if_less, item, load, splat, store, total
 from evsolve.simd.products import add_combination, add_scaled, clear, copy, dot
 from evsolve.solvers.cache import WarmStarts, highest_plane, negligible_loss, remember
-from evsolve.solvers.full_newton import shorter_step
+from evsolve.solvers.damped import shorter_step
 from evsolve.solvers.pivoting import Pivoting, relax, set_covariance, solve_complementarity
 
 MAX_EVALUATIONS = 30
@@ -267,7 +267,7 @@ def _update_metric(
 
 @inlined
 def _first_metric_gain(work: Workspace, gradient: Floats, scaled: Floats) -> float:
-    """The gain that the metric at the maximum still sees: a steep wall can shrink the updated one to nothing."""
+    """The gain that the first metric still sees: a steep wall can shrink the updated one to nothing."""
     n_classes = len(work.multipliers)
     size = len(work.metric) - n_classes
     square = dot(gradient, scaled)
