@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from benchmarks.pages import fill_page, markdown
 from benchmarks.paper_findings import MARGIN, case_name, findings_table
 from evsolve import __version__
 from evsolve.errors import EvsolveError
@@ -73,11 +74,6 @@ def predicted_rows(result: Study) -> float:
     return sum(outcome.test_size for outcomes in result.outcomes.values() for outcome in outcomes)
 
 
-def markdown(frame: pd.DataFrame) -> str:
-    lines = [list(frame), ["---"] * frame.shape[1], *frame.to_numpy().tolist()]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
 def draw_figure(studies: dict[str, Study], path: Path) -> None:
     """Each data set at its smallest training size: the exact curves, and the normal ones as thin lines."""
     columns = min(len(studies), 5)
@@ -115,19 +111,6 @@ def generated_parts(studies: dict[str, Study]) -> dict[str, str]:
         "latent": markdown(differences_table(cases, LATENT_RULES, LATENT)),
         "time": time_text(studies),
     }
-
-
-def fill_page(page: str, parts: dict[str, str]) -> str:
-    """Replace what lies between each part's markers, and nothing else. A part without markers is appended."""
-    for name, content in parts.items():
-        start, end = f"<!-- generated: {name} -->", f"<!-- end: {name} -->"
-        if start not in page and end not in page:
-            page += f"\n{start}\n{end}\n"
-        before, _, rest = page.partition(start)
-        if page.count(start) != 1 or page.count(end) != 1 or end not in rest:
-            raise EvsolveError(f"The page needs exactly one {start}, followed by one {end}.")
-        page = f"{before}{start}\n\n{content}\n\n{end}{rest.partition(end)[2]}"
-    return page
 
 
 def main(arguments: list[str] | None = None) -> None:

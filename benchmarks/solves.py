@@ -1,6 +1,6 @@
 """(37), (38) and whole rows against the yardsticks. Every answer's error is checked."""
 
-from functools import cache
+from functools import cached_property
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Trial:
         runs = [(x, problems := self.open_problems(x), *solve(x, problems)) for x in rows]
         return np.mean([run[2] for run in runs]), np.max([self.error(x, p, v) for x, p, _, v in runs])
 
-    @cache  # noqa: B019 (trials live as long as the run)
+    @cached_property
     def ecos(self):
         least = -self.model.max_log_likelihood_
         rows = self.rows if self.case.features.size < 40_000 else self.rows[:1]
@@ -56,11 +56,11 @@ class Trial:
     def possibilities(self, model):
         return [model.class_possibility(x, self.u) for x in self.rows]
 
-    def evaluations(self):
-        """Likelihood evaluations for each problem that needs solving."""
+    def newton_steps(self):
+        """All the rows in one call, which is never interpolated: the Newton solver's own work."""
         predictor = self.model._current()
         rows, log_u = predictor.fit.coordinates.transform(self.rows[:, 0]), np.log([self.u] * ROWS)
-        return predictor.chain().solve(rows, log_u, POSSIBILITY_ACCURACY).iterations.sum() / self.problems
+        return lambda: predictor.chain().solve(rows, log_u, POSSIBILITY_ACCURACY)
 
 
 def _with_error(seconds, error):
@@ -77,7 +77,7 @@ def exact_problems(trial):
         sample = np.concatenate([near, np.arange(CERTIFIED_DRAWS // 2)])
         lower, upper = trial.model.certify(x, trial.u[sample])
         error = max(error, np.maximum(values[sample] - lower, upper - values[sample]).max())
-    ecos, slsqp = trial.ecos(), trial.slsqp()
+    ecos, slsqp = trial.ecos, trial.slsqp()
     return {
         "case": trial.case.label,
         "evsolve": _with_error(own, error) + ("" if error < 1e-7 else " **missed**"),
@@ -123,8 +123,8 @@ def whole_rows(trial):
     return {
         "case": case.label + (", separated" if model.separated_ else ""),
         "one row": _with_error(own, error),
-        "one ECOS solve": _with_error(*trial.ecos()),
-        "ECOS solves a row": against(own / trial.ecos()[0], at_most=target),
+        "one ECOS solve": _with_error(*trial.ecos),
+        "ECOS solves a row": against(own / trial.ecos[0], at_most=target),
         "target": "none" if target == np.inf else f"{target:g}",
     }
 
@@ -139,8 +139,9 @@ def machine_limit(trial):
     bare = seconds(
         lambda: np.matmul(np.exp(np.matmul(coef, transposed, out=logits), out=logits), design, out=gradient)
     )
-    evaluations = trial.evaluations()
-    each = seconds(lambda: trial.possibilities(trial.model)) / trial.problems / evaluations
+    solve = trial.newton_steps()
+    evaluations = solve().iterations.sum() / trial.problems
+    each = seconds(solve) / trial.problems / evaluations
     return {
         "case": trial.case.label,
         "evaluations a problem": figure(evaluations),

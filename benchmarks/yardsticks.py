@@ -70,7 +70,7 @@ class Plain:
         return np.kron(contrasts[:, 1:], self.extend(x)), contrasts @ np.log(u).T
 
 
-def ecos(plain, x, problems, least, budget):
+def ecos(plain, x, problems, least, budget, **options):
     """Seconds a problem and the possibilities (NaN where it fails), for as many as fit the budget."""
     blocks, width = plain.n_classes - 1, plain.design.shape[1]
     beta = cp.Variable(blocks * width)
@@ -86,7 +86,7 @@ def ecos(plain, x, problems, least, budget):
         start = time.perf_counter()
         matrix.value, bounds.value = values
         try:
-            value = program.solve(solver=cp.ECOS)
+            value = program.solve(solver=cp.ECOS, **options)
         except cp.SolverError:
             value = np.nan
         return time.perf_counter() - start, np.exp(least - value)

@@ -89,7 +89,8 @@ def checked_log_u(u: Any, n_classes: int) -> Floats:
     points = np.atleast_2d(np.asarray(u, dtype=np.float64))
     if points.ndim != 2 or points.shape[1] != n_classes:
         raise InputError(f"u must have the shape (draws, {n_classes}), not {points.shape}.")
-    if len(points) and not (points.min() > 0 and np.abs(points @ np.ones(n_classes) - 1).max() <= 0.01):
+    sums = points @ np.ones(n_classes)
+    if len(points) and not (points.min() > 0 and sums.min() >= 0.99 and sums.max() <= 1.01):
         raise InputError("Each row of u must lie inside the simplex: positive numbers that sum to 1.")
     return np.log(points, order="C")
 

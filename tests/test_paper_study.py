@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from benchmarks.paper_findings import findings_table, verdict
-from benchmarks.paper_study import fill_page, main
+from benchmarks.pages import fill_page
+from benchmarks.paper_study import main
 from evsolve.belief.decisions import RULES
 from evsolve.errors import EvsolveError
 from evsolve.studies.error_reject_repetition import LATENT_RULES, Outcome

@@ -11,11 +11,10 @@ import numpy as np
 
 from evsolve.arrays import Floats
 from evsolve.belief import MAX_FULL_CLASSES
-from evsolve.model.coordinates import row_blocks
 from evsolve.model.fitted import Fit
 from evsolve.simd.elementary import exp
 from evsolve.simd.jit import kernel
-from evsolve.simd.lanes import PADDING, WIDTH, if_less, item, load, maximum, splat, store
+from evsolve.simd.lanes import PADDING, WIDTH, if_less, item, load, maximum, put, splat, store
 from evsolve.simd.products import aligned_zeros
 from evsolve.solvers.normal import gather_margins, pose
 from evsolve.solvers.pivoting import Pivoting, relax
@@ -52,12 +51,11 @@ class Control:
         form = np.zeros(self._orderings.shape)
         if not size:
             return form
-        packed, fitted = likelihood.packed, self.fit.leverage[0]
-        chunks, rank, chunk = packed.design.shape
+        packed, fitted = likelihood.packed, self.fit.probabilities
+        rank = likelihood.rank
         response = np.zeros((size, size + 1, rank))
-        response[:, 1:] = -(x @ self.fit.normal.covariance.reshape(size, rank, -1)).reshape(size, size, rank)
-        for rows in row_blocks(chunks * chunk, size * size, multiple=chunk):
-            span = slice(rows.start // chunk, rows.stop // chunk)
+        response[:, 1:] = -(x @ self.fit.covariance.reshape(size, rank, -1)).reshape(size, size, rank)
+        for span in likelihood.spans(size * size):
             moves = response[:, None] @ packed.design[span]
             moves -= (moves * fitted[span]).sum(axis=2, keepdims=True)
             weighted = (moves * (fitted[span] * packed.weights[span, None])).reshape(size, -1)
@@ -109,4 +107,4 @@ def _approximate(
             ratio = if_less(ratio, _LARGEST_CORRECTION, ratio, _LARGEST_CORRECTION)
             store(lanes, (n_classes, 0), exp(0.0 - quadratic * exp(ratio)))
             for lane in range(count):
-                possibility[start + lane, k] = item(lanes, (n_classes, lane))
+                put(possibility, (start + lane, k), item(lanes, (n_classes, lane)))

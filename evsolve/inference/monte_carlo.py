@@ -1,7 +1,7 @@
 """Three or more classes: the averages (36) by randomised quasi-Monte Carlo, drawn until `tol` is met.
 
-Where the normal approximation exists it gives a control variate for the exact answer: many cheap draws
-estimate the control's average, and a few of the same draws estimate the difference that (37) makes.
+Unless the data are separated, the normal approximation gives a control variate: many cheap draws estimate
+the control's average, and a few of the same draws estimate the difference that (37) makes.
 """
 
 from collections import Counter

@@ -190,7 +190,7 @@ class Predictor:
             stderr[known] = errors @ np.abs(_TWO_CLASS_QUANTITIES[:2] - _TWO_CLASS_QUANTITIES[2])
             block.answered_by.update(answered_by)
         elif len(rows):
-            controlled = self.solver.mode == "exact" and self.fit.regular
+            controlled = self.solver.mode == "exact" and self.fit.separation is None
             sampler = MonteCarlo(
                 self.fit, self.chain(), draws_for(self.n_classes, self.seed), self.tol, controlled
             )

@@ -4,6 +4,7 @@ A *margin* is a training row's own logit less that of another class. Data are se
 raises a margin and lowers none; the probabilities behind the raised margins then vanish.
 """
 
+import math
 from collections.abc import Iterator
 from itertools import chain
 
@@ -56,11 +57,8 @@ def contrast_normals(likelihood: Likelihood, rows: Floats, winners: Ints, losers
 def find_separation(likelihood: Likelihood, minimum: Minimum) -> Separation | None:
     """Decide from a converged fit. The linear program runs only where the fit itself proves nothing."""
     gap = _GAP * likelihood.total_weight * max(1 / likelihood.n_rows, 1e-3)
-    gap += (
-        200
-        * likelihood.packed.design_error
-        * np.sqrt(likelihood.total_weight * (minimum.coef @ minimum.coef))
-    )  # rounding in the logits
+    reach = math.sqrt(likelihood.total_weight * float(minimum.coef @ minimum.coef))
+    gap += 200 * likelihood.packed.design_error * reach  # rounding in the logits
     if _curved(likelihood, minimum.hessian, gap):
         return None
     evaluation = likelihood.new_evaluation()
@@ -99,7 +97,9 @@ def find_separation(likelihood: Likelihood, minimum: Minimum) -> Separation | No
 def _curved(likelihood: Likelihood, hessian: Floats, gap: float) -> bool:
     """Along a separating direction the curvature is at most the gap times the largest squared margin."""
     longest = np.einsum("cji,cji->ci", likelihood.packed.design, likelihood.packed.design).max()
-    return lapack.dpotrf(hessian - 2 * gap * longest * np.eye(len(hessian)))[1] == 0
+    lowered = hessian.copy()
+    lowered.ravel()[:: len(hessian) + 1] -= 2 * gap * longest
+    return lapack.dpotrf(lowered)[1] == 0
 
 
 def _free_directions(margins: Margins, exempt: Bools) -> Floats:

@@ -10,7 +10,7 @@ from evsolve.arrays import Floats
 from evsolve.belief import MAX_FULL_CLASSES
 from evsolve.inference.draws import REPLICATES
 from evsolve.simd.jit import inlined, kernel
-from evsolve.simd.lanes import WIDTH, Lanes, if_less, item, load, maximum, splat, store, total
+from evsolve.simd.lanes import WIDTH, Lanes, if_less, item, load, maximum, put, splat, store, total
 from evsolve.simd.products import add_scaled, copy
 
 _INFORMATIVE = 0.02  # the possibility of a runner-up above which a draw tells the two modes apart
@@ -41,7 +41,7 @@ def add_draws(tally: Floats, possibility: Floats, sign: float, work: Floats) -> 
         column = start % REPLICATES
         for k in range(n_classes):
             for lane in range(WIDTH):
-                work[k, lane] = item(possibility, (start + lane, k))
+                put(work, (k, lane), item(possibility, (start + lane, k)))
         for k in range(n_classes):
             own = load(work, (k, 0))
             members = size = below = splat(0.0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy.linalg import lapack
@@ -44,10 +44,10 @@ class Coordinates:
     @property
     def error(self) -> float:
         """How far rounding, in the user's numbers or here, can move an internal coordinate."""
-        magnitude = 1.0 + (np.abs(self.mean) / self.scale).max()
-        return float(4e-16 * magnitude / self.spread.min(initial=1.0))
+        magnitude = 1.0 + max(map(abs, (self.mean / self.scale).tolist()))
+        return 4e-16 * magnitude / min([1.0, *self.spread.tolist()])
 
-    @property
+    @cached_property
     def slopes(self) -> Floats:
         """(features, rank - 1): maps internal slopes to the user's."""
         return self.basis / self.spread / self.scale[:, None]
@@ -68,7 +68,8 @@ class Coordinates:
 
     def transform(self, rows: Floats) -> Floats:
         """(rows, rank). Each row is computed alone, so that its digits do not depend on the batch."""
-        design = np.ones((len(rows), self.rank))
+        design = np.empty((len(rows), self.rank))
+        design[:, 0] = 1.0
         design[:, 1:] = (self.centre(rows)[:, None, :] @ self.slopes)[:, 0]
         return design
 
@@ -96,7 +97,7 @@ def find_coordinates(features: Floats, weights: Floats, prior_rows: Floats, rota
     blocks = list(row_blocks(n_rows, n_features))
     origin = columns[:, :1].copy()
     offset = sum((columns[:, block] - origin) @ weights[block] for block in blocks) / total
-    mean, uniform = origin[:, 0] + offset, weights.min() == weights.max()
+    mean, uniform = origin[:, 0] + offset, not np.count_nonzero(weights != weights[0])
 
     def weighted_blocks() -> Iterator[Floats]:
         for block in blocks:
@@ -111,7 +112,7 @@ def find_coordinates(features: Floats, weights: Floats, prior_rows: Floats, rota
     moments = reduce(np.add, (part.T @ part if tall else (part**2).sum(axis=0) for part in weighted_blocks()))
     deviation = np.sqrt(moments.diagonal() if tall else moments)
     constant = deviation < 1e-140
-    if constant.any() and np.ptp(features[:, constant], axis=0).any():
+    if np.count_nonzero(constant) and np.ptp(features[:, constant], axis=0).any():
         raise InputError("A feature varies by less than 1e-140; rescale it.")
     scale = np.maximum(deviation, _ROUNDING * np.abs(mean) + 1e-150)
     unrotated = Coordinates(origin[:, 0], offset, scale, np.empty((n_features, 0)), np.empty(0))
@@ -136,7 +137,7 @@ def principal_directions(blocks: Iterator[Floats]) -> tuple[Floats, Floats]:
     """Singular values above the rank tolerance, and their right vectors as rows, of stacked blocks."""
     triangle = next(blocks)
     for block in blocks:
-        triangle = np.linalg.qr(np.vstack([triangle, block]), mode="r")
+        triangle = np.asarray(np.linalg.qr(np.vstack([triangle, block]), mode="r"))
     _, values, directions = np.linalg.svd(triangle, full_matrices=False)
     kept = values > RANK_TOLERANCE
     return values[kept], directions[kept]

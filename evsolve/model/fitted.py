@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import softmax
 
 from evsolve.arrays import Bools, Floats
 from evsolve.belief import GaussianFuzzyVector
-from evsolve.model.coordinates import Coordinates, row_blocks
+from evsolve.model.coordinates import Coordinates
 from evsolve.model.likelihood import Likelihood
+from evsolve.model.priors import against_class
 from evsolve.simd.products import aligned_zeros
 
 
@@ -48,15 +48,37 @@ class Fit:
 
     def logits(self, rows: Floats) -> Floats:
         """(rows, K) for rows in internal coordinates."""
-        return (rows[:, None, :] @ self.likelihood.by_class(self.coef).T)[:, 0]
+        return (rows[:, None, :] @ self._by_class)[:, 0]
+
+    @cached_property
+    def _by_class(self) -> Floats:
+        return self.likelihood.by_class(self.coef).T
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """Of the coefficients against the first class: the inverse information of a regular fit.
+
+        Otherwise, if the data are not separated, a rough stand-in in which each l1 term is a parabola. It
+        only guides sampling: no answer rests on it.
+        """
+        if self.regular:
+            return self.normal.covariance
+        likelihood = self.likelihood
+        weights = likelihood.l1_weights
+        parabolas = np.where(self.coef == 0, 1.0, 0.1 / (1 + weights * np.abs(self.coef))) * weights**2
+        precision = likelihood.hessian(self.coef) + np.diag(parabolas)
+        precision += np.diag(1e-9 * precision.diagonal() + 1e-12)
+        contrasts = against_class(likelihood.n_classes, 0)[:, -likelihood.blocks :]
+        differences = np.kron(contrasts, np.eye(likelihood.rank))
+        return differences @ np.linalg.solve(precision, differences.T)
 
     def logit_covariance(self, rows: Floats) -> Floats:
         """(rows, K, K): U I⁻¹ U' of (32), with a row and a column of zeros for the baseline."""
-        blocks, rank = self.likelihood.blocks, self.likelihood.rank
-        half = rows[:, None, None, :] @ self.normal.covariance.reshape(blocks, rank, -1)
-        covariance = np.zeros((len(rows), blocks + 1, blocks + 1))
+        others, rank = self.likelihood.n_classes - 1, self.likelihood.rank
+        half = rows[:, None, None, :] @ self.covariance.reshape(others, rank, -1)
+        covariance = np.zeros((len(rows), others + 1, others + 1))
         covariance[:, 1:, 1:] = (half.reshape(len(rows), -1, rank) @ rows[:, :, None]).reshape(
-            -1, blocks, blocks
+            -1, others, others
         )
         return covariance
 
@@ -72,23 +94,30 @@ class Fit:
         return vectors / np.sqrt(np.maximum(values, 1e-14 * max(values[-1], 1.0)))
 
     @cached_property
-    def leverage(self) -> tuple[Floats, Floats]:
-        """Each fitted probability, and a bound on the share of the information that rests on it; chunked."""
+    def probabilities(self) -> Floats:
+        """The fitted probabilities, chunked as the counts are."""
+        evaluation = self.likelihood.new_evaluation()
+        self.likelihood.loss_and_gradient(self.coef, evaluation)
+        return evaluation.probabilities
+
+    @cached_property
+    def leverage(self) -> Floats:
+        """For each fitted probability, a bound on the share of the information that rests on it."""
         packed, n_classes = self.likelihood.packed, self.likelihood.n_classes
-        chunks, rank, chunk = packed.design.shape
-        covariance = self.normal.covariance.reshape(n_classes - 1, rank, -1)
-        fitted, leverage = aligned_zeros(2, *packed.counts.shape)
-        for part in row_blocks(chunks * chunk, n_classes * self.likelihood.size, multiple=chunk):
-            span = slice(part.start // chunk, part.stop // chunk)
-            rows = packed.design[span].transpose(0, 2, 1).reshape(-1, rank)
-            p = softmax(rows @ self.likelihood.by_class(self.coef).T, axis=1)
-            logits = np.zeros((len(rows), n_classes, n_classes))
-            half = (rows @ covariance).reshape(n_classes - 1, len(rows), n_classes - 1, rank)
-            logits[:, 1:, 1:] = np.einsum("aibj,ij->iab", half, rows)
-            with_mean = np.einsum("iab,ib->ia", logits, p)
-            variance = np.einsum("iaa->ia", logits) - 2 * with_mean + (with_mean * p).sum(1, keepdims=True)
-            share = p / np.maximum(1 - p, 1e-6) * np.maximum(variance, 0.0)
-            for out, values in (fitted, p), (leverage, share):
-                out[span] = values.reshape(-1, chunk, n_classes).transpose(0, 2, 1)
-        leverage *= packed.weights[:, None, :]
-        return fitted, leverage
+        rank, chunk = packed.design.shape[1:]
+        leverage = aligned_zeros(*packed.counts.shape)
+        for span in self.likelihood.spans(n_classes * self.likelihood.size):
+            design, p = packed.design[span], self.probabilities[span]
+            half = (self.covariance.reshape(-1, rank) @ design).reshape(
+                len(p), n_classes - 1, rank, -1, chunk
+            )
+            logits = np.zeros((len(p), n_classes, n_classes, chunk))
+            logits[:, 1:, 1:] = np.einsum("cajbi,cji->cabi", half, design)
+            with_mean = np.einsum("cabi,cbi->cai", logits, p)
+            variance = (
+                np.einsum("caai->cai", logits) - 2 * with_mean + (with_mean * p).sum(axis=1, keepdims=True)
+            )
+            leverage[span] = (
+                packed.weights[span, None] * p / np.maximum(1 - p, 1e-6) * np.maximum(variance, 0.0)
+            )
+        return leverage

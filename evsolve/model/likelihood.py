@@ -1,5 +1,6 @@
 """The likelihood of a training set, in the form that kernels and programs share."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -31,7 +32,7 @@ class TrainingSet:
 
     @classmethod
     def of(cls, features: Floats, codes: Ints, weights: Floats, n_classes: int, soft: bool) -> "TrainingSet":
-        if not weights.min():
+        if np.count_nonzero(weights) < len(weights):
             kept = weights > 0
             features, codes, weights = features[kept], codes[kept], weights[kept]
         smoothing = 1 / (np.bincount(codes, weights)[codes] + n_classes) if soft else None
@@ -97,6 +98,12 @@ class Likelihood:
 
     def unpack(self, chunked: Floats) -> Floats:
         return chunked.transpose(0, 2, 1).reshape(-1, chunked.shape[1])[: self.n_rows]
+
+    def spans(self, width: int) -> Iterator[slice]:
+        """Slices of chunks, short enough to give each of their rows `width` numbers."""
+        chunks, _, chunk = self.packed.design.shape
+        for rows in row_blocks(chunks * chunk, width, multiple=chunk):
+            yield slice(rows.start // chunk, rows.stop // chunk)
 
     def by_class(self, coef: Floats) -> Floats:
         """(K, rank): the coefficients with the baseline's zeros written out."""

@@ -42,7 +42,7 @@ class Prior:
         blocks = self.blocks(n_classes)
         roots, shifts = [np.empty((0, blocks * coordinates.rank))], [np.empty(0)]
         if self.l2:
-            contrasts = np.eye(blocks)
+            contrasts: np.ndarray = np.eye(blocks)
             if 2 < n_classes == blocks + 1:  # the best shift common to all classes centres their slopes
                 contrasts = np.linalg.cholesky(contrasts - 1 / n_classes).T
             roots.append(np.sqrt(self.l2) * np.kron(contrasts, coordinates.to_user[1:]))

@@ -1,6 +1,7 @@
 """The linear program that finds every probability which can vanish at no cost."""
 
 import cvxpy as cp
+import numpy as np
 
 from evsolve.arrays import Floats
 from evsolve.errors import SolverError
@@ -16,4 +17,4 @@ def separating_direction(normals: Floats) -> Floats:
         raise SolverError("The linear program that looks for separation failed.") from error
     if problem.status != cp.OPTIMAL or direction.value is None:
         raise SolverError(f"The linear program that looks for separation ended as {problem.status}.")
-    return direction.value
+    return np.asarray(direction.value)

@@ -42,24 +42,16 @@ def _shared_sources() -> int:
     return crc32(b"".join(path.read_bytes() for pattern in _SHARED for path in sorted(package.glob(pattern))))
 
 
-def routine(function: Callable[..., Any]) -> Any:
+def routine(function: Callable[..., Any], forceinline: bool = False) -> Any:
     """Compile a function that only kernels call."""
-    return _for_any_constant(
-        njit(no_cpython_wrapper=True, pipeline_class=RoutineCompiler, **_OPTIONS)(function)
-    )
+    options = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": RoutineCompiler}
+    dispatcher: Any = njit(forceinline=forceinline, **options)(function)
+    # numba would compile the function anew for each constant passed to it.
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, named: template(tuple(map(types.unliteral, args)), named)
+    return dispatcher
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """Compile a few instructions that must not cost a call."""
-    return _for_any_constant(
-        njit(no_cpython_wrapper=True, pipeline_class=RoutineCompiler, forceinline=True, **_OPTIONS)(function)
-    )
-
-
-def _for_any_constant(dispatcher: Any) -> Any:
-    """numba would compile the function anew for each constant passed to it, which slows the first run."""
-    template = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda args, keywords: template(
-        tuple(map(types.unliteral, args)), keywords
-    )
-    return dispatcher
+    """A routine that must not cost a call."""
+    return routine(function, forceinline=True)

@@ -92,6 +92,16 @@ def item(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def put(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """`array[index] = value`, likewise."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments))
+
+    return types.void(array, index, array.dtype), emit
+
+
+@intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     """WIDTH neighbours along the last axis of a contiguous array."""
     if array.layout != "C":

@@ -56,7 +56,7 @@ def run(problem: cp.Problem, solver: str, tolerance: float, start: Any = None) -
 
 
 def proposal(beta: cp.Expression, claim: Status, iterations: int) -> Proposal:
-    coef = None if claim == Status.NUMERICAL_FAILURE else beta.value
+    coef: Any = None if claim == Status.NUMERICAL_FAILURE else beta.value
     return Proposal(coef if coef is not None and np.isfinite(coef).all() else None, claim, iterations)
 
 
@@ -88,7 +88,8 @@ class ScsExact(ConicExact):
         if not self.warm:
             return super().propose(x, k, log_u, tolerance)
         star = most_plausible_start(self.fit, x, k, log_u)
-        neighbour, its_star = state or (self._at_maximum, self.fit.coef)
+        state = state or (self._at_maximum, self.fit.coef)
+        neighbour, its_star = state
 
         def start(data: dict[str, Any]) -> dict[str, Floats]:
             first = data["param_prob"].var_id_to_col[self.program.shift.id]
@@ -109,7 +110,8 @@ class ScsExact(ConicExact):
         return self._canonical() if claim == Status.SOLVED else None
 
     def _canonical(self) -> dict[str, Floats]:
-        return {name: self.program.problem.solver_stats.extra_stats[name] for name in "xys"}
+        vectors: Any = self.program.problem.solver_stats.extra_stats
+        return {name: vectors[name] for name in "xys"}
 
 
 class ConicNormal(NormalBackend):

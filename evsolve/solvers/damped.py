@@ -105,8 +105,9 @@ def minimise(
             slope = make_feasible(kinks, target) - kinked + dot(gradient, step)
             distance = math.sqrt(dot(step, step))
             doubt = tolerance + noise * min(distance, reach)
-            if not (modelled and slope <= doubt and distance < _FURTHEST * reach):
-                damping = least = 30.0 * damping  # rounding has ruined the step
+            blind = distance > _FURTHEST * reach and -slope < 10.0 * damping * distance**2
+            if blind or not (modelled and slope <= doubt):
+                damping = least = 30.0 * damping
                 if not damping < data.total_weight + rounding / _HESSIAN_ROUNDING:
                     return _FAILURE, loss, iteration
                 continue

@@ -40,7 +40,6 @@ class QuasiNewton(Solver):
         likelihood = fit.likelihood
         size, n_classes = likelihood.size, likelihood.n_classes
         width, n_updates = padded(size + n_classes), 2 * quasi_newton.MAX_EVALUATIONS
-        fitted, leverage = fit.leverage
         self._work = quasi_newton.Workspace(
             centre=aligned_zeros(width),
             metric=aligned_zeros(size + n_classes, width),
@@ -50,8 +49,8 @@ class QuasiNewton(Solver):
             partners=aligned_zeros(n_updates, width),
             weights=np.zeros(n_updates),
             multipliers=np.zeros(n_classes),
-            fitted=fitted,
-            leverage=leverage,
+            fitted=fit.probabilities,
+            leverage=fit.leverage,
         )
         self._work.centre[:size] = fit.coef
         self._work.metric[:size, :size] = fit.normal.covariance

@@ -7,7 +7,7 @@ from evsolve.model.fitted import Fit
 from evsolve.model.problems import Solutions, Status
 from evsolve.simd.elementary import exp
 from evsolve.simd.jit import inlined, kernel
-from evsolve.simd.lanes import PADDING, WIDTH, if_less, item, load, splat, store
+from evsolve.simd.lanes import PADDING, WIDTH, if_less, item, lane_numbers, load, put, splat, store
 from evsolve.simd.products import aligned_zeros
 from evsolve.solvers.base import Solver
 from evsolve.solvers.pivoting import Pivoting, relax, set_covariance, solve_complementarity
@@ -55,7 +55,7 @@ def _solve_batch(
             count = gather_margins(lanes, logits[row], log_u[row, start:])
             for k in range(n_classes):
                 pose(work, lanes, covariance[row], k)
-                relax(work, _SWEEPS if warm else 0)
+                relax(work, min(_SWEEPS, n_classes - 1) if warm else 0)
                 passes = solve_complementarity(work, False)
                 distance = splat(0.0)
                 for a in range(n_classes - 1):
@@ -63,9 +63,9 @@ def _solve_batch(
                 store(lanes, (n_classes, 0), if_less(distance, 600.0, exp(-0.5 * distance), 0.0))
                 for lane in range(count):
                     at = (row, start + lane, k)
-                    possibility[at] = item(lanes, (n_classes, lane))
-                    status[at] = _SOLVED if passes else _LIMIT
-                    iterations[at] = passes
+                    put(possibility, at, item(lanes, (n_classes, lane)))
+                    put(status, at, _SOLVED if passes else _LIMIT)
+                    put(iterations, at, passes)
 
 
 @inlined
@@ -73,8 +73,10 @@ def gather_margins(lanes: Floats, logits: Floats, log_u: Floats) -> int:
     """Put logit less ln u of the first draws into lanes, a row a class; return how many draws there are."""
     count = min(WIDTH, len(log_u))
     for k in range(len(logits)):
-        for lane in range(WIDTH):
-            lanes[k, lane] = item(logits, k) - item(log_u, (min(lane, count - 1), k))
+        for lane in range(count):
+            put(lanes, (k, lane), item(log_u, (lane, k)))
+    for k in range(len(logits)):
+        store(lanes, (k, 0), if_less(lane_numbers(), count, item(logits, k) - load(lanes, (k, 0)), 0.0))
     return count
 
 

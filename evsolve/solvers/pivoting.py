@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from evsolve.arrays import Floats
 from evsolve.simd.jit import inlined
-from evsolve.simd.lanes import PADDING, any_positive, if_less, item, load, maximum, splat, store
+from evsolve.simd.lanes import PADDING, any_positive, if_less, item, load, maximum, put, splat, store
 from evsolve.simd.products import aligned_zeros
 
 _BLOCK_PASSES = 8  # then one constraint changes at a time (Murty's rule), which cannot cycle
@@ -40,9 +40,8 @@ def set_covariance(work: Pivoting, logit_covariance: Floats, first_column: int, 
         )
         for b in range(len(work.covariance)):
             column = first_column + b + (b >= k)
-            work.covariance[a, b] = (
-                item(logit_covariance, (row, column)) - item(logit_covariance, (k, column)) + common
-            )
+            entry = item(logit_covariance, (row, column)) - item(logit_covariance, (k, column)) + common
+            put(work.covariance, (a, b), entry)
 
 
 @inlined

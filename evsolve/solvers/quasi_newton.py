@@ -23,7 +23,7 @@ from evsolve.solvers.pivoting import Pivoting, relax, set_covariance, solve_comp
 MAX_EVALUATIONS = 30
 N_VECTORS = 8
 _SAFETY = 5.0  # how far the predicted gain of a step may fall short of the gain that remains
-_FADED, _VANISHED = 0.15, 0.01
+_FADED = 0.15  # a smaller fall in the probabilities is covered by _SAFETY
 _PLANE_ERROR = 0.1  # relative to the loss, so that even a negligible problem leaves a usable plane
 
 _TRIVIAL, _BOUNDED, _SOLVED, _PENDING = (
@@ -43,7 +43,7 @@ class Workspace(NamedTuple):
     partners: Floats
     weights: Floats  # (2 * MAX_EVALUATIONS,)
     multipliers: Floats  # (K,)
-    fitted: Floats  # with `leverage`, from `Fit.leverage`
+    fitted: Floats  # the probabilities at the maximum
     leverage: Floats
 
 
@@ -95,7 +95,9 @@ def solve_batch(
                         copy(base, cache.points[k, slot])
                         if not warm:
                             clear(base)
-                        outcome, loss, count = _solve(data, evaluation, work, pivoting, request, k, u)
+                        outcome, loss, count = _solve(
+                            data, evaluation, work, pivoting, request, rows[row], k, u
+                        )
                         iterations[row, draw, k] = count
                         value = math.exp(-max(loss, 0.0))
                         if warm and outcome == _SOLVED:
@@ -160,6 +162,7 @@ def _solve(
     work: Workspace,
     pivoting: Pivoting,
     request: Request,
+    x: Floats,
     k: int,
     log_u: Floats,
 ) -> tuple[int, float, int]:
@@ -186,13 +189,15 @@ def _solve(
             doubt, discount = _SAFETY * (1.0 + min(loss, 10.0)) * abs(gain), 0.0 if equalities else loss
             allowed = min(_PLANE_ERROR * loss + accuracy, accuracy * math.exp(min(discount - doubt, 50.0)))
             allowed = max(allowed, _SAFETY * rounding)
-            if doubt < allowed and _first_metric_gain(work, gradient, first_scaled) < allowed:
-                if not _faded(work, evaluation.probabilities, _FADED):
-                    return _SOLVED, loss - gain, count
-                if _faded(work, evaluation.probabilities, _VANISHED):
+            if doubt < allowed:
+                # The first metric's gain is a bound, short by no more than the information has faded.
+                share = _first_metric_gain(work, gradient, first_scaled) / allowed
+                if share < 1.0 and not _faded(
+                    work, evaluation.probabilities, min(max(0.5 * share, 1e-9), _FADED)
+                ):
+                    return _SOLVED if _consistent(work, point, x) else _INACCURATE, loss - gain, count
+                if abs(gain) < rounding:
                     return _INACCURATE, loss, count
-                if abs(gain) < _VANISHED * allowed:
-                    return _SOLVED, loss - gain, count
 
         length = 1.0
         while True:
@@ -263,6 +268,20 @@ def _update_metric(
             )
             store(work.logit_rows, (k, i), row)
     return n_updates + 2
+
+
+@inlined
+def _consistent(work: Workspace, point: Floats, x: Floats) -> bool:
+    """Whether the logits that a point carries are still its own: very long steps round them apart."""
+    n_classes, rank = len(work.multipliers), len(x)
+    size = len(work.metric) - n_classes
+    error = 0.0
+    for k in range(1, n_classes):
+        logit = 0.0
+        for j in range(rank):
+            logit += item(x, j) * item(point, (k - 1) * rank + j)
+        error += abs(logit - item(point, size + k)) / (1.0 + abs(logit))
+    return error < 1e-10
 
 
 @inlined

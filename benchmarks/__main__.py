@@ -1,0 +1,127 @@
+"""Time everything and rewrite the tables of docs/performance.md: python -m benchmarks [PART ...]."""
+
+import argparse
+import os
+import platform
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import pandas as pd
+from evsolve.studies.compare import _processor
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from benchmarks import cases, commands, counts, fitting, scaling, solves
+from benchmarks.pages import fill_page, markdown
+from benchmarks.timing import against, duration
+from evsolve.errors import InputError
+from evsolve.files import atomic_path
+
+PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+PACKAGES = ("numpy", "scipy", "numba", "cvxpy", "ecos", "osqp", "scikit-learn", "statsmodels")
+
+
+def instances(names):
+    for name in names:
+        try:
+            yield cases.instance(name)
+        except InputError as error:
+            print(f"Skipping {name}: {error}", file=sys.stderr)
+
+
+def solver_tables():
+    generated = (cases.generated(*shape) for shape in cases.SHAPES)
+    for case in (*instances(cases.DESIGN), *generated):
+        trial = solves.Trial(case)
+        yield "exact", solves.exact_problems(trial)
+        yield "normal", solves.normal_problems(trial)
+        yield "rows", solves.whole_rows(trial)
+        yield "limit", solves.machine_limit(trial)
+    for case in instances(cases.SEPARATED):
+        yield "rows", solves.whole_rows(solves.Trial(case))
+
+
+def fit_tables():
+    for shape in fitting.SHAPES:
+        yield "fit", fitting.fit_against_peers(cases.generated(*shape))
+
+
+def scaling_tables():
+    for case, count in (
+        (cases.instance("wine2"), 3000),
+        (cases.instance("simul4"), 1000),
+        (cases.generated(300, 8, 2), 20_000),
+    ):
+        yield "jobs", scaling.two_jobs(case, count)
+    yield from (("tenfold", row) for row in scaling.tenfold())
+
+
+def command_tables():
+    yield from (("start", row) for row in commands.start_up())
+    yield from (("commands", row) for row in commands.other_commands())
+    for case in cases.generated(50, 2, 3), cases.instance("wine2"), cases.instance("simul4"):
+        yield "programs", commands.program_overhead(case)
+    for name in "wine2", "simul4", "simulated":
+        yield "first", commands.first_calls(name)
+
+
+def count_tables():
+    for row in counts.time_against_plain(repeats=1).itertuples():
+        cells = (
+            f"{row.n:,}",
+            duration(row.evsolve_s),
+            duration(row.plain_s),
+            f"{row.mass_gap:.0e}",
+            against(row.speed_up, at_least=5),
+        )
+        yield (
+            "counts",
+            dict(
+                zip(
+                    ("total", "evsolve", "plain LP and QP", "largest difference", "speed-up"),
+                    cells,
+                    strict=True,
+                )
+            ),
+        )
+
+
+PARTS = {
+    "solvers": solver_tables,
+    "fit": fit_tables,
+    "scaling": scaling_tables,
+    "commands": command_tables,
+    "counts": count_tables,
+}
+
+
+def machine():
+    kernels = {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
+    packages = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
+    return (
+        f"{_processor()}, {os.cpu_count()} cores; BLAS kernels: {', '.join(sorted(kernels))}. "
+        f"Python {platform.python_version()}, {packages}."
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
+    chosen = parser.parse_args().parts or list(PARTS)
+    if set(chosen) - set(PARTS):
+        parser.error(f"choose parts from {', '.join(PARTS)}")
+    for part in chosen:
+        tables = {}
+        with threadpool_limits(1):
+            for name, row in PARTS[part]():
+                print(name, *row.values(), sep=" | ", file=sys.stderr)
+                tables.setdefault(name, []).append(row)
+        blocks = {name: markdown(pd.DataFrame(rows)) for name, rows in tables.items()} | {
+            "machine": machine()
+        }
+        page = fill_page(PAGE.read_text(encoding="utf-8"), blocks)
+        with atomic_path(PAGE) as temporary:
+            temporary.write_text(page, encoding="utf-8")
+
+
+main()

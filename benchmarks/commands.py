@@ -1,0 +1,110 @@
+"""The command line, and the rest of what users call."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+import numpy as np
+
+from benchmarks import cases, yardsticks
+from benchmarks.timing import against, duration, figure, seconds
+from evsolve.solvers.conic import solver_options
+
+WINE = "example:wine --target cultivar --features alcohol,malic_acid"
+COMMANDS = (
+    "--help",
+    "predict example:wine --target cultivar",
+    f"predict {WINE} --l1 1",
+    f"predict {WINE} --mode normal --solver osqp",
+    f"summary {WINE}",
+    f"validate {WINE}",
+    f"compare {WINE}",
+    f"study {WINE}",
+    "counts 91 49 37 43",
+    f"plot overview {WINE} --out wine.png",
+    "reproduce",
+)
+
+
+def _once(arguments, **environment):
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        subprocess.run(
+            [sys.executable, *arguments],
+            check=True,
+            capture_output=True,
+            cwd=folder,
+            env=os.environ | environment,
+        )
+        return time.perf_counter() - start
+
+
+def _evsolve(command, **environment):
+    return _once(["-m", "evsolve", *command.split()], **environment)
+
+
+def start_up():
+    imports = seconds(lambda: _once(["-c", "import cvxpy, pandas, sklearn"]), budget=4)
+    later = seconds(lambda: _evsolve(f"predict {WINE}"), budget=6)
+    with tempfile.TemporaryDirectory() as empty:
+        first = _evsolve(f"predict {WINE}", NUMBA_CACHE_DIR=empty)
+    yield {
+        "run": "import cvxpy, pandas and scikit-learn",
+        "time": duration(imports),
+        "ratio": "1",
+        "target": "",
+    }
+    for run, taken, target in (
+        ("the README's Wine command", later, 2),
+        ("its first run, compiling", first, 10),
+    ):
+        yield {
+            "run": run,
+            "time": duration(taken),
+            "ratio": against(taken / imports, at_most=target),
+            "target": target,
+        }
+
+
+def other_commands():
+    for command in COMMANDS:
+        yield {"command": f"`evsolve {command.replace(WINE, 'WINE')}`", "time": duration(_evsolve(command))}
+
+
+def program_overhead(case):
+    """The `ecos` path, its certificates included, against a bare DPP loop at the same tolerance."""
+    model, x = case.fit(solver="ecos"), case.rows(1)
+    plain, probabilities = yardsticks.Plain(case.features, case.codes, case.soft), model.predict_proba(x)[0]
+    # Draws near the fitted probabilities, so that no problem is dismissed without a solve.
+    u = probabilities * np.exp(
+        0.2 * np.random.default_rng(0).normal(size=(40 // case.n_classes, case.n_classes))
+    )
+    u /= u.sum(axis=1, keepdims=True)
+    problems = [(k, point) for point in u for k in range(len(point)) if k != (probabilities / point).argmax()]
+    own = seconds(lambda: model.class_possibility(x, u), budget=1) / len(problems)
+    options = solver_options("ECOS", model._current().chain().solvers[0].backend.tolerances[0])
+    bare = np.median([yardsticks.ecos(plain, x, problems, 0.0, np.inf, **options)[0] for _ in range(3)])
+    return {
+        "case": case.label,
+        "bare DPP loop": duration(bare),
+        '`solver="ecos"`': duration(own),
+        "ratio": against(own / bare, at_most=1.2),
+    }
+
+
+def first_calls(name):
+    """What is done once for a fitted model, with the kernels already loaded."""
+    case = cases.instance(name)
+    row, model, lasso = case.rows(1), case.fit(), case.fit(l1=1.0)
+    fit, later = seconds(case.fit), seconds(lambda: model.predict_belief(row))
+    first = seconds(lambda: case.fit().predict_belief(row)) - fit
+    return {
+        "case": case.label,
+        "fit": duration(fit),
+        "first row": duration(first),
+        "the same row again": duration(later),
+        "`summary()`": duration(seconds(model.summary)),
+        "the row with `l1=1`": duration(seconds(lambda: lasso.predict_belief(row))),
+    }
