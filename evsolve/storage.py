@@ -100,7 +100,6 @@ def write_model(saved: SavedModel, path: str | os.PathLike[str]) -> None:
         "classes": [_plain_label(label) for label in classes] if classes.dtype == object else None,
         "declared_classes": model.classes is not None,
         "sample_sizes": sample_sizes(predictor.fit),
-        "row_unit": saved.rows.name,
         "ids": None if saved.ids is None else {"column": saved.ids.name, "values": saved.ids.tolist()},
     }
     write_archive(path, document, {name: array for name, array in arrays.items() if array is not None})
@@ -184,7 +183,7 @@ def _rows(
     document: dict[str, Any], arrays: dict[str, NDArray[Any]]
 ) -> tuple[list[int], pd.Index, pd.Series | None]:
     sizes, ids = document["sample_sizes"], document["ids"]
-    rows = pd.Index(arrays["rows"].astype(np.int64, casting="safe"), name=document["row_unit"])
+    rows = pd.Index(arrays["rows"].astype(np.int64, casting="safe"))
     _require(all(isinstance(size, int) and size > 0 for size in sizes), "samples")
     _require(sum(sizes) == len(rows) == len(arrays["codes"]), "rows")
     return sizes, rows, ids and pd.Series(list(map(str, ids["values"])), rows, name=str(ids["column"]))

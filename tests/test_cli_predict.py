@@ -35,7 +35,7 @@ def test_json_has_the_known_masses(evsolve):
     document = evsolve(f"{BASE} --format json").json
     seventh = document["predictions"][6]
     assert document["classes"] == ["no", "yes"]
-    assert [seventh[key] for key in ("row", "id", "best", "plug_in_unique")] == [8, "p7", "yes", True]
+    assert [seventh[key] for key in ("row", "id", "best", "plug_in_unique")] == [7, "p7", "yes", True]
     assert_allclose(seventh["mass"], [0, 0.043864, 0.498525, 0.457611], atol=1e-5)
     assert_allclose(seventh["plausibility"], [0.501475, 0.956136], atol=1e-5)
     assert document["solver_counts"]["newton"] > 0

@@ -92,7 +92,7 @@ def test_workbook_with_a_cover_sheet_and_a_title(tmp_path):
         pd.DataFrame({"about": ["notes"]}).to_excel(book, sheet_name="cover")
         clean_frame().to_excel(book, sheet_name="data", startrow=2, startcol=1)
         book.sheets["data"]["A1"] = "Trial 4"
-    assert assert_clean(path).row_numbers.tolist() == [4, 5, 6, 7]
+    assert assert_clean(path).features.index.tolist() == [1, 2, 3, 4]
     with pytest.raises(InputError, match="no sheet 'other'"):
         load_dataset(path, target="y", sheet="other")
 
@@ -177,7 +177,7 @@ def test_dropping_missing_rows_keeps_the_rest_aligned(save):
     assert data.features.to_dict("list") == {"x": [1, 4], "b": [True, False]}
     assert repr(data.classes) == "[0, 1]"
     assert (data.ids.tolist(), data.weights.tolist()) == (["a", "d"], [2, 0.5])
-    assert data.row_numbers.tolist() == [2, 5]
+    assert data.features.index.tolist() == [1, 4]
     assert "Dropped 2 of 4 rows" in data.notes[0]
     assert "2.5 observations" in data.notes[1]
 
@@ -253,5 +253,8 @@ def test_quoted_text_and_line_numbers_survive_block_ends(tmp_path_factory, texts
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited, "BLOCK_CHARACTERS", 300)
         read = pd.concat(chunk.ids for chunk in read_rows(path, X_ONLY, id_column="id"))
+        with files.open_file(path, ["x"], None, None) as table:
+            lines = table.whole().rows
     assert read.tolist() == ids
-    assert read.index.tolist() == np.cumsum([2] + [1 + text.count("\n") for text in ids[:-1]]).tolist()
+    assert read.index.tolist() == list(range(1, len(ids) + 1))
+    assert lines.tolist() == np.cumsum([2] + [1 + text.count("\n") for text in ids[:-1]]).tolist()

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from evsolve.cli.options import ModelOptions, TableOptions, TrainOrModel, names, with_groups
-from evsolve.cli.terminal import note, print_json, print_table
-from evsolve.cli.validate import JobOptions, share_done
+from evsolve.cli.terminal import note, print_json, print_table, share_done
+from evsolve.cli.validate import JobOptions
 from evsolve.errors import InputError
 from evsolve.text import printable
 

@@ -47,7 +47,7 @@ class TableFormat:
         if whole is None:
             self._name_width = _STREAMED_NUMBER
         elif whole.ids is None:
-            self._name_width = max(len("line"), len(str(whole.features.index.max())))
+            self._name_width = max(len("row"), len(str(whole.features.index.max())))
         else:
             self._name_width = max(
                 cell_len(printable(name)) for name in [whole.ids.name, *whole.ids.tolist()]
@@ -88,8 +88,8 @@ class TableFormat:
         ignorance = _Column("ignorance", pc.ascii_lpad(_rounded(chunk.belief.ignorance), 9), 9)
         columns = [best, *self._intervals(chunk), ignorance, *self._decision(chunk)]
         if chunk.ids is None:
-            unit, numbers = chunk.rows.name or "row", pc.ascii_lpad(texts(chunk.rows), self._name_width)
-            return [_Column(str(unit).rjust(self._name_width), numbers, self._name_width), *columns]
+            numbers = pc.ascii_lpad(texts(chunk.rows), self._name_width)
+            return [_Column("row".rjust(self._name_width), numbers, self._name_width), *columns]
         names = _padded(map(printable, chunk.ids.tolist()), self._name_width)
         ids = _Column(printable(chunk.ids.name), names, self._name_width)
         # An id that is yet to be read may have any length, and only the last column can take that.

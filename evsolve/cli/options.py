@@ -78,13 +78,23 @@ class ModelOptions:
     """None leaves a setting to the problem instance, or else to the default."""
 
     mode: Annotated[str | None, Option(help="exact (default) or normal.")] = None
-    solver: Annotated[str | None, Option(help="auto (default), newton, ecos, clarabel, scs or osqp.")] = None
+    solver: Annotated[
+        str | None,
+        Option(help="auto (default), newton, ecos, clarabel, scs, osqp, slsqp or your module:function."),
+    ] = None
     soft_targets: Annotated[bool | None, Option(help="Smooth the labels, as the paper does.")] = None
     l2: Annotated[float | None, Option(help="Ridge penalty, scikit-learn's 1/C.")] = None
     l1: Annotated[float | None, Option(help="Lasso penalty, scikit-learn's 1/C.")] = None
     tol: Annotated[float | None, Option(help="Bound on the standard errors. Default: 0.001.")] = None
     random_state: Annotated[int | None, Option("--seed", help="Seed of the draws. Default: 0.")] = None
     n_jobs: Annotated[int | None, Option("--n-jobs", help="Parallel workers; -1 for all cores.")] = None
+
+    def __post_init__(self) -> None:
+        # Only a name that the user typed is imported, never one from a saved model or an instance.
+        if self.solver is not None:
+            from evsolve.solvers.custom import register_if_imported
+
+            register_if_imported(self.solver)
 
     @property
     def given(self) -> dict[str, Any]:

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from evsolve.cli.options import ModelOptions, TableOptions, Train, names, with_groups
-from evsolve.cli.terminal import note, print_json, print_table
-from evsolve.cli.validate import share_done
+from evsolve.cli.terminal import note, print_json, print_table, share_done
 from evsolve.errors import InputError
 from evsolve.files import refuse_overwriting
 

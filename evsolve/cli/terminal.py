@@ -59,3 +59,17 @@ def progress_bar(description: str, total: int | None, done: int = 0) -> Iterator
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(description, total=total, completed=done)
         yield lambda count: bar.advance(task, count)
+
+
+@contextmanager
+def share_done(description: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar in per cent, for a job that reports how much is done and of what total."""
+    with progress_bar(description, 100) as advance:
+        shown = 0
+
+        def report(done: int, total: int) -> None:
+            nonlocal shown
+            advance(100 * done // total - shown)
+            shown = 100 * done // total
+
+        yield report

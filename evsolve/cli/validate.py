@@ -1,7 +1,5 @@
 """`evsolve validate`, and the options that it shares with `evsolve compare`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from evsolve.cli.options import ModelOptions, TableOptions, TrainOrModel, with_groups
-from evsolve.cli.terminal import note, print_json, print_table, progress_bar
+from evsolve.cli.terminal import note, print_json, print_table, share_done
 from evsolve.errors import InputError
 from evsolve.files import refuse_overwriting
 from evsolve.text import printable
@@ -67,20 +65,6 @@ class JobOptions:
             note(f"Wrote {result.write(self.out)} and the CSV files beside it.")
 
 
-@contextmanager
-def share_done(description: str) -> Iterator[Callable[[int, int], None]]:
-    """A bar in per cent, for a job that reports how much is done and of what total."""
-    with progress_bar(description, 100) as advance:
-        shown = 0
-
-        def report(done: int, total: int) -> None:
-            nonlocal shown
-            advance(100 * done // total - shown)
-            shown = 100 * done // total
-
-        yield report
-
-
 @with_groups
 def validate(
     train: TrainOrModel,
@@ -96,11 +80,9 @@ def validate(
 ) -> None:
     """Can the normal approximation be trusted on these data? Measure its gap from the exact masses."""
     from evsolve.reports.validate import TABLES, document
-    from evsolve.solvers.custom import register_if_imported
     from evsolve.studies import validate as study
 
     job.reserve(TABLES, train, against)
-    register_if_imported(model.solver or "")
     fitted, rows = job.model_and_rows(train, table, model)
     with share_done("Validating") as progress:
         result = study.validate(

@@ -48,13 +48,13 @@ def row_work(
     rows: int, n_features: int, n_classes: int, solver: SolverChoice, soft_targets: bool, tol: float
 ) -> float:
     """The work of predicting one row from `rows` distinct training rows."""
-    work = 0.08 * n_classes**2
+    work = 0.035 * n_classes**2
     if solver.mode == "exact":
-        work = 0.3 * n_classes**2 * (0.5 + rows * (n_features + 10) / 6000)
+        work = 0.14 * n_classes**2 * (0.5 + rows * (n_features + 10) / 6000)
         if not soft_targets:  # the draw may be separated, and then every step needs a Hessian
-            work *= 2 * n_classes + (n_classes * min(n_features, rows) / 100) ** 2
+            work *= n_classes**3 / 4 + (n_classes * min(n_features, rows) / 100) ** 2
     if n_classes > 2:
-        work = (work + 0.05 * 2 ** min(n_classes, 16)) * max(1e-3 / tol, 0.25)
+        work = (work + 0.02 * 2 ** min(n_classes, 16)) * max(1e-3 / tol, 0.25)
     return work if solver.batched else 1000 * work
 
 

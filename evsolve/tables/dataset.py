@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from evsolve.arrays import Floats, Ints
+from evsolve.arrays import Floats
 from evsolve.errors import InputError
 from evsolve.tables.cells import Cells, tidy
 from evsolve.tables.columns import (
@@ -35,6 +35,7 @@ class Dataset:
     """Checked training data: `EvidentialLogisticRegression(**options).fit(features, target, weights)`.
 
     Text features have the dtype `category`, so any subset of the rows keeps all the levels.
+    The index is the position among the data rows, from 1; rows that were dropped keep their place.
     """
 
     features: pd.DataFrame
@@ -47,11 +48,6 @@ class Dataset:
     at: pd.DataFrame | None  # the instance's rows to predict
     study: StudySettings
     description: str
-
-    @property
-    def row_numbers(self) -> Ints:
-        """Each row's line in a text file, its row in a sheet, or otherwise its position from 1."""
-        return self.features.index.to_numpy(dtype=np.int64)
 
 
 def load_dataset(
@@ -95,6 +91,7 @@ def load_dataset(
 
     known = {label_column: declared} if declared is not None else {}
     frame = _typed(cells, known, categories, weights, numbers, notes)
+    lines = frame.index
     frame = _select(frame, instance.rows.keep(frame[label_column]))
     frame = _select(frame, complete_rows(frame, settings.get("drop_missing", False), notes))
     if not len(frame):
@@ -104,12 +101,13 @@ def load_dataset(
     found, _ = encode_labels(labels, declared)
     counts = None if weights is None else _frequencies(frame.pop(weights), notes)
     frame, encoder = _final_features(frame, cells, categories)
+    positions = pd.Index(lines.searchsorted(frame.index) + 1)
     return Dataset(
-        features=frame,
-        target=labels,
+        features=frame.set_axis(positions),
+        target=labels.set_axis(positions),
         classes=found.tolist(),
         weights=counts,
-        ids=None if ids is None else ids.loc[frame.index],
+        ids=None if ids is None else ids.loc[frame.index].set_axis(positions),
         notes=notes,
         options=instance.options | ({} if declared is None else {"classes": declared}),
         at=_rows_to_predict(instance, encoder, overridden=features is not None),

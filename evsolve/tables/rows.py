@@ -3,10 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
-from evsolve.arrays import Ints
 from evsolve.errors import InputError
 from evsolve.tables.cells import Cells
 from evsolve.tables.columns import as_levels, as_numbers, complete_rows
@@ -26,11 +24,6 @@ class Rows:
     ids: pd.Series | None
     notes: list[str]
 
-    @property
-    def row_numbers(self) -> Ints:
-        """Each row's line in a text file, its row in a sheet, or otherwise its position from 1."""
-        return self.features.index.to_numpy(dtype=np.int64)
-
 
 def read_rows(
     source: Source,
@@ -46,7 +39,8 @@ def read_rows(
     """Yield a table in chunks of 1 to `chunk_rows` rows, with the encoder's columns in its order.
 
     Columns are matched by name and others are ignored. CSV and Parquet files are streamed, so a
-    fault late in a long file is raised after earlier chunks have been yielded.
+    fault late in a long file is raised after earlier chunks have been yielded. Rows are indexed as in
+    a `Dataset`, so that titles and empty lines change no result; messages name the file's own lines.
     """
     names = [column.name for column in encoder.columns]
     with open_source(source, names, encoding, sheet) as table:
@@ -56,12 +50,15 @@ def read_rows(
             id_column = None
         numbers = NumberReader(decimal, table.point_is_usual)
         pending = None  # held back, so that the notes on a last block without complete rows find a chunk
+        first = 1
         for block in table.blocks:
             cells = [block.cells(at, name) for at, name in zip(positions, names, strict=True)]
             frame = _typed(cells, encoder.columns, numbers)
             kept = complete_rows(frame, drop_missing, notes)
-            frame = frame[kept]
-            ids = None if id_column is None else read_ids(block.cells(table.find(id_column), id_column))[kept]
+            numbered = pd.RangeIndex(first, first + len(frame))
+            frame, ids, first = frame.set_axis(numbered)[kept], None, numbered.stop
+            if id_column is not None:
+                ids = read_ids(block.cells(table.find(id_column), id_column)).set_axis(numbered)[kept]
             for start in range(0, len(frame), chunk_rows):
                 if pending is not None:
                     yield pending
