@@ -4,68 +4,85 @@ Any function of the draw would leave the estimate unbiased, so nothing here need
 derivative of the loss at the solution of (38) removes most of what separates that solution from (37).
 """
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 
-from evsolve.arrays import Floats
+from evsolve.arrays import Floats, Ints
 from evsolve.belief import MAX_FULL_CLASSES
 from evsolve.model.fitted import Fit
 from evsolve.simd.elementary import exp
-from evsolve.simd.jit import kernel
+from evsolve.simd.jit import inlined, kernel
 from evsolve.simd.lanes import PADDING, WIDTH, if_less, item, load, maximum, put, splat, store
 from evsolve.simd.products import aligned_zeros
 from evsolve.solvers.normal import gather_margins, pose
 from evsolve.solvers.pivoting import Pivoting, relax
 
+_BLOCK_ENTRIES = 2**16
 _SWEEPS = 4
 _LARGEST_CORRECTION = 1.0  # of the logarithm of the loss; further out, the cubic term is no guide
 
 
 class Control:
-    def __init__(self, fit: Fit) -> None:
+    """Approximate possibilities at some rows."""
+
+    def __init__(self, fit: Fit, rows: Floats) -> None:
         self.fit = fit
         n_classes = fit.likelihood.n_classes
         self._pivoting = Pivoting.for_classes(n_classes)
         self._lanes, self._pulls = aligned_zeros(2, n_classes + 1, PADDING)
-        # How often each product of multipliers a >= b >= c occurs in the symmetric cubic form, over 3!.
-        a, b, c = np.indices((n_classes - 1 if n_classes <= MAX_FULL_CLASSES else 0,) * 3)
-        self._orderings = np.where(a == c, 1, np.where((a == b) | (b == c), 3, 6)) / 6
+        self._moments = fit.logits(rows), fit.logit_covariance(rows), self._cubic(rows)
 
-    def at(self, x: Floats) -> Callable[[Floats], Floats]:
-        """The function from ln u (draws, K) to approximate possibilities at a row."""
-        rows = x[None]
-        return partial(
-            self._evaluate, self.fit.logits(rows)[0], self.fit.logit_covariance(rows)[0], self._cubic(x)
+    def __call__(self, positions: Ints, log_u: Floats) -> Floats:
+        """(rows, draws, K) at the rows in `positions`, for ln u (draws, K)."""
+        possibility = np.empty((len(positions), *log_u.shape))
+        _approximate_rows(
+            self._pivoting, self._lanes, self._pulls, *self._moments, positions, log_u, possibility
         )
-
-    def _evaluate(self, logits: Floats, covariance: Floats, cubic: Floats, log_u: Floats) -> Floats:
-        possibility = np.empty_like(log_u)
-        _approximate(self._pivoting, self._lanes, self._pulls, logits, covariance, cubic, log_u, possibility)
         return possibility
 
-    def _cubic(self, x: Floats) -> Floats:
-        """The cubic term of the loss, as a form in the multipliers of the K - 1 logits at x."""
-        likelihood, size = self.fit.likelihood, len(self._orderings)
-        form = np.zeros(self._orderings.shape)
+    def _cubic(self, rows: Floats) -> Floats:
+        """The cubic term of the loss, as a form in the multipliers of each row's K - 1 logits."""
+        likelihood, rank = self.fit.likelihood, self.fit.likelihood.rank
+        size = likelihood.n_classes - 1 if likelihood.n_classes <= MAX_FULL_CLASSES else 0
+        form = np.zeros((len(rows), size, size, size))
         if not size:
             return form
         packed, fitted = likelihood.packed, self.fit.probabilities
-        rank = likelihood.rank
-        response = np.zeros((size, size + 1, rank))
-        response[:, 1:] = -(x @ self.fit.covariance.reshape(size, rank, -1)).reshape(size, size, rank)
+        response = np.zeros((len(rows), size, 1, size + 1, rank))
+        gains = rows[:, None, None, :] @ self.fit.covariance.reshape(size, rank, -1)
+        response[:, :, 0, 1:] = -gains.reshape(len(rows), size, size, rank)
         for span in likelihood.spans(size * size):
-            moves = response[:, None] @ packed.design[span]
-            moves -= (moves * fitted[span]).sum(axis=2, keepdims=True)
-            weighted = (moves * (fitted[span] * packed.weights[span, None])).reshape(size, -1)
-            moves = moves.reshape(size, -1)
-            for a in range(size):
-                form[a] += (moves * weighted[a]) @ moves.T
-        return form * self._orderings
+            p = fitted[span]
+            length = max(_BLOCK_ENTRIES // (size * p.size), 1)
+            for some in (slice(first, first + length) for first in range(0, len(rows), length)):
+                moves = response[some] @ packed.design[span]
+                moves -= (moves * p).sum(axis=3, keepdims=True)
+                weighted = (moves * (p * packed.weights[span, None])).reshape(len(moves), size, -1)
+                moves = moves.reshape(weighted.shape)
+                for a in range(size):
+                    form[some, a] += (moves * weighted[:, a, None]) @ moves.transpose(0, 2, 1)
+        # How often each product of multipliers a >= b >= c occurs in the symmetric form, over 3!.
+        i, j, k = np.indices(form.shape[1:])
+        return form * np.where(i == k, 1, np.where((i == j) | (j == k), 3, 6)) / 6
 
 
 @kernel
+def _approximate_rows(
+    work: Pivoting,
+    lanes: Floats,
+    pulls: Floats,
+    logits: Floats,
+    covariance: Floats,
+    cubic: Floats,
+    positions: Ints,
+    log_u: Floats,
+    possibility: Floats,
+) -> None:
+    for at in range(len(positions)):
+        row = positions[at]
+        _approximate(work, lanes, pulls, logits[row], covariance[row], cubic[row], log_u, possibility[at])
+
+
+@inlined
 def _approximate(
     work: Pivoting,
     lanes: Floats,

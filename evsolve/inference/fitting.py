@@ -13,6 +13,7 @@ from evsolve.model.problems import Kinks, Status
 from evsolve.solvers.full_newton import Minimum, find_minimum
 from evsolve.solvers.registry import SolverChoice
 
+_LONG_TABLE, _THINNING = 200_000, 16
 _PROGRAM_TOLERANCES = (1e-8, 1e-6)
 
 
@@ -29,7 +30,7 @@ def _maximise(likelihood: Likelihood, solver: SolverChoice) -> Minimum:
     kinks, propose = Kinks.of(likelihood), solver.backends.fit
     tolerance = 1e-13 * min(likelihood.total_weight / likelihood.n_rows, 1.0)
     if solver.batched or propose is None:
-        minimum = find_minimum(likelihood, kinks, _intercepts_only(likelihood), tolerance)
+        minimum = find_minimum(likelihood, kinks, _start(likelihood, kinks), tolerance)
         if minimum.status == Status.SOLVED:
             return minimum
     for program_tolerance in _PROGRAM_TOLERANCES if propose else ():
@@ -43,6 +44,16 @@ def _maximise(likelihood: Likelihood, solver: SolverChoice) -> Minimum:
         f"The solver {solver.name!r} could not maximise the likelihood; "
         "try another, soft targets or an l2 penalty."
     )
+
+
+def _start(likelihood: Likelihood, kinks: Kinks) -> Floats:
+    """The fit to a part of a very long table, if that comes easily; otherwise the best intercepts."""
+    start = _intercepts_only(likelihood)
+    if likelihood.n_rows > max(_LONG_TABLE, 50 * _THINNING * likelihood.size):
+        rough = find_minimum(likelihood.thinned(_THINNING), kinks, start, 1e-6, max_iterations=10)
+        if rough.status == Status.SOLVED:
+            return rough.coef
+    return start
 
 
 def _intercepts_only(likelihood: Likelihood) -> Floats:

@@ -5,6 +5,7 @@ the control's average, and a few of the same draws estimate the difference that 
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -14,102 +15,133 @@ from evsolve.arrays import Floats, Ints
 from evsolve.belief.subsets import members, singletons, subset_sums
 from evsolve.errors import SolverError
 from evsolve.inference.control import Control
-from evsolve.inference.draws import Draws
-from evsolve.inference.tally import add_draws, estimate, new_tallies, set_count, summary_size
+from evsolve.inference.draws import REPLICATES, Draws
+from evsolve.inference.tally import add_draws, new_tallies, replicates, set_count, summary_size
 from evsolve.model.fitted import Fit
-from evsolve.simd.lanes import PADDING
-from evsolve.simd.products import aligned_zeros
 from evsolve.solvers.base import Chain
 
 MIN_TOL = 1e-5
 MAX_DRAWS = 2**30
+_BATCH_ENTRIES = 2**17
 _FEWEST_DRAWS = 256
 _FEWEST_INFORMATIVE = 96
 _COST_RATIO = 200  # of an exact draw to one of the control; fixed, so that every solver sees the same draws
 _ACCURACY = 0.5  # of each possibility, as a share of tol; the errors that result are far smaller
 
 
-class RowEstimate(NamedTuple):
-    """The quantities of a tally."""
+class Estimates(NamedTuple):
+    """The quantities of `tally.replicates`, (rows, quantities)."""
 
     mean: Floats
     stderr: Floats
-    draws: int
+    draws: Ints
     answered_by: Counter[str]
 
 
 class MonteCarlo:
-    def __init__(self, fit: Fit, solver: Chain, draws: Draws, tol: float, controlled: bool) -> None:
-        self.solver, self.draws, self.tol = solver, draws, tol
-        self.control = Control(fit) if controlled else None
-        self.n_classes = fit.likelihood.n_classes
-        self._work = aligned_zeros(self.n_classes + 2, PADDING)
-        # Fewer draws could all miss a region that holds a few times tol, and report no error.
-        self._enough = max(_FEWEST_DRAWS, 1 << int(np.ceil(np.log2(2 / tol))))
+    """Rows advance together, which keeps the interpreter out of the way; each decides alone when to stop.
 
-    def row(self, x: Floats) -> RowEstimate:
-        """Tally 0 holds the control on `wide` draws, tally 1 the solver less the control on `narrow`."""
-        tallies, answered_by = new_tallies(2, self.n_classes), Counter[str]()
-        mean, variance = np.empty((2, tallies.shape[1]))
-        parts = np.empty(2)
-        control = self.control.at(x) if self.control else None
-        wide = narrow = informative = 0
-        next_wide, next_narrow = (self._enough, _FEWEST_DRAWS) if control else (0, self._enough)
-        while max(next_narrow, next_wide) <= MAX_DRAWS:
-            for log_u in self.draws.between(narrow, next_narrow):
-                solutions = self.solver.solve(x[None], log_u[None], _ACCURACY * self.tol, resume=narrow > 0)
-                informative += add_draws(tallies[1], solutions.possibility[0], 1.0, self._work)
-                answered_by.update(solutions.answered_by)
-                narrow += len(log_u)
-                if control:
-                    add_draws(tallies[1], control(log_u), -1.0, self._work)
-            if control:
-                for log_u in self.draws.between(wide, max(next_wide, narrow)):
-                    add_draws(tallies[0], control(log_u), 1.0, self._work)
-                wide = next_wide = max(next_wide, narrow)
-            if narrow < self._enough and informative < _FEWEST_INFORMATIVE:
-                next_narrow *= 2
-                continue
-            counts = np.array([max(wide, 1), narrow], float)
-            if estimate(tallies, counts, self.n_classes, mean, variance, parts) <= self.tol**2:
-                valid = make_valid(mean, self.n_classes)
-                if not np.isfinite(valid).all():
-                    raise SolverError("A possibility came out as NaN; try soft targets or an l2 penalty.")
-                stderr = np.sqrt(variance + (valid - mean) ** 2)  # the repair counts as error
-                if stderr.max() <= self.tol:
-                    return RowEstimate(valid, stderr, narrow, answered_by)
-                next_narrow *= 2
-            elif wide > narrow and parts[0] * narrow * _COST_RATIO > parts[1] * wide:
-                next_wide *= 2
-            else:
-                next_narrow *= 2
-        raise SolverError(
-            f"A standard error of {self.tol:g} was not reached in {MAX_DRAWS:,} draws; raise tol."
+    A row's estimate is the control's average over `wide` draws, plus that of the solver less the control
+    over the first `narrow` of them.
+    """
+
+    def __init__(
+        self, fit: Fit, solver: Chain, draws: Draws, tol: float, rows: Floats, controlled: bool
+    ) -> None:
+        self.solver, self.draws, self.tol, self.rows = solver, draws, tol, rows
+        self.control = Control(fit, rows) if controlled else None
+        self.n_classes = fit.likelihood.n_classes
+        self._of_control, self._of_difference = (new_tallies(len(rows), self.n_classes) for _ in range(2))
+        self._wide, self._narrow, self._informative = np.zeros((3, len(rows)), dtype=np.int64)
+        self._answered_by = Counter[str]()
+
+    def run(self) -> Estimates:
+        # Fewer draws could all miss a region that holds a few times tol, and report no error.
+        enough = max(_FEWEST_DRAWS, 1 << int(np.ceil(np.log2(2 / self.tol)).clip(0)))
+        mean, stderr = np.empty(
+            (2, len(self.rows), summary_size(self.n_classes) + 2 * set_count(self.n_classes))
         )
+        active = np.arange(len(self.rows))
+        wide = np.full(len(active), enough)
+        narrow = np.full(len(active), _FEWEST_DRAWS if self.control else enough)
+        while len(active):
+            wide = np.maximum(wide, narrow)
+            if wide.max() > MAX_DRAWS:
+                raise SolverError(
+                    f"A standard error of {self.tol:g} was not reached in {MAX_DRAWS:,} draws; raise tol."
+                )
+            self._draw(active, wide, narrow)
+            control = replicates(self._of_control[active], wide, self.n_classes)
+            difference = replicates(self._of_difference[active], narrow, self.n_classes)
+            raw, variance = (total := control + difference).mean(axis=1), _variance(total)
+            if not np.isfinite(raw).all():
+                raise SolverError("A possibility came out as NaN; try soft targets or an l2 penalty.")
+            mean[active] = make_valid(raw, self.n_classes)
+            stderr[active] = np.sqrt(variance + (mean[active] - raw) ** 2)  # the repair counts as error
+
+            explored = (narrow >= enough) | (self._informative[active] >= _FEWEST_INFORMATIVE)
+            widen = explored & (variance.max(axis=1) > self.tol**2)
+            widen &= (
+                _variance(control).max(axis=1) * narrow * _COST_RATIO
+                > _variance(difference).max(axis=1) * wide
+            )
+            left = ~explored | (stderr[active].max(axis=1) > self.tol)
+            active, wide, narrow = active[left], (wide * (1 + widen))[left], (narrow * (2 - widen))[left]
+        return Estimates(mean, stderr, self._narrow, self._answered_by)
+
+    def _draw(self, active: Ints, wide: Ints, narrow: Ints) -> None:
+        for some, log_u in self._batches(active, self._narrow, narrow):
+            repeated = np.repeat(log_u[None], len(some), axis=0)
+            solutions = self.solver.solve(self.rows[some], repeated, _ACCURACY * min(self.tol, 1e-2))
+            self._answered_by.update(solutions.answered_by)
+            self._informative[some] += add_draws(self._of_difference, some, solutions.possibility)
+            if self.control:
+                add_draws(self._of_difference, some, self.control(some, log_u), -1.0)
+        if self.control:
+            for some, log_u in self._batches(active, self._wide, wide):
+                add_draws(self._of_control, some, self.control(some, log_u))
+
+    def _batches(self, active: Ints, made: Ints, wanted: Ints) -> Iterator[tuple[Ints, Floats]]:
+        """Rows and the draws that they lack, in pieces of bounded size. `made` is brought up to date."""
+        starts, made[active] = made[active], wanted
+        for start, stop in sorted(set(zip(starts.tolist(), wanted.tolist(), strict=True))):
+            rows = active[(starts == start) & (wanted == stop)]
+            for log_u in self.draws.between(start, stop) if start < stop else ():
+                length = max(_BATCH_ENTRIES // log_u.size, 1)
+                for first in range(0, len(rows), length):
+                    yield rows[first : first + length], log_u
+
+
+def _variance(replicated: Floats) -> Floats:
+    """Of the mean over the replicates; exactly zero where they agree."""
+    deviations = replicated - replicated[:, :1]
+    squares = np.einsum("irq,irq->iq", deviations, deviations) - deviations.sum(axis=1) ** 2 / REPLICATES
+    return np.maximum(squares, 0.0) / (REPLICATES * (REPLICATES - 1))
 
 
 def make_valid(mean: Floats, n_classes: int) -> Floats:
-    """The quantities of a true mass function near an estimate, which a control variate can leave negative."""
+    """The quantities of true mass functions near estimates, which a control variate can leave negative."""
     first, n_sets = summary_size(n_classes), set_count(n_classes)
     if not n_sets:
-        belief, plausibility, pignistic = mean[:-1].reshape(3, -1).clip(0.0, 1.0)
-        pignistic /= pignistic.sum()
+        belief, plausibility, pignistic = np.split(mean[:, :-1].clip(0.0, 1.0), 3, axis=1)
+        pignistic /= pignistic.sum(axis=1, keepdims=True)
         plausibility = np.maximum(plausibility, pignistic)
-        ignorance = np.clip(mean[-1], 0.0, plausibility.min())
-        return np.concatenate([np.minimum(belief, pignistic), plausibility, pignistic, [ignorance]])
-    mass = mean[first : first + n_sets]
+        ignorance = np.clip(mean[:, -1], 0.0, plausibility.min(axis=1))
+        return np.column_stack([np.minimum(belief, pignistic), plausibility, pignistic, ignorance])
+    mass = mean[:, first : first + n_sets]
     neighbours, summariser = _set_tables(n_classes)
     for _ in range(3):
-        if mass.min() > -1e-12:
+        if mass.min() >= 0:
             break
         # Sets that differ by one class pay a deficit: that moves the fewest beliefs.
         deficit, mass = np.maximum(-mass, 0.0), np.maximum(mass, 0.0)
-        supply = mass[neighbours].sum(axis=0)
+        supply = mass[:, neighbours].sum(axis=1)
         share = np.minimum(deficit / np.maximum(supply, 1e-300), 1.0)
-        mass = mass * (1 - share[neighbours].sum(axis=0)) - (deficit - share * supply)
+        mass = mass * (1 - share[:, neighbours].sum(axis=1)) - (deficit - share * supply)
     mass = np.maximum(mass, 0.0)
-    mass /= mass.sum()
-    return np.concatenate([np.minimum(summariser @ mass, 1.0), mass, subset_sums(mass)])
+    mass /= mass.sum(axis=1, keepdims=True)
+    summary = np.einsum("is,qs->iq", mass, summariser)  # unlike BLAS, the same digits in any batch
+    return np.hstack([np.minimum(summary, 1.0), mass, subset_sums(mass)])
 
 
 @cache

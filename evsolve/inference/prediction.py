@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
@@ -15,7 +15,7 @@ from evsolve.belief import ClassSummary, MassTables, PredictiveBelief
 from evsolve.belief.storage import TableSource
 from evsolve.errors import InputError, LimitError, SeparationError
 from evsolve.inference.draws import draws_for
-from evsolve.inference.monte_carlo import MIN_TOL, MonteCarlo
+from evsolve.inference.monte_carlo import MIN_TOL, Estimates, MonteCarlo
 from evsolve.inference.plug_in import plug_in, settle_ties
 from evsolve.inference.quadrature import two_class_masses
 from evsolve.inference.tally import set_count, summary_size
@@ -25,7 +25,7 @@ from evsolve.solvers.registry import SolverChoice
 
 POSSIBILITY_ACCURACY = 8e-8
 _KEPT_ENTRIES = 2**23  # larger tables of masses are computed again when they are asked for
-_BLOCK_ENTRIES = 2**21
+_BLOCK_ENTRIES = 2**16
 _BLOCK_WORK = 3e9  # multiplications between two reports of progress
 
 # The quantities of a tally for two classes, from the masses of {0}, {1} and {0, 1}.
@@ -36,15 +36,6 @@ _TWO_CLASS_QUANTITIES = np.array(
         [0, 0, 1, 1, 0.5, 0.5, 1, 0, 0, 0, 1, 0, 0, 0, 1],
     ]
 )
-
-
-class Block(NamedTuple):
-    """The quantities of a tally, (rows, quantities)."""
-
-    mean: Floats
-    stderr: Floats
-    draws: Ints
-    answered_by: Counter[str]
 
 
 @dataclass(frozen=True)
@@ -130,7 +121,7 @@ class Predictor:
             quantities[:, :k], quantities[:, k : 2 * k], quantities[:, 2 * k : 3 * k], quantities[:, 3 * k]
         )
 
-    def _tables(self, block: Block) -> MassTables:
+    def _tables(self, block: Estimates) -> MassTables:
         first = summary_size(self.n_classes)
         middle = first + set_count(self.n_classes)
         return MassTables(
@@ -146,10 +137,12 @@ class Predictor:
 
     def _gather(
         self, features: Floats, width: int | None, progress: Callable[[int], Any] | None = None
-    ) -> Block:
+    ) -> Estimates:
         """The first `width` quantities of every row."""
         shape = len(features), width or self._width
-        whole = Block(np.empty(shape), np.empty(shape), np.empty(len(features), dtype=np.int64), Counter())
+        whole = Estimates(
+            np.empty(shape), np.empty(shape), np.empty(len(features), dtype=np.int64), Counter()
+        )
         done = 0
         for block in self._blocks(features):
             rows = slice(done, done := done + len(block.draws))
@@ -160,7 +153,7 @@ class Predictor:
                 progress(len(block.draws))
         return whole
 
-    def _blocks(self, features: Floats) -> Iterator[Block]:
+    def _blocks(self, features: Floats) -> Iterator[Estimates]:
         likelihood, workers = self.fit.likelihood, effective_n_jobs(self.n_jobs)
         evaluations = 200 if self.n_classes == 2 else 2000 * self.n_classes
         row_work = (
@@ -176,11 +169,11 @@ class Predictor:
         parallel = Parallel(self.n_jobs, prefer=prefer, return_as="generator", max_nbytes=None)
         return parallel(delayed(self._block)(block) for block in blocks)
 
-    def _block(self, features: Floats) -> Block:
+    def _block(self, features: Floats) -> Estimates:
         known = self.fit.coordinates.identified(features)
-        rows, positions = self.fit.coordinates.transform(features[known]), np.flatnonzero(known)
+        rows = self.fit.coordinates.transform(features[known])
         mean, stderr = np.zeros((2, len(features), self._width))
-        block = Block(mean, stderr, np.zeros(len(features), dtype=np.int64), Counter())
+        block = Estimates(mean, stderr, np.zeros(len(features), dtype=np.int64), Counter())
         if not known.all():
             mean[~known] = self._vacuous()
         if self.n_classes == 2 and len(rows):
@@ -191,12 +184,10 @@ class Predictor:
             block.answered_by.update(answered_by)
         elif len(rows):
             controlled = self.solver.mode == "exact" and self.fit.separation is None
-            sampler = MonteCarlo(
-                self.fit, self.chain(), draws_for(self.n_classes, self.seed), self.tol, controlled
-            )
-            for position, x in zip(positions, rows, strict=True):
-                mean[position], stderr[position], block.draws[position], answered_by = sampler.row(x)
-                block.answered_by.update(answered_by)
+            draws = draws_for(self.n_classes, self.seed)
+            found = MonteCarlo(self.fit, self.chain(), draws, self.tol, rows, controlled).run()
+            mean[known], stderr[known], block.draws[known], answered_by = found
+            block.answered_by.update(answered_by)
         return block
 
     def _vacuous(self) -> Floats:

@@ -148,6 +148,14 @@ class Likelihood:
         _form_hessian(self.packed, evaluation.probabilities, curvature)
         return curvature.hessian[:, : self.size]
 
+    def thinned(self, step: int) -> "Likelihood":
+        """That of every `step`-th chunk of rows."""
+        design, counts, weights = (np.ascontiguousarray(part[::step]) for part in self.packed[:3])
+        packed = self.packed._replace(
+            design=design, counts=counts, weights=weights, total_weight=float(weights.sum())
+        )
+        return replace(self, packed=packed, n_rows=weights.size)
+
     def substituted(self, order: Ints, classes: Floats, features: Floats) -> "Likelihood":
         """The same function of new coefficients, old = kron(classes, features) @ new, classes in `order`."""
         old = self.packed

@@ -120,13 +120,19 @@ class Minimum(NamedTuple):
     iterations: int
 
 
-def find_minimum(likelihood: Likelihood, kinks: Kinks, start: Floats, tolerance: float = 1e-13) -> Minimum:
+def find_minimum(
+    likelihood: Likelihood,
+    kinks: Kinks,
+    start: Floats,
+    tolerance: float = 1e-13,
+    max_iterations: int = MAX_ITERATIONS,
+) -> Minimum:
     """Minimise to `tolerance` in the loss, in calls short enough for Ctrl-C to be heard."""
     work = Workspace.of(likelihood)
     work.point[: likelihood.size] = start
-    burst = min(int(4e9 / iteration_cost(likelihood)) + 1, MAX_ITERATIONS)
+    burst = min(int(4e9 / iteration_cost(likelihood)) + 1, max_iterations)
     status, loss, iterations = _LIMIT, np.inf, 0
-    while status == _LIMIT and iterations < MAX_ITERATIONS:
+    while status == _LIMIT and iterations < max_iterations:
         status, loss, count = solve(likelihood.packed, work, kinks, tolerance, burst, _NO_BATCH)
         iterations += count
     size = likelihood.size

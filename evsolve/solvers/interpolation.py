@@ -19,7 +19,8 @@ from evsolve.model.problems import Solutions, Status
 
 _RADIUS = 6.5  # solutions beyond it are left to the solver, whose planes soon dismiss them
 _POINTS = (9, 13, 20)  # on each axis, tried in turn
-_PROBLEMS_A_NODE = 12  # a node costs several evaluations, and a problem solved directly about one
+_FEWEST_DRAWS = 500
+_PROBLEMS_A_NODE = 6  # a node costs several evaluations, and a problem solved directly about one
 _MAX_STEPS = 25
 
 
@@ -34,11 +35,18 @@ def interpolate(
     """Answer what an interpolant can, for the single row of `out`. `profile` solves (29) at given logits."""
     n_draws, n_classes = log_u.shape
     dimension = n_classes - 1
-    affordable = [points for points in _POINTS if points**dimension * _PROBLEMS_A_NODE <= n_draws * dimension]
-    if not affordable or n_draws < 500:
+    if n_draws < _FEWEST_DRAWS or dimension > 3:
         return
     centre, root = fit.logits(x[None])[0], np.zeros((n_classes, dimension))
     root[1:] = np.linalg.cholesky(fit.logit_covariance(x[None])[0, 1:, 1:])
+    # With many training rows most possibilities are negligible, and cost the solver nothing.
+    margins = centre - log_u[:_FEWEST_DRAWS]
+    spread = np.linalg.norm(root[:, None] - root, axis=2) + np.eye(n_classes)
+    distance = ((margins[:, None, :] - margins[:, :, None]) / spread).max(axis=2)
+    problems = np.mean((distance > 0) & (distance < _RADIUS)) * log_u.size
+    affordable = [points for points in _POINTS if points**dimension * _PROBLEMS_A_NODE <= problems]
+    if not affordable:
+        return
     for points in affordable:
         axis = hermite.hermgauss(points)[0]
         grid = np.stack(np.meshgrid(*[axis] * dimension, indexing="ij"), axis=-1).reshape(-1, dimension)

@@ -12,7 +12,6 @@ from evsolve.inference.draws import REPLICATES, draws_for
 from evsolve.inference.monte_carlo import MAX_DRAWS
 from evsolve.inference.prediction import Predictor
 from evsolve.inference.tally import add_draws, new_tallies, summary_size
-from evsolve.simd.lanes import PADDING
 from evsolve.solvers.registry import SolverChoice
 
 _ACCURACY = 0.01  # of each possibility, as a share of tol
@@ -60,15 +59,15 @@ def _paired(exact: Predictor, normal: Predictor, row: Floats) -> tuple[Floats, F
         vacuous = _with_beliefs(np.eye(1, 1 << n_classes, (1 << n_classes) - 1)[0])
         return vacuous, vacuous, 0 * vacuous, 0 * vacuous, 0
     x, draws = fit.coordinates.transform(row), draws_for(n_classes, exact.seed)
-    tallies, work = new_tallies(2, n_classes), np.zeros((n_classes + 2, PADDING))
+    tallies = new_tallies(2, n_classes)
     masses = slice(summary_size(n_classes), summary_size(n_classes) + (1 << n_classes))
     # Fewer draws could all miss a region that holds a few times tol, and report no error.
     start, stop, resume = 0, max(256, 1 << int(np.ceil(np.log2(2 / tol)).clip(0))), False
     while stop <= MAX_DRAWS:
         for log_u in draws.between(start, stop):
-            for predictor, tally in zip((exact, normal), tallies, strict=True):
+            for at, predictor in enumerate((exact, normal)):
                 solutions = predictor.chain().solve(x, log_u[None], _ACCURACY * min(tol, 1e-2), resume)
-                add_draws(tally, solutions.possibility[0], 1.0, work)
+                add_draws(tallies, np.array([at]), solutions.possibility)
             resume = True
         ours, theirs = _with_beliefs(tallies[:, masses].transpose(0, 2, 1) * (REPLICATES / stop))
         gap_stderr = _stderr(theirs - ours)
