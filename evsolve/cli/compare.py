@@ -25,7 +25,7 @@ def compare(
     ] = None,
     tolerances: Annotated[str, Option(help="Stopping tolerances, a,b,c.")] = "1e-5,1e-7,1e-9",
     problems: Annotated[int, Option(help="How many problems (37), and as many (38).")] = 20,
-    budget: Annotated[float, Option(help="Seconds for a solver at one setting; the rest is skipped.")] = 1.0,
+    budget: Annotated[float, Option(help="Seconds for a solver at one setting; the rest is skipped.")] = 0.5,
     time_limit: Annotated[float, Option(help="Seconds after which one solve is stopped and fails.")] = 5.0,
 ) -> None:
     """Time every solver on the same problems, and check its answers against certified values."""

@@ -1,7 +1,9 @@
 """Predict a chunk of rows, write it and let it go, so that memory does not grow with the output."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import TextIO
@@ -70,14 +72,18 @@ def write_predictions(
     else:
         form = (CsvFormat if kind == "csv" else JsonFormat)(model, decider)
     totals, n_rows = _Totals(), None if source.whole is None else len(source.whole.features)
-    for features, ids in _chunks(source.parts, len(model.classes_)):
-        # The bar is taken down before each write, since both may go to one terminal.
-        with progress_bar("Predicting", n_rows, totals.rows) as advance:
+    with ExitStack() as bar:
+        advance = None
+        for features, ids in _chunks(source.parts, len(model.classes_)):
+            advance = advance or bar.enter_context(progress_bar("Predicting", n_rows, totals.rows))
             belief = model.predict_belief(features, advance)
-        chunk = Chunk(features.index, ids, belief, *decider.decide(belief))
-        stream.write(form.rows(chunk) if totals.rows else form.head(chunk) + form.rows(chunk))
-        stream.flush()
-        totals.add(chunk)
+            if stream is sys.stdout:  # the rows may reach the terminal on which the bar is drawn
+                bar.close()
+                advance = None
+            chunk = Chunk(features.index, ids, belief, *decider.decide(belief))
+            stream.write(form.rows(chunk) if totals.rows else form.head(chunk) + form.rows(chunk))
+            stream.flush()
+            totals.add(chunk)
     if isinstance(form, JsonFormat):
         stream.write(form.tail(totals.solver_counts))
         stream.flush()

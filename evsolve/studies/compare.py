@@ -20,7 +20,6 @@ from evsolve.solvers.checked import normal_problems
 from evsolve.solvers.registry import BATCHED, Backends, find_backends, registered
 from evsolve.studies import compare_scores as scores
 from evsolve.studies.compare_problems import (
-    checked_count,
     fitted_predictor,
     no_approximation,
     normal_certificates,
@@ -30,6 +29,7 @@ from evsolve.studies.compare_problems import (
 from evsolve.studies.compare_process import Child
 from evsolve.studies.compare_runners import Contender
 from evsolve.studies.compare_trials import Plan, run_contender
+from evsolve.studies.limits import checked_count
 from evsolve.studies.workers import map_tasks
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def compare(
     solvers: Sequence[str] | None = None,
     tolerances: Sequence[float] = TOLERANCES,
     n_problems: int = 20,
-    budget: float = 1.0,
+    budget: float = 0.5,
     time_limit: float = 5.0,
     n_jobs: int | None = None,
     scheduler: str | None = None,

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from evsolve.arrays import Floats, Ints
-from evsolve.errors import InputError, LimitError
+from evsolve.errors import InputError
 from evsolve.estimator import EvidentialLogisticRegression
 from evsolve.inference.draws import Draws, draws_for
 from evsolve.inference.prediction import Predictor
@@ -55,14 +54,6 @@ def fitted_predictor(model: Any) -> Predictor:
     if not isinstance(model, EvidentialLogisticRegression):
         raise InputError(f"model must be a fitted EvidentialLogisticRegression, not {type(model).__name__}.")
     return model._current()
-
-
-def checked_count(name: str, value: Any, least: int = 1, most: float = np.inf) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
-    if int(value) > most:
-        raise LimitError(f"{name} is limited to {most:,}, and {value:,} were asked for.")
-    return int(value)
 
 
 def row_labels(X: Any, n_rows: int) -> pd.Index:

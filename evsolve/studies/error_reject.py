@@ -18,6 +18,7 @@ from evsolve.studies.checkpoints import Checkpoints
 from evsolve.studies.error_reject_draws import Part, Sampler
 from evsolve.studies.error_reject_repetition import Experiment, Outcome, Repetition
 from evsolve.studies.error_reject_results import Study
+from evsolve.studies.limits import checked_count
 from evsolve.studies.workers import map_tasks
 from evsolve.tables.dataset import Dataset, load_dataset
 from evsolve.tables.labels import encode_labels
@@ -84,7 +85,7 @@ def run_study(
         raise InputError(f"soft_targets must be True or False, not {soft_targets!r}.")
     table, numeric, labels = _encode(X, y, sample_weight, classes)
     if components is not None:
-        components = plan.checked_count("components", components, most=int(numeric.sum()))
+        components = checked_count("components", components, most=int(numeric.sum()))
     experiment = Experiment(
         Sampler(table, numeric, components, None),
         len(labels),
@@ -156,11 +157,11 @@ def _extent(
     )
     count, tested = plan.default_effort(work, min(left, n_rows))
     if repetitions is not None:
-        count = plan.checked_count("repetitions", repetitions, 2, plan.MAX_FITS // len(sizes))
+        count = checked_count("repetitions", repetitions, 2, plan.MAX_FITS // len(sizes))
     if test_rows == "all" or (test_rows is None and tested >= n_rows):
         tested = left
     elif test_rows is not None:
-        tested = plan.checked_count("test_rows, if not 'all',", test_rows)
+        tested = checked_count("test_rows, if not 'all',", test_rows, most=plan.MAX_DRAWN)
     return sizes, count, tested if tested < left else None
 
 

@@ -1,11 +1,11 @@
 """How large a study is: checks of the sizes asked for, and defaults that follow from the work a row takes."""
 
 from collections.abc import Iterable
-from numbers import Integral
 from typing import Any
 
-from evsolve.errors import InputError, LimitError
+from evsolve.errors import InputError
 from evsolve.solvers.registry import SolverChoice
+from evsolve.studies.limits import checked_count
 
 PAPER_REPETITIONS = 50
 MAX_FITS = 10_000
@@ -18,17 +18,9 @@ _WANTED_REPETITIONS, _FEWEST_REPETITIONS = 20, 5
 _WANTED_ROWS, _FEWEST_ROWS = 30, 5
 
 
-def checked_count(name: str, value: Any, least: int = 1, most: int = MAX_DRAWN) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
-    if int(value) > most:
-        raise LimitError(f"{name} can be at most {most:,} here, not {value:,}.")
-    return int(value)
-
-
 def checked_sizes(sizes: Any, observations: int) -> list[int]:
     listed = sizes if isinstance(sizes, Iterable) and not isinstance(sizes, str) else [sizes]
-    distinct = sorted({checked_count("A training size", size) for size in listed})
+    distinct = sorted({checked_count("A training size", size, most=MAX_DRAWN) for size in listed})
     if not distinct:
         raise InputError("Give at least one training size.")
     if distinct[-1] >= observations:

@@ -17,7 +17,8 @@ from evsolve.inference.prediction import Predictor
 from evsolve.inputs import checked_number
 from evsolve.solvers.registry import SolverChoice
 from evsolve.studies import validate_tables as tables
-from evsolve.studies.compare_problems import checked_count, fitted_predictor, no_approximation, row_labels
+from evsolve.studies.compare_problems import fitted_predictor, no_approximation, row_labels
+from evsolve.studies.limits import checked_count
 from evsolve.studies.validate_against import given_masses
 from evsolve.studies.validate_certificates import certified_sample
 from evsolve.studies.validate_gaps import Gaps, against_given, against_normal
