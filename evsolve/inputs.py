@@ -25,6 +25,8 @@ def as_table(X: Any) -> pd.DataFrame | Floats:
     if hasattr(X, "to_pandas"):
         return as_table(X.to_pandas())
     array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+    if array.dtype.kind in "Mm":
+        raise InputError("X holds dates or durations; turn them into numbers in a unit of your choice.")
     if array.dtype.kind in "OU" and any(isinstance(cell, str) for cell in array.flat):
         return pd.DataFrame(np.asarray(X, dtype=object)).infer_objects().rename(columns="x{}".format)
     return check_array(array, dtype=np.float64, ensure_all_finite=False, input_name="X")

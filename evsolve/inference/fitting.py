@@ -5,7 +5,8 @@ from scipy.special import log_softmax
 
 from evsolve.arrays import Floats
 from evsolve.errors import SolverError
-from evsolve.inference.separation import find_separation
+from evsolve.inference.separation import find_separation, well_curved
+from evsolve.model.coordinates import resistant_weights
 from evsolve.model.fitted import Fit, Separation
 from evsolve.model.likelihood import Likelihood, TrainingSet, build_likelihood
 from evsolve.model.priors import Prior
@@ -20,12 +21,23 @@ _PROGRAM_TOLERANCES = (1e-8, 1e-6)
 def fit_model(training: TrainingSet, prior: Prior, solver: SolverChoice) -> Fit:
     likelihood, coordinates = build_likelihood(training, prior)
     minimum = _maximise(likelihood, solver)
-    separation = find_separation(likelihood, minimum)
+    separation = None
+    if minimum is None or not well_curved(likelihood, minimum):
+        scaling = resistant_weights(training.features, training.weights)
+        if scaling is not None:
+            likelihood, coordinates = build_likelihood(training, prior, scaling)
+            minimum = _maximise(likelihood, solver)
+        if minimum is None:
+            raise SolverError(
+                f"The solver {solver.name!r} could not maximise the likelihood; "
+                "try another, soft targets or an l2 penalty."
+            )
+        separation = find_separation(likelihood, minimum)
     loss = minimum.loss if separation is None else _limit_of_loss(likelihood, minimum.coef, separation)
     return Fit(likelihood, coordinates, minimum.coef.copy(), loss, separation)
 
 
-def _maximise(likelihood: Likelihood, solver: SolverChoice) -> Minimum:
+def _maximise(likelihood: Likelihood, solver: SolverChoice) -> Minimum | None:
     """An outside solver's point is polished by Newton steps: every possibility is relative to this value."""
     kinks, propose = Kinks.of(likelihood), solver.backends.fit
     tolerance = 1e-13 * min(likelihood.total_weight / likelihood.n_rows, 1.0)
@@ -40,10 +52,7 @@ def _maximise(likelihood: Likelihood, solver: SolverChoice) -> Minimum:
             minimum = find_minimum(likelihood, kinks, start, tolerance)
             if minimum.status == Status.SOLVED:
                 return minimum
-    raise SolverError(
-        f"The solver {solver.name!r} could not maximise the likelihood; "
-        "try another, soft targets or an l2 penalty."
-    )
+    return None
 
 
 def _start(likelihood: Likelihood, kinks: Kinks) -> Floats:

@@ -25,6 +25,7 @@ _EDGE = 18.0  # the logistic density holds less than _TAIL beyond it
 _STRETCH = 3.0  # z = _STRETCH * sinh(t) spreads the nodes as the density thins out
 _FIRST_PANEL = 6.0  # standard deviations of the logit
 _MAX_ROUNDS = 60
+_MAX_NODES = 5000  # for a side; a smooth integrand needs a few dozen, and more means noise
 
 
 class TwoClassMasses(NamedTuple):
@@ -72,7 +73,7 @@ def two_class_masses(fit: Fit, solver: Chain, rows: Floats) -> TwoClassMasses:
         high = np.where(outermost & (high <= -edge), edge, high)
         kept = high > low
         side, low, high, outermost = side[kept], low[kept], high[kept], outermost[kept]
-        if not len(side):
+        if not len(side) or used.max() > _MAX_NODES:
             break
         t = low[:, None] + (high - low)[:, None] * nodes
         z, panels, classes = _STRETCH * np.sinh(t), np.arange(len(side)), side % 2
@@ -104,8 +105,8 @@ def two_class_masses(fit: Fit, solver: Chain, rows: Floats) -> TwoClassMasses:
             np.concatenate([middle[split], high[split], beyond[extend]]),
         )
         outermost = np.arange(len(side)) >= 2 * split.sum()
-    else:
-        raise SolverError("The integrals (27) did not converge.")
+    if len(side):
+        raise SolverError("The integrals (27) did not converge; try soft targets or an l2 penalty.")
 
     # Each side bounds the plausibility of its class, and so the mass of the other one.
     against = np.maximum(expit(-peak) - area, 0.0)

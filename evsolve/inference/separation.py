@@ -21,7 +21,9 @@ from evsolve.solvers.full_newton import Minimum
 
 _GAP = 1e-10  # for each unit of weight, far above what a converged fit leaves of the supremum
 _TOLERANCE = 10 * RANK_TOLERANCE
+_CLEARLY = 1e-3
 _WORKING_SET = 512
+_KNOWN_ENTRIES = 2**22
 
 
 class Margins:
@@ -30,7 +32,7 @@ class Margins:
     def __init__(self, likelihood: Likelihood) -> None:
         self.likelihood, self.design = likelihood, likelihood.design
         self.own = likelihood.counts.argmax(axis=1)
-        self.lengths = np.linalg.norm(self.design, axis=1)
+        self.lengths = likelihood.packed.lengths.ravel()[: likelihood.n_rows]
 
     def along(self, direction: Floats) -> Floats:
         """(rows, K), relative to the length of each row."""
@@ -50,17 +52,13 @@ class Margins:
 def contrast_normals(likelihood: Likelihood, rows: Floats, winners: Ints, losers: Ints) -> Floats:
     """For each row, the gradient of one logit less another, scaled by the row's length."""
     classes = np.eye(likelihood.n_classes)[:, likelihood.n_classes - likelihood.blocks :]
-    unit = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    unit = _unit(rows)
     return ((classes[winners] - classes[losers])[:, :, None] * unit[:, None, :]).reshape(-1, likelihood.size)
 
 
 def find_separation(likelihood: Likelihood, minimum: Minimum) -> Separation | None:
     """Decide from a converged fit. The linear program runs only where the fit itself proves nothing."""
-    gap = _GAP * likelihood.total_weight * max(1 / likelihood.n_rows, 1e-3)
-    reach = math.sqrt(likelihood.total_weight * float(minimum.coef @ minimum.coef))
-    gap += 200 * likelihood.packed.design_error * reach  # rounding in the logits
-    if _curved(likelihood, minimum.hessian, gap):
-        return None
+    gap = _gap(likelihood, minimum)
     evaluation = likelihood.new_evaluation()
     likelihood.loss_and_gradient(minimum.coef, evaluation)
     # A probability that could vanish would add at least itself to the log-likelihood.
@@ -94,11 +92,22 @@ def find_separation(likelihood: Likelihood, minimum: Minimum) -> Separation | No
     return Separation(vanishing, free, direction / np.linalg.norm(direction))
 
 
-def _curved(likelihood: Likelihood, hessian: Floats, gap: float) -> bool:
-    """Along a separating direction the curvature is at most the gap times the largest squared margin."""
-    longest = np.einsum("cji,cji->ci", likelihood.packed.design, likelihood.packed.design).max()
-    lowered = hessian.copy()
-    lowered.ravel()[:: len(hessian) + 1] -= 2 * gap * longest
+def _gap(likelihood: Likelihood, minimum: Minimum) -> float:
+    """More than a converged fit can have left of the supremum."""
+    reach = math.sqrt(likelihood.total_weight * float(minimum.coef @ minimum.coef))
+    rounding = 200 * likelihood.packed.design_error * reach
+    return _GAP * likelihood.total_weight * max(1 / likelihood.n_rows, 1e-3) + rounding
+
+
+def well_curved(likelihood: Likelihood, minimum: Minimum) -> bool:
+    """Whether the Hessian rules out separation, and shows that the coordinates suit the data.
+
+    Along a separating direction the curvature is at most the gap times the largest squared margin.
+    """
+    longest = likelihood.packed.lengths.max() ** 2
+    lowered = minimum.hessian.copy()
+    least = max(2 * _gap(likelihood, minimum) * longest, 1e-5 * likelihood.total_weight)
+    lowered.ravel()[:: len(lowered) + 1] -= least
     return lapack.dpotrf(lowered)[1] == 0
 
 
@@ -123,27 +132,42 @@ class Limits:
         self.separation, self._margins = separation, Margins(likelihood)
         self._pairs = np.nonzero(separation.vanishing)
         closest = np.argsort(self._margins.along(separation.direction)[self._pairs], kind="stable")
-        self._working = np.unique(self._generators(closest[:_WORKING_SET]), axis=0)
+        self._batch = max(_WORKING_SET, 2 * separation.free.shape[1])
+        self._working = np.unique(self._generators(closest[: self._batch]), axis=0)
+        self._known = _unit(self._generators(closest[: _KNOWN_ENTRIES // likelihood.size]))
 
     def of(self, functionals: Floats) -> Floats:
         """For each row of (count, size): 0 if it converges, ±inf if it diverges, NaN if it is left open."""
         reduced = functionals @ self.separation.free
-        lengths = np.linalg.norm(reduced, axis=1)
-        moving = np.flatnonzero(lengths > _TOLERANCE * np.linalg.norm(functionals, axis=1))
+        moving = np.linalg.norm(reduced, axis=1) > _TOLERANCE * np.linalg.norm(functionals, axis=1)
+        signs = np.where(functionals[moving] @ self.separation.direction < 0, -1.0, 1.0)
         limits = np.zeros(len(functionals))
-        if len(moving):
-            signs = np.where(functionals[moving] @ self.separation.direction < 0, -1.0, 1.0)
-            targets = reduced[moving] * (signs / lengths[moving])[:, None]
-            _, first, inverse = np.unique(targets.round(12), axis=0, return_index=True, return_inverse=True)
-            forced = np.array([self._in_cone(target) for target in targets[first]])
-            limits[moving] = np.where(forced[inverse.ravel()], signs * np.inf, np.nan)
+        limits[moving] = np.where(
+            self._in_cone(_unit(reduced[moving]) * signs[:, None]), signs * np.inf, np.nan
+        )
         return limits
+
+    def _in_cone(self, targets: Floats) -> Bools:
+        """Whether each target is a non-negative sum of diverging margins."""
+        inside = np.zeros(len(targets), dtype=bool)
+        for block in row_blocks(len(targets), len(self._known)):  # a training row's are margins themselves
+            nearest = self._known[(targets[block] @ self._known.T).argmax(axis=1)]
+            inside[block] = np.linalg.norm(targets[block] - nearest, axis=1) <= _TOLERANCE
+        undecided = np.flatnonzero(~inside)
+        while len(undecided):
+            first, undecided = undecided[0], undecided[1:]
+            escape = self._escape(targets[first])
+            if escape is None:
+                inside[first] = True
+            else:  # it shows of other targets too that they can fall
+                undecided = undecided[targets[undecided] @ escape > -_CLEARLY]
+        return inside
 
     def _generators(self, chosen: Ints) -> Floats:
         return self._margins.normals(self._pairs[0][chosen], self._pairs[1][chosen]) @ self.separation.free
 
-    def _in_cone(self, target: Floats) -> bool:
-        """Whether the target is a non-negative sum of diverging margins, which are brought in as needed."""
+    def _escape(self, target: Floats) -> Floats | None:
+        """A free direction that lowers the target and no margin, if any. Margins are brought in as needed."""
         generators = self._working
         while True:
             try:
@@ -151,13 +175,18 @@ class Limits:
             except RuntimeError as error:
                 raise SolverError("The limit of the class probabilities could not be determined.") from error
             if distance <= _TOLERANCE:
-                return True
-            escape = self.separation.free @ (weights @ generators - target) / distance
-            margins = self._margins.along(escape)[self._pairs]
-            broken = np.argsort(margins)[:_WORKING_SET]
-            larger = np.unique(
-                np.vstack([generators, self._generators(broken[margins[broken] < -_TOLERANCE])]), axis=0
-            )
+                return None
+            escape = (weights @ generators - target) / distance
+            margins = self._margins.along(self.separation.free @ escape)[self._pairs]
+            broken = np.argsort(margins)[: self._batch]
+            broken = broken[margins[broken] < -_TOLERANCE]
+            if not len(broken):
+                return escape
+            larger = np.unique(np.vstack([generators, self._generators(broken)]), axis=0)
             if len(larger) == len(generators) or len(larger) > len(self._working) + len(margins):
-                return False
+                return np.zeros_like(escape)  # rounding: it speaks of this target alone
             generators = larger
+
+
+def _unit(rows: Floats) -> Floats:
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)

@@ -13,6 +13,7 @@ from evsolve.errors import InputError
 RANK_TOLERANCE = 1e-9  # spread, relative to the standardised columns, below which a direction is absent
 _ROUNDING = 8 * np.finfo(float).eps / RANK_TOLERANCE  # makes a column's last digits fall under the tolerance
 _WELL_CONDITIONED = 1e-6  # eigenvalue of the correlation matrix above which no QR is needed
+_OUTLYING = 30.0  # times the typical distance from the median
 _BLOCK_ENTRIES = 2**15
 
 
@@ -95,7 +96,7 @@ def find_coordinates(features: Floats, weights: Floats, prior_rows: Floats, rota
     n_rows, n_features = features.shape
     total, columns = weights.sum(), features.T  # long rows keep NumPy's inner loops long
     blocks = list(row_blocks(n_rows, n_features))
-    origin = columns[:, :1].copy()
+    origin = features[weights.argmax(), :, None].copy()
     offset = sum((columns[:, block] - origin) @ weights[block] for block in blocks) / total
     mean, uniform = origin[:, 0] + offset, not np.count_nonzero(weights != weights[0])
 
@@ -131,6 +132,23 @@ def find_coordinates(features: Floats, weights: Floats, prior_rows: Floats, rota
     worst = max(_residuals(unrotated.centre(features[block]) / scale, basis).max() for block in blocks)
     residual = min(worst, RANK_TOLERANCE * np.sqrt(n_rows))
     return replace(unrotated, basis=basis, spread=spread, training_residual=residual)
+
+
+def resistant_weights(features: Floats, weights: Floats) -> Floats | None:
+    """Weights for `find_coordinates` under which no few rows set the scale; None if none do.
+
+    A code such as 999999 in one cell, or one enormous weight, would squeeze the rest into the last digits.
+    """
+    sample = features[:: len(features) // 4096 + 1]
+    centre = np.quantile(sample, 0.5, axis=0, method="lower")
+    offsets = np.sort(np.abs(sample - centre), axis=0)
+    ties = (offsets == 0).sum(axis=0)  # so that a column of mostly zeros is measured by its other values
+    typical = offsets[(ties + len(sample) - 1) // 2, np.arange(len(ties))]
+    excess = np.ones(len(features))
+    for j in np.flatnonzero(typical):
+        excess = np.maximum(np.abs(features[:, j] - centre[j]) / (_OUTLYING * typical[j]), excess)
+    resistant = np.minimum(weights, _OUTLYING * np.median(weights)) / excess**2
+    return resistant if (resistant < weights).any() else None
 
 
 def principal_directions(blocks: Iterator[Floats]) -> tuple[Floats, Floats]:

@@ -38,13 +38,18 @@ class Fit:
         return GaussianFuzzyVector(self.coef, self.likelihood.hessian(self.coef))
 
     @cached_property
-    def regular(self) -> bool:
-        """Whether the normal approximation exists and its covariance can be trusted."""
+    def conditioning(self) -> float:
+        """The least eigenvalue of the information, scaled to a unit diagonal; zero where there is none."""
         if self.separation is not None or not self.likelihood.smooth:
-            return False
+            return 0.0
         precision = self.normal.precision
         scale = np.sqrt(np.diag(precision))
-        return bool(scale.all() and np.linalg.eigvalsh(precision / scale / scale[:, None])[0] > 1e-11)
+        return float(np.linalg.eigvalsh(precision / scale / scale[:, None])[0]) if scale.all() else 0.0
+
+    @property
+    def regular(self) -> bool:
+        """Whether the normal approximation exists and its covariance can be trusted."""
+        return self.conditioning > 1e-11
 
     def logits(self, rows: Floats) -> Floats:
         """(rows, K) for rows in internal coordinates."""

@@ -19,6 +19,7 @@ class Packed(NamedTuple):
     design: Floats  # (chunks, rank, chunk)
     counts: Floats  # (chunks, K, chunk): weight times target
     weights: Floats  # (chunks, chunk)
+    lengths: Floats  # (chunks, chunk): of the design's rows
     root: Floats  # (terms, padded size): the Gaussian prior adds |root @ coef - shift|^2 / 2
     shift: Floats  # (terms,)
     blocks: int
@@ -93,15 +94,17 @@ def rounding_error(data: Packed, loss: float) -> float:
 
 
 @routine
-def hessian_product(data: Packed, vector: Floats, image: Floats, at: Evaluation) -> float:
-    """Fill `image` with the Hessian times `vector`, and return the curvature along it.
+def hessian_product(data: Packed, vector: Floats, image: Floats, at: Evaluation) -> tuple[float, float]:
+    """Fill `image` with the Hessian times `vector`. Return the curvature along it, and the overshoot.
 
+    The overshoot is the slope owed to probabilities that a step of `vector` would, to first order, take
+    below zero. Without any, a Newton step gives a dual point, and its predicted gain can be trusted.
     Logits are taken against each row's likeliest class, so that a tiny curvature is not lost in rounding.
     """
     n_classes = len(at.logits)
     first = n_classes - data.blocks
     clear(image)
-    curvature = splat(0.0)
+    curvature = overshoot = splat(0.0)
     for chunk in range(len(data.design)):
         multiply(at.logits[first:], vector, data.design[chunk])
         for i in range(0, at.logits.shape[1], WIDTH):
@@ -114,16 +117,17 @@ def hessian_product(data: Packed, vector: Floats, image: Floats, at: Evaluation)
                 mean += load(at.probabilities, (chunk, k, i)) * (load(at.logits, (k, i)) - reference)
             for k in range(n_classes):
                 change = load(at.logits, (k, i)) - reference - mean
-                weighted = load(data.weights, (chunk, i)) * load(at.probabilities, (chunk, k, i)) * change
-                curvature += weighted * change
-                store(at.residuals, (k, i), weighted)
+                expected = load(data.weights, (chunk, i)) * load(at.probabilities, (chunk, k, i))
+                curvature += expected * change * change
+                overshoot += expected * maximum(-1.0 - change, 0.0) * load(data.lengths, (chunk, i))
+                store(at.residuals, (k, i), expected * change)
         add_inner(image, at.residuals[first:], data.design[chunk], False)
     of_prior = 0.0
     for term in range(len(data.root)):
         along = dot(data.root[term], vector)
         of_prior += along * along
         add_scaled(image, image, along, data.root[term])
-    return total(curvature) + of_prior
+    return total(curvature) + of_prior, total(overshoot)
 
 
 class Curvature(NamedTuple):

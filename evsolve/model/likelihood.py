@@ -16,6 +16,7 @@ from evsolve.simd.lanes import padded
 from evsolve.simd.products import aligned_zeros
 
 MAX_PARAMETERS = 5000
+_STRONGEST_PRIOR = 1e14
 _LONGEST_CHUNK = 240  # not a power of two, whose rows would compete for the same cache sets
 _SHORT_CHUNK = 112
 
@@ -150,9 +151,9 @@ class Likelihood:
 
     def thinned(self, step: int) -> "Likelihood":
         """That of every `step`-th chunk of rows."""
-        design, counts, weights = (np.ascontiguousarray(part[::step]) for part in self.packed[:3])
+        design, counts, weights, lengths = (np.ascontiguousarray(part[::step]) for part in self.packed[:4])
         packed = self.packed._replace(
-            design=design, counts=counts, weights=weights, total_weight=float(weights.sum())
+            design=design, counts=counts, weights=weights, lengths=lengths, total_weight=float(weights.sum())
         )
         return replace(self, packed=packed, n_rows=weights.size)
 
@@ -173,7 +174,10 @@ _evaluate = kernel(evaluate.py_func)
 _form_hessian = kernel(form_hessian.py_func)
 
 
-def build_likelihood(training: TrainingSet, prior: Prior) -> tuple[Likelihood, Coordinates]:
+def build_likelihood(
+    training: TrainingSet, prior: Prior, scaling: Floats | None = None
+) -> tuple[Likelihood, Coordinates]:
+    """`scaling` weighs the rows in the choice of coordinates, if not their own weights."""
     (n_rows, n_features), n_classes = training.features.shape, training.n_classes
     size = prior.blocks(n_classes) * (n_features + 1 if prior else min(n_features + 1, n_rows))
     if size > MAX_PARAMETERS:
@@ -182,7 +186,9 @@ def build_likelihood(training: TrainingSet, prior: Prior) -> tuple[Likelihood, C
             "use fewer features or classes."
         )
     functionals = prior.functionals(n_classes, n_features)
-    coordinates = find_coordinates(training.features, training.weights, functionals, rotate=not prior.l1)
+    coordinates = find_coordinates(
+        training.features, training.weights if scaling is None else scaling, functionals, rotate=not prior.l1
+    )
 
     chunks = -(
         -n_rows // (_LONGEST_CHUNK if coordinates.rank <= 16 or n_rows <= _LONGEST_CHUNK else _SHORT_CHUNK)
@@ -198,16 +204,24 @@ def build_likelihood(training: TrainingSet, prior: Prior) -> tuple[Likelihood, C
         _pack(counts[rows.start // chunk :], training.counts(rows))
 
     terms, shift = prior.quadratic_terms(n_classes, coordinates)
+    total_weight = float(training.weights.sum())
+    if len(terms) and np.abs(terms).max() ** 2 > _STRONGEST_PRIOR * (1 + total_weight):
+        raise LimitError(
+            f"The prior is over {_STRONGEST_PRIOR:g} times more precise than the data, "
+            "which rounding would lose; lower its precision."
+        )
     root = np.zeros((len(terms), padded(terms.shape[1])))
     root[:, : terms.shape[1]] = terms
+    lengths = np.sqrt(np.einsum("cji,cji->ci", design, design))
     packed = Packed(
         design,
         counts,
         weights,
+        lengths,
         root,
         shift,
         prior.blocks(n_classes),
-        float(training.weights.sum()),
+        total_weight,
         coordinates.error,
     )
     return Likelihood(packed, prior.l1_weights(n_classes, coordinates), n_rows), coordinates

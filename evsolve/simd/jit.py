@@ -44,7 +44,7 @@ def _shared_sources() -> int:
 
 def routine(function: Callable[..., Any], forceinline: bool = False) -> Any:
     """Compile a function that only kernels call."""
-    options = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": RoutineCompiler}
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": RoutineCompiler}
     dispatcher: Any = njit(forceinline=forceinline, **options)(function)
     # numba would compile the function anew for each constant passed to it.
     template = dispatcher.get_call_template

@@ -17,7 +17,7 @@ def aligned_zeros(*shape: int) -> Floats:
     """Zeros that start on a cache line: a load across two lines costs double."""
     size = math.prod(shape)
     buffer = np.zeros(size + 8)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(buffer)) % 64 // 8
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % 64 // 8
     return buffer[start : start + size].reshape(shape)
 
 

@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr
 
-from evsolve.arrays import Floats
+from evsolve.arrays import Bools, Floats
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import Likelihood
 from evsolve.model.problems import Kinks, RowProblem
 from evsolve.solvers.full_newton import find_minimum
 
+_CORRECTIONS, _NEGLIGIBLE = 2, 1e-8
 _IMBALANCE = 1e-8  # of the total weight: a dual point whose slope is further from balance proves nothing
 
 
@@ -41,15 +42,39 @@ def dual_bound(likelihood: Likelihood, kinks: Kinks, coef: Floats) -> tuple[floa
     """
     evaluation = likelihood.new_evaluation()
     _, slope = likelihood.loss_and_gradient(coef, evaluation)
-    packed = likelihood.packed
-    prior = evaluation.prior_residuals
-    multipliers = np.clip(-slope, kinks.left, kinks.right)
-    imbalance = float(np.linalg.norm(slope + multipliers))
-    if not imbalance <= _IMBALANCE * (1 + likelihood.total_weight):
-        return -np.inf, multipliers
-    entropy = np.vdot(entr(evaluation.probabilities).sum(axis=1), packed.weights)
-    bound = entropy - prior @ (prior / 2 + packed.shift) - multipliers @ kinks.at
-    return bound - 2 * imbalance * (1 + np.linalg.norm(coef)), multipliers
+    q, prior = likelihood.unpack(evaluation.probabilities), evaluation.prior_residuals
+    reach, best = 2 * (1 + np.linalg.norm(coef)), (-np.inf, np.zeros_like(coef))
+    for corrections in range(_CORRECTIONS + 1):
+        multipliers = np.clip(-slope, kinks.left, kinks.right)
+        imbalance = float(np.linalg.norm(slope + multipliers))
+        if not imbalance <= _IMBALANCE * (1 + likelihood.total_weight):
+            break
+        bound = likelihood.weights @ entr(q).sum(axis=1) - prior @ (prior / 2 + likelihood.packed.shift)
+        bound -= multipliers @ kinks.at + imbalance * reach
+        if bound > best[0]:
+            best = bound, multipliers
+        if imbalance * reach < _NEGLIGIBLE or corrections == _CORRECTIONS:
+            break
+        free = (coef != kinks.at) | (kinks.left == kinks.right) | (multipliers != -slope)
+        held = np.where(np.isinf(kinks.right) & (coef != kinks.at), 0.0, multipliers)
+        q, prior, slope = _rebalanced(likelihood, coef, q, prior, slope + held, free)
+    return best
+
+
+def _rebalanced(
+    likelihood: Likelihood, coef: Floats, q: Floats, prior: Floats, imbalance: Floats, free: Bools
+) -> tuple[Floats, Floats, Floats]:
+    """A Newton step taken on the probabilities themselves, which the rounding of long logits cannot reach."""
+    hessian, step = likelihood.hessian(coef)[np.ix_(free, free)], np.zeros_like(coef)
+    damping = 1e-12 * (1 + hessian.diagonal().max(initial=0.0)) * np.eye(len(hessian))
+    step[free] = -np.linalg.solve(hessian + damping, imbalance[free])
+    design, root = likelihood.design, likelihood.root
+    change = design @ likelihood.by_class(step).T
+    q = q * np.maximum(1 + change - (q * change).sum(axis=1, keepdims=True), 0.0)
+    q /= q.sum(axis=1, keepdims=True)
+    prior = prior + root @ step
+    slope = (likelihood.weights[:, None] * q - likelihood.counts).T @ design
+    return q, prior, slope[-likelihood.blocks :].ravel() + prior @ root
 
 
 class Certifier:

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from evsolve.arrays import Floats
-from evsolve.model.kernels import Packed, evaluate, form_hessian, rounding_error
+from evsolve.model.kernels import Packed, evaluate, form_hessian, hessian_product, rounding_error
 from evsolve.model.problems import Kinks, Status
 from evsolve.simd.jit import inlined, routine
 from evsolve.simd.products import add_scaled, copy, dot
@@ -17,6 +17,7 @@ from evsolve.solvers.newton_step import Workspace, minimise_model
 
 _HESSIAN_ROUNDING = 2e-15  # relative to its diagonal
 _FURTHEST = 1e3  # a step, relative to the length of the point
+_HIDDEN = 1e3  # times the tolerance: the gain that an overshoot may hide
 _DRIFT = 2e-3  # a move this short, while convergence is fast, leaves the Hessian good enough
 _SOLVED, _LIMIT, _FAILURE = (
     status.value for status in (Status.SOLVED, Status.ITERATION_LIMIT, Status.NUMERICAL_FAILURE)
@@ -42,6 +43,12 @@ def shorter_step(length: float, slope: float, rise: float) -> float:
     """Towards the minimum of the parabola through a rejected step."""
     parabola = -0.5 * length * slope / (rise - length * slope)
     return length * (min(0.5, parabola) if parabola > 0.2 else 0.2)
+
+
+@inlined
+def _overshoots(data: Packed, work: Workspace, step: Floats, allowed: float) -> bool:
+    """Against the steep wall of an outlying row, a step gains little though a long slope lies behind it."""
+    return hessian_product(data, step, work.vectors[0], work.evaluation)[1] > allowed
 
 
 @routine
@@ -118,6 +125,8 @@ def minimise(
                 break
             if damping > least:
                 damping = max(1e-3 * damping, least)
+            elif _overshoots(data, work, step, _HIDDEN * tolerance / reach + noise):
+                break
             elif not polish:
                 return _SOLVED, loss + 0.5 * slope, iteration + 1
             else:  # the last step is not checked, so it is damped: a flat direction could take it far

@@ -140,5 +140,6 @@ def find_minimum(
 
 
 def iteration_cost(likelihood: Likelihood) -> float:
-    """Multiplications in one step, roughly."""
-    return (likelihood.n_rows / 4 + likelihood.size) * (likelihood.size + 10) ** 2
+    """Multiplications in one step, roughly. Under l1 each change of the zeros takes a factorisation."""
+    factorisations = 1 if likelihood.smooth else 1 + likelihood.size / 10
+    return (likelihood.n_rows / 4 + factorisations * likelihood.size) * (likelihood.size + 10) ** 2

@@ -18,6 +18,8 @@ from evsolve.solvers.interpolation import interpolate
 from evsolve.solvers.newton_step import Workspace
 from evsolve.solvers.pivoting import Pivoting
 
+_STEEPEST = 1e3  # the variance of an influential training row's logit, beyond which it acts as a wall
+_LEAST_CONDITIONING = 1e-6  # below it, updates of the inverse information lose too many digits
 _BURST = 4e9  # multiplications in one call of a kernel, during which Ctrl-C is not heard
 _FINE = 1e-6  # Monte Carlo averages ask for less, and are cheaper without an interpolant
 _WORTH_INTERPOLATING = 2e4  # the cost of an evaluation above which an interpolant is cheaper
@@ -32,9 +34,16 @@ def _bursts(count: int, cost: float) -> Iterator[slice]:
 
 
 class QuasiNewton(Solver):
-    """Needs a regular fit: the normal approximation is its first metric."""
+    """For fits that it `suits`: the normal approximation is its first metric."""
 
     name = "newton"
+
+    @staticmethod
+    def suits(fit: Fit) -> bool:
+        if fit.conditioning < _LEAST_CONDITIONING:
+            return False
+        expected = fit.probabilities * fit.likelihood.packed.weights[:, None]
+        return not (fit.leverage > np.maximum(_STEEPEST * expected, 1e-3)).any()
 
     def __init__(self, fit: Fit, warm: bool = True) -> None:
         super().__init__(fit, warm)

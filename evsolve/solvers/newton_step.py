@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evsolve.arrays import Floats
+from evsolve.arrays import Floats, Ints
 from evsolve.model.kernels import Curvature, Evaluation, Packed, hessian_product
 from evsolve.model.likelihood import Likelihood
 from evsolve.model.problems import Kinks
+from evsolve.simd.cholesky import factorise, lapack_arguments, substitute
 from evsolve.simd.jit import inlined, routine
-from evsolve.simd.lanes import WIDTH, item, load, padded, store
-from evsolve.simd.products import add_combination, add_scaled, aligned_zeros, clear, copy, dot
+from evsolve.simd.lanes import item, padded, put
+from evsolve.simd.products import add_scaled, aligned_zeros, clear, copy, dot
 
 _MAX_REFINEMENTS = 20
 
@@ -18,7 +19,9 @@ _MAX_REFINEMENTS = 20
 class Workspace(NamedTuple):
     evaluation: Evaluation
     curvature: Curvature
-    factor: Floats  # (size, padded size)
+    factor: Floats  # (size, padded size), of the free coefficients alone
+    positions: Ints  # of those
+    lapack: np.ndarray
     point: Floats  # the start on entry, the solution on return
     gradient: Floats
     target: Floats  # where the step leads
@@ -31,43 +34,34 @@ class Workspace(NamedTuple):
         space = aligned_zeros(likelihood.size + 14, padded(likelihood.size))
         evaluation, curvature = likelihood.new_evaluation(), likelihood.new_curvature()
         point, gradient, target, pull = space[:4]
-        return cls(evaluation, curvature, space[14:], point, gradient, target, pull, space[4:14], np.zeros(1))
+        return cls(
+            evaluation,
+            curvature,
+            space[14:],
+            np.zeros(likelihood.size, np.int64),
+            lapack_arguments(),
+            point,
+            gradient,
+            target,
+            pull,
+            space[4:14],
+            np.zeros(1),
+        )
 
 
 @inlined
-def _factorise(
-    hessian: Floats, shift: float, free: Floats, factor: Floats, reciprocals: Floats, column: Floats
-) -> bool:
-    """LDL' of hessian + shift on the free coefficients. False if rounding has made it indefinite."""
-    for i in range(len(factor)):
-        reciprocals[i] = 0.0
-        first = i - i % WIDTH
-        for j in range(first, factor.shape[1], WIDTH):
-            store(factor, (i, j), load(hessian, (i, j)))
-        if free[i] > 0.0:
-            for j in range(i):
-                column[j] = -item(factor, (j, i)) * item(reciprocals, j)
-            add_combination(factor[i], column, factor[:i], first)
-            pivot = factor[i, i] + shift
-            if pivot < 0.25 * shift:
-                return False
-            reciprocals[i] = 1.0 / pivot
-    return True
-
-
-@inlined
-def _substitute(factor: Floats, reciprocals: Floats, out: Floats) -> None:
-    """Replace `out` by the factorised matrix's inverse times it, which is zero on the fixed coefficients."""
-    size = len(factor)
-    for i in range(size):
-        out[i] *= reciprocals[i]
-        for j in range(i + 1, size):
-            out[j] -= item(factor, (i, j)) * item(out, i)
-    for i in range(size - 1, -1, -1):
-        later = 0.0
-        for j in range(i + 1, size):
-            later += item(factor, (i, j)) * item(out, j)
-        out[i] -= later * reciprocals[i]
+def _factorise_free(work: Workspace, count: int, shift: float) -> bool:
+    """Factorise the Hessian plus `shift` on the free coefficients. False if rounding made it indefinite."""
+    for a in range(count):
+        clear(work.factor[a])
+        for b in range(a, count):
+            put(
+                work.factor,
+                (a, b),
+                item(work.curvature.hessian, (item(work.positions, a), item(work.positions, b))),
+            )
+        work.factor[a, a] += shift
+    return factorise(work.factor, count, 0.25 * shift, work.lapack)
 
 
 @inlined
@@ -79,16 +73,23 @@ def _solve_free(
     Curvature below the `rounding` of the formed Hessian, as across a very narrow gap between classes, is
     recovered by conjugate gradients on products with the data.
     """
-    reciprocals, scaled, direction, image = work.vectors[5], work.vectors[6], work.vectors[7], work.vectors[8]
-    residual, shift = work.pull, max(damping, rounding)
-    while not _factorise(work.curvature.hessian, shift, free, work.factor, reciprocals, scaled):
+    compact, scaled, direction, image = work.vectors[5], work.vectors[6], work.vectors[7], work.vectors[8]
+    residual, shift, count = work.pull, max(damping, rounding), 0
+    for j in range(len(work.factor)):
+        work.positions[count] = j
+        count += free[j] > 0.0
+    while not _factorise_free(work, count, shift) and shift < np.inf:
         shift *= 10.0
+    clear(scaled)
     clear(move)
     clear(direction)
     gain, previous = 0.0, 1.0
     for _ in range(_MAX_REFINEMENTS):
-        copy(scaled, residual)
-        _substitute(work.factor, reciprocals, scaled)
+        for a in range(count):
+            compact[a] = residual[work.positions[a]]
+        substitute(work.factor, count, compact)
+        for a in range(count):
+            scaled[work.positions[a]] = compact[a]
         remaining = dot(scaled, residual)
         if remaining * shift <= 0.01 * gain * damping:
             break
@@ -97,7 +98,7 @@ def _solve_free(
         if gain == 0.0 and (hidden < 0.1 * remaining or shift < 10.0 * damping):
             add_scaled(move, move, -1.0, direction)
             break
-        curvature = hessian_product(data, direction, image, work.evaluation)
+        curvature, _ = hessian_product(data, direction, image, work.evaluation)
         length = remaining / (curvature + damping * dot(direction, direction))
         add_scaled(move, move, -length, direction)
         add_scaled(image, image, damping, direction)
@@ -141,13 +142,17 @@ def minimise_model(data: Packed, work: Workspace, kinks: Kinks, damping: float, 
         if blocking >= 0:
             fixed_again += length == 0.0
             continue
-        released = False
+        # Only the strongest pulls are released at once: each wrong release costs a factorisation.
+        strongest = 0.0
         for j in range(size):
-            if not free[j] and not kinks.left[j] <= -pull[j] <= kinks.right[j]:
-                free[j], released = 1.0, True
+            move[j] = 0.0 if free[j] else max(kinks.left[j] + pull[j], -pull[j] - kinks.right[j])
+            strongest = max(strongest, move[j])
+        for j in range(size):
+            if move[j] > 0.5 * strongest:
+                free[j] = 1.0
                 slope[j] = kinks.left[j] if -pull[j] < kinks.left[j] else kinks.right[j]
         # Rounding alone can release a coefficient and fix it again for ever.
-        if not released or fixed_again > size + 4:
+        if strongest == 0.0 or fixed_again > size + 4:
             for j in range(size):
                 pull[j] *= target[j] == kinks.at[j]
             return True

@@ -113,7 +113,9 @@ class SolverChoice:
             solvers = [NormalNewton(fit, warm)]
         elif self.batched:
             solvers = (
-                [QuasiNewton(fit, warm), FullNewton(fit, warm)] if fit.regular else [FullNewton(fit, warm)]
+                [QuasiNewton(fit, warm), FullNewton(fit, warm)]
+                if QuasiNewton.suits(fit)
+                else [FullNewton(fit, warm)]
             )
         outside = fallback(self.mode) if self.name == "auto" else self.name
         if self.mode == "exact" and self.backends.exact:
