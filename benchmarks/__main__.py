@@ -8,7 +8,6 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
-from evsolve.studies.compare import _processor
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks import cases, commands, counts, fitting, scaling, solves
@@ -16,6 +15,7 @@ from benchmarks.pages import fill_page, markdown
 from benchmarks.timing import against, duration
 from evsolve.errors import InputError
 from evsolve.files import atomic_path
+from evsolve.studies.compare import processor_name
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 PACKAGES = ("numpy", "scipy", "numba", "cvxpy", "ecos", "osqp", "scikit-learn", "statsmodels")
@@ -99,7 +99,7 @@ def machine():
     kernels = {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
     packages = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
     return (
-        f"{_processor()}, {os.cpu_count()} cores; BLAS kernels: {', '.join(sorted(kernels))}. "
+        f"{processor_name()}, {os.cpu_count()} cores; BLAS kernels: {', '.join(sorted(kernels))}. "
         f"Python {platform.python_version()}, {packages}."
     )
 

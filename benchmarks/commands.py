@@ -9,7 +9,7 @@ import time
 import numpy as np
 
 from benchmarks import cases, yardsticks
-from benchmarks.timing import against, duration, figure, seconds
+from benchmarks.timing import against, duration, seconds
 from evsolve.solvers.conic import solver_options
 
 WINE = "example:wine --target cultivar --features alcohol,malic_acid"

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from benchmarks.paper_findings import findings_table, verdict
 from benchmarks.pages import fill_page
+from benchmarks.paper_findings import findings_table, verdict
 from benchmarks.paper_study import main
 from evsolve.belief.decisions import RULES
 from evsolve.errors import EvsolveError

@@ -25,8 +25,9 @@ def fit_model(training: TrainingSet, prior: Prior, solver: SolverChoice) -> Fit:
     if minimum is None or not well_curved(likelihood, minimum):
         scaling = resistant_weights(training.features, training.weights)
         if scaling is not None:
-            likelihood, coordinates = build_likelihood(training, prior, scaling)
-            minimum = _maximise(likelihood, solver)
+            resistant = build_likelihood(training, prior, scaling)
+            if (again := _maximise(resistant[0], solver)) is not None:
+                (likelihood, coordinates), minimum = resistant, again
         if minimum is None:
             raise SolverError(
                 f"The solver {solver.name!r} could not maximise the likelihood; "

@@ -106,6 +106,13 @@ class Fit:
         return evaluation.probabilities
 
     @cached_property
+    def steepness(self) -> float:
+        """About the largest variance of an influential training logit. A far outlier makes it huge."""
+        influential = self.leverage > 0.01
+        expected = self.probabilities * self.likelihood.packed.weights[:, None]
+        return float((self.leverage[influential] / expected[influential]).max(initial=0.0))
+
+    @cached_property
     def leverage(self) -> Floats:
         """For each fitted probability, a bound on the share of the information that rests on it."""
         packed, n_classes = self.likelihood.packed, self.likelihood.n_classes

@@ -47,11 +47,11 @@ def dual_bound(likelihood: Likelihood, kinks: Kinks, coef: Floats) -> tuple[floa
     for corrections in range(_CORRECTIONS + 1):
         multipliers = np.clip(-slope, kinks.left, kinks.right)
         imbalance = float(np.linalg.norm(slope + multipliers))
-        if not imbalance <= _IMBALANCE * (1 + likelihood.total_weight):
+        if not np.isfinite(imbalance):
             break
         bound = likelihood.weights @ entr(q).sum(axis=1) - prior @ (prior / 2 + likelihood.packed.shift)
         bound -= multipliers @ kinks.at + imbalance * reach
-        if bound > best[0]:
+        if bound > best[0] and imbalance <= _IMBALANCE * (1 + likelihood.total_weight):
             best = bound, multipliers
         if imbalance * reach < _NEGLIGIBLE or corrections == _CORRECTIONS:
             break
@@ -70,7 +70,7 @@ def _rebalanced(
     step[free] = -np.linalg.solve(hessian + damping, imbalance[free])
     design, root = likelihood.design, likelihood.root
     change = design @ likelihood.by_class(step).T
-    q = q * np.maximum(1 + change - (q * change).sum(axis=1, keepdims=True), 0.0)
+    q = q * np.maximum(1 + change - (q * change).sum(axis=1, keepdims=True), 1e-100)
     q /= q.sum(axis=1, keepdims=True)
     prior = prior + root @ step
     slope = (likelihood.weights[:, None] * q - likelihood.counts).T @ design

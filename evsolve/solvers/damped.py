@@ -17,7 +17,7 @@ from evsolve.solvers.newton_step import Workspace, minimise_model
 
 _HESSIAN_ROUNDING = 2e-15  # relative to its diagonal
 _FURTHEST = 1e3  # a step, relative to the length of the point
-_HIDDEN = 1e3  # times the tolerance: the gain that an overshoot may hide
+_HIDDEN = 1e3  # times the tolerance: the gain that an unexplained slope may hide
 _DRIFT = 2e-3  # a move this short, while convergence is fast, leaves the Hessian good enough
 _SOLVED, _LIMIT, _FAILURE = (
     status.value for status in (Status.SOLVED, Status.ITERATION_LIMIT, Status.NUMERICAL_FAILURE)
@@ -46,9 +46,10 @@ def shorter_step(length: float, slope: float, rise: float) -> float:
 
 
 @inlined
-def _overshoots(data: Packed, work: Workspace, step: Floats, allowed: float) -> bool:
-    """Against the steep wall of an outlying row, a step gains little though a long slope lies behind it."""
-    return hessian_product(data, step, work.vectors[0], work.evaluation)[1] > allowed
+def _hidden_slope(data: Packed, work: Workspace, step: Floats, damping: float) -> float:
+    """The slope that a short step leaves unexplained, held back by the damping or by an outlier's wall."""
+    _, overshoot = hessian_product(data, step, work.vectors[0], work.evaluation)
+    return overshoot + damping * math.sqrt(dot(step, step))
 
 
 @routine
@@ -115,7 +116,7 @@ def minimise(
             blind = distance > _FURTHEST * reach and -slope < 10.0 * damping * distance**2
             if blind or not (modelled and slope <= doubt):
                 damping = least = 30.0 * damping
-                if not damping < data.total_weight + rounding / _HESSIAN_ROUNDING:
+                if not damping < 1e60:
                     return _FAILURE, loss, iteration
                 continue
             if converged:
@@ -125,7 +126,7 @@ def minimise(
                 break
             if damping > least:
                 damping = max(1e-3 * damping, least)
-            elif _overshoots(data, work, step, _HIDDEN * tolerance / reach + noise):
+            elif _hidden_slope(data, work, step, damping) > _HIDDEN * doubt / reach + noise:
                 break
             elif not polish:
                 return _SOLVED, loss + 0.5 * slope, iteration + 1

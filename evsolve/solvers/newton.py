@@ -18,7 +18,7 @@ from evsolve.solvers.interpolation import interpolate
 from evsolve.solvers.newton_step import Workspace
 from evsolve.solvers.pivoting import Pivoting
 
-_STEEPEST = 1e3  # the variance of an influential training row's logit, beyond which it acts as a wall
+_STEEPEST = 1e3  # beyond it a training row acts as a wall
 _LEAST_CONDITIONING = 1e-6  # below it, updates of the inverse information lose too many digits
 _BURST = 4e9  # multiplications in one call of a kernel, during which Ctrl-C is not heard
 _FINE = 1e-6  # Monte Carlo averages ask for less, and are cheaper without an interpolant
@@ -40,10 +40,7 @@ class QuasiNewton(Solver):
 
     @staticmethod
     def suits(fit: Fit) -> bool:
-        if fit.conditioning < _LEAST_CONDITIONING:
-            return False
-        expected = fit.probabilities * fit.likelihood.packed.weights[:, None]
-        return not (fit.leverage > np.maximum(_STEEPEST * expected, 1e-3)).any()
+        return fit.conditioning > _LEAST_CONDITIONING and fit.steepness < _STEEPEST
 
     def __init__(self, fit: Fit, warm: bool = True) -> None:
         super().__init__(fit, warm)
@@ -61,6 +58,7 @@ class QuasiNewton(Solver):
             multipliers=np.zeros(n_classes),
             fitted=fit.probabilities,
             leverage=fit.leverage,
+            steepness=fit.steepness,
         )
         self._work.centre[:size] = fit.coef
         self._work.metric[:size, :size] = fit.normal.covariance

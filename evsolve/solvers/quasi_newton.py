@@ -45,6 +45,7 @@ class Workspace(NamedTuple):
     multipliers: Floats  # (K,)
     fitted: Floats  # the probabilities at the maximum
     leverage: Floats
+    steepness: float
 
 
 class Request(NamedTuple):
@@ -190,10 +191,15 @@ def _solve(
             allowed = min(_PLANE_ERROR * loss + accuracy, accuracy * math.exp(min(discount - doubt, 50.0)))
             allowed = max(allowed, _SAFETY * rounding)
             if doubt < allowed:
-                # The first metric's gain is a bound, short by no more than the information has faded.
-                share = _first_metric_gain(work, gradient, first_scaled) / allowed
-                if share < 1.0 and not _faded(
-                    work, evaluation.probabilities, min(max(0.5 * share, 1e-9), _FADED)
+                # The first metric's gain is a bound, short by no more than the information has faded,
+                # provided that the step it asks for is too short to fade it further.
+                first_gain = _first_metric_gain(work, gradient, first_scaled)
+                stride = math.sqrt(abs(first_gain) * work.steepness)  # in a training logit, at most
+                ratio = min(max(0.5 * first_gain / allowed, 0.5 * stride, 1e-9), _FADED)
+                if (
+                    first_gain < allowed
+                    and stride < 0.5
+                    and not _faded(work, evaluation.probabilities, ratio)
                 ):
                     return _SOLVED if _consistent(work, point, x) else _INACCURATE, loss - gain, count
                 if abs(gain) < rounding:

@@ -176,7 +176,7 @@ def _certified(plan: Plan, labels: pd.Index, classes: Any) -> pd.DataFrame:
 
 
 def _environment(scheduler: str | None) -> dict[str, str]:
-    found = {"CPU": _processor(), "system": platform.platform(), "threads for each solver": "1"}
+    found = {"CPU": processor_name(), "system": platform.platform(), "threads for each solver": "1"}
     if scheduler is not None:
         found["timed on"] = "Dask workers, whose machines may differ from this one"
     found |= {"Python": platform.python_version(), "evsolve": __version__}
@@ -186,7 +186,7 @@ def _environment(scheduler: str | None) -> dict[str, str]:
     return found
 
 
-def _processor() -> str:
+def processor_name() -> str:
     with suppress(OSError):
         for line in Path("/proc/cpuinfo").read_text().splitlines():
             if line.startswith("model name"):
