@@ -5,15 +5,20 @@ import pandas as pd
 import pytest
 from scipy.optimize import linprog
 
+from evsolve.inference.plug_in import plug_in
 from evsolve.programs import separation
 from tests.samples import fit, sample, simplex
 
 
-def vanishing_by_linear_program(X, y, n_classes):
+def margin_normals(X, y, n_classes):
     design, classes = np.c_[np.ones(len(X)), X], np.eye(n_classes)[:, 1:]
-    normals = np.array(
+    return np.array(
         [np.kron(classes[own] - other, row) for row, own in zip(design, y, strict=True) for other in classes]
     )
+
+
+def vanishing_by_linear_program(X, y, n_classes):
+    normals = margin_normals(X, y, n_classes)
     count, size = normals.shape
     bounds = [(None, None)] * size + [(0, 1)] * count
     result = linprog(
@@ -75,3 +80,18 @@ def test_rounding_never_carries_a_row_off_the_edge_of_the_training_rows(seed):
     np.testing.assert_allclose(
         fit(X, y).class_possibility(X[pair].mean(axis=0), u), expected, atol=1e-6, rtol=0
     )
+
+
+@pytest.mark.parametrize("seed", range(160, 200))
+def test_a_limit_is_unique_when_one_class_leads_in_every_separating_direction(seed):
+    """On a lattice, where margins are degenerate."""
+    X, y = np.random.default_rng(seed).normal(size=(10, 2)).round(), np.arange(10) % 4
+    normals, classes = margin_normals(X, y, 4), np.eye(4)[:, 1:]
+    rows = np.array([[0, 0], [1, 0], [0, 1], [-1, 1], [2, -1]])
+
+    def never_trails(x, k):
+        leads = [np.kron(classes[k] - other, np.r_[1, x]) for other in classes]
+        return all(linprog(lead, -normals, 0 * normals[:, 0], bounds=(-1, 1)).fun > -1e-7 for lead in leads)
+
+    expected = [any(never_trails(x, k) for k in range(4)) for x in rows]
+    assert plug_in(fit(X, y)._fit, rows.astype(float))[1].tolist() == expected

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 ACCURACY = 1e-6  # in the possibility
 _RELATIVE_ACCURACY = 1e-3  # in its logarithm, which keeps tiny possibilities meaningful
-_STRIDE = 4.0
 _ROUNDING = 1e-13  # of the loss
 
 
@@ -63,23 +62,11 @@ class ProfileSolver:
             yield from self._proposals(name.upper(), problem, values)
             return
         yield problem.minimise(values, start)
-        yield self._by_stages(problem, values)
         yield problem.minimise(values, np.zeros_like(start))
         if name != "newton":  # a registered solver knows only the fit and (37), and is treated as `auto`
             for proposal in self._proposals(fallback("exact").upper(), problem, values):
                 yield problem.minimise(values, proposal.coef)
                 yield proposal
-
-    def _by_stages(self, problem: Equalities, values: Floats) -> Point:
-        """Walk out from the maximum in growing strides: far away, the loss is all corners."""
-        centre = problem.functionals @ self.fit.coef
-        stages = int(np.log(1 + np.linalg.norm(values - centre)) / np.log(_STRIDE))
-        coef = self.fit.coef
-        for stage in range(stages, -1, -1):
-            start = self.fit.coef + _STRIDE * (coef - self.fit.coef)
-            point = problem.minimise(values + (centre - values) * (1 - _STRIDE**-stage), start)
-            coef = point.coef
-        return point
 
     @cached_property
     def _cvxpy_solvers(self) -> list[str]:

@@ -6,6 +6,7 @@ raises a margin and lowers none; the probabilities behind the raised margins the
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 
 import numpy as np
@@ -13,7 +14,6 @@ from scipy.linalg import lapack, null_space
 from scipy.optimize import nnls
 
 from evsolve.arrays import Bools, Floats, Ints
-from evsolve.errors import SolverError
 from evsolve.model.coordinates import RANK_TOLERANCE, principal_directions, row_blocks
 from evsolve.model.fitted import Separation
 from evsolve.model.likelihood import Likelihood
@@ -170,13 +170,9 @@ class Limits:
         """A free direction that lowers the target and no margin, if any. Margins are brought in as needed."""
         generators = self._working
         while True:
-            try:
-                weights, distance = nnls(generators.T, target, maxiter=50 * sum(generators.shape))
-            except RuntimeError as error:
-                raise SolverError("The limit of the class probabilities could not be determined.") from error
-            if distance <= _TOLERANCE:
+            escape = _steepest_escape(generators, target)
+            if escape is None:
                 return None
-            escape = (weights @ generators - target) / distance
             margins = self._margins.along(self.separation.free @ escape)[self._pairs]
             broken = np.argsort(margins)[: self._batch]
             broken = broken[margins[broken] < -_TOLERANCE]
@@ -186,6 +182,24 @@ class Limits:
             if len(larger) == len(generators) or len(larger) > len(self._working) + len(margins):
                 return np.zeros_like(escape)  # rounding: it speaks of this target alone
             generators = larger
+
+
+def _steepest_escape(generators: Floats, target: Floats) -> Floats | None:
+    """A unit direction that lowers the target and no generator, if there is one.
+
+    Non-negative least squares is quick, but can fail silently on degenerate generators, so it is checked.
+    """
+    with suppress(RuntimeError):
+        residual = nnls(generators.T, target)[0] @ generators - target
+        distance = np.linalg.norm(residual)
+        if distance <= _TOLERANCE:
+            return None
+        if (generators @ residual).min() >= -_TOLERANCE * distance and target @ residual < 0:
+            return residual / distance
+    from evsolve.programs.separation import lowering_direction
+
+    direction = lowering_direction(generators, target)
+    return direction / np.linalg.norm(direction) if target @ direction < -10 * _TOLERANCE else None
 
 
 def _unit(rows: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The linear program that finds every probability which can vanish at no cost."""
+"""The linear programs on separated data: which probabilities can vanish, and what must follow them."""
 
 import cvxpy as cp
 import numpy as np
@@ -11,10 +11,20 @@ def separating_direction(normals: Floats) -> Floats:
     """A direction d with normals @ d >= 0, and >= 1 in every row that any such d makes positive."""
     direction, reached = cp.Variable(normals.shape[1]), cp.Variable(len(normals), bounds=[0, 1])
     problem = cp.Problem(cp.Maximize(cp.sum(reached)), [normals @ direction >= reached])
+    return _solved(problem, direction)
+
+
+def lowering_direction(normals: Floats, target: Floats) -> Floats:
+    """The direction in the unit cube that lowers target @ d most, with normals @ d >= 0."""
+    direction = cp.Variable(normals.shape[1], bounds=[-1, 1])
+    return _solved(cp.Problem(cp.Minimize(target @ direction), [normals @ direction >= 0]), direction)
+
+
+def _solved(problem: cp.Problem, direction: cp.Variable) -> Floats:
     try:
         problem.solve(solver=cp.HIGHS, primal_feasibility_tolerance=1e-9)
     except cp.SolverError as error:
-        raise SolverError("The linear program that looks for separation failed.") from error
+        raise SolverError("The linear program that examines separation failed.") from error
     if problem.status != cp.OPTIMAL or direction.value is None:
-        raise SolverError(f"The linear program that looks for separation ended as {problem.status}.")
+        raise SolverError(f"The linear program that examines separation ended as {problem.status}.")
     return np.asarray(direction.value)
