@@ -101,6 +101,8 @@ def minimise(
         # far enough along it, a row on the edge of a separated region would seem to be outside.
         noise = 2.0 * data.design_error * (residuals + math.sqrt(dot(gradient, gradient)))
         least = 10.0 * noise / reach
+        if kinked > 0.0:  # l1 leaves directions exactly level, where refining the step would only cost
+            least = max(least, rounding)
         excess = max(loss - least_loss, 0.0)
         tolerance = max(accuracy, min(accuracy * math.exp(min(excess, 40.0)), 1e-6 * excess))
         tolerance += rounding_error(data, kinked)

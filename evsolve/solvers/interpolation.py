@@ -35,7 +35,7 @@ def interpolate(
     """Answer what an interpolant can, for the single row of `out`. `profile` solves (29) at given logits."""
     n_draws, n_classes = log_u.shape
     dimension = n_classes - 1
-    if n_draws < _FEWEST_DRAWS or dimension > 3:
+    if n_draws < _FEWEST_DRAWS:
         return
     centre, root = fit.logits(x[None])[0], np.zeros((n_classes, dimension))
     root[1:] = np.linalg.cholesky(fit.logit_covariance(x[None])[0, 1:, 1:])

@@ -22,7 +22,8 @@ _STEEPEST = 1e3  # beyond it a training row acts as a wall
 _LEAST_CONDITIONING = 1e-6  # below it, updates of the inverse information lose too many digits
 _BURST = 4e9  # multiplications in one call of a kernel, during which Ctrl-C is not heard
 _FINE = 1e-6  # Monte Carlo averages ask for less, and are cheaper without an interpolant
-_WORTH_INTERPOLATING = 2e4  # the cost of an evaluation above which an interpolant is cheaper
+# By the number of classes, the cost of an evaluation above which an interpolant is cheaper.
+_WORTH_INTERPOLATING = {2: 2e4, 3: 2e4, 4: 1.5e5}
 _LONGEST_START = (
     20.0  # times the maximiser; beyond it a chain of warm starts has drifted along a level direction
 )
@@ -69,7 +70,9 @@ class QuasiNewton(Solver):
         self._draw_cost = 10.0 * n_classes * (size + 10 * n_classes) * (2 * likelihood.n_rows + size)
 
     def complete(self, rows: Floats, log_u: Floats, accuracy: float, out: Solutions) -> None:
-        demanding = accuracy < _FINE and self._evaluation_cost > _WORTH_INTERPOLATING
+        demanding = accuracy < _FINE and self._evaluation_cost > _WORTH_INTERPOLATING.get(
+            log_u.shape[2], np.inf
+        )
         if demanding and len(rows) == 1 and self.warm:
             interpolate(self.fit, partial(self.profile, rows[0]), rows[0], log_u[0], accuracy, out)
         self._run(rows, log_u, quasi_newton.Request(self.fit.loss, accuracy, self.warm, False), out)

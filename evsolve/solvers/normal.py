@@ -30,6 +30,7 @@ class NormalNewton(Solver):
     def complete(self, rows: Floats, log_u: Floats, accuracy: float, out: Solutions) -> None:
         if self._moments is None:
             self._moments = self.fit.logits(rows), self.fit.logit_covariance(rows)
+        out.status.fill(_SOLVED)  # the kernel reports only where its first guess needed corrections
         arrays = out.possibility, out.status, out.iterations
         _solve_batch(self._pivoting, self._lanes, *self._moments, log_u, self.warm, *arrays)
 
@@ -62,10 +63,10 @@ def _solve_batch(
                     distance += load(work.multipliers, (a, 0)) * load(work.violation, (a, 0))
                 store(lanes, (n_classes, 0), if_less(distance, 600.0, exp(-0.5 * distance), 0.0))
                 for lane in range(count):
-                    at = (row, start + lane, k)
-                    put(possibility, at, item(lanes, (n_classes, lane)))
-                    put(status, at, _SOLVED if passes else _LIMIT)
-                    put(iterations, at, passes)
+                    put(possibility, (row, start + lane, k), item(lanes, (n_classes, lane)))
+                for lane in range(0 if passes == 1 else count):
+                    put(status, (row, start + lane, k), _SOLVED if passes else _LIMIT)
+                    put(iterations, (row, start + lane, k), max(passes - 1, 0))
 
 
 @inlined

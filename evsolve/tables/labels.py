@@ -61,6 +61,14 @@ def _vector(values: Any, subject: str) -> NDArray[Any]:
 
 
 def _factorize(labels: Any, target: str) -> tuple[Ints, NDArray[Any]]:
+    if (
+        isinstance(labels, np.ndarray)
+        and labels.dtype == np.int64
+        and labels.size
+        and labels.view(np.uint64).max() < MAX_CLASSES
+    ):
+        present = np.bincount(labels) > 0  # hashing would be a tenth of a small fit
+        return (present.cumsum() - 1)[labels], present.nonzero()[0]
     try:
         codes, found = pd.factorize(labels)
     except TypeError:
