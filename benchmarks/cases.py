@@ -48,7 +48,10 @@ class Case:
         return EvidentialLogisticRegression(soft_targets=self.soft, **options).fit(self.features, self.codes)
 
     def rows(self, count):
-        return self.features[np.random.default_rng(1).integers(len(self.codes), size=count)]
+        """Distinct rows, since equal ones are solved once: training rows, moved a little if too few."""
+        random, pool = np.random.default_rng(1), np.unique(self.features, axis=0)
+        rows = random.choice(pool, count, replace=count > len(pool))
+        return rows + (count > len(pool)) * 0.01 * pool.std(axis=0) * random.normal(size=rows.shape)
 
 
 def instance(name):

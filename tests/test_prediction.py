@@ -118,3 +118,11 @@ def test_draws_continue_the_same_sequence_past_those_kept():
 def test_points_outside_the_simplex_are_refused(u):
     with pytest.raises(InputError, match=r"\bu\b"):
         fitted("wine2").class_possibility([[13, 2]], u)
+
+
+def test_equal_rows_are_solved_once():
+    X, y = sample(0)
+    model, positions, finished = fit(X, y), [2, 0, 2, 1, 0, 2], []
+    distinct, repeated = model.predict_belief(X[:3]), model.predict_belief(X[positions], finished.append)
+    assert (repeated.mass == distinct.mass[positions]).all()
+    assert repeated.solver_counts == distinct.solver_counts and sum(finished) == 6

@@ -138,19 +138,26 @@ class Predictor:
     def _gather(
         self, features: Floats, width: int | None, progress: Callable[[int], Any] | None = None
     ) -> Estimates:
-        """The first `width` quantities of every row."""
+        """The first `width` quantities of every row. Equal rows, as categories make them, are solved once."""
+        cells = np.ascontiguousarray(features)
+        keys = cells.view(np.dtype((np.void, cells.itemsize * cells.shape[1]))).ravel()
+        _, first, copy_of, copies = np.unique(
+            keys, return_index=True, return_inverse=True, return_counts=True
+        )
         shape = len(features), width or self._width
         whole = Estimates(
             np.empty(shape), np.empty(shape), np.empty(len(features), dtype=np.int64), Counter()
         )
-        done = 0
-        for block in self._blocks(features):
-            rows = slice(done, done := done + len(block.draws))
-            whole.mean[rows], whole.stderr[rows] = block.mean[:, :width], block.stderr[:, :width]
-            whole.draws[rows] = block.draws
+        by_original, done, filled = np.argsort(copy_of), 0, 0
+        for block in self._blocks(cells[first]):
+            repeats = copies[done : (done := done + len(block.draws))]
+            rows = by_original[filled : (filled := filled + int(repeats.sum()))]
+            source = np.arange(len(repeats)).repeat(repeats)
+            whole.mean[rows], whole.stderr[rows] = block.mean[source, :width], block.stderr[source, :width]
+            whole.draws[rows] = block.draws[source]
             whole.answered_by.update(block.answered_by)
             if progress:
-                progress(len(block.draws))
+                progress(len(rows))
         return whole
 
     def _blocks(self, features: Floats) -> Iterator[Estimates]:
