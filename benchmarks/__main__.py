@@ -66,7 +66,7 @@ def command_tables():
 
 
 def count_tables():
-    for row in counts.time_against_plain(repeats=1).itertuples():
+    for row in counts.time_against_plain().itertuples():
         cells = (
             f"{row.n:,}",
             duration(row.evsolve_s),

@@ -38,6 +38,7 @@ def test_threads_of_a_dask_worker_take_turns_and_errors_come_back():
         protocol="tcp",
         host="127.0.0.1",
         dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
     ) as cluster:
         tasks = [(len, "abc"), "text", "text", 4]
         results = list(map_tasks(span, tasks, scheduler=cluster.scheduler_address))
