@@ -38,6 +38,16 @@ class Estimates(NamedTuple):
     answered_by: Counter[str]
 
 
+def enough_draws(tol: float) -> int:
+    """Fewer could all miss a region that holds a few times `tol`, and report no error."""
+    return max(_FEWEST_DRAWS, 1 << int(np.ceil(np.log2(2 / tol)).clip(0)))
+
+
+def check_draws(count: int, tol: float) -> None:
+    if count > MAX_DRAWS:
+        raise SolverError(f"A standard error of {tol:g} was not reached in {MAX_DRAWS:,} draws; raise tol.")
+
+
 class MonteCarlo:
     """Rows advance together, which keeps the interpreter out of the way; each decides alone when to stop.
 
@@ -56,8 +66,7 @@ class MonteCarlo:
         self._answered_by = Counter[str]()
 
     def run(self) -> Estimates:
-        # Fewer draws could all miss a region that holds a few times tol, and report no error.
-        enough = max(_FEWEST_DRAWS, 1 << int(np.ceil(np.log2(2 / self.tol)).clip(0)))
+        enough = enough_draws(self.tol)
         mean, stderr = np.empty(
             (2, len(self.rows), summary_size(self.n_classes) + 2 * set_count(self.n_classes))
         )
@@ -66,10 +75,7 @@ class MonteCarlo:
         narrow = np.full(len(active), _FEWEST_DRAWS if self.control else enough)
         while len(active):
             wide = np.maximum(wide, narrow)
-            if wide.max() > MAX_DRAWS:
-                raise SolverError(
-                    f"A standard error of {self.tol:g} was not reached in {MAX_DRAWS:,} draws; raise tol."
-                )
+            check_draws(int(wide.max()), self.tol)
             self._draw(active, wide, narrow)
             control = replicates(self._of_control[active], wide, self.n_classes)
             difference = replicates(self._of_difference[active], narrow, self.n_classes)

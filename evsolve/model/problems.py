@@ -75,19 +75,19 @@ class RowProblem:
         self.order = np.array([k, *range(k), *range(k + 1, n_classes)])
         first = n_classes - blocks
         placement = np.eye(n_classes)[:, self.order]
-        self._classes = (placement - placement[0] * first)[first:, first:]
-        self._features = np.eye(rank)
+        classes = (placement - placement[0] * first)[first:, first:]
+        features = np.eye(rank)
         if likelihood.smooth:  # a reflection keeps the design orthonormal however far away x is
             self.length = float(np.linalg.norm(x))
-            mirror = x + self.length * self._features[0]
-            self._features = np.outer(mirror, mirror * (2 / (mirror @ mirror))) - self._features
-            self._inverse = self._features
+            mirror = x + self.length * features[0]
+            features = np.outer(mirror, mirror * (2 / (mirror @ mirror))) - features
+            self._inverse = features
         else:
             self.length = 1.0
-            self._features[0, 1:] = -x[1:]
-            self._inverse = 2 * np.eye(rank) - self._features
+            features[0, 1:] = -x[1:]
+            self._inverse = 2 * np.eye(rank) - features
         self._original = likelihood
-        self.likelihood = likelihood.substituted(self.order, self._classes, self._features)
+        self.likelihood = likelihood.substituted(self.order, classes, features)
         self.bounded = rank * np.arange(1 - first, blocks)
 
     def bounds(self, log_u: Floats) -> Floats:
@@ -105,6 +105,3 @@ class RowProblem:
             return (matrix[1:] - matrix[0]).ravel()
         matrix[:, 0] -= matrix[0, 0]
         return matrix.ravel()
-
-    def from_local(self, coef: Floats) -> Floats:
-        return (self._classes @ coef.reshape(len(self._classes), -1) @ self._features.T).ravel()

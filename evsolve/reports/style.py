@@ -12,7 +12,6 @@ if TYPE_CHECKING:
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
 GREY = "#6B6B6B"
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<")
-LINE_STYLES = ("-", "--", "-.", ":")
 
 
 def colour(index: int) -> str:

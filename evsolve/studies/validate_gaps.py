@@ -7,9 +7,8 @@ import numpy as np
 
 from evsolve.arrays import Floats
 from evsolve.belief.subsets import subset_sums
-from evsolve.errors import SolverError
 from evsolve.inference.draws import REPLICATES, draws_for
-from evsolve.inference.monte_carlo import MAX_DRAWS
+from evsolve.inference.monte_carlo import check_draws, enough_draws
 from evsolve.inference.prediction import Predictor
 from evsolve.inference.tally import add_draws, new_tallies, summary_size
 from evsolve.solvers.registry import SolverChoice
@@ -61,9 +60,9 @@ def _paired(exact: Predictor, normal: Predictor, row: Floats) -> tuple[Floats, F
     x, draws = fit.coordinates.transform(row), draws_for(n_classes, exact.seed)
     tallies = new_tallies(2, n_classes)
     masses = slice(summary_size(n_classes), summary_size(n_classes) + (1 << n_classes))
-    # Fewer draws could all miss a region that holds a few times tol, and report no error.
-    start, stop, resume = 0, max(256, 1 << int(np.ceil(np.log2(2 / tol)).clip(0))), False
-    while stop <= MAX_DRAWS:
+    start, stop, resume = 0, enough_draws(tol), False
+    while True:
+        check_draws(stop, tol)
         for log_u in draws.between(start, stop):
             for at, predictor in enumerate((exact, normal)):
                 solutions = predictor.chain().solve(x, log_u[None], _ACCURACY * min(tol, 1e-2), resume)
@@ -74,7 +73,6 @@ def _paired(exact: Predictor, normal: Predictor, row: Floats) -> tuple[Floats, F
         if gap_stderr.max() <= tol:
             return ours.mean(axis=0), theirs.mean(axis=0), _stderr(ours), gap_stderr, stop
         start, stop = stop, 2 * stop
-    raise SolverError(f"A standard error of {tol:g} was not reached in {MAX_DRAWS:,} draws; raise tol.")
 
 
 def _stderr(replicates: Floats) -> Floats:
