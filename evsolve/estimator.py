@@ -2,33 +2,25 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
-from evsolve import inputs
+from evsolve import storage
 from evsolve.arrays import Floats
 from evsolve.belief import GaussianFuzzyVector, PredictiveBelief
-from evsolve.errors import InputError, SeparationError
-from evsolve.inference.coefficients import diagnose, limiting_coefficients
-from evsolve.inference.combination import Evidence, ProductFit, multiply, pool
-from evsolve.inference.fitting import fit_model
-from evsolve.inference.prediction import Predictor
-from evsolve.inference_methods import InferenceMethods
-from evsolve.model.fitted import Fit
-from evsolve.model.likelihood import TrainingSet
-from evsolve.model.priors import Prior
-from evsolve.solvers.certificates import Bounds, Certifier
-from evsolve.solvers.registry import SolverChoice
-from evsolve.tables.encoding import Encoder
-from evsolve.tables.labels import encode_labels
+from evsolve.belief.labels import finite_floats, sorting
+from evsolve.errors import InputError
+from evsolve.inference.coefficients import limiting_coefficients
+from evsolve.inference.fitted_model import FittedModel, Progress, Settings, fitted_model
+from evsolve.inference.summary import Summary, normal_in_user_units
+from evsolve.solvers.certificates import Bounds
 
 
-class EvidentialLogisticRegression(InferenceMethods, ClassifierMixin, BaseEstimator):
+class EvidentialLogisticRegression(ClassifierMixin, BaseEstimator):
     """Logistic regression whose predictions are belief functions (Denœux, 2024).
 
     Parameters
@@ -42,6 +34,7 @@ class EvidentialLogisticRegression(InferenceMethods, ClassifierMixin, BaseEstima
     tol : with three or more classes, the bound on the standard error of every mass, belief and plausibility.
     random_state : seeds the quasi-Monte Carlo draws.
     n_jobs : workers that share the rows to predict.
+    draws : average this many independent draws, each solved in full, in place of meeting `tol`.
 
     Attributes
     ----------
@@ -65,6 +58,7 @@ class EvidentialLogisticRegression(InferenceMethods, ClassifierMixin, BaseEstima
         tol: float = 1e-3,
         random_state: Any = 0,
         n_jobs: int | None = None,
+        draws: int | None = None,
     ) -> None:
         self.mode = mode
         self.solver = solver
@@ -76,83 +70,54 @@ class EvidentialLogisticRegression(InferenceMethods, ClassifierMixin, BaseEstima
         self.tol = tol
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.draws = draws
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to a matrix or a DataFrame. Weights are frequencies: doubling them doubles the evidence."""
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        X = X if isinstance(X, pd.Series) else _framed(X)  # to fit, a Series is a column, which is refused
-        table = inputs.as_table(X)
-        encoder = inputs.encoder_for(table)
-        features = np.array(inputs.encode(encoder, table, by_name=False), order="F")
         if getattr(y, "shape", ())[1:] == (1,):
             warnings.warn(
                 "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 2
             )
-        classes, codes = encode_labels(y, self.classes)
-        if len(codes) != len(features):
-            raise InputError(f"X has {len(features)} rows but y has {len(codes)}.")
-        weights = inputs.checked_weights(sample_weight, len(features))
-        if self.classes is None and sample_weight is not None and not weights.all():
-            # A row of weight zero is absent, and so is a class that has no other.
-            features, labels, weights = (
-                features[weights > 0],
-                classes[codes[weights > 0]],
-                weights[weights > 0],
-            )
-            classes, codes = encode_labels(labels)
-        training = TrainingSet.of(features, codes, weights, len(classes), bool(self.soft_targets))
-        named = isinstance(X, pd.DataFrame) or hasattr(X, "to_pandas")
-        return self._fit_encoded(training, encoder, classes, named)
+        return self._adopt(FittedModel.train(X, y, sample_weight, **self.get_params(deep=False)))
 
-    def _fit_encoded(self, training: TrainingSet, encoder: Encoder, classes: Any, named: bool) -> Self:
-        solver, prior = SolverChoice.of(self.solver, self.mode), self._checked_prior()
-        return self._adopt(
-            Evidence(training, encoder, classes, prior), fit_model(training, prior, solver), named
-        )
+    @classmethod
+    def of(cls, model: FittedModel) -> Self:
+        """The estimator over a model that is fitted already."""
+        return cls(**model.evidence.options, **model.settings._asdict())._adopt(model)
 
-    def _adopt(self, evidence: Evidence, fit: Fit, named: bool) -> Self:
-        """Become the fitted model."""
-        training, encoder, classes, prior = evidence
-        solver, seed = SolverChoice.of(self.solver, self.mode), inputs.checked_seed(self.random_state)
-        tol = inputs.checked_number("tol", self.tol, positive=True)
-        separation = diagnose(fit, classes.tolist(), encoder.spans) if fit.separation else None
-        if separation and self.mode == "normal":
-            raise SeparationError(
-                f"{separation}, so the normal approximation does not exist; "
-                "use exact mode, soft targets or an l2 penalty."
-            )
-        self._predictor = Predictor(fit, solver, tol, seed, self._checked_jobs())
-        self._training, self._prior = training, prior
-        self.classes_, self.encoder_, self.n_features_in_ = classes, encoder, len(encoder.columns)
-        self.max_log_likelihood_ = 0.0 - fit.loss
-        self.separated_, self.separation_ = separation is not None, separation
+    def _adopt(self, model: FittedModel) -> Self:
+        self._model, self._sorting = model, sorting(model.classes)
+        self.classes_, self.class_order_ = model.classes[self._sorting], model.evidence.order
+        self.encoder_, self.n_features_in_ = model.encoder, len(model.encoder.columns)
+        self.max_log_likelihood_ = model.max_log_likelihood
+        self.separated_, self.separation_ = model.separation is not None, model.separation
         self.__dict__.pop("feature_names_in_", None)
-        if named:
-            self.feature_names_in_ = np.array([column.name for column in encoder.columns], dtype=object)
+        if model.evidence.named:
+            self.feature_names_in_ = np.array(list(model.encoder.spans), dtype=object)
         return self
 
-    def _checked_jobs(self) -> int | None:
-        if self.n_jobs is not None and (not isinstance(self.n_jobs, int | np.integer) or self.n_jobs == 0):
-            raise InputError(f"n_jobs must be a number of workers, or -1 for all cores, not {self.n_jobs!r}.")
-        return self.n_jobs
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
 
-    def _checked_prior(self) -> Prior:
-        if self.prior is not None and not isinstance(self.prior, GaussianFuzzyVector):
-            raise InputError(f"prior must be a GaussianFuzzyVector, not {type(self.prior).__name__}.")
-        if self.soft_targets not in (True, False):
-            raise InputError(f"soft_targets must be True or False, not {self.soft_targets!r}.")
-        return Prior(inputs.checked_number("l2", self.l2), inputs.checked_number("l1", self.l1), self.prior)
+    @property
+    def model_(self) -> FittedModel:
+        """The fitted model under today's parameters: those that do not affect the fit may be set after it."""
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+        settings = {name: getattr(self, name) for name in Settings._fields}
+        if not isinstance(self.random_state, int | np.integer):  # it gave its one seed at the fit
+            del settings["random_state"]
+        return self._model.adjusted(**settings)
 
-    def predict_belief(self, X: Any, progress: Callable[[int], Any] | None = None) -> PredictiveBelief:
+    def predict_belief(self, X: Any, progress: Progress = None) -> PredictiveBelief:
         """One mass function for each row. `progress` is called with each count of rows finished."""
-        X = _framed(X)
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        return self._current().beliefs(self._encode(X), self.classes_, index, progress)
+        return self.model_.beliefs(X, progress).reordered(self.classes_)
 
     def predict_proba(self, X: Any) -> Floats:
-        """The plug-in probabilities or their limit; the pignistic ones at a row where that is not unique."""
-        return self._current().probabilities(self._encode(X))
+        """The plug-in probabilities or their limit; the soft-target fit's where that is not unique."""
+        return self._sorted(self.model_.probabilities(X))
 
     def predict(self, X: Any) -> Any:
         best = self.predict_proba(X).argmax(axis=1)
@@ -160,15 +125,68 @@ class EvidentialLogisticRegression(InferenceMethods, ClassifierMixin, BaseEstima
 
     def class_possibility(self, x: Any, u: Any) -> Floats:
         """(draws, K): the solutions of (37), or of (38), at one row and points u of the simplex."""
-        return self._current().possibility(self._encode_one(x), inputs.checked_log_u(u, len(self.classes_)))
+        return self._sorted(self.model_.class_possibility(x, self._unsorted(u)))
 
     def certify(self, x: Any, u: Any) -> Bounds:
         """Lower and upper bounds (draws, K) on the solutions of (37), which rest on no solver's status."""
-        fit, row, log_u = self._fit, self._encode_one(x), inputs.checked_log_u(u, len(self.classes_))
-        _refuse_product(fit)
-        if not fit.coordinates.identified(row)[0]:
-            return Bounds(np.ones_like(log_u), np.ones_like(log_u))
-        return Certifier(fit).bounds(fit.coordinates.transform(row)[0], log_u)
+        return Bounds(*map(self._sorted, self.model_.certify(x, self._unsorted(u))))
+
+    def summary(
+        self,
+        possibility: float | None = None,
+        *,
+        baseline: Any = None,
+        baseline_levels: Mapping[str, Any] | None = None,
+        mode: str | None = None,
+        progress: Progress = None,
+    ) -> Summary:
+        """Each coefficient, its likelihood interval at `possibility` and the plausibility that it is zero.
+
+        The default possibility, 0.1465, gives the 95% level. `progress` is called after each coefficient.
+        """
+        model = self.model_.in_mode(mode)
+        return model.summary(model.terms(baseline, baseline_levels), possibility, progress)
+
+    def coefficient_possibility(
+        self,
+        coefficients: Any,
+        values: Any,
+        *,
+        baseline: Any = None,
+        baseline_levels: Mapping[str, Any] | None = None,
+        mode: str | None = None,
+    ) -> Floats:
+        """The marginal possibility (20), or (21) in normal mode, of one coefficient or a list of them.
+
+        A coefficient is a term of `summary`, or with more than two classes a tuple (class, term). For a list,
+        the last axis of `values` runs over it.
+        """
+        model = self.model_.in_mode(mode)
+        return model.coefficient_possibility(model.terms(baseline, baseline_levels), coefficients, values)
+
+    def probability_possibility(self, x: Any, theta: Any, *, mode: str | None = None) -> Floats:
+        """The possibility that the class probabilities at one row are `theta`: (24), (29), or (26), (32).
+
+        With two classes each entry of `theta` is a probability of the second class. With more, its last
+        axis holds a positive probability for each class.
+        """
+        model, points = self.model_.in_mode(mode), finite_floats(theta, "theta")
+        n_classes = len(self.classes_)
+        if n_classes == 2:
+            if ((points < 0) | (points > 1)).any():
+                raise InputError("theta must hold probabilities of the second class, from 0 to 1.")
+            points = np.stack([1 - points, points], axis=-1)
+        elif (
+            points.shape[-1:] != (n_classes,) or (points <= 0).any() or (abs(points.sum(-1) - 1) > 0.01).any()
+        ):
+            raise InputError(f"Each theta must hold {n_classes} positive probabilities that sum to 1.")
+        return model.probability_possibility(x, self._unsorted(points))
+
+    def normal_approximation(self) -> GaussianFuzzyVector:
+        """(19) in the user's units, priors included, laid out as `prior=` expects: for each class after the
+        first, its intercept and then a slope for each of `encoder_.feature_names`.
+        """
+        return normal_in_user_units(self.model_.in_mode("normal").fit)
 
     def combine(self, other: "EvidentialLogisticRegression") -> Self:
         """A new model whose likelihood is the product of both, for independent samples.
@@ -177,92 +195,40 @@ class EvidentialLogisticRegression(InferenceMethods, ClassifierMixin, BaseEstima
         """
         if not isinstance(other, EvidentialLogisticRegression):
             raise InputError(f"Only two fitted models can be combined, not a {type(other).__name__}.")
-        own, fits = self._current(), (self._fit, other._fit)
-        if self.mode != other.mode:
-            raise InputError(f"A model in {self.mode} mode cannot be combined with one in {other.mode} mode.")
-        pooled, places = pool(self._evidence, other._evidence, self.mode)
-        if self.mode == "normal":
-            fit: Fit = multiply(fits, places, pooled)
-        else:
-            fit = fit_model(pooled.training, pooled.prior, own.solver)
-        declared = self.classes is not None or other.classes is not None
-        settings = self.get_params() | {
-            "classes": pooled.classes.tolist() if declared else None,
-            "soft_targets": pooled.training.smoothing is not None,
-            "random_state": own.seed,
-        }
-        return type(self)(**settings)._adopt(pooled, fit, hasattr(self, "feature_names_in_"))
+        return self.of(self.model_.combine(other.model_))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, its training data included, for `evsolve.load` and the command line."""
-        from evsolve.storage import save
-
         save(self, path)
 
     @property
     def coef_(self) -> Floats:
-        return limiting_coefficients(self._fit)[:, 1:]
+        return self._coefficients()[:, 1:]
 
     @property
     def intercept_(self) -> Floats:
-        return limiting_coefficients(self._fit)[:, 0]
+        return self._coefficients()[:, 0]
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_predictor")
+    def _coefficients(self) -> Floats:
+        table = limiting_coefficients(self.model_.fit)
+        return table[self._sorting] if len(table) > 1 else table * (-1) ** self._sorting[0]
 
-    @property
-    def _fit(self) -> Fit:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
-        if self.mode == "exact":
-            _refuse_product(self._predictor.fit)
-        return self._predictor.fit
+    def _sorted(self, by_class: Floats) -> Floats:
+        """From the model's order of classes to that of `classes_`, along the last axis."""
+        return by_class[..., self._sorting] if self._model.evidence.declared else by_class
 
-    @property
-    def _evidence(self) -> Evidence:
-        return Evidence(self._training, self.encoder_, self.classes_, self._prior)
-
-    def _current(self) -> Predictor:
-        """The predictor under today's parameters: those that do not affect the fit may be set after it."""
-        fit, fitted = self._fit, self._predictor
-        seed = (
-            inputs.checked_seed(self.random_state)
-            if isinstance(self.random_state, int | np.integer)
-            else fitted.seed
-        )
-        wanted = self.solver, self.mode, self.tol, seed, self.n_jobs
-        if wanted == (fitted.solver.name, fitted.solver.mode, fitted.tol, fitted.seed, fitted.n_jobs):
-            return fitted
-        tol = inputs.checked_number("tol", self.tol, positive=True)
-        return Predictor(fit, SolverChoice.of(self.solver, self.mode), tol, seed, self._checked_jobs())
-
-    def _encode(self, X: Any) -> Floats:
-        X = _framed(X)
-        table = inputs.as_table(X)
-        by_name = isinstance(table, pd.DataFrame) and hasattr(self, "feature_names_in_")
-        return inputs.encode(self.encoder_, table, by_name and (table is X or hasattr(X, "to_pandas")))
-
-    def _encode_one(self, x: Any) -> Floats:
-        x = pd.DataFrame([dict(x)]) if isinstance(x, pd.Series) else _framed(x)
-        features = self._encode([x] if np.ndim(x) == 1 else x)
-        if len(features) != 1:
-            raise InputError(f"x must be one row, not {len(features)}.")
-        return features
+    def _unsorted(self, values: Any) -> Any:
+        """The other way. Values of the wrong shape are left for the model to refuse."""
+        if not self._model.evidence.declared or np.shape(values)[-1:] != self._sorting.shape:
+            return values
+        return np.asarray(values)[..., np.argsort(self._sorting)]
 
 
-def _framed(X: Any) -> Any:
-    """Named values as a DataFrame: one row, a list of rows, or a mapping of columns."""
-    if isinstance(X, pd.Series) and X.index.inferred_type == "string" and X.index.is_unique:
-        X = dict(X)
-    if type(X) is dict and all(np.ndim(value) == 0 for value in X.values()):
-        X = [X]
-    if type(X) is dict or (isinstance(X, list) and X and isinstance(X[0], dict)):
-        return pd.DataFrame(X)
-    return X
+def save(model: EvidentialLogisticRegression, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model, its training data included. The file is replaced whole or not at all."""
+    storage.write_model(storage.SavedModel.of(fitted_model(model)), path)
 
 
-def _refuse_product(fit: Fit) -> None:
-    if isinstance(fit, ProductFit):
-        raise InputError(
-            "This model is a product of normal approximations; for exact results, combine exact models."
-        )
+def load(path: str | os.PathLike[str], **settings: Any) -> EvidentialLogisticRegression:
+    """Read a saved model. `mode`, `solver`, `tol`, `random_state`, `draws` and `n_jobs` may be given anew."""
+    return EvidentialLogisticRegression.of(storage.read_model(path, **settings).model)

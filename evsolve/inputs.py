@@ -1,11 +1,12 @@
 """Checks of what users pass to the estimator."""
 
+import math
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_array, check_random_state
 
 from evsolve.arrays import Floats
 from evsolve.errors import InputError, LimitError
@@ -16,6 +17,17 @@ MAX_TOTAL_WEIGHT = 1e10  # beyond it, rounding in the log-likelihood shows in th
 _LARGEST = 1e140
 
 
+def framed(X: Any) -> Any:
+    """Named values as a DataFrame: one row, a list of rows, or a mapping of columns."""
+    if isinstance(X, pd.Series) and X.index.inferred_type == "string" and X.index.is_unique:
+        X = dict(X)
+    if type(X) is dict and all(np.ndim(value) == 0 for value in X.values()):
+        X = [X]
+    if type(X) is dict or (isinstance(X, list) and X and isinstance(X[0], dict)):
+        return pd.DataFrame(X)
+    return X
+
+
 def as_table(X: Any) -> pd.DataFrame | Floats:
     """A DataFrame as it is, rows that hold text as a DataFrame, and anything else as a matrix of floats."""
     if isinstance(X, pd.DataFrame):
@@ -24,6 +36,8 @@ def as_table(X: Any) -> pd.DataFrame | Floats:
         return X.astype(np.float64, copy=False)  # scikit-learn's general check costs more than a small fit
     if hasattr(X, "to_pandas"):
         return as_table(X.to_pandas())
+    from sklearn.utils import check_array
+
     array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
     if array.dtype.kind in "Mm":
         raise InputError("X holds dates or durations; turn them into numbers in a unit of your choice.")
@@ -61,6 +75,25 @@ def encode(encoder: Encoder, table: pd.DataFrame | Floats, by_name: bool) -> Flo
         )
         raise InputError(f"X is missing (NaN), infinite or beyond {_LARGEST:g} in {cells}.")
     return features
+
+
+def check_aligned(**parts: Any) -> None:
+    """Rows are paired by position, so row labels that pair them otherwise are a mistake."""
+    indexes = {name: part.index for name, part in parts.items() if isinstance(part, pd.Series | pd.DataFrame)}
+    for (name, index), (other_name, other) in pairwise(indexes.items()):
+        if index.equals(other):
+            continue
+        shared, other_shared = index[index.isin(other)], other[other.isin(index)]
+        # A table whose index was reset shares some labels with any other, by chance.
+        reset = len(shared) < len(index) and any(
+            each.equals(pd.RangeIndex(len(each))) for each in (index, other)
+        )
+        if not reset and not shared.equals(other_shared):
+            raise InputError(
+                f"{name} and {other_name} have the same row labels in different orders: align them, as in "
+                f"{other_name}.loc[{name}.index], or pass arrays, as in {other_name}.to_numpy(), "
+                "to pair the rows by position."
+            )
 
 
 def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
@@ -105,6 +138,20 @@ def checked_number(name: str, value: Any, positive: bool = False) -> float:
     return float(value)
 
 
+def checked_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+    if int(value) > most:
+        raise LimitError(f"{name} can be at most {most:,} here, not {value:,}.")
+    return int(value)
+
+
+def checked_jobs(n_jobs: Any) -> int | None:
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}.")
+    return n_jobs
+
+
 def checked_seed(random_state: Any) -> int:
     """A generator, or None, is asked for a seed once: a fitted model always predicts the same."""
     if isinstance(random_state, Integral) and int(random_state) >= 0:
@@ -115,4 +162,4 @@ def checked_seed(random_state: Any) -> int:
         raise InputError(
             f"random_state must be a whole number of 0 or more, a generator or None, not {random_state!r}."
         )
-    return int(check_random_state(random_state).randint(2**31 - 1))
+    return int((random_state or np.random).randint(2**31 - 1))

@@ -15,15 +15,14 @@ from evsolve.archive import NewerFormatError, read_archive, write_archive
 from evsolve.belief import GaussianFuzzyVector
 from evsolve.belief.labels import Labels
 from evsolve.errors import InputError
-from evsolve.estimator import EvidentialLogisticRegression
-from evsolve.inference.combination import Evidence, fit_samples, sample_sizes
+from evsolve.inference.combination import fit_samples, sample_sizes
+from evsolve.inference.evidence import Evidence, checked_prior
+from evsolve.inference.fitted_model import FittedModel, Settings
 from evsolve.model.likelihood import TrainingSet
 from evsolve.solvers.registry import MODES, SolverChoice
 from evsolve.tables.encoding import Encoder
 from evsolve.tables.labels import encode_labels
 from evsolve.tables.messages import listing, quote
-
-ADJUSTABLE = ("mode", "solver", "tol", "random_state", "n_jobs")  # the others define the evidence
 
 # What zipfile, json, NumPy and the checks below raise on a file that is not as `save` wrote it.
 _DAMAGE = (
@@ -43,13 +42,17 @@ _DAMAGE = (
 class SavedModel:
     """A model, and the numbers and ids of its training rows."""
 
-    model: EvidentialLogisticRegression
+    model: FittedModel
     rows: pd.Index
     ids: pd.Series | None = None
 
+    @classmethod
+    def of(cls, model: FittedModel) -> "SavedModel":
+        return cls(model, pd.RangeIndex(1, len(model.evidence.training.codes) + 1))
+
     def features(self) -> pd.DataFrame:
         """The training rows as a table."""
-        encoder, encoded = self.model.encoder_, self.model._training.features
+        encoder, encoded = self.model.encoder, self.model.evidence.training.features
         columns = {
             column.name: encoded[:, span.start]
             if column.levels is None
@@ -59,21 +62,9 @@ class SavedModel:
         return pd.DataFrame(columns, index=self.rows)
 
 
-def save(model: EvidentialLogisticRegression, path: str | os.PathLike[str]) -> None:
-    """Write a fitted model, its training data included. The file is replaced whole or not at all."""
-    if not isinstance(model, EvidentialLogisticRegression):
-        raise InputError(f"Only an EvidentialLogisticRegression can be saved, not {type(model).__name__}.")
-    write_model(SavedModel(model, pd.RangeIndex(1, model._fit.likelihood.n_rows + 1)), path)
-
-
-def load(path: str | os.PathLike[str], **settings: Any) -> EvidentialLogisticRegression:
-    """Read a saved model. `mode`, `solver`, `tol`, `random_state` and `n_jobs` may be given anew."""
-    return read_model(path, **settings).model
-
-
 def write_model(saved: SavedModel, path: str | os.PathLike[str]) -> None:
     model = saved.model
-    predictor, (training, encoder, classes, prior) = model._current(), model._evidence
+    predictor, (training, encoder, classes, prior, declared, named) = model.predictor, model.evidence
     arrays: dict[str, Any] = {
         "features": training.features,
         "codes": training.codes,
@@ -94,11 +85,12 @@ def write_model(saved: SavedModel, path: str | os.PathLike[str]) -> None:
             "l1": prior.l1,
             "tol": predictor.tol,
             "random_state": predictor.seed,
+            "draws": predictor.draws,
         },
         "encoder": encoder.to_dict(),
-        "named_features": hasattr(model, "feature_names_in_"),
+        "named_features": named,
         "classes": [_plain_label(label) for label in classes] if classes.dtype == object else None,
-        "declared_classes": model.classes is not None,
+        "declared_classes": declared,
         "sample_sizes": sample_sizes(predictor.fit),
         "ids": None if saved.ids is None else {"column": saved.ids.name, "values": saved.ids.tolist()},
     }
@@ -116,15 +108,14 @@ def _plain_label(label: Any) -> Any:
 
 def read_model(path: str | os.PathLike[str], **settings: Any) -> SavedModel:
     name = repr(os.fspath(path))
-    if fixed := [setting for setting in settings if setting not in ADJUSTABLE]:
+    if fixed := [setting for setting in settings if setting not in Settings._fields]:
         raise InputError(
-            f"A saved model cannot take {listing(fixed)}; only {listing(ADJUSTABLE)} can change."
+            f"A saved model cannot take {listing(fixed)}; only {listing(Settings._fields)} can change."
         )
     try:
         document, arrays = read_archive(path)
-        model, evidence = _unfitted(document, arrays)
+        saved, evidence = _unfitted(document, arrays)
         sizes, rows, ids = _rows(document, arrays)
-        named = bool(document["named_features"])
     except NewerFormatError:
         raise
     except OSError as error:
@@ -133,34 +124,29 @@ def read_model(path: str | os.PathLike[str], **settings: Any) -> SavedModel:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:120].rstrip(".")
         raise InputError(f"{name} is damaged or is not a saved model ({cause}); fit it again.") from None
 
-    model.set_params(**settings)
+    chosen = saved._replace(**settings)
     try:
-        solver = SolverChoice.of(model.solver, model.mode)
+        solver = SolverChoice.of(chosen.solver, chosen.mode)
     except InputError as error:
-        if "solver" in settings or model.mode not in MODES:
+        if "solver" in settings or chosen.mode not in MODES:
             raise
         raise InputError(
-            f"{name} was saved with the solver {model.solver!r}, which cannot be used here; "
+            f"{name} was saved with the solver {chosen.solver!r}, which cannot be used here; "
             "choose another, as in --solver auto or load(path, solver='auto')."
         ) from error
-    return SavedModel(model._adopt(evidence, fit_samples(evidence, sizes, solver), named), rows, ids)
+    return SavedModel(FittedModel.of(evidence, fit_samples(evidence, sizes, solver), chosen), rows, ids)
 
 
-def _unfitted(
-    document: dict[str, Any], arrays: dict[str, NDArray[Any]]
-) -> tuple[EvidentialLogisticRegression, Evidence]:
+def _unfitted(document: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> tuple[Settings, Evidence]:
     listed = document["classes"]
     classes: Labels = arrays["classes"] if listed is None else np.array(listed, dtype=object)
     encode_labels(classes, classes)
-    prior = None
+    options, gaussian = dict(document["settings"]), None
     if "prior_mode" in arrays:
-        prior = GaussianFuzzyVector(arrays["prior_mode"], arrays["prior_precision"])
-    model = EvidentialLogisticRegression(
-        **document["settings"],
-        prior=prior,
-        classes=classes.tolist() if document["declared_classes"] else None,
-    )
-    _require(model.mode in MODES and isinstance(model.solver, str), "settings")
+        gaussian = GaussianFuzzyVector(arrays["prior_mode"], arrays["prior_precision"])
+    prior = checked_prior(options.pop("l2"), options.pop("l1"), gaussian)
+    soft_targets, settings = options.pop("soft_targets"), Settings(**options)
+    _require(settings.mode in MODES and isinstance(settings.solver, str), "settings")
 
     encoder = Encoder.from_dict(document["encoder"])
     _require(len(encoder.spans) == len(set(encoder.columns)) == len(encoder.columns) > 0, "columns")
@@ -171,12 +157,13 @@ def _unfitted(
     _require(np.isfinite(features).all(), "features")
     weights = inputs.checked_weights(arrays["weights"], len(codes))
     _require(weights.all(), "weights")
-    smoothing = arrays["smoothing"].astype(np.float64, casting="safe") if model.soft_targets else None
+    smoothing = arrays["smoothing"].astype(np.float64, casting="safe") if soft_targets else None
     if smoothing is not None:
         valid = (smoothing >= 0) & (smoothing <= 1 / len(classes))
         _require(smoothing.shape == codes.shape and valid.all(), "soft targets")
     training = TrainingSet(features, codes, weights, smoothing, len(classes))
-    return model, Evidence(training, encoder, classes, model._checked_prior())
+    declared, named = bool(document["declared_classes"]), bool(document["named_features"])
+    return settings, Evidence(training, encoder, classes, prior, declared, named)
 
 
 def _rows(

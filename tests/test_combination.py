@@ -30,7 +30,7 @@ def masses(model, X):
 
 def in_user_units(model):
     """The normal approximation on the paper's β."""
-    fit = model._fit
+    fit = model.model_.fit
     return fit.normal.linear_image(np.kron(np.eye(fit.likelihood.blocks), fit.coordinates.to_user))
 
 

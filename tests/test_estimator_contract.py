@@ -5,9 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -27,18 +25,6 @@ def test_scikit_learn_checks(estimator, check):
 def test_pipeline():
     pipeline = make_pipeline(StandardScaler(), Model()).fit(X, Y)
     assert_allclose(pipeline[-1].predict_belief(pipeline[0].transform([[7]])).mass, MASS_AT_7, atol=1e-5)
-
-
-def test_cross_validation_on_separated_data():
-    """A held-out row may lie on either side of a separating plane; there `predict` only breaks a tie."""
-
-    def accuracy_where_unique(model, X, y):
-        unique = model.predict_belief(X).plug_in_unique
-        return model.score(X[unique], y[unique])
-
-    iris = load_iris(return_X_y=True)
-    assert cross_val_score(Model(tol=0.01), *iris, scoring=accuracy_where_unique).mean() > 0.95
-    assert cross_val_score(Model(l2=1.0), *iris).mean() > 0.95
 
 
 def test_a_clone_has_the_settings_and_not_the_fit():

@@ -28,6 +28,7 @@ def test_complete_separation():
     assert_masses(model, [[3.5], [4], [6]], [VACUOUS, [0, 0.5, 0.5], [0, 0.92231, 0.07769]])
     assert model.predict_belief([[3.2], [4], [1]]).plug_in_unique.tolist() == [False, True, True]
     assert model.predict_proba([[3.5], [4], [1]]).tolist() == [[0.5, 0.5], [0, 1], [1, 0]]
+    assert model.predict([[3.4], [3.6]]).tolist() == [0, 1]
     assert model.predict([[3.5]]).tolist() == [0]
 
 

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from scipy.optimize import linprog
 
-from evsolve.inference.plug_in import plug_in
 from evsolve.programs import separation
 from tests.samples import fit, sample, simplex
 
@@ -32,7 +31,7 @@ def test_the_vanishing_probabilities_are_those_of_the_linear_program(seed):
     n_classes = 2 + seed % 3
     X, y = sample(seed, rows=10 + seed // 2, features=1 + seed % 4, classes=n_classes, signal=3.0)
     X = X.round(seed % 2)
-    expected, found = vanishing_by_linear_program(X, y, n_classes), fit(X, y)._fit.separation
+    expected, found = vanishing_by_linear_program(X, y, n_classes), fit(X, y).model_.fit.separation
     assert (np.zeros_like(expected) if found is None else found.vanishing).tolist() == expected.tolist()
 
 
@@ -55,7 +54,7 @@ def test_a_rare_level_in_a_long_table():
     X[:, 1] = 0
     X[np.flatnonzero(y == 1)[:2], 1] = 1
     model = fit(X, y)
-    assert model.separation_.columns == ["x1"] and model._fit.separation.vanishing.sum() == 2
+    assert model.separation_.columns == ["x1"] and model.model_.fit.separation.vanishing.sum() == 2
     assert np.isfinite(model.coef_[0, 0]) and model.coef_[0, 1] == np.inf
 
 
@@ -94,4 +93,4 @@ def test_a_limit_is_unique_when_one_class_leads_in_every_separating_direction(se
         return all(linprog(lead, -normals, 0 * normals[:, 0], bounds=(-1, 1)).fun > -1e-7 for lead in leads)
 
     expected = [any(never_trails(x, k) for k in range(4)) for x in rows]
-    assert plug_in(fit(X, y)._fit, rows.astype(float))[1].tolist() == expected
+    assert fit(X, y).model_.predictor.plug_in.limit(rows.astype(float))[1].tolist() == expected

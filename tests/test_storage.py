@@ -54,6 +54,19 @@ def test_a_file_of_format_1_opens():
     assert_allclose(belief.mass[0], [0, 0.043864, 0.498525, 0.457611], atol=1e-5)
 
 
+def test_a_file_of_format_1_with_a_declared_order_and_a_prior():
+    """The masses beside the fixture are those that release 0.1.0 gave, at tol=1e-5."""
+    path = FORMAT_1.with_name("format-1-ordered.evsolve")
+    expected = pd.read_csv(path.with_suffix(".csv"))
+    model = evsolve.load(path, tol=1e-4)
+    assert model.classes_.tolist() == ["high", "low", "mid"]
+    belief = model.predict_belief(expected[["x"]])
+    pd.testing.assert_frame_equal(belief.to_frame(), expected.drop(columns="x"), atol=4e-4)
+    assert_allclose(
+        belief.at_least("mid")[0], expected[["{mid}", "{high}", "{mid, high}"]].sum(axis=1), atol=4e-4
+    )
+
+
 @pytest.mark.parametrize(
     "options",
     [

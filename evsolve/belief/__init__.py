@@ -1,7 +1,6 @@
 """Mass functions, Gaussian fuzzy vectors and decision rules. Nothing here knows of regression."""
 
 from evsolve.belief.decisions import RULES, Decisions, SetDecisions
-from evsolve.belief.focal import FocalMasses
 from evsolve.belief.gaussian import Ellipsoid, GaussianFuzzyNumber, GaussianFuzzyVector
 from evsolve.belief.latent import latent_belief
 from evsolve.belief.masses import MassFunctions
@@ -15,7 +14,6 @@ __all__ = [
     "ClassSummary",
     "Decisions",
     "Ellipsoid",
-    "FocalMasses",
     "GaussianFuzzyNumber",
     "GaussianFuzzyVector",
     "MassFunctions",

@@ -1,6 +1,6 @@
 """The rows of a batch of mass functions: selecting them, and reaching their tables in bounded memory."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
@@ -8,14 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evsolve.arrays import Floats, Ints
-from evsolve.belief.labels import Labels
+from evsolve.belief.labels import Labels, as_labels, positions_among
 from evsolve.belief.storage import (
     ClassSummary,
+    FocalSets,
     MassTables,
     TableSource,
     check_dense_size,
     check_full_frame,
     row_blocks,
+    select_classes,
     select_rows,
 )
 from evsolve.errors import LimitError
@@ -25,7 +27,10 @@ if TYPE_CHECKING:
 
 
 class Batch:
-    """Everything is held with a row axis; a single mass function drops it from what it returns."""
+    """Everything is held with a row axis; a single mass function drops it from what it returns.
+
+    `classes` is the order of every array. `order` holds the same labels from lowest to highest, if they rise.
+    """
 
     def __init__(
         self,
@@ -37,6 +42,7 @@ class Batch:
         single: bool = False,
     ) -> None:
         self.classes = classes
+        self.order: Labels | None = classes
         self.index = index
         self._summary = summary
         self._summary_stderr = summary_stderr
@@ -62,6 +68,22 @@ class Batch:
         chosen._single = positions.ndim == 0
         chosen._keep(np.atleast_1d(positions))
         return chosen
+
+    def reordered(self, classes: Iterable[Any]) -> Self:
+        """The same mass functions, with every array in the order of `classes`."""
+        labels = as_labels(classes)
+        positions, chosen = positions_among(self.classes, labels), copy(self)
+        if (positions != np.arange(len(positions))).any():
+            chosen._permute(positions)
+        return chosen
+
+    def _permute(self, positions: Ints) -> None:
+        self.classes = self.classes[positions]
+        self._summary, self._summary_stderr = (
+            ClassSummary(*(part[:, positions] if part.ndim == 2 else part for part in summary))
+            for summary in (self._summary, self._summary_stderr)
+        )
+        self._tables = select_classes(self._tables, positions)
 
     def _keep(self, positions: Ints) -> None:
         self._summary = ClassSummary(*(part[positions] for part in self._summary))
@@ -102,5 +124,7 @@ class Batch:
             whole = np.empty((3, len(self), 1 << len(self.classes)))
             for rows, tables in self._blocks():
                 whole[:, rows] = tables
+            if isinstance(self._tables, FocalSets):
+                return MassTables(*whole)
             self._tables = MassTables(*whole)
         return self._tables

@@ -86,10 +86,10 @@ def loss_range(sets: Bools, loss: Floats) -> Floats:
     return np.stack([least, losses.max(axis=1, where=held, initial=-np.inf)], axis=1)
 
 
-def choose(classes: Labels, expected_loss: Floats, reject_cost: float) -> Decisions:
-    """The first class within `TIE` of the least expected loss. A tie with rejection is accepted."""
+def choose(classes: Labels, expected_loss: Floats, reject_cost: float, preference: Floats) -> Decisions:
+    """The class preferred among those within `TIE` of the least loss. A tie with rejection is accepted."""
     least = expected_loss.min(axis=-1)
-    position = (expected_loss <= least[..., None] + TIE).argmax(axis=-1)
+    position = np.where(expected_loss <= least[..., None] + TIE, preference, -1.0).argmax(axis=-1)
     return Decisions(classes, position, least, least > reject_cost + TIE)
 
 

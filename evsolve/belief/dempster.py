@@ -7,7 +7,7 @@ import numpy as np
 
 from evsolve.arrays import Floats, Ints
 from evsolve.belief.batch import Batch
-from evsolve.belief.labels import Labels, positions_of
+from evsolve.belief.labels import Labels, positions_among
 from evsolve.belief.storage import (
     BLOCK_ENTRIES,
     ClassSummary,
@@ -26,10 +26,9 @@ if TYPE_CHECKING:
 
 def columns_in_order(classes: Labels, order: Labels) -> Ints:
     """The columns to take from a table over `classes` to get the table over the same labels in `order`."""
-    if set(classes) != set(order):
-        raise InputError(f"The classes must be the same, but are {order.tolist()} and {classes.tolist()}.")
+    positions = positions_among(classes, order)
     check_full_frame(len(classes))
-    return members(len(classes)) @ (1 << positions_of(classes, order))
+    return members(len(classes)) @ (1 << positions)
 
 
 def combine_batches(

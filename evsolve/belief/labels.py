@@ -1,6 +1,7 @@
 """Class labels and numeric arguments, as users give them."""
 
 from collections.abc import Iterable
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,28 @@ def positions_of(classes: Labels, labels: Iterable[Any]) -> Ints:
     except (KeyError, TypeError):
         unknown = next(label for label in labels if label not in list(known))
         raise InputError(f"{unknown!r} is not one of the classes {classes.tolist()}.") from None
+
+
+def positions_among(classes: Labels, order: Labels) -> Ints:
+    """As `positions_of`, for the same labels in another order."""
+    if set(classes) != set(order):
+        raise InputError(f"The classes must be the same, but are {order.tolist()} and {classes.tolist()}.")
+    return positions_of(classes, order)
+
+
+def sorting(classes: Labels) -> Ints:
+    """The positions that sort the labels. Where their types are mixed, numbers come before the rest."""
+    labels = classes.tolist()
+    try:
+        return np.array(sorted(range(len(labels)), key=labels.__getitem__))
+    except TypeError:
+        keys = [(0, label, "") if isinstance(label, Real) else (1, 0, str(label)) for label in labels]
+        return np.array(sorted(range(len(labels)), key=keys.__getitem__))
+
+
+def natural_order(classes: Labels) -> Labels | None:
+    """Numbers rise by themselves. Text has no order: the alphabet's would be a guess."""
+    return np.sort(classes) if all(isinstance(label, Real) for label in classes.tolist()) else None
 
 
 def flags_of(classes: Labels, subset: Any) -> Bools:

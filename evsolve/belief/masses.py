@@ -1,7 +1,7 @@
 """A batch of mass functions on one frame of classes."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,7 +11,14 @@ from evsolve.belief import decisions, display
 from evsolve.belief.batch import Batch
 from evsolve.belief.dempster import columns_in_order, combine_batches
 from evsolve.belief.labels import Labels, as_labels, finite_floats, flags_of, positions_of
-from evsolve.belief.storage import ClassSummary, TableSource, check_full_frame, checked_tables, summarise
+from evsolve.belief.storage import (
+    ClassSummary,
+    FocalSets,
+    TableSource,
+    check_full_frame,
+    checked_tables,
+    summarise,
+)
 from evsolve.belief.subsets import members, subset_sums
 from evsolve.errors import InputError
 
@@ -42,18 +49,32 @@ class MassFunctions(Batch):
         tables = checked_tables(len(labels), values, stderr, belief_stderr)
         super().__init__(labels, *summarise(tables), tables, single=values.ndim == 1)
 
-    @staticmethod
+    @classmethod
     def from_summary(
+        cls,
         classes: Labels,
         summary: ClassSummary,
         summary_stderr: ClassSummary,
         tables: TableSource,
         index: "pd.Index | None" = None,
-    ) -> "MassFunctions":
+    ) -> Self:
         """A batch from parts that are already right: nothing is checked or copied."""
-        batch = object.__new__(MassFunctions)
+        batch = object.__new__(cls)
         Batch.__init__(batch, classes, summary, summary_stderr, tables, index)
         return batch
+
+    @classmethod
+    def like(cls, other: "MassFunctions") -> Self:
+        """The same mass functions as an instance of this class."""
+        batch = object.__new__(cls)
+        vars(batch).update(vars(other))
+        return batch
+
+    @classmethod
+    def on_sets(cls, classes: Labels, sets: Bools, masses: Floats) -> Self:
+        """One exact mass function on the distinct non-empty sets that `sets` (sets, K) flags; not checked."""
+        focal = FocalSets(sets, masses[None], np.zeros(1))
+        return cls.from_summary(classes, *focal.summaries(), focal)[0]
 
     @property
     def mass(self) -> Floats:
@@ -106,20 +127,28 @@ class MassFunctions(Batch):
         return self._shaped(1 - self._belief_in(~held))
 
     def between(self, lowest: Any, highest: Any) -> tuple[Floats, Floats]:
-        """(belief, plausibility) of the run of `classes` from `lowest` to `highest`, both included."""
-        first, last = positions_of(self.classes, [lowest, highest])
+        """(belief, plausibility) of the run of `order` from `lowest` to `highest`, both included."""
+        first, last = positions_of(self._rising, [lowest, highest])
         if first > last:
             raise InputError(f"{lowest!r} comes after {highest!r}; give the lower class first.")
-        run = self.classes[first : last + 1]
+        run = self._rising[first : last + 1]
         return self.belief(run), self.plausibility(run)
 
     def at_least(self, lowest: Any) -> tuple[Floats, Floats]:
-        """(belief, plausibility) of this class or a later one."""
-        return self.between(lowest, self.classes[-1])
+        """(belief, plausibility) of this class or a higher one."""
+        return self.between(lowest, self._rising[-1])
 
     def at_most(self, highest: Any) -> tuple[Floats, Floats]:
-        """(belief, plausibility) of this class or an earlier one."""
-        return self.between(self.classes[0], highest)
+        """(belief, plausibility) of this class or a lower one."""
+        return self.between(self._rising[0], highest)
+
+    @property
+    def _rising(self) -> Labels:
+        if self.order is None:
+            raise InputError(
+                "The classes are text, which has no order; list them from lowest to highest with classes=."
+            )
+        return self.order
 
     def belief_table(self) -> Floats:
         """(rows, 2**K) beliefs of all sets, in binary order."""
@@ -154,7 +183,7 @@ class MassFunctions(Batch):
         decisions.check_rule(rule)
         cost = decisions.checked_reject_cost(reject_cost)
         expected = self._expected_loss(rule, decisions.checked_loss(self.classes, loss))
-        return decisions.choose(self.classes, self._shaped(expected), cost)
+        return decisions.choose(self.classes, self._shaped(expected), cost, self._shaped(self._preference()))
 
     def interval_dominance(self, loss: ArrayLike | None = None) -> decisions.SetDecisions:
         """Keep each class unless another's upper expected loss is below its lower expected loss."""
@@ -170,6 +199,7 @@ class MassFunctions(Batch):
         if not isinstance(other, MassFunctions):
             raise InputError(f"Only mass functions can be combined, not {type(other).__name__}.")
         combined = MassFunctions.from_summary(self.classes, *combine_batches(self, other))
+        combined.order = other.order if self.order is None else self.order
         return combined[0] if self._single and other._single else combined
 
     def to_array(self, classes: Iterable[Any] | None = None) -> Floats:
@@ -179,17 +209,29 @@ class MassFunctions(Batch):
 
     def to_frame(self, by: str = "set") -> "pd.DataFrame":
         """One row for each mass function: `by="set"` gives the masses, `by="class"` the summary."""
+        shown = self._as_shown()
         if by == "set":
-            return display.set_frame(self.classes, *self._focal_sets(), self.index)
+            return display.set_frame(shown.classes, *shown.focal_sets(), self.index)
         if by == "class":
-            return display.class_frame(self.classes, self._summary, self.index)
+            return display.class_frame(shown.classes, shown._summary, self.index)
         raise InputError(f"by must be 'set' or 'class', not {by!r}.")
 
     def __repr__(self) -> str:
-        return display.describe(type(self).__name__, self.classes, self._summary, self._single)
+        shown = self._as_shown()
+        return display.describe(type(self).__name__, shown.classes, shown._summary, self._single)
 
-    def _focal_sets(self) -> tuple[Bools, Floats]:
+    def _as_shown(self) -> Self:
+        return self if self.order is None else self.reordered(self.order)
+
+    @property
+    def lists_sets(self) -> bool:
+        """Whether the masses lie on a short list of sets, so that no query has a limit on the classes."""
+        return isinstance(self._tables, FocalSets)
+
+    def focal_sets(self) -> tuple[Bools, Floats]:
         """(sets, K) flags and (rows, sets) masses of the sets that can have mass."""
+        if isinstance(self._tables, FocalSets):
+            return self._tables.sets, self._tables.mass
         mass = self._dense().mass
         return members(len(self.classes))[1:], mass[:, 1:]
 
@@ -205,9 +247,15 @@ class MassFunctions(Batch):
 
     def _expectation(self, value_of_sets: Callable[[Bools], NDArray[Any]]) -> Floats:
         """Σ_A m(A) f(A) for each row, f being given the (sets, K) flags of non-empty sets."""
+        if isinstance(self._tables, FocalSets):
+            return np.tensordot(self._tables.mass, value_of_sets(self._tables.sets).astype(float), 1)
         check_full_frame(len(self.classes))
         values = np.asarray(value_of_sets(members(len(self.classes))[1:]), dtype=float)
         return self._by_block(lambda mass: np.tensordot(mass[:, 1:], values, 1), *values.shape[1:])
+
+    def _preference(self) -> Floats:
+        """What settles a tie between classes."""
+        return self._summary.pignistic
 
     def _probabilities(self, rule: str) -> Floats:
         if rule == "pignistic":

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evsolve.arrays import Floats, Ints
+from evsolve.arrays import Bools, Floats, Ints
 from evsolve.belief.labels import finite_floats
-from evsolve.belief.subsets import members, singletons, subset_sums
+from evsolve.belief.subsets import columns_of, members, singletons, subset_sums
 from evsolve.errors import InputError, LimitError
 
 MAX_FULL_CLASSES = 16
@@ -44,6 +44,32 @@ class ClassSummary(NamedTuple):
         return ClassSummary(*(np.zeros_like(part) for part in self))
 
 
+class FocalSets(NamedTuple):
+    """Masses on a list of distinct non-empty sets, so that a large frame needs no 2**K array."""
+
+    sets: Bools  # (sets, K)
+    mass: Floats  # (rows, sets)
+    stderr: Floats  # (rows,): a bound on the error of any mass or belief
+
+    def __call__(self, rows: Ints) -> MassTables:
+        mass = np.zeros((len(rows), 1 << self.sets.shape[1]))
+        mass[:, columns_of(self.sets)] = self.mass[rows]
+        stderr, belief_stderr = np.zeros((2, *mass.shape))
+        stderr[:, columns_of(self.sets)] = belief_stderr[:, 1:-1] = self.stderr[rows, None]
+        return MassTables(mass, stderr, belief_stderr)
+
+    def summaries(self) -> tuple[ClassSummary, ClassSummary]:
+        """The summary by class and its errors."""
+        size = self.sets.sum(axis=1)
+        summary = ClassSummary(
+            belief=(self.mass * (size == 1)) @ self.sets,
+            plausibility=np.minimum(self.mass @ self.sets, 1.0),
+            pignistic=(self.mass / size) @ self.sets,
+            ignorance=self.mass @ (size == self.sets.shape[1]),
+        )
+        return summary, ClassSummary(*((np.ones(part.T.shape) * self.stderr).T for part in summary))
+
+
 TableSource = MassTables | Callable[[Ints], MassTables] | None
 
 
@@ -76,11 +102,27 @@ def select_rows(source: TableSource, positions: Ints) -> TableSource:
     """The source of some rows' tables; what is deferred stays deferred."""
     if isinstance(source, MassTables):
         return MassTables(*(table[positions] for table in source))
+    if isinstance(source, FocalSets):
+        return FocalSets(source.sets, source.mass[positions], source.stderr[positions])
     return None if source is None else partial(_through, source, positions)
 
 
 def _through(source: Callable[[Ints], MassTables], positions: Ints, rows: Ints) -> MassTables:
     return source(positions[rows])
+
+
+def select_classes(source: TableSource, positions: Ints) -> TableSource:
+    """The source of the same tables with the classes taken in the order of `positions`."""
+    if isinstance(source, FocalSets):
+        return source._replace(sets=source.sets[:, positions])
+    if isinstance(source, MassTables):
+        columns = members(len(positions)) @ (1 << positions)
+        return MassTables(*(table[:, columns] for table in source))
+    return None if source is None else partial(_permuted, source, positions)
+
+
+def _permuted(source: Callable[[Ints], MassTables], positions: Ints, rows: Ints) -> MassTables:
+    return cast(MassTables, select_classes(source(rows), positions))
 
 
 def checked_tables(

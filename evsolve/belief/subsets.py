@@ -37,6 +37,11 @@ def superset_sums(table: Floats) -> Floats:
     return _sweep(table, np.add, into=0)
 
 
+def superset_minima(table: Floats) -> Floats:
+    """The least of table[..., B] over B ⊇ A."""
+    return _sweep(table, np.minimum, into=0)
+
+
 def undo_subset_sums(table: Floats) -> Floats:
     """The Möbius transform, which turns beliefs into masses."""
     return _sweep(table, np.subtract, into=1)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self, TextIO
 
 import numpy as np
 
-from evsolve.belief import MAX_FULL_CLASSES, FocalMasses, MassFunctions
+from evsolve.belief import MAX_FULL_CLASSES, MassFunctions
 from evsolve.belief.labels import set_name
 from evsolve.cli.terminal import note, print_json, print_table
 from evsolve.errors import InputError
@@ -47,7 +47,8 @@ class CountsReport:
             "plausibility": belief.plausibility().tolist(),
             "pignistic": belief.pignistic().tolist(),
         }
-        if arguments["method"] in INTERVAL_METHODS:
+        arguments = arguments | {"method": belief.method}
+        if belief.method in INTERVAL_METHODS:
             lower, upper = count_intervals(counts, **arguments)
             by_class |= {"lower": lower.tolist(), "upper": upper.tolist()}
         ask = {"at least": belief.at_least, "at most": belief.at_most}
@@ -57,13 +58,15 @@ class CountsReport:
     def write(self, kind: str, stream: TextIO) -> None:
         with redirect_stdout(stream):
             {"table": self._table, "csv": self._csv, "json": self._json}[kind]()
+        if kind != "json":
+            note(f"Method: {self.settings['method']}.")
 
     def _focal(self) -> list[tuple[Any, float]]:
         """The sets that have mass, the smaller sets first."""
         belief = self.belief
-        if len(belief.classes) > MAX_FULL_CLASSES and not isinstance(belief, FocalMasses):
+        if len(belief.classes) > MAX_FULL_CLASSES and not belief.lists_sets:
             return []
-        sets, (masses,) = belief._focal_sets()
+        sets, (masses,) = belief.focal_sets()
         order = np.argsort(sets.sum(axis=1), kind="stable")
         return [(belief.classes[sets[at]], float(masses[at])) for at in order if masses[at] > _NEGLIGIBLE]
 

@@ -27,11 +27,11 @@ def fit(
     refuse_overwriting(out, train)
     dataset = table.load(train)
     fitted = model.fit(dataset)
-    if fitted.separated_:
-        note(f"{fitted.separation_}.")
+    for line in fitted.notes:
+        note(line)
     rows = dataset.features.index if dataset.weights is None else dataset.features.index[dataset.weights > 0]
     write_model(SavedModel(fitted, rows, None if dataset.ids is None else dataset.ids.loc[rows]), out)
     note(
-        f"Saved {str(out)!r}: {len(fitted.classes_)} classes, {counted(fitted.n_features_in_, 'feature')}, "
-        f"log-likelihood {fitted.max_log_likelihood_:.6g}. It holds the {counted(len(rows), 'training row')}."
+        f"Saved {str(out)!r}: {len(fitted.classes)} classes, {counted(len(fitted.encoder.columns), 'feature')}, "
+        f"log-likelihood {fitted.max_log_likelihood:.6g}. It holds the {counted(len(rows), 'training row')}."
     )

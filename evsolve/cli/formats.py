@@ -21,7 +21,7 @@ from evsolve.text import csv_cell
 
 if TYPE_CHECKING:
     from evsolve.cli.deciding import Decider
-    from evsolve.estimator import EvidentialLogisticRegression
+    from evsolve.inference.fitted_model import FittedModel
 
 MAX_CSV_MASS_CLASSES = 8  # 255 columns of masses
 
@@ -90,12 +90,12 @@ def _json_labels(labels: Labels) -> str:
 class JsonFormat:
     """One document, with one prediction on each line."""
 
-    def __init__(self, model: "EvidentialLogisticRegression", decider: "Decider") -> None:
+    def __init__(self, model: "FittedModel", decider: "Decider") -> None:
         self._model, self._decider, self._separator = model, decider, "\n"
-        self._labels = pa.array([json.dumps(plain(label)) for label in model.classes_])
+        self._labels = pa.array([json.dumps(plain(label)) for label in model.classes])
 
     def head(self, chunk: Chunk) -> str:
-        return f'{{"classes":{_json_labels(self._model.classes_)},"predictions":['
+        return f'{{"classes":{_json_labels(self._model.classes)},"predictions":['
 
     def rows(self, chunk: Chunk) -> str:
         belief, decisions = chunk.belief, chunk.decisions
@@ -127,11 +127,11 @@ class JsonFormat:
         model = self._model
         facts = {
             "mode": model.mode,
-            "solver": model.solver,
+            "solver": model.settings.solver,
             "solver_counts": {name: int(count) for name, count in solver_counts.items()},
             "rule": self._decider.rule,
-            "separated": model.separated_,
-            "max_log_likelihood": float(model.max_log_likelihood_),
+            "separated": model.separation is not None,
+            "max_log_likelihood": model.max_log_likelihood,
         }
         return "\n]," + json.dumps(facts, allow_nan=False, separators=(",", ":"))[1:] + "\n"
 
@@ -139,10 +139,10 @@ class JsonFormat:
 class CsvFormat:
     """One line for each row. The decision of a rejected row is empty."""
 
-    def __init__(self, model: "EvidentialLogisticRegression", decider: "Decider") -> None:
-        self._classes = model.classes_
-        self._labels = pa.array([csv_cell(label) for label in model.classes_])
-        self._with_masses = len(model.classes_) <= MAX_CSV_MASS_CLASSES
+    def __init__(self, model: "FittedModel", decider: "Decider") -> None:
+        self._classes = model.classes
+        self._labels = pa.array([csv_cell(label) for label in model.classes])
+        self._with_masses = len(model.classes) <= MAX_CSV_MASS_CLASSES
 
     def head(self, chunk: Chunk) -> str:
         names = [

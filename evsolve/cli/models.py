@@ -7,11 +7,11 @@ from evsolve.cli.options import ModelOptions, TableOptions, given_flags
 from evsolve.errors import InputError
 
 if TYPE_CHECKING:
-    from evsolve.estimator import EvidentialLogisticRegression
+    from evsolve.inference.fitted_model import FittedModel
     from evsolve.storage import SavedModel
 
 
-def fitted_model(train: str, table: TableOptions, model: ModelOptions) -> "EvidentialLogisticRegression":
+def fitted_model(train: str, table: TableOptions, model: ModelOptions) -> "FittedModel":
     saved = saved_model(train, table, model)
     return model.fit(table.load(train)) if saved is None else saved.model
 
@@ -24,9 +24,10 @@ def saved_model(
 
     if not is_archive(train):
         return None
-    from evsolve.storage import ADJUSTABLE, read_model
+    from evsolve.inference.fitted_model import Settings
+    from evsolve.storage import read_model
 
-    if idle := given_flags(table, but=used) + given_flags(model, but=ADJUSTABLE):
+    if idle := given_flags(table, but=used) + given_flags(model, but=Settings._fields):
         raise InputError(
             f"{', '.join(idle)} cannot apply to the saved model {train!r}; "
             f"leave {'it' if len(idle) == 1 else 'them'} out, or start from the training table."

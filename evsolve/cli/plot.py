@@ -75,11 +75,11 @@ def plot(
     # Opening the file first refuses a bad path before the work is done.
     with atomic_path(checked_picture_path(out)) as temporary:
         fitted = fitted_model(train, table, model)
-        columns = list(fitted.encoder_.spans)
+        columns = list(fitted.encoder.spans)
         options: dict[str, Any] = {} if points is None else {"points": points}
         if own is _OF_COEFFICIENTS:
             levels = assignments(baseline_level, columns, "--baseline-level")
-            chosen = _coefficients(fitted._terms(baseline, levels), term, of_class)
+            chosen = _coefficients(fitted.terms(baseline, levels), term, of_class)
             options |= {"coefficients": chosen, "baseline": baseline, "baseline_levels": levels}
         else:
             options["at"] = assignments(hold, columns, "--hold")

@@ -36,5 +36,5 @@ def predict(
     decider = Decider(decision.rule, decision.reject_cost)
     with output.open() as stream:
         fitted, rows = prepare(train, at, table, model)
-        decider = decider.with_losses(decision.loss, fitted.classes_, table.encoding)
+        decider = decider.with_losses(decision.loss, fitted.classes, table.encoding)
         write_predictions(fitted, rows, decider, output.kind, stream)

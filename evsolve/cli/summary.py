@@ -50,10 +50,10 @@ def summary(
     refuse_overwriting(output.out, train)
     with output.open() as stream:
         fitted = fitted_model(train, table, model)
-        levels = assignments(baseline_level, list(fitted.encoder_.spans), "--baseline-level")
-        terms = fitted._terms(baseline, levels)
+        levels = assignments(baseline_level, list(fitted.encoder.spans), "--baseline-level")
+        terms = fitted.terms(baseline, levels)
         with progress_bar("Profiling", len(terms.others) * len(terms.names)) as advance:
-            result = fitted.summary(possibility, baseline=baseline, baseline_levels=levels, progress=advance)
+            result = fitted.summary(terms, possibility, advance)
         print(
             _as_json(result)
             if output.kind == "json"

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from evsolve.arrays import Floats
+from evsolve.inference.evidence import Evidence
 from evsolve.inference.separation import Limits, Margins
 from evsolve.model.fitted import Fit
 from evsolve.tables.messages import listing, quote
@@ -52,6 +53,7 @@ class Diagnosis:
     empty_classes: list[Any]
     columns: list[str]  # those whose coefficients the overlapping rows do not hold
     complete: bool  # whether every training row is fitted perfectly
+    rows: int  # the training rows at which some class is ruled out for certain
 
     def __str__(self) -> str:
         causes = []
@@ -64,11 +66,19 @@ class Diagnosis:
             causes.append(f"no training row has the class {listing(self.empty_classes)}")
         return f"The data are separated ({'; '.join(causes)})"
 
+    def note(self, n_rows: int) -> str:
+        return (
+            f"{self}. That makes {self.rows:,} of the {n_rows:,} training rows rule out a class for certain, "
+            "and leaves new rows between those classes undecided. Soft targets or an l2 penalty bound the "
+            "coefficients and sharpen the masses."
+        )
 
-def diagnose(fit: Fit, classes: list[Any], spans: dict[str, slice]) -> Diagnosis | None:
+
+def diagnose(fit: Fit, evidence: Evidence) -> Diagnosis | None:
     if fit.separation is None:
         return None
     likelihood, vanishing = fit.likelihood, fit.separation.vanishing
+    classes, spans = evidence.classes.tolist(), evidence.encoder.spans
     own = Margins(likelihood).own
     present = np.bincount(own, minlength=len(classes)) > 0
     apart = np.eye(len(classes))[own].T @ vanishing > 0
@@ -84,4 +94,5 @@ def diagnose(fit: Fit, classes: list[Any], spans: dict[str, slice]) -> Diagnosis
         empty_classes=[label for label, seen in zip(classes, present, strict=True) if not seen],
         columns=[name for name, span in spans.items() if involved[span].any()],
         complete=bool((vanishing.sum(axis=1) == len(classes) - 1).all()),
+        rows=int(vanishing.any(axis=1).sum()),
     )

@@ -9,27 +9,19 @@ import numpy as np
 
 from evsolve.arrays import Floats, Ints
 from evsolve.belief import GaussianFuzzyVector
-from evsolve.belief.labels import Labels, as_labels, positions_of
+from evsolve.belief.labels import Labels, as_labels, positions_of, sorting
 from evsolve.errors import InputError, LimitError, SeparationError
+from evsolve.inference.evidence import Evidence
 from evsolve.inference.fitting import fit_model
 from evsolve.inputs import checked_weights
 from evsolve.model.coordinates import Coordinates
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import TrainingSet, build_likelihood
-from evsolve.model.priors import Prior, against_class
+from evsolve.model.priors import against_class
 from evsolve.solvers.registry import SolverChoice
 from evsolve.tables.encoding import Column, Encoder
 from evsolve.tables.labels import MAX_CLASSES
 from evsolve.tables.messages import listing, quote
-
-
-class Evidence(NamedTuple):
-    """What a fitted model rests on."""
-
-    training: TrainingSet
-    encoder: Encoder
-    classes: Labels
-    prior: Prior
 
 
 class Placement(NamedTuple):
@@ -67,6 +59,8 @@ def pool(first: Evidence, second: Evidence, mode: str) -> tuple[Evidence, list[P
             "levels and classes in the same order."
         )
     encoder, classes = _unite_columns(first.encoder, second.encoder), _unite_classes(first, second, mode)
+    orders = [each.classes for each in (first, second) if each.declared and len(each.classes) == len(classes)]
+    classes = orders[0] if orders else classes[sorting(classes)]
     parts = first.training, second.training
     places = [
         Placement(_column_positions(each.encoder, encoder), positions_of(classes, each.classes.tolist()))
@@ -87,7 +81,7 @@ def pool(first: Evidence, second: Evidence, mode: str) -> tuple[Evidence, list[P
         smoothing if smoothing.any() else None,
         len(classes),
     )
-    return Evidence(training, encoder, classes, first.prior), places
+    return Evidence(training, encoder, classes, first.prior, bool(orders), first.named), places
 
 
 def _unite_columns(first: Encoder, second: Encoder) -> Encoder:

@@ -32,8 +32,8 @@ class Control:
         self._moments = fit.logits(rows), fit.logit_covariance(rows), self._cubic(rows)
 
     def __call__(self, positions: Ints, log_u: Floats) -> Floats:
-        """(rows, draws, K) at the rows in `positions`, for ln u (draws, K)."""
-        possibility = np.empty((len(positions), *log_u.shape))
+        """(rows, draws, K) at the rows in `positions`, for ln u of that shape."""
+        possibility = np.empty(log_u.shape)
         _approximate_rows(
             self._pivoting, self._lanes, self._pulls, *self._moments, positions, log_u, possibility
         )
@@ -79,7 +79,7 @@ def _approximate_rows(
 ) -> None:
     for at in range(len(positions)):
         row = positions[at]
-        _approximate(work, lanes, pulls, logits[row], covariance[row], cubic[row], log_u, possibility[at])
+        _approximate(work, lanes, pulls, logits[row], covariance[row], cubic[row], log_u[at], possibility[at])
 
 
 @inlined

@@ -16,22 +16,25 @@ _BLOCK_ENTRIES = 2**17
 
 
 class Draws:
-    """ln u for one seed. Draw i belongs to replicate i % REPLICATES. Every row of a model sees the same."""
+    """The points of one seed, which every row shares. Draw i belongs to replicate i % REPLICATES.
+
+    A block is (K + 1, draws): a uniform point of the simplex, then a uniform number.
+    """
 
     def __init__(self, n_classes: int, seed: int) -> None:
         from scipy.stats import qmc
 
         self.n_classes = n_classes
         self._block = _power_of_two_below(_BLOCK_ENTRIES // n_classes)
-        self._kept = _power_of_two_below(min(_KEPT_ENTRIES // n_classes, 2**12 * n_classes))
+        self._kept = _power_of_two_below(min(_KEPT_ENTRIES // n_classes, 2**13 * n_classes))
         streams = np.random.default_rng(seed).spawn(REPLICATES)
-        self._engines = [qmc.Sobol(n_classes - 1, bits=_BITS, rng=stream) for stream in streams]
+        self._engines = [qmc.Sobol(n_classes, bits=_BITS, rng=stream) for stream in streams]
         self._head = self._next(self._engines, self._kept)
 
     def between(self, start: int, stop: int) -> Iterator[Floats]:
-        """Draws start to stop, both zero or powers of two, as (draws, K) blocks of bounded size."""
+        """Draws start to stop, both zero or powers of two, in blocks of bounded size."""
         for first in range(start, min(stop, self._kept), self._block):
-            yield self._head[first : min(first + self._block, stop, self._kept)]
+            yield np.ascontiguousarray(self._head[:, first : min(first + self._block, stop, self._kept)])
         if stop > self._kept:
             engines, start = deepcopy(self._engines), max(start, self._kept)
             for engine in engines if start > self._kept else ():
@@ -42,11 +45,13 @@ class Draws:
     def _next(self, engines: list[Any], draws: int) -> Floats:
         """Stick breaking: each class in turn takes a Beta(1, classes left) share of what remains."""
         cube = np.stack([engine.random(draws // REPLICATES) for engine in engines], axis=1).reshape(draws, -1)
-        log_left = np.log(cube + 0.5 ** (_BITS + 1)) / np.arange(self.n_classes - 1, 0, -1)
-        log_u = np.zeros((draws, self.n_classes))
-        log_u[:, 1:] = np.cumsum(log_left, axis=1)
-        log_u[:, :-1] += np.log(-np.expm1(log_left))
-        return log_u
+        cube = cube.T + 0.5 ** (_BITS + 1)  # half a step of the grid keeps the points off zero
+        log_left = np.log(cube[1:]) / np.arange(self.n_classes - 1, 0, -1)[:, None]
+        points = np.ones((self.n_classes + 1, draws))
+        points[1:-1] = np.exp(np.cumsum(log_left, axis=0))
+        points[:-2] *= -np.expm1(log_left)
+        points[-1] = cube[0]
+        return points
 
 
 def _power_of_two_below(limit: int) -> int:
@@ -56,3 +61,10 @@ def _power_of_two_below(limit: int) -> int:
 @lru_cache(maxsize=4)
 def draws_for(n_classes: int, seed: int) -> Draws:
     return Draws(n_classes, seed)
+
+
+def independent_draws(n_classes: int, seed: int, count: int) -> Iterator[Floats]:
+    """ln u for independent uniform points of the simplex, in (draws, K) blocks of whole replicates."""
+    random, block = np.random.default_rng(seed), _power_of_two_below(_BLOCK_ENTRIES // n_classes)
+    for first in range(0, count, block):
+        yield np.log(random.dirichlet(np.ones(n_classes), min(block, count - first)))

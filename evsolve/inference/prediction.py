@@ -8,18 +8,20 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import effective_n_jobs
 
 from evsolve.arrays import Floats, Ints
-from evsolve.belief import ClassSummary, MassTables, PredictiveBelief
+from evsolve.belief import MassTables, PredictiveBelief
 from evsolve.belief.storage import TableSource
 from evsolve.errors import InputError, LimitError, SeparationError
-from evsolve.inference.draws import draws_for
-from evsolve.inference.monte_carlo import MIN_TOL, Estimates, MonteCarlo
-from evsolve.inference.plug_in import plug_in, settle_ties
+from evsolve.inference.control import Control
+from evsolve.inference.estimates import Estimates, of_masses, quantity_count, set_count, summary_size, vacuous
+from evsolve.inference.monte_carlo import MIN_TOL, MonteCarlo, plain_average
+from evsolve.inference.plug_in import PlugIn
 from evsolve.inference.quadrature import two_class_masses
-from evsolve.inference.tally import set_count, summary_size
+from evsolve.inference.strata import Possibility
 from evsolve.model.fitted import Fit
+from evsolve.parallel import in_order
 from evsolve.solvers.base import Chain
 from evsolve.solvers.registry import SolverChoice
 
@@ -28,13 +30,11 @@ _KEPT_ENTRIES = 2**23  # larger tables of masses are computed again when they ar
 _BLOCK_ENTRIES = 2**16
 _BLOCK_WORK = 3e9  # multiplications between two reports of progress
 
-# The quantities of a tally for two classes, from the masses of {0}, {1} and {0, 1}.
-_TWO_CLASS_QUANTITIES = np.array(
-    [
-        [1, 0, 1, 0, 1.0, 0.0, 0, 0, 1, 0, 0, 0, 1, 0, 1],
-        [0, 1, 0, 1, 0.0, 1.0, 0, 0, 0, 1, 0, 0, 0, 1, 1],
-        [0, 0, 1, 1, 0.5, 0.5, 1, 0, 0, 0, 1, 0, 0, 0, 1],
-    ]
+_AVERAGED_ACCURACY = 0.5  # of each possibility, as a share of tol; the errors that result are far smaller
+
+# How the errors of m({0}) and m({1}) enter each quantity of an estimate.
+_TWO_CLASS_ERRORS = np.array(
+    [[1, 0, 0, 1, 0.5, 0.5, 1, 0, 1, 0, 1, 0, 1, 0, 0], [0, 1, 1, 0, 0.5, 0.5, 1, 0, 0, 1, 1, 0, 0, 1, 0]]
 )
 
 
@@ -42,10 +42,11 @@ _TWO_CLASS_QUANTITIES = np.array(
 class Predictor:
     """A fit and the settings that determine its predictions. Rows are encoded, in the user's units."""
 
-    fit: Fit
+    plug_in: PlugIn
     solver: SolverChoice
     tol: float
     seed: int
+    draws: int | None = None  # of the plain estimator
     n_jobs: int | None = None
 
     def __post_init__(self) -> None:
@@ -60,13 +61,17 @@ class Predictor:
             )
 
     @property
+    def fit(self) -> Fit:
+        return self.plug_in.fit
+
+    @property
     def n_classes(self) -> int:
         return self.fit.likelihood.n_classes
 
     def chain(self) -> Chain:
         """Solvers for the calling thread, kept so that programs are compiled once."""
         if not hasattr(self._local, "chain"):
-            self._local.chain = self.solver.chain(self.fit)
+            self._local.chain = self.solver.chain(self.fit, prune=self.draws is None)
         return self._local.chain
 
     @cached_property
@@ -75,7 +80,7 @@ class Predictor:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Compiled programs cannot be pickled."""
-        return Predictor, (self.fit, self.solver, self.tol, self.seed, self.n_jobs)
+        return Predictor, (self.plug_in, self.solver, self.tol, self.seed, self.draws, self.n_jobs)
 
     def possibility(self, row: Floats, log_u: Floats) -> Floats:
         """(draws, K) for a row (1, features)."""
@@ -84,120 +89,115 @@ class Predictor:
         x = self.fit.coordinates.transform(row)
         return self.chain().solve(x, log_u[None], POSSIBILITY_ACCURACY).possibility[0]
 
-    def probabilities(self, features: Floats) -> Floats:
-        probabilities, unique = plug_in(self.fit, features)
-        if not unique.all():
-            whole = self._gather(features[~unique], summary_size(self.n_classes))
-            probabilities[~unique] = self._summary(whole.mean).pignistic
-        return settle_ties(probabilities)
+    def averaged(self, rows: Floats, solved: Counter[str], share: float = _AVERAGED_ACCURACY) -> Possibility:
+        """The solver at rows in internal coordinates, as an average needs it. It counts into `solved`."""
+        accuracy = POSSIBILITY_ACCURACY if self.draws else share * min(self.tol, 1e-2)
+
+        def solve(positions: Ints, log_u: Floats) -> Floats:
+            solutions = self.chain().solve(rows[positions], log_u, accuracy)
+            solved.update(solutions.answered_by)
+            return solutions.possibility
+
+        return solve
 
     def beliefs(
         self, features: Floats, classes: Any, index: Any = None, progress: Callable[[int], Any] | None = None
     ) -> PredictiveBelief:
-        n_sets = set_count(self.n_classes)
+        n_sets, limit = set_count(self.n_classes), self.plug_in.limit(features)
         kept = len(features) * n_sets <= _KEPT_ENTRIES or self.n_classes <= 3
-        whole = self._gather(features, None if kept else summary_size(self.n_classes), progress)
+        width = quantity_count(self.n_classes) if kept else summary_size(self.n_classes)
+        whole, solved = self._gather(features, limit.probabilities, width, progress)
         tables: TableSource = None
-        if n_sets:
-            tables = self._tables(whole) if kept else partial(self._recompute, features.copy())
-        summary = self._summary(whole.mean)
-        probabilities, unique = plug_in(self.fit, features)
-        probabilities[~unique] = summary.pignistic[~unique]
+        if n_sets and kept:
+            tables = whole.tables(self.n_classes)
+        elif n_sets:
+            tables = partial(self._recompute, features.copy(), limit.probabilities)
+        summary, summary_stderr = whole.summaries(self.n_classes)
         return PredictiveBelief(
             classes=classes,
             summary=summary,
-            summary_stderr=self._summary(whole.stderr),
+            summary_stderr=summary_stderr,
             tables=tables,
-            plug_in=settle_ties(probabilities),
-            plug_in_unique=unique,
+            plug_in=self.plug_in.point(features, limit),
+            plug_in_unique=limit.unique,
             draws=whole.draws,
-            solver_counts=dict(whole.answered_by),
+            solver_counts=dict(solved),
+            separated=self.fit.separation is not None,
             index=index,
         )
 
-    def _summary(self, quantities: Floats) -> ClassSummary:
-        k = self.n_classes
-        return ClassSummary(
-            quantities[:, :k], quantities[:, k : 2 * k], quantities[:, 2 * k : 3 * k], quantities[:, 3 * k]
-        )
-
-    def _tables(self, block: Estimates) -> MassTables:
-        first = summary_size(self.n_classes)
-        middle = first + set_count(self.n_classes)
-        return MassTables(
-            block.mean[:, first:middle], block.stderr[:, first:middle], block.stderr[:, middle:]
-        )
-
-    def _recompute(self, features: Floats, positions: Ints) -> MassTables:
-        return self._tables(self._gather(features[positions], None))
-
-    @property
-    def _width(self) -> int:
-        return summary_size(self.n_classes) + 2 * set_count(self.n_classes)
+    def _recompute(self, features: Floats, centre: Floats, positions: Ints) -> MassTables:
+        whole, _ = self._gather(features[positions], centre[positions], quantity_count(self.n_classes))
+        return whole.tables(self.n_classes)
 
     def _gather(
-        self, features: Floats, width: int | None, progress: Callable[[int], Any] | None = None
-    ) -> Estimates:
+        self, features: Floats, centre: Floats, width: int, progress: Callable[[int], Any] | None = None
+    ) -> tuple[Estimates, Counter[str]]:
         """The first `width` quantities of every row. Equal rows, as categories make them, are solved once."""
         cells = np.ascontiguousarray(features)
         keys = cells.view(np.dtype((np.void, cells.itemsize * cells.shape[1]))).ravel()
         _, first, copy_of, copies = np.unique(
             keys, return_index=True, return_inverse=True, return_counts=True
         )
-        shape = len(features), width or self._width
-        whole = Estimates(
-            np.empty(shape), np.empty(shape), np.empty(len(features), dtype=np.int64), Counter()
-        )
-        by_original, done, filled = np.argsort(copy_of), 0, 0
-        for block in self._blocks(cells[first]):
+        shape = len(features), width
+        whole = Estimates(np.empty(shape), np.empty(shape), np.empty(len(features), dtype=np.int64))
+        by_original, done, filled, solved = np.argsort(copy_of), 0, 0, Counter[str]()
+        for block, counts in self._blocks(cells[first], centre[first]):
             repeats = copies[done : (done := done + len(block.draws))]
             rows = by_original[filled : (filled := filled + int(repeats.sum()))]
             source = np.arange(len(repeats)).repeat(repeats)
             whole.mean[rows], whole.stderr[rows] = block.mean[source, :width], block.stderr[source, :width]
             whole.draws[rows] = block.draws[source]
-            whole.answered_by.update(block.answered_by)
+            solved.update(counts)
             if progress:
                 progress(len(rows))
-        return whole
+        return whole, solved
 
-    def _blocks(self, features: Floats) -> Iterator[Estimates]:
+    def _blocks(self, features: Floats, centre: Floats) -> Iterator[tuple[Estimates, Counter[str]]]:
         likelihood, workers = self.fit.likelihood, effective_n_jobs(self.n_jobs)
-        evaluations = 200 if self.n_classes == 2 else 2000 * self.n_classes
-        row_work = (
-            evaluations * (likelihood.n_rows + 100) * (likelihood.size + 20) * (1 if self.fit.regular else 20)
+        evaluations = self.draws or (100 if self.n_classes == 2 else 2000)
+        row_work = evaluations * self.n_classes * (likelihood.n_rows + 100) * (likelihood.size + 20)
+        length = min(
+            _BLOCK_WORK / (row_work if self.fit.regular else 20 * row_work),
+            _BLOCK_ENTRIES / quantity_count(self.n_classes),
+            -(-len(features) // workers),
         )
-        length = min(_BLOCK_WORK / row_work, _BLOCK_ENTRIES / self._width, -(-len(features) // workers))
         length = max(int(length), 1) if self.solver.batched else 1
-        blocks = (features[start : start + length] for start in range(0, len(features), length))
-        if workers == 1 or len(features) <= length:
-            return map(self._block, blocks)
+        blocks = [
+            (features[at : at + length], centre[at : at + length]) for at in range(0, len(features), length)
+        ]
         # Kernels release the interpreter lock; cvxpy does not, and is not safe in threads.
-        prefer = "threads" if self.solver.batched else "processes"
-        parallel = Parallel(self.n_jobs, prefer=prefer, return_as="generator", max_nbytes=None)
-        return parallel(delayed(self._block)(block) for block in blocks)
+        return in_order(self._block, blocks, self.n_jobs, threads=self.solver.batched)
 
-    def _block(self, features: Floats) -> Estimates:
+    def _block(self, block: tuple[Floats, Floats]) -> tuple[Estimates, Counter[str]]:
+        (features, centre), solved = block, Counter[str]()
+        mean = np.tile(vacuous(self.n_classes), (len(features), 1))
+        found = Estimates(mean, np.zeros_like(mean), np.zeros(len(features), dtype=np.int64))
         known = self.fit.coordinates.identified(features)
-        rows = self.fit.coordinates.transform(features[known])
-        mean, stderr = np.zeros((2, len(features), self._width))
-        block = Estimates(mean, stderr, np.zeros(len(features), dtype=np.int64), Counter())
-        if not known.all():
-            mean[~known] = self._vacuous()
-        if self.n_classes == 2 and len(rows):
-            masses, errors, block.draws[known], answered_by = two_class_masses(self.fit, self.chain(), rows)
-            masses = np.column_stack([masses, np.maximum(1 - masses.sum(axis=1), 0.0)])
-            mean[known] = masses @ _TWO_CLASS_QUANTITIES
-            stderr[known] = errors @ np.abs(_TWO_CLASS_QUANTITIES[:2] - _TWO_CLASS_QUANTITIES[2])
-            block.answered_by.update(answered_by)
-        elif len(rows):
-            controlled = self.solver.mode == "exact" and self.fit.separation is None
-            draws = draws_for(self.n_classes, self.seed)
-            found = MonteCarlo(self.fit, self.chain(), draws, self.tol, rows, controlled).run()
-            mean[known], stderr[known], block.draws[known], answered_by = found
-            block.answered_by.update(answered_by)
-        return block
+        if known.any():
+            rows = self.fit.coordinates.transform(features[known])
+            mean[known], found.stderr[known], found.draws[known] = self._estimate(rows, centre[known], solved)
+        return found, solved
 
-    def _vacuous(self) -> Floats:
-        k, n_sets = self.n_classes, set_count(self.n_classes)
-        whole_frame = np.arange(n_sets) == n_sets - 1
-        return np.concatenate([np.repeat([0.0, 1.0, 1 / k], k), [1.0], whole_frame, whole_frame])
+    def _estimate(self, rows: Floats, centre: Floats, solved: Counter[str]) -> Estimates:
+        if self.draws:
+            return plain_average(
+                self.averaged(rows, solved), len(rows), self.n_classes, self.draws, self.seed
+            )
+        if self.n_classes > 2:
+            controlled = self.solver.mode == "exact" and self.fit.separation is None
+            control = Control(self.fit, rows) if controlled else None
+            return MonteCarlo(
+                self.averaged(rows, solved),
+                control,
+                centre,
+                self.plug_in.training.totals,
+                self.tol,
+                self.seed,
+            ).run()
+        masses, errors, nodes, counts = two_class_masses(
+            self.fit, self.chain(), rows, self.plug_in.training.totals
+        )
+        solved.update(counts)
+        masses = np.column_stack([np.zeros(len(rows)), masses, np.maximum(1 - masses.sum(axis=1), 0.0)])
+        return Estimates(of_masses(masses, centre), errors @ _TWO_CLASS_ERRORS, nodes)

@@ -22,6 +22,7 @@ _PANEL_ERROR = 3e-7  # between the two rules; the Kronrod rule, which is kept, i
 _ACCURACY = 5e-7  # of each possibility
 _TAIL = 2e-8
 _EDGE = 18.0  # the logistic density holds less than _TAIL beyond it
+_RARE = 0.01  # with a class of a smaller share, the errors above shrink in proportion
 _STRETCH = 3.0  # z = _STRETCH * sinh(t) spreads the nodes as the density thins out
 _FIRST_PANEL = 6.0  # standard deviations of the logit
 _MAX_ROUNDS = 60
@@ -52,19 +53,21 @@ def kronrod_rule() -> tuple[Floats, Floats, Floats]:
     return (nodes + 1) / 2, weights, embedded
 
 
-def _stretched(z: Floats) -> Floats:
-    return np.arcsinh(np.clip(z, -_EDGE, _EDGE) / _STRETCH)
-
-
-def two_class_masses(fit: Fit, solver: Chain, rows: Floats) -> TwoClassMasses:
+def two_class_masses(fit: Fit, solver: Chain, rows: Floats, totals: Floats) -> TwoClassMasses:
     """Side 2i + k integrates the possibility of class k at row i, in the logit of that class."""
     nodes, weights, embedded = kronrod_rule()
+    resolution = min(totals[totals > 0].min() / totals.sum() / _RARE, 1.0)
+    panel_error, least_tail, last = _PANEL_ERROR * resolution, _TAIL * resolution, _EDGE - np.log(resolution)
+
+    def stretched(z: Floats) -> Floats:
+        return np.arcsinh(np.clip(z, -last, last) / _STRETCH)
+
     logits = np.diff(fit.logits(rows), axis=1)
     peak = np.hstack([-logits, logits]).ravel()
     reach = np.repeat(_FIRST_PANEL * fit.logit_spread(rows), 2)
-    n_sides, edge = len(peak), _stretched(np.array(_EDGE))
+    n_sides, edge = len(peak), stretched(np.array(last))
 
-    side, low, high = np.arange(n_sides), _stretched(peak), _stretched(peak + reach)
+    side, low, high = np.arange(n_sides), stretched(peak), stretched(peak + reach)
     outermost = np.ones(n_sides, dtype=bool)
     area, errors, used = np.zeros((3, n_sides))
     answered_by: Counter[str] = Counter()
@@ -89,11 +92,11 @@ def two_class_masses(fit: Fit, solver: Chain, rows: Floats) -> TwoClassMasses:
         error = np.abs(value - (integrand * embedded).sum(axis=1))
         # A drop before the first node is seen by neither rule.
         hidden = np.where(possibility[:, 0] < 0.9, density[:, 0] * nodes[0], 0.0) * (
-            low == _stretched(peak[side])
+            low == stretched(peak[side])
         )
-        done = error + hidden <= _PANEL_ERROR
+        done = error + hidden <= panel_error
         tail = np.where(outermost & (high < edge), possibility[:, -1] * expit(-z[:, -1]), 0.0)
-        extend, split = tail > _TAIL, ~done
+        extend, split = tail > least_tail, ~done
         area += np.bincount(side, value * done, n_sides)
         errors += np.bincount(side, (error + _ACCURACY * value) * done + tail * ~extend, n_sides)
         used += np.bincount(side, minlength=n_sides) * len(nodes)
@@ -106,12 +109,14 @@ def two_class_masses(fit: Fit, solver: Chain, rows: Floats) -> TwoClassMasses:
         )
         outermost = np.arange(len(side)) >= 2 * split.sum()
     if len(side):
-        raise SolverError("The integrals (27) did not converge; try soft targets or an l2 penalty.")
+        raise SolverError(
+            "The integrals that give the masses did not converge; try soft targets or an l2 penalty."
+        )
 
     # Each side bounds the plausibility of its class, and so the mass of the other one.
     against = np.maximum(expit(-peak) - area, 0.0)
-    errors += _TAIL
-    against[against < 2 * _TAIL] = 0.0
+    errors += least_tail
+    against[against < 2 * least_tail] = 0.0
     return TwoClassMasses(
         against.reshape(-1, 2)[:, ::-1],
         errors.reshape(-1, 2)[:, ::-1],

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ class Summary:
     baseline_levels: dict[str, Any]
     possibility: float
     mode: str
+    notes: list[str]  # on separated data and on columns that repeat others
 
     def __repr__(self) -> str:
         lines = [f"Log-odds against the class {printable(self.baseline)}; {self.mode} mode."]
@@ -46,6 +48,7 @@ class Summary:
             lines += ["", "All the coefficients of a column at once:", "", _text(self.groups, labels=1)]
         if self.coefficients["estimate"].isna().any():
             lines += ["", "open: the data fit every value equally well."]
+        lines += [f"\n{fill(printable(note), 100)}" for note in self.notes]
         return "\n".join(lines)
 
 
@@ -68,7 +71,11 @@ def _text(frame: pd.DataFrame, labels: int) -> str:
 
 
 def summarise(
-    solver: ProfileSolver, terms: Terms, possibility: float | None, progress: Callable[[int], Any] | None
+    solver: ProfileSolver,
+    terms: Terms,
+    notes: list[str],
+    possibility: float | None,
+    progress: Callable[[int], Any] | None,
 ) -> Summary:
     level = POSSIBILITY_95 if possibility is None else possibility
     if not isinstance(level, Real) or not _LEVELS[0] <= level <= _LEVELS[1]:
@@ -95,6 +102,7 @@ def summarise(
         terms.baseline_levels,
         float(level),
         solver.choice.mode,
+        notes,
     )
 
 

@@ -1,57 +1,49 @@
 """Sums over draws of the consonant mass function that each draw's possibilities define, (36).
 
-A tally is (quantities, REPLICATES). Its rows are the belief, plausibility and pignistic probability of each
-class and the ignorance; then, up to `MAX_FULL_CLASSES`, the mass of each set. An estimate's quantities are
-those, followed by the belief of each set.
+A tally is (quantities, REPLICATES), with the quantities of `estimates` up to the masses.
 """
 
 import numpy as np
 
 from evsolve.arrays import Floats, Ints
-from evsolve.belief import MAX_FULL_CLASSES
 from evsolve.belief.subsets import subset_sums
 from evsolve.inference.draws import REPLICATES
+from evsolve.inference.estimates import set_count, summary_size
 from evsolve.simd.jit import inlined, kernel
 from evsolve.simd.lanes import WIDTH, Lanes, if_less, item, load, maximum, put, splat, store, total
 
 _INFORMATIVE = 0.02  # the possibility of a runner-up above which a draw tells the two modes apart
 
 
-def summary_size(n_classes: int) -> int:
-    return 3 * n_classes + 1
-
-
-def set_count(n_classes: int) -> int:
-    return 1 << n_classes if n_classes <= MAX_FULL_CLASSES else 0
-
-
 def new_tallies(count: int, n_classes: int) -> Floats:
     return np.zeros((count, summary_size(n_classes) + set_count(n_classes), REPLICATES))
 
 
-def add_draws(tallies: Floats, positions: Ints, possibility: Floats, sign: float = 1.0) -> Ints:
-    """Add (rows, draws, K) possibilities to some tallies, or take them away. Count the informative draws."""
+def add_draws(tallies: Floats, positions: Ints, possibility: Floats, weights: Floats) -> Ints:
+    """Add (rows, draws, K) possibilities with (rows, draws) weights to some tallies. Count the informative draws."""
     informative = np.empty(len(positions), dtype=np.int64)
-    _add_rows(tallies, positions, possibility, sign, np.empty((possibility.shape[2] + 2, WIDTH)), informative)
+    _add_rows(
+        tallies, positions, possibility, weights, np.empty((possibility.shape[2] + 2, WIDTH)), informative
+    )
     return informative
 
 
 @kernel
 def _add_rows(
-    tallies: Floats, positions: Ints, possibility: Floats, sign: float, work: Floats, informative: Ints
+    tallies: Floats, positions: Ints, possibility: Floats, weights: Floats, work: Floats, informative: Ints
 ) -> None:
     for row in range(len(positions)):
-        informative[row] = _add_row(tallies[positions[row]], possibility[row], sign, work)
+        informative[row] = _add_row(tallies[positions[row]], possibility[row], weights[row], work)
 
 
 @inlined
-def _add_row(tally: Floats, possibility: Floats, sign: float, work: Floats) -> int:
+def _add_row(tally: Floats, possibility: Floats, weights: Floats, work: Floats) -> int:
     """Each class closes the set of those ranked at or above it, whose mass is the drop to the next one."""
     n_draws, n_classes = possibility.shape
     masses = 3 * n_classes + 1
     informative = splat(0.0)
     for start in range(0, n_draws, WIDTH):
-        column = start % REPLICATES
+        column, weight = start % REPLICATES, load(weights, start)
         for k in range(n_classes):
             for lane in range(WIDTH):
                 put(work, (k, lane), item(possibility, (start + lane, k)))
@@ -66,11 +58,11 @@ def _add_row(tally: Floats, possibility: Floats, sign: float, work: Floats) -> i
                 size += above
                 below = maximum(below, value - value * above)
                 bit *= 2.0
-            mass = sign * (own - below)
+            mass = weight * (own - below)
             first = if_less(size, 1.5, 1.0, 0.0)
             informative += if_less(_INFORMATIVE, below, first, 0.0)
             _add(tally, k, column, first * mass)
-            _add(tally, n_classes + k, column, sign * own)
+            _add(tally, n_classes + k, column, weight * own)
             _add(tally, 3 * n_classes, column, if_less(size, n_classes, 0.0, mass))
             share = mass / size
             for other in range(n_classes):  # a tie ranked lower closes a set of the same mass

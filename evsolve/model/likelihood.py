@@ -39,6 +39,11 @@ class TrainingSet:
         smoothing = 1 / (np.bincount(codes, weights)[codes] + n_classes) if soft else None
         return cls(features, codes, weights, smoothing, n_classes)
 
+    @cached_property
+    def totals(self) -> Floats:
+        """(K,): the weight of each class's rows."""
+        return np.bincount(self.codes, self.weights, self.n_classes).astype(float)
+
     def counts(self, rows: slice) -> Floats:
         """(K, rows): weight times target."""
         targets = self.codes[rows] == np.arange(self.n_classes)[:, None]

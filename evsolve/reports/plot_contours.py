@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from evsolve.arrays import Floats, Ints
 from evsolve.errors import InputError
-from evsolve.inference.plug_in import plug_in
+from evsolve.inference.fitted_model import fitted_model
 from evsolve.inference.profiles import Profile
 from evsolve.reports.plot_curves import STYLES, coefficient_label, modes_of, window
 from evsolve.reports.plot_parts import Held, Section, add_caption, checked_points, label
@@ -18,8 +18,6 @@ from evsolve.reports.style import GREY, axes_or_new
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from evsolve.estimator import EvidentialLogisticRegression as Model
-
 LEVELS = (0.1, 0.3, 0.5, 0.7, 0.9)
 _LEVELS_TITLE = "possibility 0.1, 0.3, … 0.9"
 _CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [0.5, np.sqrt(3) / 2]])
@@ -27,7 +25,7 @@ _FAINTEST = 1e-12
 
 
 def plot_contours(
-    model: "Model",
+    model: Any,
     coefficients: Sequence[Any],
     *,
     baseline: Any = None,
@@ -36,8 +34,9 @@ def plot_contours(
     ax: "Axes | None" = None,
 ) -> "Axes":
     """The joint possibility of two coefficients, named as in `coefficient_possibility`."""
-    solvers = [model._profile_solver(mode) for mode in modes_of(model)]
-    terms = model._terms(baseline, baseline_levels)
+    model = fitted_model(model)
+    solvers = [model.in_mode(mode).profile_solver() for mode in modes_of(model)]
+    terms = model.terms(baseline, baseline_levels)
     if isinstance(coefficients, str) or len(coefficients) != 2:
         raise InputError(
             "Contours need exactly two coefficients: two terms of a class, or one term of two classes."
@@ -53,7 +52,7 @@ def plot_contours(
             )
     ranges = np.array([window(single, 0.04) for single in singles])
     square, triangles = _square(points)
-    if model._fit.regular:
+    if model.fit.regular:
         centre, root = profiles[0].ellipsoid()
         reach = (np.abs(ranges - centre[:, None]).max(axis=1) / np.linalg.norm(root, axis=1)).max()
         values = centre + 1.5 * reach * square @ root.T
@@ -69,28 +68,29 @@ def plot_contours(
 
 
 def plot_simplex(
-    model: "Model", at: Held = None, *, u: Any = None, points: int = 41, ax: "Axes | None" = None
+    model: Any, at: Held = None, *, u: Any = None, points: int = 41, ax: "Axes | None" = None
 ) -> "Axes":
     """For three classes: how possible each vector of probabilities is at one row.
 
     With a point `u` of the simplex, show its regions R_k(u) and the contours that just touch them, whose
     levels solve (37) and (38).
     """
-    section, n_classes = Section(model, [], at), len(model.classes_)
+    model = fitted_model(model)
+    section, n_classes = Section(model, [], at), len(model.classes)
     if n_classes != 3:
         other = "the probability" if n_classes == 2 else "the masses"
         raise InputError(f"The simplex needs three classes and the model has {n_classes}; plot {other}.")
     row, modes = section.rows(), modes_of(model)
-    profiles = [model._logit_profile(row, mode) for mode in modes]
+    profiles = [model.in_mode(mode).logit_profile(row) for mode in modes]
     if u is not None and np.shape(u) != (3,):
         raise InputError("u must be one point of the simplex: three positive numbers that sum to 1.")
-    touching = [] if u is None else [model._in_mode(mode).class_possibility(row, u)[0] for mode in modes]
+    touching = [] if u is None else [model.in_mode(mode).class_possibility(row, u)[0] for mode in modes]
     lowest = max(np.min(touching), _FAINTEST) if touching else LEVELS[0]
     logits, triangles = _simplex_mesh(profiles[0], points, np.sqrt(-2 * np.log(min(lowest, LEVELS[0]))))
     positions = softmax(np.pad(logits, [(0, 0), (1, 0)]), axis=1) @ _CORNERS
 
     ax = axes_or_new(ax, (6.0, 5.4))
-    _frame(ax, model.classes_)
+    _frame(ax, model.classes)
     if u is None:
         _draw(ax, profiles, logits, positions, triangles, LEVELS)
     else:
@@ -108,11 +108,11 @@ def plot_simplex(
         lines = [
             f"class {label(name)}: {touching[0][k]:.3g}"
             + (f" ({touching[1][k]:.3g})" if len(modes) > 1 else "")
-            for k, name in enumerate(model.classes_)
+            for k, name in enumerate(model.classes)
         ]
         heading = "possibility" + (" (normal)" if len(modes) > 1 else "")
         ax.text(0, 0.98, "\n".join([heading, *lines]), va="top", fontsize=9, transform=ax.transAxes)
-    probabilities, unique = plug_in(model._fit, model._encode(row))
+    probabilities, unique = model.predictor.plug_in.limit(model.encode(row))
     if unique[0]:
         ax.plot(*probabilities[0] @ _CORNERS, "k+", label="most plausible", zorder=5)
     title = _LEVELS_TITLE if u is None else None

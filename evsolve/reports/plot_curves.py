@@ -8,6 +8,7 @@ from scipy.special import expit, logit
 
 from evsolve.arrays import Floats
 from evsolve.errors import InputError
+from evsolve.inference.fitted_model import FittedModel, fitted_model
 from evsolve.inference.profiles import Profile
 from evsolve.inference.summary import POSSIBILITY_95
 from evsolve.inference.summary_terms import Terms
@@ -17,8 +18,6 @@ from evsolve.reports.style import GREY, axes_or_new, colour
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from evsolve.estimator import EvidentialLogisticRegression as Model
-
 STYLES: dict[str, dict[str, Any]] = {
     "exact": {"color": colour(0), "linestyle": "-", "label": "exact"},
     "normal": {"color": colour(1), "linestyle": "--", "label": "normal approximation"},
@@ -26,9 +25,9 @@ STYLES: dict[str, dict[str, Any]] = {
 _WIDEST_LOGIT = 14.0
 
 
-def modes_of(model: "Model") -> list[str]:
+def modes_of(model: FittedModel) -> list[str]:
     """The model's own mode, and after exact mode the approximation wherever it exists."""
-    return ["exact", "normal"] if model._fit.regular and model.mode == "exact" else [model.mode]
+    return ["exact", "normal"] if model.fit.regular and model.mode == "exact" else [model.mode]
 
 
 def window(profile: Profile, possibility: float) -> tuple[float, float]:
@@ -49,7 +48,7 @@ def coefficient_label(terms: Terms, k: int, term: int) -> str:
 
 
 def plot_coefficients(
-    model: "Model",
+    model: Any,
     coefficients: Sequence[Any] | None = None,
     *,
     baseline: Any = None,
@@ -58,8 +57,9 @@ def plot_coefficients(
     axes: Any = None,
 ) -> list["Axes"]:
     """One panel for each coefficient, named as in `coefficient_possibility`; by default all of them."""
-    solvers = [model._profile_solver(mode) for mode in modes_of(model)]
-    terms = model._terms(baseline, baseline_levels)
+    model = fitted_model(model)
+    solvers = [model.in_mode(mode).profile_solver() for mode in modes_of(model)]
+    terms = model.terms(baseline, baseline_levels)
     if coefficients is None:
         pairs = [(k, term) for k in terms.others for term in range(len(terms.names))]
     else:
@@ -84,25 +84,24 @@ def plot_coefficients(
     return drawn
 
 
-def plot_probability(
-    model: "Model", at: Held = None, *, points: int = 81, ax: "Axes | None" = None
-) -> "Axes":
+def plot_probability(model: Any, at: Held = None, *, points: int = 81, ax: "Axes | None" = None) -> "Axes":
     """For two classes: how possible each probability of the second class is at one row."""
-    section, n_classes = Section(model, [], at), len(model.classes_)
+    model = fitted_model(model)
+    section, n_classes = Section(model, [], at), len(model.classes)
     if n_classes != 2:
         other = "the simplex" if n_classes == 3 else "the masses"
         raise InputError(
             f"A probability curve needs two classes and the model has {n_classes}; plot {other}."
         )
     row = section.rows()
-    profiles = [model._logit_profile(row, mode) for mode in modes_of(model)]
+    profiles = [model.in_mode(mode).logit_profile(row) for mode in modes_of(model)]
     # Even steps in the probability draw the tails, and even steps in the logit draw a narrow peak.
     peak = np.clip(window(profiles[0], 0.001), -_WIDEST_LOGIT, _WIDEST_LOGIT)
     even = logit(np.linspace(0, 1, checked_points(points))[1:-1])
     logits = np.unique([*even, *np.linspace(peak[0], peak[1], points), -_WIDEST_LOGIT, _WIDEST_LOGIT])
     ax = axes_or_new(ax)
     _draw(ax, profiles, logits, expit(logits))
-    ax.set(xlim=(-0.01, 1.01), xlabel=f"probability of the class {label(model.classes_[1])}")
+    ax.set(xlim=(-0.01, 1.01), xlabel=f"probability of the class {label(model.classes[1])}")
     _legend(ax, short=False)
     add_caption([ax], section.caption(row))
     return ax

@@ -1,7 +1,6 @@
 """Predictions along one feature (Figure 5) and over two (Figures 11 and 12)."""
 
 from collections.abc import Callable, Sequence
-from copy import copy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 from evsolve.arrays import Floats
 from evsolve.belief import PredictiveBelief
 from evsolve.errors import InputError
+from evsolve.inference.fitted_model import FittedModel, fitted_model
 from evsolve.reports.plot_curves import modes_of
 from evsolve.reports.plot_parts import Held, Section, add_caption, label, panels
 from evsolve.reports.style import GREY, MARKERS, axes_or_new, colour
@@ -17,8 +17,6 @@ from evsolve.tables.messages import quote
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from evsolve.estimator import EvidentialLogisticRegression as Model
 
 PICTURE_TOL = 0.005  # a standard error that the eye cannot see
 MAX_COLOURED_CLASSES = 12
@@ -31,7 +29,7 @@ Progress = Callable[[int], Any] | None
 
 
 def plot_masses(
-    model: "Model",
+    model: Any,
     along: str | None = None,
     at: Held = None,
     *,
@@ -41,20 +39,21 @@ def plot_masses(
     ax: "Axes | None" = None,
 ) -> "Axes":
     """The mass of each class, of the whole frame and of the sets between, as one feature varies."""
+    model = fitted_model(model)
     modes = modes_of(model)
     _check_colours(model)
-    section = Section(model, [model.encoder_.columns[0].name if along is None else along], at)
+    section = Section(model, [model.encoder.columns[0].name if along is None else along], at)
     name = section.varying[0]
     levels = section.columns[name].levels
     positions = section.grid(name, points, 0.0) if levels is None else np.arange(len(levels), dtype=float)
     rows = section.rows(positions if levels is None else list(levels))
-    names = [f"{{{label(each)}}}" for each in model.classes_] + ["all classes (ignorance)", "other sets"]
-    colours = [*map(_class_colour, range(len(model.classes_))), "black", "#A6A6A6"]
+    names = [f"{{{label(each)}}}" for each in model.classes] + ["all classes (ignorance)", "other sets"]
+    colours = [*map(_class_colour, range(len(model.classes))), "black", "#A6A6A6"]
     ax = axes_or_new(ax, (7.6, 4.2))
     for mode in modes:
-        belief, first = _predict(model._in_mode(mode), rows, tol, progress), mode == modes[0]
+        belief, first = _predict(model.in_mode(mode), rows, tol, progress), mode == modes[0]
         curves = [*belief.belief().T, belief.ignorance]
-        if len(model.classes_) > 2:
+        if len(model.classes) > 2:
             curves.append(np.maximum(1 - np.sum(curves, axis=0), 0.0))
         for index, curve in enumerate(curves):
             style: dict[str, Any] = {"color": colours[index], "label": names[index] if first else None}
@@ -82,7 +81,7 @@ class Map:
 
     def __init__(
         self,
-        model: "Model",
+        model: Any,
         along: Sequence[str] | None = None,
         at: Held = None,
         *,
@@ -90,8 +89,9 @@ class Map:
         tol: float = PICTURE_TOL,
         progress: Progress = None,
     ) -> None:
+        model = fitted_model(model)
         _check_colours(model)
-        numbers = [column.name for column in model.encoder_.columns if column.levels is None]
+        numbers = [column.name for column in model.encoder.columns if column.levels is None]
         chosen = numbers[:2] if along is None else along
         if isinstance(chosen, str) or len(chosen) != 2:
             raise InputError("A map needs exactly two number features; plot the masses along one instead.")
@@ -109,15 +109,15 @@ class Map:
         self.belief = _predict(model, self._rows, tol, progress)
 
     def plausibility(self, axes: Any = None) -> list["Axes"]:
-        drawn = panels(len(self.model.classes_), axes)
-        for k, (ax, name) in enumerate(zip(drawn, self.model.classes_, strict=True)):
+        drawn = panels(len(self.model.classes), axes)
+        for k, (ax, name) in enumerate(zip(drawn, self.model.classes, strict=True)):
             self._shade(
                 ax, self.belief.plausibility()[:, k], f"Plausibility of class {label(name)}", [k], top=1.0
             )
         return self._finish(drawn)
 
     def masses(self, axes: Any = None) -> list["Axes"]:
-        classes = self.model.classes_
+        classes = self.model.classes
         everyone = list(range(len(classes)))
         if len(classes) <= _ALL_SETS:
             mass = self.belief.mass
@@ -135,7 +135,7 @@ class Map:
         from matplotlib.colors import to_rgba
 
         believed, unknown = drawn = panels(2, axes, (4.9, 3.9))
-        everyone = list(range(len(self.model.classes_)))
+        everyone = list(range(len(self.model.classes)))
         for k in everyone:
             tints = [to_rgba(_class_colour(k), alpha) for alpha in (0.13, 0.26, 0.42)]
             values = self.belief.belief()[:, k].reshape(self._x.shape)
@@ -162,11 +162,11 @@ class Map:
         ax.set_title(title, fontsize=11)
 
     def _scatter(self, ax: "Axes", classes: list[int]) -> None:
-        codes = self.model._training.codes
+        codes = self.model.evidence.training.codes
         shown = np.linspace(0, len(codes) - 1, min(len(codes), _SHOWN_ROWS)).astype(int)
         x, y = (self._section.observed(name)[shown] for name in self._section.varying)
         for k in classes:
-            own, name = codes[shown] == k, label(self.model.classes_[k])
+            own, name = codes[shown] == k, label(self.model.classes[k])
             ax.scatter(
                 x[own],
                 y[own],
@@ -189,35 +189,35 @@ class Map:
 
 
 def plot_plausibility_maps(
-    model: "Model", along: Sequence[str] | None = None, at: Held = None, *, axes: Any = None, **grid: Any
+    model: Any, along: Sequence[str] | None = None, at: Held = None, *, axes: Any = None, **grid: Any
 ) -> list["Axes"]:
     """One panel for each class. `grid` takes `points`, `tol` and `progress`."""
     return Map(model, along, at, **grid).plausibility(axes)
 
 
 def plot_mass_maps(
-    model: "Model", along: Sequence[str] | None = None, at: Held = None, *, axes: Any = None, **grid: Any
+    model: Any, along: Sequence[str] | None = None, at: Held = None, *, axes: Any = None, **grid: Any
 ) -> list["Axes"]:
     """One panel for each set of classes; above four classes, for single classes and the whole frame."""
     return Map(model, along, at, **grid).masses(axes)
 
 
 def plot_overview(
-    model: "Model", along: Sequence[str] | None = None, at: Held = None, *, axes: Any = None, **grid: Any
+    model: Any, along: Sequence[str] | None = None, at: Held = None, *, axes: Any = None, **grid: Any
 ) -> list["Axes"]:
     """Two panels: where each class is believed, and the mass left on sets of several classes."""
     return Map(model, along, at, **grid).overview(axes)
 
 
-def _predict(model: "Model", rows: pd.DataFrame, tol: float, progress: Progress) -> PredictiveBelief:
-    return copy(model).set_params(tol=tol).predict_belief(rows, progress)
+def _predict(model: FittedModel, rows: pd.DataFrame, tol: float, progress: Progress) -> PredictiveBelief:
+    return model.adjusted(tol=tol).beliefs(rows, progress)
 
 
-def _affordable_points(model: "Model") -> int:
+def _affordable_points(model: FittedModel) -> int:
     """A coarser grid where each row costs more. It depends on the model alone, never on the clock."""
-    likelihood = model._fit.likelihood
+    likelihood = model.fit.likelihood
     passes = 1 if likelihood.n_classes == 2 else 9 * (likelihood.n_classes - 1)
-    steps = 1 if model._fit.regular else 2 + likelihood.size / 2
+    steps = 1 if model.fit.regular else 2 + likelihood.size / 2
     work = passes * steps * (likelihood.n_rows if model.mode == "exact" else 1) * likelihood.size
     return int(np.clip(np.sqrt(_MAP_WORK / work), 13, 41))
 
@@ -227,9 +227,9 @@ def _class_colour(k: int) -> str:
     return colour(k) if k < 6 else ("#332288", "#999933", "#882255", "#44AA99", "#DDCC77", "#661100")[k - 6]
 
 
-def _check_colours(model: "Model") -> None:
-    if len(model.classes_) > MAX_COLOURED_CLASSES:
+def _check_colours(model: FittedModel) -> None:
+    if len(model.classes) > MAX_COLOURED_CLASSES:
         raise InputError(
             f"This plot tells up to {MAX_COLOURED_CLASSES} classes apart and the model has "
-            f"{len(model.classes_)}; merge classes, or read the predictions as a table."
+            f"{len(model.classes)}; merge classes, or read the predictions as a table."
         )

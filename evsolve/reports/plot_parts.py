@@ -13,6 +13,7 @@ import pandas as pd
 from evsolve.arrays import Bools, Floats
 from evsolve.errors import InputError
 from evsolve.files import atomic_path
+from evsolve.inference.fitted_model import FittedModel
 from evsolve.inference.summary_terms import position_of
 from evsolve.reports.style import GREY, new_figure, plot_text
 from evsolve.tables.messages import listing, quote
@@ -21,8 +22,6 @@ from evsolve.text import printable
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from evsolve.estimator import EvidentialLogisticRegression as Model
 
 FORMATS = (".png", ".svg", ".pdf")
 MAX_PANELS = 30
@@ -36,10 +35,10 @@ Held: TypeAlias = Mapping[str, Any] | pd.Series | None
 class Section:
     """Rows in which some columns vary and the others are held, at the values `at` or else at typical ones."""
 
-    def __init__(self, model: "Model", varying: Sequence[str], at: Held) -> None:
-        self.model, self._fit = model, model._fit
-        self.columns = {column.name: column for column in model.encoder_.columns}
-        names, self._spans = list(self.columns), model.encoder_.spans
+    def __init__(self, model: FittedModel, varying: Sequence[str], at: Held) -> None:
+        self.model, self._fit = model, model.fit
+        self.columns = {column.name: column for column in model.encoder.columns}
+        names, self._spans = list(self.columns), model.encoder.spans
         self.varying = [names[position_of(name, names, "feature")] for name in varying]
         given = {
             names[position_of(name, names, "feature")]: value
@@ -75,7 +74,7 @@ class Section:
         return float(number)
 
     def observed(self, name: str) -> Floats:
-        return self.model._training.features[:, self._spans[name].start]
+        return self.model.evidence.training.features[:, self._spans[name].start]
 
     def grid(self, name: str, points: int, margin: float) -> Floats:
         """Values over a number column's training range, widened by a share of it on each side."""
@@ -98,7 +97,7 @@ class Section:
         return rows
 
     def _identified(self, rows: pd.DataFrame) -> Bools:
-        return self._fit.coordinates.identified(self.model._encode(rows))
+        return self._fit.coordinates.identified(self.model.encode(rows))
 
     def caption(self, rows: pd.DataFrame) -> str:
         values = [f"{short(name)} = {self._shown(name)}" for name in list(self.held)[:_NAMED_VALUES]]

@@ -15,8 +15,8 @@ import pandas as pd
 from evsolve.belief.labels import set_name
 from evsolve.belief.subsets import members
 from evsolve.errors import InputError
-from evsolve.estimator import EvidentialLogisticRegression as Model
 from evsolve.inference.counts import count_intervals, from_counts
+from evsolve.inference.fitted_model import FittedModel
 from evsolve.tables.dataset import load_dataset
 
 AGES = (20, 50, 70)
@@ -46,23 +46,21 @@ def _beside(
     return frame
 
 
-def wine_model() -> Model:
+def wine_model() -> FittedModel:
     data = load_dataset("example:wine", target="cultivar", features=list(WINE))
-    return Model(tol=2e-4).fit(data.features, data.target)
+    return FittedModel.train(data.features, data.target, tol=2e-4)
 
 
-def chdage_model(path: str | os.PathLike[str]) -> Model:
+def chdage_model(path: str | os.PathLike[str]) -> FittedModel:
     data = load_dataset(os.fspath(path), target="chd", features=["age"])
     if len(data.target) != 100 or len(data.classes) != 2:
         raise InputError(f"{os.fspath(path)!r} is not CHDAGE, which has 100 rows and two classes.")
-    return Model().fit(data.features, data.target)
+    return FittedModel.train(data.features, data.target)
 
 
-def table_1(model: Model) -> Comparison:
+def table_1(model: FittedModel) -> Comparison:
     rows = pd.DataFrame({"age": AGES})
-    exact, normal = (
-        model._in_mode(mode).predict_belief(rows).mass[:, 1:].ravel() for mode in ("exact", "normal")
-    )
+    exact, normal = (model.in_mode(mode).beliefs(rows).mass[:, 1:].ravel() for mode in ("exact", "normal"))
     labels = [f"age {age}, m({name})" for age in AGES for name in ("{0}", "{1}", "{0, 1}")]
     columns = {
         "exact": ("0.904 0.0201 0.0764 0.363 0.481 0.155 0.0393 0.841 0.120", exact),
@@ -75,9 +73,9 @@ def table_1(model: Model) -> Comparison:
     )
 
 
-def example_6(model: Model) -> Comparison:
+def example_6(model: FittedModel) -> Comparison:
     exact, normal = (
-        model._in_mode(mode).class_possibility(WINE, POINTS_U).ravel() for mode in ("exact", "normal")
+        model.in_mode(mode).class_possibility(WINE, POINTS_U).ravel() for mode in ("exact", "normal")
     )
     labels = [f"u = {u}, class {k}" for u in POINTS_U for k in model.classes_]
     columns = {
@@ -92,9 +90,9 @@ def example_6(model: Model) -> Comparison:
     )
 
 
-def table_2(model: Model) -> Comparison:
+def table_2(model: FittedModel) -> Comparison:
     row = pd.DataFrame([WINE])
-    exact, normal = (model._in_mode(mode).predict_belief(row)[0] for mode in ("exact", "normal"))
+    exact, normal = (model.in_mode(mode).beliefs(row)[0] for mode in ("exact", "normal"))
     names = [set_name(model.classes_[held]) for held in members(3)[1:]]
     labels = [f"{quantity}({name})" for quantity in ("m", "Bel", "Pl") for name in names]
     published = {
@@ -174,6 +172,6 @@ def rain() -> list[Comparison]:
     ]
 
 
-def comparisons(wine: Model, chdage: Model | None) -> list[Comparison]:
+def comparisons(wine: FittedModel, chdage: FittedModel | None) -> list[Comparison]:
     first = [] if chdage is None else [table_1(chdage)]
     return [*first, example_6(wine), table_2(wine), *psychiatric(), *rain()]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from evsolve.estimator import EvidentialLogisticRegression as Model
+from evsolve.inference.fitted_model import FittedModel
 from evsolve.inference.summary_terms import INTERCEPT
 from evsolve.reports import plots
 from evsolve.reports.plot_masses import Map
@@ -16,7 +16,7 @@ _STANDARD_WINES = ((0.1, -0.5), (-0.35, -0.47))  # the rows of Figure 7
 _SIMPLEX_PANEL = (5.8, 5.2)
 
 
-def chdage_figures(model: Model) -> Iterator[tuple[str, Any]]:
+def chdage_figures(model: FittedModel) -> Iterator[tuple[str, Any]]:
     """Each figure with the stem of its file's name."""
     yield "figure-02-contours", plots.plot_contours(model, [INTERCEPT, "age"]).figure
     yield "figure-03-coefficients", plots.plot_coefficients(model)[0].figure
@@ -26,8 +26,8 @@ def chdage_figures(model: Model) -> Iterator[tuple[str, Any]]:
     yield "figure-05-masses", plots.plot_masses(model).figure
 
 
-def wine_figures(model: Model) -> Iterator[tuple[str, Any]]:
-    features = model._training.features
+def wine_figures(model: FittedModel) -> Iterator[tuple[str, Any]]:
+    features = model.evidence.training.features
     rows = features.mean(axis=0) + np.array(_STANDARD_WINES) * features.std(axis=0, ddof=1)
     for ax, row in zip(panels(2, size=_SIMPLEX_PANEL), rows, strict=True):
         plots.plot_simplex(model, dict(zip(WINE, row, strict=True)), ax=ax)

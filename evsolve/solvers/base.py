@@ -16,6 +16,7 @@ class Solver(ABC):
     """Solves the problems of one fitted model. It owns work arrays, so each thread needs its own."""
 
     name: str
+    prune = True  # whether a bound from solved problems may answer another
 
     def __init__(self, fit: Fit, warm: bool = True) -> None:
         self.fit, self.warm = fit, warm
@@ -57,20 +58,18 @@ class Chain:
         if not resume:
             for solver in self.solvers:
                 solver.forget()
-        left = out.status.size
         for solver in self.solvers:
             solver.complete(rows, log_u, accuracy, out)
-            before, left = left, int(np.count_nonzero(out.unanswered))
-            if before > left:
-                out.answered_by[solver.name] += before - left
-            if not left:
+            if solved := int(np.count_nonzero(out.status == Status.SOLVED.value)) - out.answered_by.total():
+                out.answered_by[solver.name] += solved
+            if out.status.max(initial=0) <= Status.SOLVED.value:
                 break
         return out
 
     def solve(self, rows: Floats, log_u: Floats, accuracy: float, resume: bool = False) -> Solutions:
         """As `attempt`, but a problem without an answer is an error."""
         out = self.attempt(rows, log_u, accuracy, resume)
-        if out.answered_by.total() < out.status.size:
+        if out.status.max(initial=0) > Status.SOLVED.value:
             failed = out.status[out.unanswered]
             reason = Status(failed[0]).name.lower().replace("_", " ")
             remedy = "solver='auto'" if len(self.solvers) == 1 else "soft targets or an l2 penalty"

@@ -13,7 +13,7 @@ from evsolve.solvers.base import Solver
 from evsolve.solvers.pivoting import Pivoting, relax, set_covariance, solve_complementarity
 
 _SWEEPS = 3
-_SOLVED, _LIMIT = Status.SOLVED.value, Status.ITERATION_LIMIT.value
+_TRIVIAL, _SOLVED, _LIMIT = Status.TRIVIAL.value, Status.SOLVED.value, Status.ITERATION_LIMIT.value
 
 
 class NormalNewton(Solver):
@@ -30,7 +30,6 @@ class NormalNewton(Solver):
     def complete(self, rows: Floats, log_u: Floats, accuracy: float, out: Solutions) -> None:
         if self._moments is None:
             self._moments = self.fit.logits(rows), self.fit.logit_covariance(rows)
-        out.status.fill(_SOLVED)  # the kernel reports only where its first guess needed corrections
         arrays = out.possibility, out.status, out.iterations
         _solve_batch(self._pivoting, self._lanes, *self._moments, log_u, self.warm, *arrays)
 
@@ -63,9 +62,14 @@ def _solve_batch(
                     distance += load(work.multipliers, (a, 0)) * load(work.violation, (a, 0))
                 store(lanes, (n_classes, 0), if_less(distance, 600.0, exp(-0.5 * distance), 0.0))
                 for lane in range(count):
-                    put(possibility, (row, start + lane, k), item(lanes, (n_classes, lane)))
+                    value = item(lanes, (n_classes, lane))
+                    put(possibility, (row, start + lane, k), value)
+                    put(
+                        status,
+                        (row, start + lane, k),
+                        (_SOLVED if value < 1.0 else _TRIVIAL) if passes else _LIMIT,
+                    )
                 for lane in range(0 if passes == 1 else count):
-                    put(status, (row, start + lane, k), _SOLVED if passes else _LIMIT)
                     put(iterations, (row, start + lane, k), max(passes - 1, 0))
 
 

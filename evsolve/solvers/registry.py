@@ -107,7 +107,7 @@ class SolverChoice:
     def batched(self) -> bool:
         return self.name in BATCHED
 
-    def chain(self, fit: Fit, warm: bool = True) -> Chain:
+    def chain(self, fit: Fit, warm: bool = True, prune: bool = True) -> Chain:
         solvers: list[Solver] = []
         if self.batched and self.mode == "normal":
             solvers = [NormalNewton(fit, warm)]
@@ -122,4 +122,6 @@ class SolverChoice:
             solvers.append(CheckedExact(outside, self.backends.exact, fit, warm))
         if self.mode == "normal" and self.backends.normal:
             solvers.append(CheckedNormal(outside, self.backends.normal, fit, warm))
+        for solver in solvers:
+            solver.prune = prune
         return Chain(solvers)

@@ -9,19 +9,17 @@ from typing import Any
 import numpy as np
 
 from evsolve import inputs
-from evsolve.arrays import Bools
 from evsolve.errors import InputError
-from evsolve.model.priors import Prior
+from evsolve.inference.evidence import read_evidence
+from evsolve.inputs import checked_count
 from evsolve.solvers.registry import MODES, SolverChoice
 from evsolve.studies import error_reject_plan as plan
 from evsolve.studies.checkpoints import Checkpoints
 from evsolve.studies.error_reject_draws import Part, Sampler
 from evsolve.studies.error_reject_repetition import Experiment, Outcome, Repetition
 from evsolve.studies.error_reject_results import Study
-from evsolve.studies.limits import checked_count
 from evsolve.studies.workers import map_tasks
 from evsolve.tables.dataset import Dataset, load_dataset
-from evsolve.tables.labels import encode_labels
 
 Progress = Callable[[int, int], Any]
 
@@ -81,9 +79,15 @@ def run_study(
     """
     if mode not in (*MODES, "both"):
         raise InputError(f"mode must be 'exact', 'normal' or 'both', not {mode!r}.")
-    if soft_targets not in (True, False):
-        raise InputError(f"soft_targets must be True or False, not {soft_targets!r}.")
-    table, numeric, labels = _encode(X, y, sample_weight, classes)
+    if y is None:
+        raise InputError("A study needs the labels y.")
+    # Classes and levels come from the whole table, so that every draw has the same frame and columns.
+    whole = read_evidence(X, y, sample_weight, classes=classes, soft_targets=soft_targets, l2=l2, l1=l1)
+    table = Part(whole.training.features, whole.training.codes, whole.training.weights)
+    numeric = np.array(
+        [column.levels is None for column in whole.encoder.columns for _ in column.feature_names]
+    )
+    labels = whole.classes.tolist()
     if components is not None:
         components = checked_count("components", components, most=int(numeric.sum()))
     experiment = Experiment(
@@ -91,7 +95,7 @@ def run_study(
         len(labels),
         tuple(SolverChoice.of(solver, each) for each in MODES if mode in (each, "both")),
         bool(soft_targets),
-        Prior(inputs.checked_number("l2", l2), inputs.checked_number("l1", l1)),
+        whole.prior,
         inputs.checked_number("tol", tol, positive=True),
         inputs.checked_seed(random_state),
     )
@@ -117,23 +121,6 @@ def run_study(
     settings |= {"observations": table.observations, "classes": labels}
     by_size = {size: [outcomes[task] for task in tasks if task.training_size == size] for size in sizes}
     return Study(settings, experiment.methods, by_size, resumed)
-
-
-def _encode(X: Any, y: Any, sample_weight: Any, declared: Any) -> tuple[Part, Bools, list[Any]]:
-    """Classes and levels come from the whole table, so that every draw has the same frame and columns."""
-    if y is None:
-        raise InputError("A study needs the labels y.")
-    frame = inputs.as_table(X)
-    encoder = inputs.encoder_for(frame)
-    features = inputs.encode(encoder, frame, by_name=False)
-    classes, codes = encode_labels(y, declared)
-    if len(codes) != len(features):
-        raise InputError(f"X has {len(features)} rows but y has {len(codes)}.")
-    weights = inputs.checked_weights(sample_weight, len(codes))
-    table = Part(features, codes, weights).with_weights(weights)
-    classes, codes = encode_labels(classes[table.codes], declared)  # a row of weight zero is absent
-    numeric = [column.levels is None for column in encoder.columns for _ in column.feature_names]
-    return table._replace(codes=codes), np.array(numeric), classes.tolist()
 
 
 def _extent(

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from evsolve.errors import InputError
+from evsolve.inputs import checked_count
 from evsolve.solvers.registry import SolverChoice
-from evsolve.studies.limits import checked_count
 
 PAPER_REPETITIONS = 50
 MAX_FITS = 10_000

@@ -13,6 +13,7 @@ from evsolve.belief.latent import latent_belief
 from evsolve.errors import SeparationError
 from evsolve.inference.coefficients import finite_coefficients
 from evsolve.inference.fitting import fit_model
+from evsolve.inference.plug_in import PlugIn
 from evsolve.inference.prediction import Predictor
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import TrainingSet
@@ -66,11 +67,14 @@ class Experiment:
 
     def run(self, repetition: Repetition) -> Outcome:
         start = time.perf_counter()
-        training, test, fit, seed = self.prepare(repetition)
+        training, test, plug_in, seed = self.prepare(repetition)
+        fit = plug_in.fit
         known = fit.coordinates.identified(test.features)
         scores = {LATENT: _latent_scores(fit, training, test, known)}
         for solver in self.solvers:
-            belief = Predictor(fit, solver, self.tol, seed).beliefs(test.features, np.arange(self.n_classes))
+            belief = Predictor(plug_in, solver, self.tol, seed).beliefs(
+                test.features, np.arange(self.n_classes)
+            )
             scores[solver.mode] = _predictive_scores(belief)
         curves = [
             error_reject_curve(*scores[mode][rule], test.codes, test.weights) for mode, rule in self.methods
@@ -84,7 +88,7 @@ class Experiment:
             seconds=time.perf_counter() - start,
         )
 
-    def prepare(self, repetition: Repetition) -> tuple[Part, Part, Fit, int]:
+    def prepare(self, repetition: Repetition) -> tuple[Part, Part, PlugIn, int]:
         """The training and test parts, the fit that the modes share, and a seed for the Monte Carlo draws.
 
         That seed differs between repetitions, so that Monte Carlo error averages out and shows in the bands.
@@ -100,7 +104,7 @@ class Experiment:
                 "a class, so the normal approximation does not exist there, and leaving it out would bias "
                 "the curves; use soft targets, exact mode alone or larger training sets."
             )
-        return training, test, fit, seed
+        return training, test, PlugIn(fit, rows, self.prior), seed
 
     def check(self, repetition: Repetition) -> None:
         self.prepare(repetition)
@@ -120,8 +124,9 @@ def _scores(summary: ClassSummary, stderr: ClassSummary) -> Scores:
 
 
 def _predictive_scores(belief: PredictiveBelief) -> Scores:
-    stderr = np.where(belief.plug_in_unique[:, None], 0.0, belief.summary_stderr.pignistic)
-    return {"plug-in": (belief.plug_in, stderr)} | _scores(belief.summary, belief.summary_stderr)
+    return {"plug-in": (belief.plug_in, np.zeros_like(belief.plug_in))} | _scores(
+        belief.summary, belief.summary_stderr
+    )
 
 
 def _latent_scores(fit: Fit, training: Part, test: Part, known: Bools) -> Scores:

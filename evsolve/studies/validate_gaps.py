@@ -1,5 +1,6 @@
 """The gap between exact mass functions and others at the same rows, with its standard error."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,10 +8,9 @@ import numpy as np
 
 from evsolve.arrays import Floats
 from evsolve.belief.subsets import subset_sums
-from evsolve.inference.draws import REPLICATES, draws_for
-from evsolve.inference.monte_carlo import check_draws, enough_draws
+from evsolve.inference.estimates import Estimates, summary_size, vacuous
+from evsolve.inference.monte_carlo import MonteCarlo
 from evsolve.inference.prediction import Predictor
-from evsolve.inference.tally import add_draws, new_tallies, summary_size
 from evsolve.solvers.registry import SolverChoice
 
 _ACCURACY = 0.01  # of each possibility, as a share of tol
@@ -44,36 +44,27 @@ def against_given(exact: Predictor, features: Floats, mass: Floats) -> Gaps:
 def against_normal(exact: Predictor, normal: SolverChoice, features: Floats) -> Gaps:
     approximate = replace(exact, solver=normal)
     if exact.n_classes > 2:
-        rows = [_paired(exact, approximate, row[None]) for row in features]
-        return Gaps(*map(np.array, zip(*rows, strict=True)))
+        return _paired(exact, approximate, features)
     theirs = approximate.beliefs(features, np.arange(2))
     gaps = against_given(exact, features, theirs.mass)
     return gaps._replace(gap_stderr=gaps.gap_stderr + np.stack([theirs.stderr, theirs.belief_stderr], axis=1))
 
 
-def _paired(exact: Predictor, normal: Predictor, row: Floats) -> tuple[Floats, Floats, Floats, Floats, int]:
-    """Both modes on the same draws, doubled until the scatter of the replicates' differences meets `tol`."""
-    fit, n_classes, tol = exact.fit, exact.n_classes, exact.tol
-    if not fit.coordinates.identified(row)[0]:
-        vacuous = _with_beliefs(np.eye(1, 1 << n_classes, (1 << n_classes) - 1)[0])
-        return vacuous, vacuous, 0 * vacuous, 0 * vacuous, 0
-    x, draws = fit.coordinates.transform(row), draws_for(n_classes, exact.seed)
-    tallies = new_tallies(2, n_classes)
-    masses = slice(summary_size(n_classes), summary_size(n_classes) + (1 << n_classes))
-    start, stop, resume = 0, enough_draws(tol), False
-    while True:
-        check_draws(stop, tol)
-        for log_u in draws.between(start, stop):
-            for at, predictor in enumerate((exact, normal)):
-                solutions = predictor.chain().solve(x, log_u[None], _ACCURACY * min(tol, 1e-2), resume)
-                add_draws(tallies, np.array([at]), solutions.possibility)
-            resume = True
-        ours, theirs = _with_beliefs(tallies[:, masses].transpose(0, 2, 1) * (REPLICATES / stop))
-        gap_stderr = _stderr(theirs - ours)
-        if gap_stderr.max() <= tol:
-            return ours.mean(axis=0), theirs.mean(axis=0), _stderr(ours), gap_stderr, stop
-        start, stop = stop, 2 * stop
+def _paired(exact: Predictor, normal: Predictor, features: Floats) -> Gaps:
+    """The approximation is the control variate, so that both modes see the same draws."""
+    fit, n_classes = exact.fit, exact.n_classes
+    mean = np.tile(vacuous(n_classes), (len(features), 1))
+    ours, gap = (
+        Estimates(part, np.zeros_like(mean), np.zeros(len(mean), np.int64)) for part in (mean, 0 * mean)
+    )
+    if (known := fit.coordinates.identified(features)).any():
+        rows, centre = fit.coordinates.transform(features[known]), exact.plug_in.limit(features[known])[0]
+        both = (each.averaged(rows, Counter(), _ACCURACY) for each in (exact, normal))
+        average = MonteCarlo(*both, centre, exact.plug_in.training.totals, exact.tol, exact.seed)
+        for whole, found in (ours, average.run()), (gap, average.difference()):
+            whole.mean[known], whole.stderr[known], whole.draws[known] = found
 
+    def by_set(quantities: Floats) -> Floats:
+        return quantities[:, summary_size(n_classes) :].reshape(len(features), 2, -1)
 
-def _stderr(replicates: Floats) -> Floats:
-    return replicates.std(axis=0, ddof=1) / np.sqrt(len(replicates))
+    return Gaps(*map(by_set, (ours.mean, ours.mean - gap.mean, ours.stderr, gap.stderr)), ours.draws)

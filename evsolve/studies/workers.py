@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
-from numbers import Integral
 from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded before its threads can be limited)
-from joblib import Parallel, delayed, effective_n_jobs
 from threadpoolctl import threadpool_limits
 
 from evsolve.errors import EvsolveError, InputError
+from evsolve.inputs import checked_jobs
+from evsolve.parallel import in_order
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -38,17 +38,10 @@ def map_tasks(
     `n_jobs` counts local processes, as in joblib. With the address of a Dask `scheduler`, its workers run
     the tasks instead. The function, the tasks and the results must be picklable; a task may run twice.
     """
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise InputError(f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}.")
-    run, listed = partial(_run_alone, function), list(tasks)
+    run, listed, n_jobs = partial(_run_alone, function), list(tasks), checked_jobs(n_jobs)
     if scheduler is not None and listed:
         return _on_cluster(run, listed, scheduler)
-    workers = min(effective_n_jobs(n_jobs), len(listed))
-    if workers <= 1:
-        return map(run, listed)
-    # joblib would hand over large arrays as read-only memory maps, which the kernels are not compiled for.
-    parallel = Parallel(workers, return_as="generator", max_nbytes=None, batch_size=1)
-    return parallel(delayed(run)(task) for task in listed)
+    return in_order(run, listed, n_jobs)
 
 
 def _run_alone(function: Callable[[Task], Result], task: Task) -> Result:

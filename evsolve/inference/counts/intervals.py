@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import betainccinv, betaincinv, chdtri
 
 from evsolve.arrays import Bools, Floats
-from evsolve.belief import FocalMasses, MassFunctions
+from evsolve.belief import MassFunctions
 from evsolve.belief.labels import Labels
 from evsolve.belief.storage import check_full_frame
 from evsolve.belief.subsets import members, undo_subset_sums
@@ -77,4 +77,4 @@ def ordered_belief(classes: Labels, intervals: Intervals) -> MassFunctions:
     lower = intervals.lower_probability(runs)
     mass = lower[:-1, 1:] - lower[1:, 1:] - lower[:-1, :-1] + lower[1:, :-1]
     focal = (mass > ROUNDING) | np.diag(mass.diagonal() > 0)
-    return FocalMasses(classes, runs[:-1, 1:][focal], mass[focal] / mass[focal].sum())
+    return MassFunctions.on_sets(classes, runs[:-1, 1:][focal], mass[focal] / mass[focal].sum())

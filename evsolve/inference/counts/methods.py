@@ -1,13 +1,13 @@
 """`from_counts` and its choice of method."""
 
 from collections.abc import Iterable
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from evsolve.arrays import Floats
-from evsolve.belief import FocalMasses, MassFunctions
+from evsolve.belief import MassFunctions
 from evsolve.belief.labels import Labels
 from evsolve.errors import InputError
 from evsolve.inference.counts.intervals import (
@@ -17,25 +17,36 @@ from evsolve.inference.counts.intervals import (
     ordered_belief,
     unordered_belief,
 )
-from evsolve.inference.counts.tally import read_counts
+from evsolve.inference.counts.tally import declared_order, read_counts
+from evsolve.inputs import checked_count
 
 INTERVAL_METHODS = {"goodman": goodman, "clopper-pearson": clopper_pearson}
-METHODS = (*INTERVAL_METHODS, "likelihood", "idm", "dempster")
+METHODS = ("auto", *INTERVAL_METHODS, "likelihood", "idm", "dempster")
+_GOODMAN_LEAST_COUNT = 5  # below it his asymptotic intervals lose their coverage
 MIN_TOL = 1e-5
 MIN_ALPHA = 1e-15
+
+
+class CountsBelief(MassFunctions):
+    """One mass function for the next observation. `method` names the method that made it."""
+
+    method: str
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}\nMethod: {self.method}"
 
 
 def from_counts(
     counts: Any,
     alpha: float = 0.05,
     ordered: bool = False,
-    method: str = "goodman",
+    method: str = "auto",
     *,
     classes: Iterable[Any] | None = None,
     strength: float = 2.0,
     tol: float = 1e-3,
     random_state: int = 0,
-) -> MassFunctions:
+) -> CountsBelief:
     """One mass function for the next observation, given how often each class has been seen.
 
     Parameters
@@ -45,7 +56,8 @@ def from_counts(
     ordered : whether the classes rise in order. The interval methods then put mass on runs of classes
         only. Numeric labels and ordered categories bring their own order, unless `classes` is given.
     method : "goodman" or "clopper-pearson" (simultaneous intervals), "likelihood", "idm" (the imprecise
-        Dirichlet model) or "dempster" (two classes).
+        Dirichlet model) or "dempster" (two classes). "auto" takes Goodman's intervals where every count is
+        at least 5, and otherwise Clopper-Pearson's.
     classes : the labels, by default those of `counts` or 0 to K - 1.
     strength : s of the imprecise Dirichlet model, a number of unseen observations.
     tol, random_state : the bound on the standard errors and the seed, for "likelihood" above two classes.
@@ -54,6 +66,30 @@ def from_counts(
         raise InputError(f"Unknown method {method!r}; choose one of {', '.join(METHODS)}.")
     _check_alpha(alpha)
     labels, values = read_counts(counts, classes, ordered)
+    method = _resolved(method, values)
+    found = _belief(labels, values, alpha, ordered, method, strength, tol, random_state)
+    belief = CountsBelief.like(found)
+    belief.method = method
+    belief.order = labels if ordered or classes is not None else declared_order(counts, labels)
+    return belief
+
+
+def _resolved(method: str, counts: Floats) -> str:
+    if method != "auto":
+        return method
+    return "goodman" if counts.min() >= _GOODMAN_LEAST_COUNT else "clopper-pearson"
+
+
+def _belief(
+    labels: Labels,
+    values: Floats,
+    alpha: float,
+    ordered: bool,
+    method: str,
+    strength: float,
+    tol: float,
+    seed: int,
+) -> MassFunctions:
     if method in INTERVAL_METHODS:
         intervals = INTERVAL_METHODS[method](values, alpha)
         return (ordered_belief if ordered else unordered_belief)(labels, intervals)
@@ -61,9 +97,7 @@ def from_counts(
         from evsolve.inference.counts.likelihood import likelihood_belief
 
         _check_range("tol", tol, MIN_TOL, 1)
-        if not isinstance(random_state, Integral) or random_state < 0:
-            raise InputError(f"random_state must be a whole number from 0 up, not {random_state!r}.")
-        return likelihood_belief(labels, values, tol, random_state)
+        return likelihood_belief(labels, values, tol, checked_count("random_state", seed, 0))
     if method == "dempster" and len(labels) != 2:
         raise InputError(f"Dempster's solution is for two classes, not {len(labels)}; use the method 'idm'.")
     return _imprecise_dirichlet(labels, values, 1.0 if method == "dempster" else strength)
@@ -73,15 +107,16 @@ def count_intervals(
     counts: Any,
     alpha: float = 0.05,
     ordered: bool = False,
-    method: str = "goodman",
+    method: str = "auto",
     *,
     classes: Iterable[Any] | None = None,
 ) -> Intervals:
     """The confidence intervals behind `from_counts` with the same arguments, in the order of its classes."""
-    if method not in INTERVAL_METHODS:
+    if method not in ("auto", *INTERVAL_METHODS):
         raise InputError(f"Intervals come from the methods {' and '.join(INTERVAL_METHODS)}, not {method!r}.")
     _check_alpha(alpha)
-    return INTERVAL_METHODS[method](read_counts(counts, classes, ordered)[1], alpha)
+    values = read_counts(counts, classes, ordered)[1]
+    return INTERVAL_METHODS[_resolved(method, values)](values, alpha)
 
 
 def _imprecise_dirichlet(classes: Labels, counts: Floats, strength: float) -> MassFunctions:
@@ -89,7 +124,7 @@ def _imprecise_dirichlet(classes: Labels, counts: Floats, strength: float) -> Ma
     if not isinstance(strength, Real) or not 0 < strength < np.inf:
         raise InputError(f"strength must be a positive number, not {strength!r}.")
     sets = np.vstack([np.eye(len(counts), dtype=bool), np.ones(len(counts), dtype=bool)])
-    return FocalMasses(classes, sets, np.append(counts, strength) / (counts.sum() + strength))
+    return MassFunctions.on_sets(classes, sets, np.append(counts, strength) / (counts.sum() + strength))
 
 
 def _check_alpha(alpha: float) -> None:

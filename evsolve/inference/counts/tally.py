@@ -1,13 +1,12 @@
 """Counts and their labels, from a sequence, a mapping or a pandas Series."""
 
 from collections.abc import Iterable
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from evsolve.arrays import Floats
-from evsolve.belief.labels import Labels, as_labels, finite_floats, positions_of
+from evsolve.belief.labels import Labels, as_labels, finite_floats, natural_order, positions_of
 from evsolve.errors import InputError, LimitError
 
 MAX_CLASSES = 1000
@@ -50,9 +49,19 @@ def _checked_values(counts: Any) -> Floats:
     return values
 
 
-def _rising_order(counts: Any, named: Labels) -> Iterable[Any]:
+def declared_order(counts: Any, named: Labels) -> Labels | None:
     """The labels' own order where they have one, since `value_counts` and `Counter` do not keep it."""
-    keys = counts.keys()
-    if getattr(keys, "ordered", False):
-        return keys.categories
-    return np.sort(named) if all(isinstance(label, Real) for label in named.tolist()) else named
+    keys = counts.keys() if hasattr(counts, "items") else None
+    if keys is not None and getattr(keys, "ordered", False):
+        return as_labels(label for label in keys.categories if label in set(named))
+    return natural_order(named)
+
+
+def _rising_order(counts: Any, named: Labels) -> Iterable[Any]:
+    if getattr(counts.keys(), "ordered", False):
+        return counts.keys().categories
+    if (order := natural_order(named)) is None:
+        raise InputError(
+            "The classes are text, which has no order; list them from lowest to highest with classes=."
+        )
+    return order

@@ -1,0 +1,211 @@
+"""The fitted model: its evidence, its fit, and the settings that determine its predictions."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from evsolve import inputs
+from evsolve.arrays import Floats
+from evsolve.belief import PredictiveBelief
+from evsolve.belief.labels import Labels, finite_floats
+from evsolve.errors import InputError, SeparationError
+from evsolve.inference.coefficients import Diagnosis, diagnose
+from evsolve.inference.combination import ProductFit, multiply, pool
+from evsolve.inference.evidence import Evidence, read_evidence
+from evsolve.inference.fitting import fit_model
+from evsolve.inference.monte_carlo import MAX_DRAWS
+from evsolve.inference.plug_in import PlugIn
+from evsolve.inference.prediction import Predictor
+from evsolve.inference.profiles import Profile
+from evsolve.inference.profiles_solver import ProfileSolver
+from evsolve.inference.summary import Summary, summarise
+from evsolve.inference.summary_terms import Terms
+from evsolve.model.fitted import Fit
+from evsolve.solvers.certificates import Bounds, Certifier
+from evsolve.solvers.registry import SolverChoice
+from evsolve.tables.encoding import Encoder
+
+Progress = Callable[[int], Any] | None
+
+
+class Settings(NamedTuple):
+    """The options that may change without a new fit."""
+
+    mode: str = "exact"
+    solver: str = "auto"
+    tol: float = 1e-3
+    random_state: Any = 0
+    draws: int | None = None
+    n_jobs: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    """Every array that goes in or comes out follows `classes`: the declared order, or else the sorted one."""
+
+    evidence: Evidence
+    predictor: Predictor
+
+    @classmethod
+    def train(cls, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Self:
+        """Fit to the user's data. The options are those of `Settings` and of `read_evidence`."""
+        settings = Settings(**{name: options.pop(name) for name in Settings._fields if name in options})
+        evidence = read_evidence(X, y, sample_weight, **options)
+        solver = SolverChoice.of(settings.solver, settings.mode)
+        return cls.of(evidence, fit_model(evidence.training, evidence.prior, solver), settings)
+
+    @classmethod
+    def of(cls, evidence: Evidence, fit: Fit, settings: Settings) -> Self:
+        return cls._with(evidence, PlugIn(fit, evidence.training, evidence.prior), settings)
+
+    @classmethod
+    def _with(cls, evidence: Evidence, plug_in: PlugIn, settings: Settings) -> Self:
+        mode, solver, tol, random_state, draws, n_jobs = settings
+        if mode == "exact" and isinstance(plug_in.fit, ProductFit):
+            raise InputError(
+                "This model is a product of normal approximations; for exact results, combine exact models."
+            )
+        if mode == "normal" and plug_in.fit.separation is not None:
+            raise SeparationError(
+                f"{diagnose(plug_in.fit, evidence)}, so the normal approximation does not exist; "
+                "use exact mode, soft targets or an l2 penalty."
+            )
+        predictor = Predictor(
+            plug_in,
+            SolverChoice.of(solver, mode),
+            inputs.checked_number("tol", tol, positive=True),
+            inputs.checked_seed(random_state),
+            None if draws is None else inputs.checked_count("draws", draws, 2, MAX_DRAWS),
+            inputs.checked_jobs(n_jobs),
+        )
+        return cls(evidence, predictor)
+
+    @property
+    def fit(self) -> Fit:
+        return self.predictor.fit
+
+    @property
+    def classes(self) -> Labels:
+        return self.evidence.classes
+
+    @property
+    def encoder(self) -> Encoder:
+        return self.evidence.encoder
+
+    @property
+    def mode(self) -> str:
+        return self.predictor.solver.mode
+
+    @property
+    def settings(self) -> Settings:
+        own = self.predictor
+        return Settings(own.solver.mode, own.solver.name, own.tol, own.seed, own.draws, own.n_jobs)
+
+    @cached_property
+    def separation(self) -> Diagnosis | None:
+        return diagnose(self.fit, self.evidence)
+
+    @property
+    def max_log_likelihood(self) -> float:
+        return 0.0 - float(self.fit.loss)
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of the results must know about the training data."""
+        return [] if self.separation is None else [self.separation.note(self.fit.likelihood.n_rows)]
+
+    def adjusted(self, **settings: Any) -> Self:
+        """The same fit under other `Settings`."""
+        wanted = self.settings._replace(**settings)
+        return self if wanted == self.settings else self._with(self.evidence, self.predictor.plug_in, wanted)
+
+    def in_mode(self, mode: str | None) -> Self:
+        """With its own solver where that can serve, as OSQP cannot in exact mode."""
+        if mode is None:
+            return self
+        choice = self.predictor.solver
+        able = choice.batched or getattr(choice.backends, str(mode), None) is not None
+        return self.adjusted(mode=mode, solver=choice.name if able else "auto")
+
+    def encode(self, X: Any) -> Floats:
+        """The user's rows as a matrix, in the user's units."""
+        X = inputs.framed(X)
+        table = inputs.as_table(X)
+        by_name = isinstance(table, pd.DataFrame) and self.evidence.named
+        return inputs.encode(self.encoder, table, by_name and (table is X or hasattr(X, "to_pandas")))
+
+    def encode_one(self, x: Any) -> Floats:
+        x = pd.DataFrame([dict(x)]) if isinstance(x, pd.Series) else inputs.framed(x)
+        features = self.encode([x] if np.ndim(x) == 1 else x)
+        if len(features) != 1:
+            raise InputError(f"x must be one row, not {len(features)}.")
+        return features
+
+    def beliefs(self, X: Any, progress: Progress = None) -> PredictiveBelief:
+        X = inputs.framed(X)
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        belief = self.predictor.beliefs(self.encode(X), self.classes, index, progress)
+        belief.order = self.evidence.order
+        return belief
+
+    def probabilities(self, X: Any) -> Floats:
+        return self.predictor.plug_in.point(self.encode(X))
+
+    def class_possibility(self, x: Any, u: Any) -> Floats:
+        return self.predictor.possibility(self.encode_one(x), inputs.checked_log_u(u, len(self.classes)))
+
+    def certify(self, x: Any, u: Any) -> Bounds:
+        fit = self.in_mode("exact").fit
+        row, log_u = self.encode_one(x), inputs.checked_log_u(u, len(self.classes))
+        if not fit.coordinates.identified(row)[0]:
+            return Bounds(np.ones_like(log_u), np.ones_like(log_u))
+        return Certifier(fit).bounds(fit.coordinates.transform(row)[0], log_u)
+
+    def terms(self, baseline: Any = None, baseline_levels: Mapping[str, Any] | None = None) -> Terms:
+        return Terms(self.encoder, self.classes.tolist(), self.evidence.training, baseline, baseline_levels)
+
+    def profile_solver(self) -> ProfileSolver:
+        return ProfileSolver(self.fit, self.predictor.solver)
+
+    def logit_profile(self, x: Any) -> Profile:
+        return Profile.of_logits(self.profile_solver(), self.encode_one(x)[0])
+
+    def summary(self, terms: Terms, possibility: float | None = None, progress: Progress = None) -> Summary:
+        return summarise(self.profile_solver(), terms, self.notes, possibility, progress)
+
+    def coefficient_possibility(self, terms: Terms, coefficients: Any, values: Any) -> Floats:
+        points = finite_floats(values, "values")
+        if not isinstance(coefficients, list):
+            coefficients, points = [coefficients], points[..., None]
+        profile = terms.profile(self.profile_solver(), [terms.find(each) for each in coefficients])
+        if points.shape[-1:] != (len(coefficients),):
+            raise InputError(f"values must have the shape (..., {len(coefficients)}), not {points.shape}.")
+        return profile.possibility(points.reshape(-1, len(coefficients))).reshape(points.shape[:-1])
+
+    def probability_possibility(self, x: Any, theta: Floats) -> Floats:
+        """For probabilities (..., K)."""
+        with np.errstate(divide="ignore"):
+            logs = np.log(theta.reshape(-1, len(self.classes)))
+        return self.logit_profile(x).possibility(logs[:, 1:] - logs[:, :1]).reshape(theta.shape[:-1])
+
+    def combine(self, other: "FittedModel") -> Self:
+        """The model whose likelihood is the product of both, under this one's settings."""
+        if self.mode != other.mode:
+            raise InputError(f"A model in {self.mode} mode cannot be combined with one in {other.mode} mode.")
+        pooled, places = pool(self.evidence, other.evidence, self.mode)
+        if self.mode == "normal":
+            return self.of(pooled, multiply((self.fit, other.fit), places, pooled), self.settings)
+        return self.of(pooled, fit_model(pooled.training, pooled.prior, self.predictor.solver), self.settings)
+
+
+def fitted_model(model: Any) -> FittedModel:
+    """The fitted model behind what users pass: an estimator, or the model itself."""
+    if isinstance(model, FittedModel):
+        return model
+    if not hasattr(type(model), "model_"):
+        raise InputError(f"model must be a fitted evsolve estimator, not {type(model).__name__}.")
+    return model.model_
