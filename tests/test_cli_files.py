@@ -64,7 +64,7 @@ def test_results_count_data_rows_and_messages_count_lines(evsolve):
         (BASE.assign(again=BASE.x), [0, 1]),
         (BASE.assign(y=BASE.y + 1), [1, 2]),
         (BASE.assign(y=BASE.y == 1), [False, True]),
-        (BASE.assign(y=BASE.y.map({0: "NA", 1: "None"})), ["NA", "None"]),
+        (BASE.assign(y=BASE.y.map({0: "Mild", 1: "None"})), ["Mild", "None"]),
     ],
 )
 def test_units_labels_and_an_unnamed_index_leave_the_masses(evsolve, table, classes):

@@ -92,7 +92,7 @@ def test_unseen_category():
         ([1.2, 3.4, "n.d.", 5.6], r"'x' has 'n\.d\.' in row 2"),
         (["1.2", "1.2", "n.d.", "1.2"], r"'x' has 'n\.d\.' in row 2"),
         (["1.2", "3.4", "1.2"], "numbers written as text"),
-        (["ann", "bob", "cy"], "--id.*--features"),
+        (["ann", "bob", "cy"], "identifier: drop it from X"),
         (pd.date_range("2024-01-01", periods=3), "dates"),
         (["2024-01-02", "2024-01-02", "2024-01-03"], "dates"),
         ([1j, 2j], "Complex data"),

@@ -18,7 +18,7 @@ CLEAN = """\
 id,dose,city,smoker,y
 007,1.5,Orléans,true,None
 008,-0.25,New York,false,Mild
-009,1200.75,Orléans,false,NA
+009,1200.75,Orléans,false,Severe
 010,4,New York,true,Mild
 """
 FEATURES = {
@@ -59,7 +59,7 @@ def save(tmp_path):
 def assert_clean(path, **how):
     data = load_dataset(path, target="y", id_column="id", **how)
     assert data.features.to_dict("list") == FEATURES
-    assert data.target.tolist() == ["None", "Mild", "NA", "Mild"]
+    assert data.target.tolist() == ["None", "Mild", "Severe", "Mild"]
     assert data.ids.tolist() == ["007", "008", "009", "010"]
     (rows,) = read_rows(path, Encoder.fit(data.features), id_column="id", **how)
     assert rows.features.to_dict("list") == FEATURES
@@ -76,12 +76,17 @@ def test_files_as_people_save_them(save, variant):
     assert_clean(save(SAVED[variant]))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize("named", [None, "cp1252"])
+def test_a_byte_order_mark_names_the_encoding(save, encoding, named):
+    assert_clean(save("\ufeff" + CLEAN.replace(",", "\t"), encoding=encoding), encoding=named)
+
+
 def test_other_encodings_must_be_named(save):
-    for encoding in ("cp1252", "utf-16"):
-        path = save(CLEAN, encoding=encoding)
-        with pytest.raises(InputError, match="--encoding"):
-            load_dataset(path, target="y")
-        assert_clean(path, encoding=encoding)
+    path = save(CLEAN, encoding="cp1252")
+    with pytest.raises(InputError, match="encoding="):
+        load_dataset(path, target="y")
+    assert_clean(path, encoding="cp1252")
     with pytest.raises(InputError, match="not known"):
         load_dataset(path, target="y", encoding="klingon")
 
@@ -126,16 +131,16 @@ def test_absent_file(tmp_path):
     ("text", "message"),
     [
         ("Title\n\nx,y\n1.2,0\n\n3.4,1\nn.d.,0\n5.6,1\n", r"'x' has 'n\.d\.' in line 7"),
-        ('x,c,y\n1,"a\nb",0\n,a,1\nNA,a,0\n', r"'x' \(lines 4, 5\).*--drop-missing"),
+        ('x,c,y\n1,"a\nb",0\n,a,1\nNA,a,0\n', r"'x' \(lines 4, 5\).*drop_missing=True"),
         ("x,y\n1,0\ninf,1\n", "inf in line 3"),
-        ("x;y\n1.234;0\n987;1\n", "'1.234' in line 2.*--decimal"),
-        ('x,y\n"1,234",0\n987,1\n', "'1,234' in line 2.*--decimal"),
+        ("x;y\n1.234;0\n987;1\n", "'1.234' in line 2.*decimal="),
+        ('x,y\n"1,234",0\n987,1\n', "'1,234' in line 2.*decimal="),
         ("x;y\n1,5;0\n2.5;1\n", "'2.5' in line 3.*one mark"),
         ("x,z,y\n1,2,0\n3,4,1\n1,5,2,0\n", "Line 4 has 4 field"),
         ("x,z,y\n1,2,0\n3,4,1\n1,0\n", "Line 4 has 2 field"),
         ('x,y\n1,a\n2,"b\n3,a\n4,b\n', "Line 3.*quotes"),
-        ("name,y\nann,0\nbob,1\ncy,0\n", "--id.*--features"),
-        ("code,y\n007,0\n008,1\n009,0\n", "--id.*--features"),
+        ("name,y\nann,0\nbob,1\ncy,0\n", "id_column=.*features="),
+        ("code,y\n007,0\n008,1\n009,0\n", "id_column=.*features="),
         ("day,y\n2024-01-02,0\n2024-01-02,1\n", "dates"),
         ("x,y\n1,Mild\n2,mild\n3,Severe\n", r"'Mild' \(line 2\) and 'mild' \(line 3\)"),
         ("c,y\na,0\na,1\nTotal,1\n", "line 4.*totals"),
@@ -184,7 +189,7 @@ def test_dropping_missing_rows_keeps_the_rest_aligned(save):
 
 @pytest.mark.parametrize(
     ("how", "message"),
-    [({"weights": "w"}, "-1 in line 3"), ({"features": ["x", "y"]}, "twice"), ({"target": None}, "--target")],
+    [({"weights": "w"}, "-1 in line 3"), ({"features": ["x", "y"]}, "twice"), ({"target": None}, "target=")],
 )
 def test_wrong_roles(save, how, message):
     with pytest.raises(InputError, match=message):

@@ -13,6 +13,7 @@ from evsolve import __version__
 from evsolve.cli import compare, counts, fit, plot, predict, reproduce, study, summary, validate
 from evsolve.cli.terminal import note
 from evsolve.errors import EvsolveError, InputError
+from evsolve.wording import command_line
 
 # Click's UsageError, which typer does not export and newer releases keep in a private copy of click.
 _UsageError: Any = typer.BadParameter.__base__
@@ -63,7 +64,8 @@ def main() -> None:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, interrupt)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # A terminal has its own encoding, but what goes to a file or a program is the same everywhere.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:
         status = run(sys.argv[1:])
     except BaseException:
@@ -75,7 +77,8 @@ def main() -> None:
 
 def run(arguments: list[str]) -> int:
     try:
-        status = app(arguments or ["--help"], prog_name="evsolve", standalone_mode=False)
+        with command_line():
+            status = app(arguments or ["--help"], prog_name="evsolve", standalone_mode=False)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would flush again at exit

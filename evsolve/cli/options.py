@@ -30,6 +30,9 @@ TrainOrModel = Annotated[
     str,
     Argument(help="A table (CSV, TSV, xlsx, Parquet), a saved model, example:wine or a problem's .toml."),
 ]
+MISSING_HELP = (
+    "The words that mean a missing value, a,b, or '' for none. Default: NA, NaN, NULL and the like."
+)
 FORMATS = ("table", "csv", "json")
 
 
@@ -47,6 +50,7 @@ class TableOptions:
     id: Annotated[str | None, Option(help="A column that names the rows.")] = None
     classes: Annotated[str | None, Option(help="The classes in order, a,b,c; some may have no rows.")] = None
     drop_missing: Annotated[bool, Option("--drop-missing", help="Drop rows with missing values.")] = False
+    missing: Annotated[str | None, Option(help=MISSING_HELP)] = None
     encoding: Annotated[str | None, Option(help="The text encoding, if not UTF-8.")] = None
     decimal: Annotated[str | None, Option(help="The decimal mark, where a file is ambiguous.")] = None
     sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None
@@ -64,6 +68,7 @@ class TableOptions:
             categorical=names(self.categorical) or (),
             classes=names(self.classes),
             drop_missing=self.drop_missing,
+            missing=names(self.missing),
             encoding=self.encoding,
             decimal=self.decimal,
             sheet=self.sheet,

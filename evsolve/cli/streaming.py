@@ -15,12 +15,12 @@ from evsolve.cli.deciding import Decider
 from evsolve.cli.formats import Chunk, CsvFormat, JsonFormat
 from evsolve.cli.glance import TableFormat
 from evsolve.cli.models import saved_model
-from evsolve.cli.options import ModelOptions, TableOptions
+from evsolve.cli.options import ModelOptions, TableOptions, names
 from evsolve.cli.terminal import counted, note, progress_bar, text_width
 from evsolve.estimator import EvidentialLogisticRegression
 from evsolve.tables.rows import CHUNK_ROWS, Rows, read_rows
 
-_READING_OPTIONS = ("id", "drop_missing", "encoding", "decimal", "sheet")  # they apply to --at too
+_READING_OPTIONS = ("id", "drop_missing", "missing", "encoding", "decimal", "sheet")  # they apply to --at too
 _CHUNK_MASSES = 2**19
 _SAMPLED_CHUNK_ROWS = 1024  # with three or more classes rows are slow, and the reader should not wait
 
@@ -40,10 +40,10 @@ def prepare(
     saved = saved_model(train, table, model, used=() if at is None else _READING_OPTIONS)
     if saved is None:
         dataset = table.load(train)
-        fitted, ids = model.fit(dataset), dataset.ids
+        fitted, ids, missing = model.fit(dataset), dataset.ids, dataset.missing
         own = Rows(dataset.features, ids, []) if dataset.at is None else Rows(dataset.at, None, [])
     else:
-        fitted, ids = saved.model, saved.ids
+        fitted, ids, missing = saved.model, saved.ids, names(table.missing)
         own = Rows(saved.features(), ids, [])
     if fitted.separated_:
         note(f"{fitted.separation_}. The exact masses are still well defined.")
@@ -54,6 +54,7 @@ def prepare(
         fitted.encoder_,
         id_column=table.id or (None if ids is None else str(ids.name)),
         drop_missing=table.drop_missing,
+        missing=missing,
         encoding=table.encoding,
         decimal=table.decimal,
         sheet=table.sheet,

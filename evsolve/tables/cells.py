@@ -15,9 +15,11 @@ import pyarrow.compute as pc
 from evsolve.arrays import Bools
 from evsolve.errors import InputError
 from evsolve.tables.encoding import locate
+from evsolve.tables.kinds import plain
 from evsolve.tables.messages import name_first
 
 HEAD_ROWS = 200  # the header is looked for in this many rows
+TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.null())
 _PADDING = " \t\r\n\0\u00a0\u202f\u200b\u3000\ufeff"
 
 
@@ -28,6 +30,8 @@ class Cells:
     name: str
     values: pa.ChunkedArray
     rows: pd.Index
+    levels: list[Any] | None = None  # where the source declares categories
+    ordered: bool = False
 
     @property
     def is_text(self) -> bool:
@@ -51,7 +55,16 @@ class Block:
     rows: pd.Index
 
     def cells(self, position: int, name: str) -> Cells:
-        return Cells(name, self.table.column(position), self.rows)
+        values = self.table.column(position)
+        if not pa.types.is_dictionary(values.type):
+            return Cells(name, values, self.rows)
+        if values.type.value_type not in TEXT_TYPES:
+            levels = [plain(level) for level in values[:1].to_pandas().cat.categories]
+            return Cells(name, values, self.rows, levels, values.type.ordered)
+        words = [chunk.dictionary.cast(pa.string()) for chunk in values.chunks]
+        texts = [some.take(chunk.indices) for some, chunk in zip(words, values.chunks, strict=True)]
+        listed, cells = (tidy_column(pa.chunked_array(part, pa.string())) for part in (words, texts))
+        return Cells(name, cells, self.rows, pc.unique(listed).drop_null().to_pylist(), values.type.ordered)
 
 
 @dataclass
@@ -62,7 +75,12 @@ class RawTable:
     blocks: Iterator[Block]
     notes: list[str] = field(default_factory=list)
     index_names: Sequence[str] = ()  # columns that the file itself marks as a row index
-    point_is_usual: bool = True  # False where 1.234 may well mean 1234
+    separator: str | None = None  # of a text file
+
+    @property
+    def point_is_usual(self) -> bool:
+        """False where 1.234 may well mean 1234."""
+        return self.separator != ";"
 
     def whole(self) -> Block:
         """All the rows at once."""

@@ -1,8 +1,8 @@
 """Give a file's columns their types: found from the cells in training, dictated by the model afterwards."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,21 +10,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evsolve.arrays import Bools
 from evsolve.errors import InputError
 from evsolve.tables.cells import HEAD_ROWS, Cells, flags, tidy
-from evsolve.tables.kinds import MAX_LEVELS, plain
-from evsolve.tables.messages import name_cells, name_first, name_rows, quote
-from evsolve.tables.numerals import (
-    MISSING_WORDS,
-    NumberReader,
-    are_numbers,
-    is_zero_padded,
-    looks_numeric,
-    without_missing_words,
-)
+from evsolve.tables.kinds import MAX_LEVELS, plain, table_fixes
+from evsolve.tables.messages import name_rows, quote
+from evsolve.tables.numerals import NumberReader, is_zero_padded, looks_numeric
+from evsolve.wording import option
 
 _TRUTHS = {"true": True, "false": False}
+_CHOICES = "^(0|[1-9][0-9]?)(,[1-9][0-9]?)*$"  # the boxes ticked in answer to one question
 
 
 def holds_quantities(cells: Cells) -> bool:
@@ -48,14 +42,8 @@ def as_words(cells: Cells, notes: list[str]) -> pd.Series:
         return cells.series(truths)
     if is_zero_padded(cells):
         notes.append(f"Column {quote(cells.name)} has leading zeros, so its values are read as categories.")
-        return without_missing_words(cells).series()
-    distinct = pc.unique(cells.values).drop_null()[: MAX_LEVELS + 1].to_pylist()
-    _refuse_respellings(cells, distinct)
-    notes.extend(
-        f"{word!r} in column {quote(cells.name)} is read as a category; a missing value is an empty cell."
-        for word in MISSING_WORDS
-        if word in distinct
-    )
+        return cells.series()
+    _refuse_respellings(cells, pc.unique(cells.values).drop_null()[: MAX_LEVELS + 1].to_pylist())
     return cells.series()
 
 
@@ -63,14 +51,11 @@ def as_categories(cells: Cells) -> pd.Series:
     """A column declared to hold categories. They are integers where all of them can be."""
     if not cells.is_text:
         return cells.series()
-    known = without_missing_words(cells)
-    distinct = pc.unique(known.values).drop_null()
-    if not pc.all(are_numbers(distinct)).as_py():
-        return cells.series()
+    distinct = pc.unique(cells.values).drop_null()
     # Only plain whole numbers: as numbers, the codes 1.1 and 1.10, or 7 and 007, would become one.
     if pc.all(pc.match_substring_regex(distinct, r"^-?(0|[1-9][0-9]{0,14})([.,]0{1,2})?$")).as_py():
-        return cells.series(pc.replace_substring_regex(known.values, "[.,].*", "").cast(pa.int64()))
-    return known.series()
+        return cells.series(pc.replace_substring_regex(cells.values, "[.,].*", "").cast(pa.int64()))
+    return cells.series()
 
 
 def as_levels(cells: Cells, levels: Sequence[Any]) -> pd.Series:
@@ -81,7 +66,7 @@ def as_levels(cells: Cells, levels: Sequence[Any]) -> pd.Series:
     def respell(value: Any) -> Any:
         if str(value) in exact:
             return exact[str(value)]
-        return loose.get(_meaning(value), None if value in MISSING_WORDS else value)
+        return loose.get(_meaning(value), value)
 
     try:
         codes, distinct = pd.factorize(cells.series())
@@ -91,25 +76,33 @@ def as_levels(cells: Cells, levels: Sequence[Any]) -> pd.Series:
     return pd.Series(spelled[codes], index=cells.rows, name=cells.name, dtype=object)
 
 
-def complete_rows(frame: pd.DataFrame, drop_missing: bool, notes: list[str]) -> Bools:
-    """Mark the rows without a missing value. Others are an error unless they may be dropped."""
-    for _, column in frame.items():
-        if column.dtype.kind == "f" and (infinite := np.isinf(column.to_numpy())).any():
-            raise InputError(f"The {name_first(column, infinite)}: replace it with a finite number.")
-    missing = {str(name): column.isna().to_numpy() for name, column in frame.items()}
-    dropped = np.any(list(missing.values()), axis=0)
-    if dropped.any():
-        where = name_cells(frame.index, missing)
-        if not drop_missing:
-            raise InputError(f"Values are missing in {where}: fill them in, or use --drop-missing.")
-        notes.append(f"Dropped {dropped.sum():,} of {len(frame):,} rows for missing values in {where}.")
-    return np.asarray(~dropped)
+def refuse_choice_lists(cells: Cells, separator: str | None) -> None:
+    """Refuse a column whose "1,2" may list two answers, unless the file's form makes it a decimal comma."""
+    if not cells.is_text or separator not in (",", None):
+        return
+    for values in cells.values[:HEAD_ROWS], cells.values:
+        if not pc.all(pc.match_substring_regex(values, _CHOICES), min_count=0).as_py():
+            return
+        if len(values) < len(cells.values) and not pc.any(pc.match_substring(cells.values, ",")).as_py():
+            return
+    lists = pc.match_substring(cells.values, ",")
+    texts = pc.unique(cells.values.filter(lists)).to_pylist()
+    # No box is ticked twice. Outside a text file, a column with a comma in every cell is pasted decimals.
+    if (
+        texts
+        and not any(re.fullmatch(r"(.+),\1", text) for text in texts)
+        and (separator or not pc.all(lists).as_py())
+    ):
+        raise InputError(
+            f"The {cells.name_first(lists)}, which may be a list of answers or a number: "
+            f"{table_fixes().as_category}, or name the decimal mark with {option('decimal', ...)}."
+        )
 
 
 def _truths(cells: Cells) -> pa.ChunkedArray | None:
     """The column as booleans, if it holds only true and false."""
-    for part in (replace(cells, values=cells.values[:HEAD_ROWS]), cells):
-        words = pc.ascii_lower(without_missing_words(part).values)
+    for values in cells.values[:HEAD_ROWS], cells.values:
+        words = pc.ascii_lower(values)
         if not set(pc.unique(words).drop_null()[:3].to_pylist()) <= set(_TRUTHS):
             return None
     return pc.equal(words, "true") if words.null_count < len(words) else None
@@ -141,5 +134,5 @@ def _refuse_respellings(cells: Cells, distinct: Sequence[str]) -> None:
             )
             raise InputError(
                 f"Column {quote(cells.name)} has both {first} and {second}: spell them alike or, "
-                "if they really differ, name the column with --categorical."
+                f"if they really differ, {table_fixes().as_category}."
             )

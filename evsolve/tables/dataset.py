@@ -10,24 +10,26 @@ import pyarrow as pa
 
 from evsolve.arrays import Floats
 from evsolve.errors import InputError
-from evsolve.tables.cells import Cells, tidy
+from evsolve.tables.cells import Cells, RawTable, tidy
 from evsolve.tables.columns import (
     as_categories,
     as_levels,
     as_numbers,
     as_words,
-    complete_rows,
     holds_quantities,
+    refuse_choice_lists,
 )
 from evsolve.tables.encoding import Encoder, as_floats
 from evsolve.tables.instances import Instance, StudySettings, is_instance, read_instance
-from evsolve.tables.kinds import refuse_identifier
+from evsolve.tables.kinds import refuse_identifier, table_fixes
 from evsolve.tables.labels import encode_labels
 from evsolve.tables.messages import listing, name_first, quote
-from evsolve.tables.numerals import NumberReader, is_zero_padded
-from evsolve.tables.roles import default_features, identifier_notes, refuse_other_rows
+from evsolve.tables.missing import Missing
+from evsolve.tables.numerals import NumberReader, has_units, is_zero_padded
+from evsolve.tables.roles import default_features, identifier_notes, refuse_other_rows, refuse_remarks
 from evsolve.tables.rows import read_ids, read_rows
 from evsolve.tables.sources import Source, is_file, open_source
+from evsolve.wording import option
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Dataset:
     at: pd.DataFrame | None  # the instance's rows to predict
     study: StudySettings
     description: str
+    missing: Sequence[str] | None = None  # the words for a missing value, where they were set
 
 
 def load_dataset(
@@ -60,6 +63,7 @@ def load_dataset(
     categorical: Sequence[str] = (),
     classes: Sequence[Any] | None = None,
     drop_missing: bool = False,
+    missing: Sequence[str] | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
@@ -67,6 +71,7 @@ def load_dataset(
     """Load a table file, `example:NAME` or an instance (`.toml`), whose settings the arguments override.
 
     `features` defaults to every column without another role; an empty list reads the target alone.
+    `missing` replaces the list of words, such as NA, that mean a missing value.
     """
     instance = read_instance(str(source)) if is_instance(source) else Instance(source)
     given: dict[str, Any] = {
@@ -77,6 +82,7 @@ def load_dataset(
         "categorical": categorical or None,
         "classes": classes,
         "drop_missing": drop_missing or None,
+        "missing": missing,
         "encoding": encoding,
         "decimal": decimal,
         "sheet": sheet,
@@ -84,16 +90,26 @@ def load_dataset(
     settings: dict[str, Any] = instance.data | {
         key: value for key, value in given.items() if value is not None
     }
-    cells, categories, numbers, notes = _read_cells(instance.source, settings)
-    label_column, weights = settings["target"], settings.get("weights")
+    gaps = Missing(settings.get("missing"))
+    cells, categories, table = _read_cells(instance.source, settings, gaps)
+    label_column, weights, notes = settings["target"], settings.get("weights"), table.notes
     ids = read_ids(cells.pop(settings["id"])) if "id" in settings else None
     declared = _declared_classes(settings["classes"]) if "classes" in settings else None
+    cells = {
+        name: gaps.blank(each, declared if name == label_column else None) for name, each in cells.items()
+    }
+    if declared is None and cells[label_column].ordered:
+        declared = _declared_classes(cells[label_column].levels or ())
+    for name, each in cells.items():
+        if each.values.null_count == len(each.rows):
+            fix = "choose another" if name in (label_column, weights) else table_fixes().leave_out
+            raise InputError(f"Column {quote(name)} is empty in every row: fill it in or {fix}{gaps.hint}.")
 
-    known = {label_column: declared} if declared is not None else {}
-    frame = _typed(cells, known, categories, weights, numbers, notes)
+    typed = _typed(cells, declared, categories, settings, table)
+    frame = pd.DataFrame({name: gaps.blank_codes(column) for name, column in typed.items()}, copy=False)
     lines = frame.index
     frame = _select(frame, instance.rows.keep(frame[label_column]))
-    frame = _select(frame, complete_rows(frame, settings.get("drop_missing", False), notes))
+    frame = _select(frame, gaps.complete_rows(frame, settings.get("drop_missing", False), notes))
     if not len(frame):
         raise InputError(f"No row is left to train on. {' '.join(notes[-1:])}".strip())
 
@@ -113,20 +129,20 @@ def load_dataset(
         at=_rows_to_predict(instance, encoder, overridden=features is not None),
         study=instance.study,
         description=instance.description,
+        missing=settings.get("missing"),
     )
 
 
 def _read_cells(
-    source: Source, settings: dict[str, Any]
-) -> tuple[dict[str, Cells], set[str], NumberReader, list[str]]:
+    source: Source, settings: dict[str, Any], missing: Missing
+) -> tuple[dict[str, Cells], set[str], RawTable]:
     """Read the columns that have a role, and complete `settings` with an example's target."""
     roles = [settings[role] for role in ("target", "weights", "id") if role in settings]
     with open_source(source, roles[:1], settings.get("encoding"), settings.get("sheet")) as table:
         if "target" not in settings:
             if is_file(source):
-                raise InputError(
-                    f"Name the column of classes with --target, one of {listing(table.names, 30)}."
-                )
+                known = listing(table.names, 30)
+                raise InputError(f"Name the column of classes with {option('target', ...)}, one of {known}.")
             roles.append(settings.setdefault("target", table.names[-1]))
         taken = [table.find(name) for name in roles]
         block = table.whole()
@@ -143,13 +159,14 @@ def _read_cells(
         )
     forced = [table.find(name) for name in settings.get("categorical", ())]
     refuse_other_rows(block, table.names, forced)
+    refuse_remarks(block, table.names, forced + taken[:1] * ("classes" in settings), missing)
     cells = {name: block.cells(at, name) for name, at in zip(names, positions, strict=True)}
     if features is None:
         table.notes.extend(
             identifier_notes([cells[name] for name in chosen if table.find(name) not in forced])
         )
     categories = {name for name, at in zip(names, positions, strict=True) if at in forced}
-    return cells, categories, NumberReader(settings.get("decimal"), table.point_is_usual), table.notes
+    return cells, categories, table
 
 
 def _declared_classes(classes: Sequence[Any]) -> list[Any]:
@@ -158,32 +175,45 @@ def _declared_classes(classes: Sequence[Any]) -> list[Any]:
         return list(classes)
     texts = [tidy(label) for label in classes]
     typed = as_categories(Cells("classes", pa.chunked_array([texts], pa.string()), pd.RangeIndex(len(texts))))
-    return texts if typed.isna().any() else typed.tolist()
+    return typed.tolist()
 
 
 def _typed(
     cells: dict[str, Cells],
-    known: dict[str, list[Any]],
+    classes: list[Any] | None,
     categories: set[str],
-    weights: str | None,
-    numbers: NumberReader,
-    notes: list[str],
-) -> pd.DataFrame:
-    """Type every column, given those whose levels are known and those declared to be categories."""
-    free = cells.keys() - known.keys() - categories
+    settings: dict[str, Any],
+    table: RawTable,
+) -> dict[str, pd.Series]:
+    """Type every column: as the user or the source declares it, or else by its cells."""
+    target, weights = settings["target"], settings.get("weights")
+    typed = {} if classes is None else {target: as_levels(cells[target], classes)}
+    for name, each in cells.items():
+        if each.is_text and each.levels is not None and name not in (target, weights):
+            typed[name] = each.series().astype(pd.CategoricalDtype(each.levels, each.ordered))
+    typed |= {name: as_categories(cells[name]) for name in categories - {weights, *typed}}
+
+    free = [each for name, each in cells.items() if name not in typed]
+    for each in () if "decimal" in settings else free:
+        if each.name != weights:
+            refuse_choice_lists(each, table.separator)
     quantities = [
-        name for name in cells if name == weights or (name in free and holds_quantities(cells[name]))
+        each
+        for each in free
+        if each.name == weights or (holds_quantities(each) and not (each.name == target and has_units(each)))
     ]
-    numbers.settle([cells[name] for name in quantities])
-
-    def typed(name: str) -> pd.Series:
-        if name in quantities:
-            return as_numbers(cells[name], numbers)
-        if name in known:
-            return as_levels(cells[name], known[name])
-        return as_categories(cells[name]) if name in categories else as_words(cells[name], notes)
-
-    return pd.DataFrame({name: typed(name) for name in cells}, copy=False)
+    other_fix = f"; if the column holds categories, {table_fixes().as_category}"
+    numbers = NumberReader(settings.get("decimal"), table.point_is_usual, other_fix)
+    numbers.settle(quantities)
+    typed |= {each.name: as_numbers(each, numbers) for each in quantities}
+    table.notes.extend(
+        f"The percentages in column {quote(name)} are read as fractions, so that 45% is 0.45."
+        for name, unit in numbers.units.items()
+        if unit == "%"
+    )
+    return {
+        name: typed[name] if name in typed else as_words(each, table.notes) for name, each in cells.items()
+    }
 
 
 def _select(frame: pd.DataFrame, kept: Any) -> pd.DataFrame:
@@ -218,9 +248,9 @@ def _final_features(
         if name in categories:
             frame[name] = _whole(column).astype("category")
         elif column.dtype.kind == "O" and cells[name].is_text and is_zero_padded(cells[name]):
-            refuse_identifier(column, column.nunique())
+            refuse_identifier(column, column.nunique(), table_fixes())
             frame[name] = column.astype("category")
-    encoder = Encoder.fit(frame)
+    encoder = Encoder.fit(frame, table_fixes())
     for feature in encoder.columns:
         if feature.levels is not None and frame[feature.name].dtype != "category":
             frame[feature.name] = pd.Categorical(frame[feature.name], feature.levels)

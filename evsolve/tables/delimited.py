@@ -17,6 +17,7 @@ from evsolve.tables.cells import (
     RawTable,
     column_names,
     find_header,
+    holds,
     tidy,
     tidy_column,
     title_notes,
@@ -34,7 +35,7 @@ def read_delimited(file: TextIO, wanted: Sequence[str]) -> RawTable:
     if head and (declared := re.fullmatch(r'"?sep=(.)"?\s*', head[0])):
         separator, head[0] = declared[1], "\n"
     else:
-        separator = _find_separator(head)
+        separator = _find_separator(head, wanted)
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
     try:
         parsed = [([tidy(cell) for cell in row], reader.line_num) for row in reader]
@@ -43,29 +44,54 @@ def read_delimited(file: TextIO, wanted: Sequence[str]) -> RawTable:
     rows = [row for row, _ in parsed]
     at = find_header(rows, wanted)
     header, last_line = parsed[at]
+    if _has_row_names(header, [row for row in rows[at + 1 :] if any(row)]):
+        header = ["", *header]
     return RawTable(
         column_names(header),
         _blocks(file, "".join(head[last_line:]), last_line + 1, separator, header),
         title_notes(rows[:at], f"line {last_line}"),
-        point_is_usual=separator != ";",
+        separator=separator,
     )
 
 
-def _find_separator(head: list[str]) -> str:
+def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
+    """R's write.table starts each row with a name of its own, for which the header has no field."""
+    spanning = [row for row in rows if len(row) >= len(header)]  # shorter lines have their own error
+    return (
+        all(len(row) == len(header) + 1 and row[0] for row in spanning)
+        and any(row[-1] for row in spanning)
+        and len({row[0] for row in spanning}) == len(spanning)
+    )
+
+
+def _find_separator(head: list[str], wanted: Sequence[str]) -> str:
     """The separator that splits the longest run of lines into the same number of fields."""
     lines = [line for line in head if line.strip()]
 
-    def longest_run(separator: str) -> int:
+    def split(separator: str) -> list[list[str]]:
         try:
-            widths = [len(row) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
+            return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
         except csv.Error:
-            return -1
+            return []
+
+    def longest_run(separator: str) -> int:
+        widths = map(len, split(separator))
         return max((len(list(run)) for width, run in groupby(widths) if width > 1), default=0)
+
+    def shows_names(separator: str) -> bool:
+        return any(holds(row, wanted) for row in split(separator))
 
     one_name = bool(lines) and not any(separator in lines[0] for separator in _SEPARATORS)
     if one_name and all(re.fullmatch(r"\s*[-+]?\d+(,\d+)?\s*", line) for line in lines[1:]):
         return "\t"  # a single column, in which a comma is part of a number
-    return max(_SEPARATORS, key=longest_run)
+    best = max(_SEPARATORS, key=longest_run)
+    # Spaces also occur inside cells, so they separate only after quotes or where nothing else will do.
+    if lines[1:] and all(re.match(r'"[^"]*" [^\s,;|]', line) for line in lines[1:]):
+        return " "
+    if not shows_names(best) and shows_names(" ") and longest_run(" ") > longest_run(best):
+        return " "
+    quotes_commas = one_name and not longest_run(best) and any("," in line for line in lines)
+    return "," if quotes_commas else best
 
 
 def _blocks(file: TextIO, start: str, line: int, separator: str, header: list[str]) -> Iterator[Block]:
@@ -120,8 +146,9 @@ def _parse_irregular(
                 continue
             if len(row) < n_named or any(map(tidy, row[width:])):
                 raise InputError(
-                    f"Line {number} has {len(row)} field(s) but the header has {width}: give every row one "
-                    f"field for each column, and put quotes around values that contain {separator!r}."
+                    f"Line {number} has {len(row)} field(s) but the header has {width}: remove it if it is "
+                    "a note under the table, or else give every row one field for each column and put "
+                    f"quotes around values that contain {separator!r}."
                 )
             row = (row + [""] * width)[:width]
         rows.append(row)

@@ -11,7 +11,7 @@ from pandas.api.types import infer_dtype
 
 from evsolve.arrays import Floats, Ints
 from evsolve.errors import InputError, LimitError
-from evsolve.tables.kinds import NUMBER_KINDS, TIME_OBJECTS, find_levels, plain, unusable
+from evsolve.tables.kinds import FRAME_FIXES, NUMBER_KINDS, TIME_OBJECTS, Fixes, find_levels, plain, unusable
 from evsolve.tables.messages import listing, name_cells, name_first
 
 MAX_INDICATOR_CELLS = 250_000_000  # rows times levels: 2 GB of floats from a table that may be small
@@ -40,13 +40,13 @@ class Encoder:
     columns: tuple[Column, ...]
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame) -> Self:
+    def fit(cls, frame: pd.DataFrame, fixes: Fixes = FRAME_FIXES) -> Self:
         """Learn each column's kind and levels. Missing values are left for `transform` to report."""
         names = _names(frame)
         locate(names, names)
         return cls(
             tuple(
-                Column(name, None if dtype.kind in NUMBER_KINDS else find_levels(frame.iloc[:, at]))
+                Column(name, None if dtype.kind in NUMBER_KINDS else find_levels(frame.iloc[:, at], fixes))
                 for at, (name, dtype) in enumerate(zip(names, frame.dtypes.tolist(), strict=True))
             )
         )

@@ -1,19 +1,25 @@
 """Open a table file of any supported format."""
 
+import io
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 import pandas as pd
 import pyarrow as pa
 
 from evsolve.errors import InputError
-from evsolve.tables.cells import Block, RawTable, column_names, tidy_column
+from evsolve.tables.cells import TEXT_TYPES, Block, RawTable, column_names, tidy_column
 from evsolve.tables.delimited import read_delimited
 from evsolve.tables.messages import quote
+from evsolve.wording import option
 
 BLOCK_CELLS = 1 << 20
 _OTHER_FORMATS = {".xls", ".xlsb", ".ods", ".numbers", ".json", ".sav", ".dta", ".rds", ".gz", ".zip"}
+_WORKBOOKS, _PARQUET = {".xlsx", ".xlsm"}, {".parquet", ".pq"}
+BINARY_FORMATS = _WORKBOOKS | _PARQUET | _OTHER_FORMATS
 
 
 @contextmanager
@@ -25,40 +31,49 @@ def open_file(
     if suffix in _OTHER_FORMATS:
         raise InputError(f"Files of type {suffix} are not read: save {name} as CSV, TSV, xlsx or Parquet.")
     try:
-        if suffix in {".xlsx", ".xlsm"}:
+        if suffix in _WORKBOOKS:
             from evsolve.tables.workbook import read_workbook
 
             yield read_workbook(path, wanted, sheet)
-        elif suffix in {".parquet", ".pq"}:
+        elif suffix in _PARQUET:
             with _open_parquet(path) as table:
                 yield table
         else:
-            with _open_text(path, encoding or "utf-8-sig", wanted) as table:
-                yield table
+            with open_text(path, encoding) as file:
+                yield read_delimited(file, wanted)
     except OSError as error:
         raise InputError(f"Cannot read {str(path)!r}: {error.strerror or 'the file is damaged'}.") from None
 
 
 def from_frame(frame: pd.DataFrame) -> RawTable:
     """A table that is already in memory."""
-    table = pa.Table.from_pandas(frame, preserve_index=False)
+    try:
+        table = pa.Table.from_pandas(frame, preserve_index=False)
+    except (pa.ArrowException, ValueError) as error:
+        raise InputError(
+            f"Each column needs its own name and values of one type: {error.args[-1]}."
+        ) from None
     return RawTable(table.column_names, _numbered([table]))
 
 
 @contextmanager
-def _open_text(path: Path, encoding: str, wanted: Sequence[str]) -> Iterator[RawTable]:
+def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
+    """A byte-order mark names the encoding; without one it is `encoding`, or else UTF-8."""
     try:
-        "".encode(encoding)
+        "".encode(encoding or "utf-8")
     except LookupError:
-        raise InputError(f"--encoding {quote(encoding)} is not known: try cp1252 or utf-16.") from None
-    try:
-        with path.open(encoding=encoding) as file:
-            yield read_delimited(file, wanted)
-    except UnicodeError:
-        raise InputError(
-            f"{quote(path.name)} is not {encoding.removesuffix('-sig')} text: save it as UTF-8, "
-            "or name its encoding with --encoding (cp1252 and utf-16 are common on Windows)."
-        ) from None
+        raise InputError(f"The encoding {quote(encoding)} is not known: try cp1252.") from None
+    with path.open("rb") as raw:
+        marked = json.detect_encoding(raw.peek(4))
+        encoding = encoding if encoding and marked == "utf-8" else marked
+        try:
+            with io.TextIOWrapper(raw, encoding) as file:
+                yield file
+        except UnicodeError:
+            raise InputError(
+                f"{quote(path.name)} is not {encoding.removesuffix('-sig')} text: save it as UTF-8, "
+                f"or name its encoding with {option('encoding', ...)} (cp1252 is common on Windows)."
+            ) from None
 
 
 @contextmanager
@@ -89,6 +104,6 @@ def _numbered(tables: Iterable[pa.Table]) -> Iterator[Block]:
 
 
 def _plain_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if column.type in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
+    if column.type in TEXT_TYPES:
         return tidy_column(column.cast(pa.string()))
     return column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column

@@ -25,6 +25,7 @@ _SCHEMA: dict[str, Any] = {
         "features": [(str,)],
         "categorical": [(str,)],
         "classes": [_LABEL],
+        "missing": [(str, int, float)],
         "drop_missing": (bool,),
         "simulate": {"rows": _COUNT, "features": _COUNT, "classes": _COUNT, "seed": (int,)},
     },

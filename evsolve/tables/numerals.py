@@ -1,7 +1,7 @@
 """Read numbers written as text, with one decimal mark for a whole file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -9,27 +9,25 @@ import pyarrow.compute as pc
 
 from evsolve.errors import InputError
 from evsolve.tables.cells import HEAD_ROWS, Cells
-from evsolve.tables.kinds import AS_CATEGORY
 from evsolve.tables.messages import quote
+from evsolve.wording import option
 
-# These mean "missing" among numbers only: among words, NA may be a class or North America.
-MISSING_WORDS = ("NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "#N/A", "<NA>", "?", ".")
 _OTHER_MARK = {".": ",", ",": "."}
 _GAPS = " \u202f'’"
+_CURRENCY = r"\p{Sc}"
+_UNIT = f"[%{_CURRENCY}]"
+_GAP = "[ \u202f]*"
 
 
 def _number_pattern(mark: str) -> str:
     whole = f"([0-9]+|[1-9][0-9]{{0,2}}([{_OTHER_MARK[mark]}{_GAPS}][0-9]{{3}})+)"
-    return f"^[-+−]?(({whole}([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][-+]?[0-9]+)?|(?i:inf|infinity))$"
+    sign, digits = "[-+−]?", f"({whole}([{mark}][0-9]*)?|[{mark}][0-9]+)"
+    ending = f"([eE][-+]?[0-9]+|{_GAP}{_UNIT})?"
+    money = f"({sign}{_CURRENCY}{_GAP}|{_CURRENCY}{_GAP}{sign}){digits}"
+    return f"^({sign}({digits}{ending}|(?i:inf|infinity))|{money})$"
 
 
 _NUMBER = {mark: _number_pattern(mark) for mark in _OTHER_MARK}
-
-
-def without_missing_words(cells: Cells) -> Cells:
-    """The column with null in place of NA and its kin."""
-    missing = pc.is_in(cells.values, pa.array(MISSING_WORDS))
-    return replace(cells, values=pc.if_else(missing, None, cells.values)) if _any(missing) else cells
 
 
 def are_numbers(values: Any) -> Any:
@@ -43,25 +41,32 @@ def looks_numeric(cells: Cells) -> bool:
     return len(head) == 0 or pc.mean(are_numbers(head)).as_py() >= 0.5
 
 
+def has_units(cells: Cells) -> bool:
+    """Whether the column's first values show a per cent or currency sign."""
+    return _any(pc.match_substring_regex(_first_values(cells), _UNIT))
+
+
 def is_zero_padded(cells: Cells) -> bool:
     """Whether the column holds codes such as 007, which are not quantities."""
     if not _all_digits(_first_values(cells)):
         return False
-    values = without_missing_words(cells).values
+    values = cells.values
     padded = pc.and_(pc.starts_with(values, "0"), pc.greater(pc.binary_length(values), 1))
     return _any(padded) and _all_digits(values)
 
 
 @dataclass
 class NumberReader:
-    """Keeps the decimal mark once it is known, so that all blocks of a file are read alike."""
+    """Keeps the decimal mark and each column's unit once known, so that a file's blocks are read alike."""
 
     mark: str | None = None
     point_is_usual: bool = True
+    other_fix: str = ""  # ends a message, where the column need not hold numbers
+    units: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.mark not in (None, *_OTHER_MARK):
-            raise InputError(f"--decimal must be '.' or ',', not {quote(self.mark)}.")
+            raise InputError(f"{option('decimal')} must be '.' or ',', not {quote(self.mark)}.")
 
     def settle(self, columns: Sequence[Cells]) -> None:
         """Take the mark from the first value that can be read in only one way, such as 1,5 or 0.125."""
@@ -77,13 +82,13 @@ class NumberReader:
             return
         for cells in marked:
             numbers = are_numbers(cells.values)
-            unclear = pc.and_(
-                numbers, pc.match_substring_regex(cells.values, "," if self.point_is_usual else "[.,]")
-            )
+            # Money hardly has three decimals: $1,500 is clear, while 1.500 € is not what it would seem.
+            doubt = f"^[^{_CURRENCY}]*[0-9],|[.].*{_CURRENCY}$" + ("" if self.point_is_usual else "|[.]")
+            unclear = pc.and_(numbers, pc.match_substring_regex(cells.values, doubt))
             if _any(unclear):
                 raise InputError(
                     f"The {cells.name_first(unclear)}, where the mark may set off decimals or thousands: "
-                    "name the decimal mark with --decimal."
+                    f"name the decimal mark with {option('decimal', ...)}."
                 )
             if _any(numbers):
                 self.mark = "."
@@ -91,25 +96,53 @@ class NumberReader:
     def read(self, cells: Cells) -> pa.ChunkedArray:
         """The column as integers or floats, with null where a value is missing."""
         self.settle([cells])
-        mark, cells = self.mark or ".", without_missing_words(cells)
-        if mark == "." or not _any(pc.match_substring(cells.values, ".")):
+        mark = self.mark or "."
+        if not self.units.get(cells.name) and (
+            mark == "." or not _any(pc.match_substring(cells.values, "."))
+        ):
             try:
-                return _cast(cells.values, mark)
+                numbers = _cast(cells.values, mark)
             except pa.ArrowInvalid:
-                pass  # separators of thousands, or a stray word
-        stray = pc.invert(pc.match_substring_regex(cells.values, _NUMBER[mark]))
-        if _any(stray):
-            if are_numbers(cells.values.filter(stray)[:1])[0].as_py():
-                raise InputError(
-                    f"The {cells.name_first(stray)}, but the file's decimal mark was taken to be {mark!r}: "
-                    f"use one mark throughout, name it with --decimal, or {AS_CATEGORY}."
-                )
-            raise InputError(
-                f"The {cells.name_first(stray)}, where a number is expected: "
-                f"correct the cell or, if the column holds categories, {AS_CATEGORY}."
-            )
-        bare = pc.replace_substring_regex(cells.values, f"[{_OTHER_MARK[mark]}{_GAPS}]", "")
+                pass  # separators of thousands, a unit, or a stray word
+            else:
+                if numbers.null_count < len(numbers):
+                    self.units[cells.name] = ""
+                return numbers
+        self._refuse_strays(cells, mark)
+        per_cent = self._unit(cells) == "%"
+        bare = pc.replace_substring_regex(cells.values, f"[{_OTHER_MARK[mark]}{_GAPS}{_CURRENCY}]", "")
+        if per_cent:
+            bare = pc.replace_substring(bare, "%", "e-2")  # a division would round a second time
         return _cast(pc.replace_substring(bare, "−", "-"), mark)
+
+    def _refuse_strays(self, cells: Cells, mark: str) -> None:
+        stray = pc.invert(pc.match_substring_regex(cells.values, _NUMBER[mark]))
+        if not _any(stray):
+            return
+        if are_numbers(cells.values.filter(stray)[:1])[0].as_py():
+            raise InputError(
+                f"The {cells.name_first(stray)}, but the file's decimal mark was taken to be {mark!r}: "
+                f"use one mark throughout, or name it with {option('decimal', ...)}{self.other_fix}."
+            )
+        fix = f"list it as a missing value with {option('missing', ...)}{self.other_fix}"
+        if pc.index(stray, True).as_py() == len(stray) - 1:
+            fix = "remove the row if it is a note under the table"
+        raise InputError(
+            f"The {cells.name_first(stray)}, where a number is expected: correct the cell, or {fix}."
+        )
+
+    def _unit(self, cells: Cells) -> str:
+        """The sign that every cell has, if any: 45% beside 45, or $5 beside 5 €, has no one meaning."""
+        if cells.values.null_count == len(cells.values):
+            return ""
+        signs = pc.replace_substring_regex(cells.values, f"[^%{_CURRENCY}]+", "")
+        unit = self.units.setdefault(cells.name, signs.drop_null()[0].as_py())
+        if _any(other := pc.not_equal(signs, unit)):
+            raise InputError(
+                f"The {cells.name_first(other)}, but its first number has "
+                f"{f'the unit {unit!r}' if unit else 'no unit'}: write every cell in the same unit."
+            )
+        return unit
 
 
 def _evidence(columns: Sequence[Any]) -> str | None:
@@ -132,8 +165,8 @@ def _cast(values: Any, mark: str) -> pa.ChunkedArray:
 
 def _first_values(cells: Cells) -> pa.ChunkedArray:
     """Some values from the top of the column, which settle most questions without a full pass."""
-    head = without_missing_words(replace(cells, values=cells.values[:HEAD_ROWS])).values.drop_null()
-    return head if len(head) else without_missing_words(cells).values.drop_null()[:HEAD_ROWS]
+    head = cells.values[:HEAD_ROWS].drop_null()
+    return head if len(head) else cells.values.drop_null()[:HEAD_ROWS]
 
 
 def _all_digits(values: Any) -> bool:

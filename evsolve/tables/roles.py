@@ -1,15 +1,21 @@
 """Decide which columns of a training table are features, and refuse rows that are not data."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import pyarrow.compute as pc
 
 from evsolve.errors import InputError
-from evsolve.tables.cells import Block, Cells, RawTable, flags
+from evsolve.tables.cells import HEAD_ROWS, Block, Cells, RawTable, flags
 from evsolve.tables.messages import name_rows, quote
+from evsolve.tables.missing import Missing
+from evsolve.tables.numerals import are_numbers
+from evsolve.wording import option
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale?|totaal|mean|average):?", re.IGNORECASE)
+_PROSE = re.compile(r"\w.*(\?|: )|(\S+\s+){4}\S")  # a question, a caption, or five words
+_TOP_ROWS = 2  # survey programs write up to two rows under the header
 
 
 def default_features(table: RawTable, block: Block, taken: Sequence[int]) -> list[str]:
@@ -25,7 +31,8 @@ def default_features(table: RawTable, block: Block, taken: Sequence[int]) -> lis
             table.notes.append(f"The {what} is taken as a row index and is not used as a feature.")
         else:
             raise InputError(
-                f"Column {at + 1} has values but no name: name it, or choose the columns with --features."
+                f"Column {at + 1} has values but no name: name it, "
+                f"or choose the columns with {option('features', ...)}."
             )
     return features
 
@@ -33,7 +40,8 @@ def default_features(table: RawTable, block: Block, taken: Sequence[int]) -> lis
 def identifier_notes(features: Sequence[Cells]) -> list[str]:
     """Point out numbers that are called an id: they cannot be told from a measurement for certain."""
     return [
-        f"Column {quote(cells.name)} is used as a feature; if it is an identifier, name it with --id."
+        f"Column {quote(cells.name)} is used as a feature; "
+        f"if it is an identifier, name it with {option('id_column', ...)}."
         for cells in features
         if re.fullmatch(r"(.*[ _.])?(id|index)", cells.name, re.IGNORECASE)
     ]
@@ -54,5 +62,47 @@ def refuse_other_rows(block: Block, names: Sequence[str], exempt: Sequence[int])
         if pc.sum(same).as_py() == 1:
             raise InputError(
                 f"The {texts[at].name_first(same)}, which looks like a row of totals: remove the row or, "
-                "if it is a case, name the column with --categorical."
+                f"if it is a case, name the column with {option('categorical', ...)}."
             )
+
+
+def refuse_remarks(block: Block, names: Sequence[str], exempt: Sequence[int], missing: Missing) -> None:
+    """Refuse units or questions under the header, and notes under the table."""
+    if len(block.rows) <= _TOP_ROWS:
+        return
+    columns = {at: name for at, name in enumerate(names) if name}
+    for row, what in (0, "a row of units or questions under the header"), (-1, "a note under the table"):
+        odd: list[tuple[Cells, int]] = []
+        for at, name in columns.items():
+            cells = missing.blank(block.cells(at, name))
+            if cells.values[row].is_valid:
+                if (oddness := _oddness(cells, row)) is None:
+                    break
+                odd.append((cells, 0 if at in exempt else oddness))
+        else:
+            # A sorted table may well end in a rare case, so there weak signs do not add up.
+            if odd and (sum if row == 0 else max)(oddness for _, oddness in odd) >= 2:
+                cells = max(odd, key=lambda pair: pair[1])[0]
+                raise InputError(
+                    f"The {cells.name_first(pc.equal(cells.values, cells.values[row]))}, which looks like "
+                    f"{what}: remove the row or, if it is a case, move it among the others."
+                )
+
+
+def _oddness(cells: Cells, row: int) -> int | None:
+    """None if the cell is like others in its column, which shows its row to be a case.
+
+    Otherwise 2 for a word beside numbers or prose beside short answers, and 1 for the only answer given once.
+    """
+    cell = cells.values[row]
+    if not cells.is_text or are_numbers(cell).as_py() or pc.sum(pc.equal(cells.values, cell)).as_py() > 1:
+        return None
+    others = (cells.values[_TOP_ROWS:] if row == 0 else cells.values[:-1]).drop_null()[:HEAD_ROWS]
+    if not len(others):
+        return 0
+    text, counts = cell.as_py(), Counter(others.to_pylist())
+    is_prose = _PROSE.match(text) or (row != 0 and " " in text and cells.rows[-1] > cells.rows[-2] + 1)
+    usual = sorted(map(len, counts.elements()))[len(others) * 3 // 4]
+    if pc.mean(are_numbers(others)).as_py() >= 0.5 or (is_prose and len(text) > 1.5 * usual):
+        return 2
+    return int(min(counts.values()) > 1)

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
 from evsolve.errors import InputError
 from evsolve.tables.cells import Cells
-from evsolve.tables.columns import as_levels, as_numbers, complete_rows
+from evsolve.tables.columns import as_levels, as_numbers
 from evsolve.tables.encoding import Column, Encoder, as_floats, level_codes
 from evsolve.tables.messages import quote
+from evsolve.tables.missing import Missing
 from evsolve.tables.numerals import NumberReader
+from evsolve.tables.roles import refuse_remarks
 from evsolve.tables.sources import Source, open_source
 
 CHUNK_ROWS = 8192
@@ -31,6 +34,7 @@ def read_rows(
     *,
     id_column: str | None = None,
     drop_missing: bool = False,
+    missing: Sequence[str] | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
@@ -48,13 +52,17 @@ def read_rows(
         if id_column is not None and not table.has(id_column):
             notes.append(f"The rows to predict have no column {quote(id_column)}, so they are numbered.")
             id_column = None
-        numbers = NumberReader(decimal, table.point_is_usual)
+        numbers, gaps = NumberReader(decimal, table.point_is_usual), Missing(missing)
         pending = None  # held back, so that the notes on a last block without complete rows find a chunk
         first = 1
         for block in table.blocks:
             cells = [block.cells(at, name) for at, name in zip(positions, names, strict=True)]
-            frame = _typed(cells, encoder.columns, numbers)
-            kept = complete_rows(frame, drop_missing, notes)
+            try:
+                frame = _typed(cells, encoder.columns, numbers, gaps)
+                kept = gaps.complete_rows(frame, drop_missing, notes)
+            except InputError:  # a row that the model can read is a case, however rare its values
+                refuse_remarks(block, table.names, (), gaps)
+                raise
             numbered = pd.RangeIndex(first, first + len(frame))
             frame, ids, first = frame.set_axis(numbered)[kept], None, numbered.stop
             if id_column is not None:
@@ -78,15 +86,20 @@ def read_ids(cells: Cells) -> pd.Series:
     return pd.Series(texts, index=cells.rows, name=cells.name)
 
 
-def _typed(cells: Sequence[Cells], columns: Sequence[Column], numbers: NumberReader) -> pd.DataFrame:
-    pairs = list(zip(cells, columns, strict=True))
+def _typed(
+    cells: Sequence[Cells], columns: Sequence[Column], numbers: NumberReader, missing: Missing
+) -> pd.DataFrame:
+    pairs = [
+        (missing.blank(values, column.levels), column) for values, column in zip(cells, columns, strict=True)
+    ]
     numbers.settle([values for values, column in pairs if column.levels is None])
-    typed = {
-        column.name: as_floats(as_numbers(values, numbers))
-        if column.levels is None
-        else pd.Categorical.from_codes(
-            level_codes(as_levels(values, column.levels), column.levels), column.levels
-        )
-        for values, column in pairs
-    }
-    return pd.DataFrame(typed, index=cells[0].rows)
+
+    def typed(values: Cells, levels: Sequence[Any] | None) -> Any:
+        if levels is None:
+            return as_floats(missing.blank_codes(as_numbers(values, numbers)))
+        spelled = missing.blank_codes(as_levels(values, levels))
+        return pd.Categorical.from_codes(level_codes(spelled, levels), levels)
+
+    return pd.DataFrame(
+        {column.name: typed(values, column.levels) for values, column in pairs}, cells[0].rows
+    )

@@ -25,6 +25,7 @@ from evsolve.tables.cells import (
     without_empty_rows,
 )
 from evsolve.tables.messages import listing, quote
+from evsolve.wording import option
 
 
 def read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> RawTable:
@@ -53,7 +54,9 @@ def read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> RawTa
     )
     notes = title_notes(head[:at], f"row {at + 1}")
     if sheet is None and len(sheets) > 1:
-        notes.append(f"Read the sheet {quote(title)} of {listing(sheets)}; --sheet chooses another.")
+        notes.append(
+            f"Read the sheet {quote(title)} of {listing(sheets)}; {option('sheet', ...)} chooses another."
+        )
     return RawTable(column_names([_text(cells[0]) for cells in columns]), iter([block]), notes)
 
 
