@@ -12,7 +12,9 @@ from sklearn.base import clone
 from evsolve import EvidentialLogisticRegression, InputError, LimitError, MassFunctions, validate
 from evsolve.cli import main
 from evsolve.inference.prediction import Predictor
+from evsolve.studies import validate as study
 from evsolve.studies.validate_against import given_masses
+from evsolve.studies.validate_rounding import unrounded
 from tests import known
 
 BASE = np.arange(1.0, 9)[:, None], [0, 0, 1, 0, 1, 0, 1, 1]
@@ -149,6 +151,7 @@ SWAPPED = [[0, 0.2, 0.1, 0.7], [0, 0.25, 0.5, 0.25]]
     [
         ("bare.csv", "0,0.1,0.2,0.7\n0,0.5,0.25,0.25\n"),
         ("savetxt.txt", "0.0e+00 1.0e-01 2.0e-01 7.0e-01\n0 .5 .25 .25\n"),
+        ("bare commas.csv", "\n0;0,1;0,2;0,7\n0;0,5;0,25;0,25\n"),
         ("pandas.csv", pd.DataFrame(MASSES).to_csv()),
         ("numbered.csv", pd.DataFrame(MASSES).to_csv(index=False)),
         ("commas.csv", "none;a;b;both\n0;0,1;0,2;0,7\n0;0,5;0,25;0,25\n"),
@@ -191,6 +194,49 @@ def test_faulty_masses_are_refused(tmp_path, name, text, message):
         given_masses(tmp_path / name, CLASSES, ROWS)
 
 
+def test_a_limit_passes_only_if_every_row_does(monkeypatch):
+    model, rows = EvidentialLogisticRegression().fit(*BASE), np.linspace(0, 9, 1100)[:, None]
+    given = model.predict_belief(rows).mass.copy()
+    check = partial(validate, model, rows, max_gap=0.01, certify=0)
+    assert check(against=given).passed is True
+    sample = check(against=given, max_rows=20)
+    assert sample.passed is False and "leave out max_rows" in sample.verdict
+
+    given[1090] = [0, 1, 0, 0]
+    whole = check(against=given)
+    monkeypatch.setattr(study, "MAX_ENTRIES", 4 * 30)
+    monkeypatch.setattr(study, "_BATCH_ENTRIES", 4 * 200)
+    batched = check(against=given)
+    assert (batched.passed, len(batched.rows), batched.rows["row"][0]) == (False, 1100, 1090)
+    assert batched.verdict == whole.verdict and batched.gap_bounds == pytest.approx(whole.gap_bounds)
+    pd.testing.assert_frame_equal(batched.decisions, whole.decisions)
+    pd.testing.assert_frame_equal(batched.summary, whole.summary)
+    assert batched.sets["row"].nunique() == 30 and 1090 in batched.sets["row"].tolist()
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 7])
+def test_rounding_is_not_taken_for_another_model(n_classes):
+    features = np.random.default_rng(0).normal(size=(4 * n_classes, 1))
+    model = EvidentialLogisticRegression(tol=5e-3 if n_classes > 3 else 1e-3)
+    rows = features[:3]
+    rounded = model.fit(features, np.arange(4 * n_classes) % n_classes).predict_belief(rows).mass.round(2)
+    result = validate(model, rows, against=rounded, max_gap=0.03, certify=0)
+    assert result.passed and result.rows["gap"][0] < 1e-9 and "2 decimals" in result.verdict
+    assert validate(model, rows, against=rounded, max_gap=1e-3, certify=0).passed is False
+
+    heaviest = rounded[0, :-1].argmax()
+    rounded[0, [heaviest, -1]] += [-0.04, 0.04]
+    assert 0.03 <= validate(model, rows, against=rounded, certify=0).rows["gap"][0] <= 0.08
+
+
+def test_rounding_may_hide_most_of_the_mass_of_many_classes():
+    mass = np.random.default_rng(0).dirichlet(np.full(2**16 - 1, 2e-3), size=2)
+    mass = np.column_stack([np.zeros(2), mass])
+    given = given_masses(mass.round(2), np.arange(16), ROWS)
+    assert given.sum(axis=1).max() < 0.95
+    np.testing.assert_allclose(unrounded(given, 2, near=mass), mass, atol=1e-12)
+
+
 def test_limits_are_refused_before_any_work():
     features, labels = np.zeros((40, 1)), np.arange(40)
     with pytest.raises(LimitError, match="16 classes"):
@@ -223,7 +269,7 @@ def test_the_command_sets_its_status_and_keeps_text_as_text(run, tmp_path):
     page = (tmp_path / "out" / "report.html").read_text()
     assert "data:image/png" in page and "<i>" not in page
     assert pd.read_csv(tmp_path / "out" / "rows.csv")["row"].str.startswith("'=p").all()
-    status, text = run("validate", "--max-gap 0.5 --max-rows 4 --format json")
+    status, text = run("validate", "--max-gap 0.5 --certify 2 --format json")
     assert status == 0 and json.loads(text)["passed"] is True
     assert run("validate", "--out .")[0] == 2 and len(pd.read_csv(tmp_path / "rows.csv")) == 40
     assert run("validate", "--out none", "example:iris")[0] == 0

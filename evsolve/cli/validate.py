@@ -72,7 +72,7 @@ def validate(
     model: ModelOptions,
     job: JobOptions,
     against: Annotated[Path | None, Option(help="Check this file's masses, not the approximation.")] = None,
-    max_gap: Annotated[float | None, Option(help="Exit with 1 unless every gap is within this.")] = None,
+    max_gap: Annotated[float | None, Option(help="Check all rows; exit with 1 past this gap.")] = None,
     max_rows: Annotated[int | None, Option(help="Rows to sample. Default: 50 to 1,000, by classes.")] = None,
     certify: Annotated[
         int | None, Option(help="Exact solutions to re-solve and certify. Default: 10.")
@@ -92,6 +92,7 @@ def validate(
             max_gap=max_gap,
             max_rows=max_rows,
             certify=certify,
+            encoding=table.encoding,
             n_jobs=model.n_jobs,
             scheduler=job.scheduler,
             progress=progress,

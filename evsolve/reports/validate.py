@@ -115,7 +115,7 @@ def _describe(page: Page, result: Validation) -> None:
 
     page.heading("The worst rows")
     worst = readable(result, result.rows.head(_SHOWN).drop(columns="draws"))
-    page.table(worst, "Each row's largest gap. rows.csv has every row, and sets.csv every set.", ".4f")
+    page.table(worst, "Each row's largest gap. rows.csv has every row, and sets.csv the sets.", ".4f")
 
     page.heading("Decisions that change")
     page.table(
@@ -133,7 +133,7 @@ def _describe(page: Page, result: Validation) -> None:
     if len(result.certificates):
         page.table(
             readable(result, result.certificates.head(2 * _SHOWN).drop(columns="cvxpy_solver")),
-            "Solutions of problem (37). The bounds come from a feasible point and a dual point, and rest on "
-            "no solver's status.",
+            "Solutions of the exact problem. The bounds come from a feasible point and a dual point, and "
+            "rest on no solver's status.",
             ".9f",
         )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evsolve.arrays import Floats
+from evsolve.arrays import Floats, Ints
 from evsolve.belief import MassFunctions
 from evsolve.belief.labels import Labels, set_name
 from evsolve.belief.subsets import members, singletons
@@ -19,6 +19,44 @@ QUANTITIES = (
     "plausibility of a class",
     "belief or plausibility of a set",
 )
+
+
+class Findings:
+    """Gathers batches of gaps: a few numbers for every row, and every set for the `most` worst rows only."""
+
+    def __init__(self, labels: pd.Index, classes: Labels, most: int) -> None:
+        self._labels, self._classes, self._most = labels, classes, most
+        self._rows: list[pd.DataFrame] = []
+        self._decisions: list[pd.DataFrame] = []
+        self._largest: list[Floats] = []
+        self._worst: tuple[Ints, Gaps] | None = None
+        self.bounds = 0.0, 0.0  # on the largest gap
+
+    def add(self, positions: Ints, gaps: Gaps) -> None:
+        labels, (lower, upper) = self._labels[positions], gap_bounds(gaps)
+        self.bounds = max(self.bounds[0], float(lower.max())), max(self.bounds[1], float(upper.max()))
+        self._rows.append(by_row(gaps, labels, self._classes))
+        self._decisions.append(changed_decisions(gaps, labels, self._classes))
+        self._largest.append(largest_by_quantity(gaps, len(self._classes)))
+        if self._worst is not None:
+            positions, gaps = np.concatenate([self._worst[0], positions]), joined([self._worst[1], gaps])
+        kept = np.sort(np.argsort(-np.abs(gaps.gap).max(axis=(1, 2)), kind="stable")[: self._most])
+        self._worst = positions[kept], Gaps(*(table[kept] for table in gaps))
+
+    def tables(self) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+        """By quantity; by row, the worst first; by set; and the decisions that change."""
+        assert self._worst is not None
+        positions, gaps = self._worst
+        return (
+            by_quantity(np.concatenate(self._largest), self._labels),
+            pd.concat(self._rows).sort_values("gap", ascending=False, kind="stable", ignore_index=True),
+            by_set(gaps, self._labels[positions], self._classes),
+            pd.concat([part for part in self._decisions if len(part)] or self._decisions, ignore_index=True),
+        )
+
+
+def joined(parts: list[Gaps]) -> Gaps:
+    return Gaps(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def gap_bounds(gaps: Gaps) -> tuple[Floats, Floats]:
@@ -49,7 +87,7 @@ def by_set(gaps: Gaps, labels: pd.Index, classes: Labels) -> pd.DataFrame:
 
 
 def by_row(gaps: Gaps, labels: pd.Index, classes: Labels) -> pd.DataFrame:
-    """Each row's largest gap and where it lies, the worst row first."""
+    """Each row's largest gap and where it lies."""
     # Belief of a set and plausibility of its complement have the same gap: the smaller set is named.
     rows, names = np.arange(len(labels)), _set_names(classes)
     size = np.abs(gaps.gap).reshape(len(rows), -1)
@@ -57,7 +95,7 @@ def by_row(gaps: Gaps, labels: pd.Index, classes: Labels) -> pd.DataFrame:
     subset = np.where((subset == 0) & (level == 0), len(names) - 1, subset)
     at = rows, level, subset
     flip = (level == 1) & (2 * members(len(classes)).sum(axis=1)[subset] > len(classes))
-    frame = pd.DataFrame(
+    return pd.DataFrame(
         {
             "row": labels,
             "gap": np.abs(gaps.gap[at]),
@@ -69,17 +107,25 @@ def by_row(gaps: Gaps, labels: pd.Index, classes: Labels) -> pd.DataFrame:
             "draws": gaps.draws,
         }
     )
-    return frame.sort_values("gap", ascending=False, kind="stable", ignore_index=True)
 
 
-def by_quantity(gaps: Gaps, labels: pd.Index, n_classes: int) -> pd.DataFrame:
-    """The largest gap of each kind with its standard error, and the median over rows of their largest."""
-    alone, everything, records = singletons(n_classes), slice(None), []
+def largest_by_quantity(gaps: Gaps, n_classes: int) -> Floats:
+    """(rows, quantities, 2): each row's largest gap of each kind, and its standard error."""
+    alone, everything, found = singletons(n_classes), slice(None), []
     places: tuple[Any, ...] = (0, everything), (1, alone), (1, -1 - alone), (1, everything)
-    for quantity, (level, sets) in zip(QUANTITIES, places, strict=True):
+    for level, sets in places:
         size, stderr = np.abs(gaps.gap[:, level, sets]), gaps.gap_stderr[:, level, sets]
-        row, column = np.unravel_index(size.argmax(), size.shape)
-        records.append((quantity, size.max(), stderr[row, column], labels[row], np.median(size.max(axis=1))))
+        at = np.arange(len(size)), size.argmax(axis=1)
+        found.append(np.column_stack([size[at], stderr[at]]))
+    return np.stack(found, axis=1)
+
+
+def by_quantity(largest: Floats, labels: pd.Index) -> pd.DataFrame:
+    """The largest gap of each kind with its standard error, and the median over rows of their largest."""
+    records = []
+    for quantity, (size, stderr) in zip(QUANTITIES, largest.transpose(1, 2, 0), strict=True):
+        row = size.argmax()
+        records.append((quantity, size[row], stderr[row], labels[row], np.median(size)))
     return pd.DataFrame(records, columns=["quantity", "largest_gap", "stderr", "row", "median_gap"])
 
 

@@ -2,9 +2,10 @@
 
 import pandas as pd
 
+from evsolve.wording import option
+
 CLOSE, FAR = 0.02, 0.05
 _ROUNDING = 1e-6
-_UNCLEAR = "The errors are too large for a verdict, so lower tol"
 _MEANINGS = {
     "normal approximation": {
         "close": "The normal approximation can be trusted here",
@@ -34,8 +35,11 @@ def judge(
     if lower <= CLOSE and upper > FAR:
         grade = "unclear"
     checked = f"all {n_rows:,} rows" if len(rows) == n_rows else f"{len(rows):,} random rows of {n_rows:,}"
+    meaning = _MEANINGS[subject].get(
+        grade, f"The errors are too large for a verdict, so lower {option('tol')}"
+    )
     sentences = [
-        f"{_MEANINGS[subject].get(grade, _UNCLEAR)}: on {checked if n_rows > 1 else 'the one row'} the "
+        f"{meaning}: on {checked if n_rows > 1 else 'the one row'} the "
         f"largest gap in a mass, belief or plausibility is {gap_text(worst['gap'], worst['stderr'])}."
     ]
     if lower <= _ROUNDING:
@@ -46,10 +50,15 @@ def judge(
     else:
         sentences.append("No decision changes" + (", apart from near ties." if len(decisions) else "."))
 
-    passed = None if max_gap is None else upper <= max_gap
+    passed = None if max_gap is None else upper <= max_gap and len(rows) == n_rows
     if max_gap is not None:
-        unclear = "is too near the gap to tell, and does not pass; lower tol or change the limit"
-        outcome = "is met" if passed else "is exceeded" if lower > max_gap else unclear
+        if lower > max_gap:
+            outcome = "is exceeded"
+        elif len(rows) < n_rows:
+            outcome = f"cannot be passed by a sample; leave out {option('max_rows')} to check every row"
+        else:
+            unclear = f"is too near the gap to tell, and does not pass; lower {option('tol')} or change it"
+            outcome = "is met" if passed else unclear
         sentences.append(f"The limit of {max_gap:g} {outcome}.")
     if unconfirmed := len(certificates) - int(certificates["confirmed"].sum()):
         grade, passed = "unconfirmed", passed and False
@@ -58,6 +67,17 @@ def judge(
             f"Do not rely on this result: {unconfirmed} of the sampled exact solutions failed their check.",
         )
     return grade, " ".join(sentences), passed
+
+
+def rounding_remark(decimals: int | None, lenient: bool) -> str:
+    if decimals is None:
+        return ""
+    effect = (
+        "what that rounding explains is not counted"
+        if lenient
+        else "that is too few to allow for at this limit, so rounding counts"
+    )
+    return f" The given masses have {decimals} decimals; {effect} as a gap."
 
 
 def gap_text(gap: float, stderr: float) -> str:
