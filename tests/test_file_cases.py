@@ -100,10 +100,10 @@ def test_dictionary_columns_are_read_as_their_text(tmp_path, target):
         pd.testing.assert_frame_equal(data.features, expected.features)
         pd.testing.assert_series_equal(data.target, expected.target)
         assert (data.classes, data.options) == (expected.classes, {})
-        (rows,) = read_rows(
+        chunks = read_rows(
             source, Encoder.fit(data.features[[]].assign(c=pd.Categorical(list("abab")))), drop_missing=True
         )
-        assert rows.features["c"].tolist() == list("abba")
+        assert [cell for rows in chunks for cell in rows.features["c"]] == list("abba")
 
 
 def test_the_estimator_takes_an_arrow_dictionary_as_text():
@@ -137,6 +137,8 @@ def test_ordered_numbers_and_bands_keep_their_order():
         rank=pd.Categorical([1, 2] * 4, [2, 1], ordered=True), band=pd.cut(BASE.x, [0, 4, 10])
     )
     assert load_dataset(frame, target="rank").options == {"classes": [2, 1]}
+    three = frame.assign(rank=pd.Categorical([1, 2, 9, 2] * 2, [9, 2, 1], ordered=True))
+    assert load_dataset(three, target="rank", missing=["9"], drop_missing=True).classes == [2, 1]
     assert load_dataset(frame, target="band").options == {"classes": ["(0, 4]", "(4, 10]"]}
 
 
@@ -144,7 +146,9 @@ def test_ordered_numbers_and_bands_keep_their_order():
 @pytest.mark.parametrize("quoting", [csv.QUOTE_NONNUMERIC, csv.QUOTE_MINIMAL])
 def test_row_names_of_write_table(evsolve, separator, quoting):
     table = BASE.assign(x=BASE.x * 100).set_axis([f"{at}" for at in range(1, 9)])
-    for name, part in ("t.csv", table), ("at.csv", table[["x"]].set_axis(list("abcdefgh"))):
+    # Unquoted, "a 100" under a single name could as well be one cell of text.
+    offered = table if (separator, quoting) == (" ", csv.QUOTE_MINIMAL) else table[["x"]]
+    for name, part in ("t.csv", table), ("at.csv", offered.set_axis(list("abcdefgh"))):
         part.to_csv(name, sep=separator, quoting=quoting, index_label=False)
     for more in "", "--at at.csv":
         result = evsolve(f"{PREDICT} --format json {more}")
@@ -254,3 +258,18 @@ def test_quoted_decimal_commas_are_read_where_they_are_no_lists(load):
     assert load(text + '"3,05",0\n').features["x"].tolist() == [1, 1.2, 3.05]
     with pytest.raises(InputError, match="list of answers"):
         load('y\n1\n2\n"1,2"\n', features=[])
+
+
+def test_a_table_of_losses_may_be_laid_out_otherwise(evsolve):
+    results = []
+    for text in "true,no,yes\nno,0,5\nyes,1,0\n", "yes,no,true,\n0,1,yes,\n5,0,no,\n":
+        Path("loss.csv").write_text(text)
+        results.append(evsolve("predict base.csv --target y --id name --loss loss.csv --format json").json)
+    assert results[0] == results[1]
+
+
+def test_counts_take_their_order_from_an_ordered_column_only(evsolve):
+    order = ["low", "mid", "high"]
+    pd.DataFrame({"y": pd.Categorical(order * 5, order, ordered=True), "text": order * 5}).to_parquet("t.pq")
+    assert evsolve("counts t.pq --column y --ordered --format json").json["classes"] == order
+    evsolve("counts t.pq --column text --ordered").assert_refused("--classes")

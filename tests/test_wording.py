@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from evsolve import EvidentialLogisticRegression, InputError
+from evsolve.studies.workers import map_tasks
 from evsolve.tables.dataset import load_dataset
 from evsolve.wording import command_line as on_the_command_line
 from evsolve.wording import option
@@ -55,6 +56,12 @@ def test_each_caller_is_told_its_own_fix(evsolve, cells, command, reader, estima
         with pytest.raises(InputError, match=fix) as refusal:
             call()
         assert name in str(refusal.value) and "--" not in str(refusal.value).replace(name, "")
+
+
+def test_workers_speak_as_their_caller_does():
+    with on_the_command_line():
+        assert list(map_tasks(option, ["tol", "max_gap"], n_jobs=2)) == ["--tol", "--max-gap"]
+    assert list(map_tasks(option, ["tol", "max_gap"], n_jobs=2)) == ["tol", "max_gap"]
 
 
 def test_redirected_output_is_utf8_whatever_the_console():

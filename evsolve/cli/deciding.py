@@ -62,17 +62,19 @@ class Decider:
 
 
 def _read_losses(path: Path, classes: Labels, encoding: str | None) -> Floats:
-    """The header names the chosen classes and the first column the true ones, each in any order."""
+    """The header names the chosen classes and the one other column the true ones, each in any order."""
     labels = classes.tolist()
     names = [str(label) for label in labels]
     try:
         with open_source(path, names, encoding, None) as table:
             chosen, block = [table.find(name) for name in names], table.whole()
-        if 0 in chosen or len(table.names) != len(labels) + 1 or len(block.rows) != len(labels):
-            raise InputError("Its shape is wrong.")
-        true = level_codes(as_levels(block.cells(0, "true class"), labels), labels)
+        filled = [at for at, column in enumerate(block.table.columns) if column.null_count < len(column)]
+        others = [at for at in filled if at not in chosen]
+        if len(others) != 1 or len(block.rows) != len(labels):
+            raise InputError(f"It has {len(others)} other column(s) and {len(block.rows)} row(s).")
+        true = level_codes(as_levels(block.cells(others[0], "true class"), labels), labels)
         if sorted(true) != list(range(len(labels))):
-            raise InputError("Its first column does not name each class once.")
+            raise InputError("Its column of true classes does not name each class once.")
         numbers = NumberReader(None, table.point_is_usual)
         columns = [block.cells(at, name) for at, name in zip(chosen, names, strict=True)]
         numbers.settle(columns)

@@ -15,6 +15,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 from threadpoolctl import threadpool_limits
 
 from evsolve.errors import EvsolveError, InputError
+from evsolve.wording import command_line, on_command_line, option
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -39,8 +40,10 @@ def map_tasks(
     the tasks instead. The function, the tasks and the results must be picklable; a task may run twice.
     """
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise InputError(f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}.")
-    run, listed = partial(_run_alone, function), list(tasks)
+        raise InputError(
+            f"{option('n_jobs')} must be a number of workers, or -1 for all cores, not {n_jobs!r}."
+        )
+    run, listed = partial(_run_alone, function, on_command_line()), list(tasks)
     if scheduler is not None and listed:
         return _on_cluster(run, listed, scheduler)
     workers = min(effective_n_jobs(n_jobs), len(listed))
@@ -51,9 +54,9 @@ def map_tasks(
     return parallel(delayed(run)(task) for task in listed)
 
 
-def _run_alone(function: Callable[[Task], Result], task: Task) -> Result:
+def _run_alone(function: Callable[[Task], Result], for_command_line: bool, task: Task) -> Result:
     """One BLAS thread, since the rounding of a product depends on how it is split."""
-    with _ONE_AT_A_TIME, threadpool_limits(1):
+    with _ONE_AT_A_TIME, threadpool_limits(1), command_line(for_command_line):
         return function(task)
 
 

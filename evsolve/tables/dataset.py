@@ -202,7 +202,7 @@ def _typed(
         for each in free
         if each.name == weights or (holds_quantities(each) and not (each.name == target and has_units(each)))
     ]
-    other_fix = f"; if the column holds categories, {table_fixes().as_category}"
+    other_fix = f"{Missing.stray_fix()}; if the column holds categories, {table_fixes().as_category}"
     numbers = NumberReader(settings.get("decimal"), table.point_is_usual, other_fix)
     numbers.settle(quantities)
     typed |= {each.name: as_numbers(each, numbers) for each in quantities}

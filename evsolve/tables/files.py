@@ -47,6 +47,10 @@ def open_file(
 
 def from_frame(frame: pd.DataFrame) -> RawTable:
     """A table that is already in memory."""
+    for name, dtype in frame.dtypes.items():
+        if isinstance(getattr(dtype, "categories", None), pd.IntervalIndex):  # Arrow makes records of bands
+            frame = frame.copy(deep=False)
+            frame[name] = frame[name].cat.rename_categories(str)
     try:
         table = pa.Table.from_pandas(frame, preserve_index=False)
     except (pa.ArrowException, ValueError) as error:

@@ -34,14 +34,14 @@ class Missing:
     def blank(self, cells: Cells, known: Sequence[Any] | None = None) -> Cells:
         """The column with null for each missing word. Only a given list overrules a `known` level."""
         if not cells.is_text:
-            return cells
+            return replace(cells, levels=cells.levels and [x for x in cells.levels if x not in self._codes])
         usual = [*ERRORS, *(WORDS if self._given is None else ())]
         cells = self._without(
             cells, [*(word for word in usual if word not in (known or ())), *(self._given or ())]
         )
         if self._given is None and pc.any(pc.starts_with(cells.values, ".")).as_py():
             rest = self._without(cells, [word for word in _STATA if word not in (known or ())])
-            return rest if looks_numeric(rest) else cells
+            return rest if rest.values.null_count < len(rest.rows) and looks_numeric(rest) else cells
         return cells
 
     def blank_codes(self, column: pd.Series) -> pd.Series:
@@ -64,6 +64,11 @@ class Missing:
                 f"Dropped {dropped.sum():,} of {len(frame):,} rows for missing values in {where}{self.hint}."
             )
         return np.asarray(~dropped)
+
+    @staticmethod
+    def stray_fix() -> str:
+        """For a message about a word among numbers."""
+        return f", or list it as a missing value with {option('missing', ...)}"
 
     @property
     def hint(self) -> str:

@@ -61,7 +61,7 @@ class NumberReader:
 
     mark: str | None = None
     point_is_usual: bool = True
-    other_fix: str = ""  # ends a message, where the column need not hold numbers
+    other_fix: str = ""  # what else can be done about a word among numbers
     units: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -122,14 +122,11 @@ class NumberReader:
         if are_numbers(cells.values.filter(stray)[:1])[0].as_py():
             raise InputError(
                 f"The {cells.name_first(stray)}, but the file's decimal mark was taken to be {mark!r}: "
-                f"use one mark throughout, or name it with {option('decimal', ...)}{self.other_fix}."
+                f"use one mark throughout, or name it with {option('decimal', ...)}."
             )
-        fix = f"list it as a missing value with {option('missing', ...)}{self.other_fix}"
-        if pc.index(stray, True).as_py() == len(stray) - 1:
-            fix = "remove the row if it is a note under the table"
-        raise InputError(
-            f"The {cells.name_first(stray)}, where a number is expected: correct the cell, or {fix}."
-        )
+        is_last = pc.index(stray, True).as_py() == len(stray) - 1
+        fix = ", or remove the row if it is a note under the table" if is_last else self.other_fix
+        raise InputError(f"The {cells.name_first(stray)}, where a number is expected: correct the cell{fix}.")
 
     def _unit(self, cells: Cells) -> str:
         """The sign that every cell has, if any: 45% beside 45, or $5 beside 5 €, has no one meaning."""

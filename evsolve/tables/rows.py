@@ -52,7 +52,7 @@ def read_rows(
         if id_column is not None and not table.has(id_column):
             notes.append(f"The rows to predict have no column {quote(id_column)}, so they are numbered.")
             id_column = None
-        numbers, gaps = NumberReader(decimal, table.point_is_usual), Missing(missing)
+        numbers, gaps = NumberReader(decimal, table.point_is_usual, Missing.stray_fix()), Missing(missing)
         pending = None  # held back, so that the notes on a last block without complete rows find a chunk
         first = 1
         for block in table.blocks:
