@@ -191,6 +191,16 @@ def test_units_that_leave_a_doubt(load, cells, message):
         load(pd.DataFrame({"x": cells, "y": [0, 1]}).to_csv(index=False))
 
 
+@pytest.mark.parametrize("cells", [["5 kg", "6.5 kg", "7 kg"], ["20°C", "-3°C", "7°C"]])
+def test_units_in_letters_are_not_silently_categories(load, cells):
+    text = pd.DataFrame({"x": cells * 2, "y": [0, 1] * 3}).to_csv(index=False)
+    with pytest.raises(InputError, match=r"line 2.*remove the unit.*categorical="):
+        load(text)
+    assert load(text, categorical=["x"]).features["x"].tolist() == cells * 2
+    for groups in ["4th", "5th", "6th"], ["1 low", "2 mid", "3 high"]:
+        assert len(load(pd.DataFrame({"x": groups * 2, "y": [0, 1] * 3}).to_csv(index=False)).target) == 6
+
+
 def test_classes_keep_their_units(load):
     assert load("x,y\n1,10%\n2,20%\n").classes == ["10%", "20%"]
 
@@ -204,6 +214,8 @@ UNITS, NOTE = "row of units or questions", "note under the table"
     [
         (f"c,y\nWhich colour?,Would you buy it?\n{ANSWERS}", "line 2", UNITS),
         (f"c,y\nColour,Bought\n{ANSWERS}", "line 2", UNITS),
+        (f"c,y\nQ1,Q2\n{ANSWERS * 2}teal,no\n", "line 2", UNITS),
+        (f"c,y\nYour best colour,Do you agree\n{ANSWERS}teal,maybe\n", "line 2", UNITS),
         (
             f'c,y\nColour,Bought\n"{{""ImportId"":""Q1""}}","{{""ImportId"":""Q2""}}"\n{ANSWERS}',
             "line 2",

@@ -19,6 +19,7 @@ from evsolve.wording import option
 
 _TRUTHS = {"true": True, "false": False}
 _CHOICES = "^(0|[1-9][0-9]?)(,[1-9][0-9]?)*$"  # the boxes ticked in answer to one question
+_MEASURE = re.compile(r"[-+−]?[0-9][0-9.,]* ?(?!th$)((?:°|[^\W\d_])[^\s\d]*)")  # 5 kg, but not 5th
 
 
 def holds_quantities(cells: Cells) -> bool:
@@ -96,6 +97,20 @@ def refuse_choice_lists(cells: Cells, separator: str | None) -> None:
         raise InputError(
             f"The {cells.name_first(lists)}, which may be a list of answers or a number: "
             f"{table_fixes().as_category}, or name the decimal mark with {option('decimal', ...)}."
+        )
+
+
+def refuse_measures(cells: Cells) -> None:
+    """Refuse a feature such as 5 mg, 10 mg, 20 mg, which may be meant as a quantity or as groups."""
+    if not cells.is_text or not _MEASURE.fullmatch(cells.values.drop_null()[0].as_py()):
+        return
+    found = [_MEASURE.fullmatch(text) for text in pc.unique(cells.values).drop_null().to_pylist()]
+    if (
+        len(found) > 2 and len({match and match[1] for match in found}) == 1
+    ):  # two values fit alike either way
+        raise InputError(
+            f"The {cells.name_first(cells.values.is_valid())}, and the same unit in every cell: "
+            f"remove the unit to read numbers or, if these are groups, {table_fixes().as_category}."
         )
 
 

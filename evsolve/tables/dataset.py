@@ -18,6 +18,7 @@ from evsolve.tables.columns import (
     as_words,
     holds_quantities,
     refuse_choice_lists,
+    refuse_measures,
 )
 from evsolve.tables.encoding import Encoder, as_floats
 from evsolve.tables.instances import Instance, StudySettings, is_instance, read_instance
@@ -194,9 +195,11 @@ def _typed(
     typed |= {name: as_categories(cells[name]) for name in categories - {weights, *typed}}
 
     free = [each for name, each in cells.items() if name not in typed]
-    for each in () if "decimal" in settings else free:
-        if each.name != weights:
+    for each in free:
+        if each.name != weights and "decimal" not in settings:
             refuse_choice_lists(each, table.separator)
+        if each.name not in (target, weights):
+            refuse_measures(each)
     quantities = [
         each
         for each in free

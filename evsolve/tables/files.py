@@ -47,8 +47,8 @@ def open_file(
 
 def from_frame(frame: pd.DataFrame) -> RawTable:
     """A table that is already in memory."""
-    for name, dtype in frame.dtypes.items():
-        if isinstance(getattr(dtype, "categories", None), pd.IntervalIndex):  # Arrow makes records of bands
+    for name, dtype in frame.dtypes.items():  # Arrow would give back bands as records, and periods as counts
+        if isinstance(getattr(dtype, "categories", None), pd.IntervalIndex | pd.PeriodIndex):
             frame = frame.copy(deep=False)
             frame[name] = frame[name].cat.rename_categories(str)
     try:

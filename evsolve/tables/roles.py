@@ -15,6 +15,7 @@ from evsolve.wording import option
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale?|totaal|mean|average):?", re.IGNORECASE)
 _PROSE = re.compile(r"\w.*(\?|: )|(\S+\s+){4}\S")  # a question, a caption, or five words
+_RARE = 0.1  # a new answer is a surprise where no more than this share of the others occur once
 _TOP_ROWS = 2  # survey programs write up to two rows under the header
 
 
@@ -92,7 +93,7 @@ def refuse_remarks(block: Block, names: Sequence[str], exempt: Sequence[int], mi
 def _oddness(cells: Cells, row: int) -> int | None:
     """None if the cell is like others in its column, which shows its row to be a case.
 
-    Otherwise 2 for a word beside numbers or prose beside short answers, and 1 for the only answer given once.
+    Otherwise 2 for a word beside numbers or prose beside short answers, and 1 for a long or a rare answer.
     """
     cell = cells.values[row]
     if not cells.is_text or are_numbers(cell).as_py() or pc.sum(pc.equal(cells.values, cell)).as_py() > 1:
@@ -105,4 +106,4 @@ def _oddness(cells: Cells, row: int) -> int | None:
     usual = sorted(map(len, counts.elements()))[len(others) * 3 // 4]
     if pc.mean(are_numbers(others)).as_py() >= 0.5 or (is_prose and len(text) > 1.5 * usual):
         return 2
-    return int(min(counts.values()) > 1)
+    return int(len(text) > 2 * usual or list(counts.values()).count(1) <= _RARE * len(others))
