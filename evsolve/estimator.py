@@ -120,7 +120,9 @@ class EvidentialLogisticRegression(ClassifierMixin, BaseEstimator):
         return self._sorted(self.model_.probabilities(X))
 
     def predict(self, X: Any) -> Any:
-        best = self.predict_proba(X).argmax(axis=1)
+        """The class of greatest `predict_proba`."""
+        model = self.model_
+        best = model.predictor.plug_in.best(model.encode(X), self._sorting)
         return self.classes_[best]
 
     def class_possibility(self, x: Any, u: Any) -> Floats:

@@ -1,5 +1,6 @@
 """Class probabilities at the maximum of the likelihood, or their limit on separated data."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from evsolve.arrays import Bools, Floats
+from evsolve.arrays import Bools, Floats, Ints
 from evsolve.belief.decisions import TIE
 from evsolve.inference.fitting import fit_model
 from evsolve.inference.separation import Limits, contrast_normals
@@ -33,18 +34,7 @@ class PlugIn:
 
     def limit(self, features: Floats) -> Limit:
         """Where the probabilities go as the likelihood nears its supremum."""
-        fit, likelihood = self.fit, self.fit.likelihood
-        found = Limit(np.empty((len(features), likelihood.n_classes)), np.empty(len(features), dtype=bool))
-        width = features.shape[1] if self.limits is None else likelihood.n_classes * likelihood.size
-        for block in row_blocks(len(features), width):
-            rows = fit.coordinates.transform(features[block])
-            logits, known = fit.logits(rows), fit.coordinates.identified(features[block])
-            if self.limits is not None:
-                leads = _leads(fit, self.limits, rows[known])
-                logits[known] -= np.where(leads > 0, np.inf, 0.0)
-                known[known] = (leads >= 0).all(axis=1)
-            found.probabilities[block], found.unique[block] = _settle_ties(softmax(logits, axis=1)), known
-        return found
+        return Limit(self._one_limit(features), self._unique(features))
 
     def point(self, features: Floats, limit: Limit | None = None) -> Floats:
         """The limit, and where that is not unique the probabilities of the soft-target fit.
@@ -54,8 +44,41 @@ class PlugIn:
         probabilities, unique = limit or self.limit(features)
         if not unique.all():
             probabilities = probabilities.copy()
-            probabilities[~unique] = self._softened.limit(features[~unique]).probabilities
+            probabilities[~unique] = self._softened._one_limit(features[~unique])
         return probabilities
+
+    def best(self, features: Floats, order: Ints) -> Ints:
+        """`point(features)[:, order].argmax(axis=1)`, with the costly test of uniqueness only where it matters."""
+        if self.limits is None:
+            return self.point(features)[:, order].argmax(axis=1)
+        best, soft = (each._one_limit(features)[:, order].argmax(axis=1) for each in (self, self._softened))
+        disputed = np.flatnonzero(best != soft)
+        best[disputed] = np.where(self._unique(features[disputed]), best[disputed], soft[disputed])
+        return best
+
+    def _one_limit(self, features: Floats) -> Floats:
+        fit = self.fit
+        probabilities = np.empty((len(features), fit.likelihood.n_classes))
+        for block, rows in self._blocks(features):
+            logits = fit.logits(rows)
+            if self.limits is not None:
+                logits[self.limits.along_one_path(_leads(fit, rows)) > 0] = -np.inf
+            probabilities[block] = _settle_ties(softmax(logits, axis=1))
+        return probabilities
+
+    def _unique(self, features: Floats) -> Bools:
+        unique = self.fit.coordinates.identified(features)
+        if self.limits is not None:
+            known = np.flatnonzero(unique)
+            for block, rows in self._blocks(features[known]):
+                unique[known[block]] = self.limits.settled(_leads(self.fit, rows))
+        return unique
+
+    def _blocks(self, features: Floats) -> Iterator[tuple[slice, Floats]]:
+        likelihood = self.fit.likelihood
+        width = features.shape[1] if self.limits is None else likelihood.n_classes * likelihood.size
+        for block in row_blocks(len(features), width):
+            yield block, self.fit.coordinates.transform(features[block])
 
     @cached_property
     def limits(self) -> Limits | None:
@@ -70,15 +93,14 @@ class PlugIn:
         return PlugIn(fit_model(soft, self.prior, SolverChoice.of("auto", "exact")), soft, self.prior)
 
 
-def _leads(fit: Fit, limits: Limits, rows: Floats) -> Floats:
-    """(rows, K): where the leading logit less each other one goes; see `Limits.of`."""
+def _leads(fit: Fit, rows: Floats) -> Floats:
+    """(rows, K, size): the gradient of the leading logit less each other one."""
+    assert fit.separation is not None
     n_classes = fit.likelihood.n_classes
-    leader = (rows @ fit.likelihood.by_class(limits.separation.direction).T).argmax(axis=1)
+    leader = (rows @ fit.likelihood.by_class(fit.separation.direction).T).argmax(axis=1)
     others = np.tile(np.arange(n_classes), len(rows))
-    normals = contrast_normals(
-        fit.likelihood, rows.repeat(n_classes, axis=0), leader.repeat(n_classes), others
-    )
-    return limits.of(normals).reshape(-1, n_classes)
+    normals = contrast_normals(fit.likelihood, rows.repeat(n_classes, axis=0), leader.repeat(n_classes), others)
+    return normals.reshape(len(rows), n_classes, -1)
 
 
 def _settle_ties(probabilities: Floats) -> Floats:

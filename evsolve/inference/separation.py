@@ -131,37 +131,49 @@ class Limits:
     def __init__(self, likelihood: Likelihood, separation: Separation) -> None:
         self.separation, self._margins = separation, Margins(likelihood)
         self._pairs = np.nonzero(separation.vanishing)
-        closest = np.argsort(self._margins.along(separation.direction)[self._pairs], kind="stable")
+        self._room = self._margins.along(separation.direction)[self._pairs]
+        closest = np.argsort(self._room, kind="stable")
         self._batch = max(_WORKING_SET, 2 * separation.free.shape[1])
         self._working = np.unique(self._generators(closest[: self._batch]), axis=0)
         self._known = _unit(self._generators(closest[: _KNOWN_ENTRIES // likelihood.size]))
 
     def of(self, functionals: Floats) -> Floats:
         """For each row of (count, size): 0 if it converges, ±inf if it diverges, NaN if it is left open."""
-        reduced = functionals @ self.separation.free
-        moving = np.linalg.norm(reduced, axis=1) > _TOLERANCE * np.linalg.norm(functionals, axis=1)
-        signs = np.where(functionals[moving] @ self.separation.direction < 0, -1.0, 1.0)
-        limits = np.zeros(len(functionals))
-        limits[moving] = np.where(
-            self._in_cone(_unit(reduced[moving]) * signs[:, None]), signs * np.inf, np.nan
-        )
-        return limits
+        return np.where(self.settled(functionals[:, None]), self.along_one_path(functionals), np.nan)
 
-    def _in_cone(self, targets: Floats) -> Bools:
-        """Whether each target is a non-negative sum of diverging margins."""
-        inside = np.zeros(len(targets), dtype=bool)
-        for block in row_blocks(len(targets), len(self._known)):  # a training row's are margins themselves
-            nearest = self._known[(targets[block] @ self._known.T).argmax(axis=1)]
-            inside[block] = np.linalg.norm(targets[block] - nearest, axis=1) <= _TOLERANCE
-        undecided = np.flatnonzero(~inside)
+    def along_one_path(self, functionals: Floats) -> Floats:
+        """0 or ±inf for (..., size): the limit, if there is just one."""
+        free = np.linalg.norm(functionals @ self.separation.free, axis=-1)
+        moving = free > _TOLERANCE * np.linalg.norm(functionals, axis=-1)
+        return np.where(moving, np.where(functionals @ self.separation.direction < 0, -np.inf, np.inf), 0.0)
+
+    def settled(self, functionals: Floats) -> Bools:
+        """For each group of (groups, count, size): whether all its functions have just one limit.
+
+        One that diverges must be a non-negative sum of diverging margins.
+        """
+        signs = np.sign(self.along_one_path(functionals))
+        group, free = np.nonzero(signs)[0], self.separation.free
+        targets = _unit(functionals[signs != 0] @ free) * signs[signs != 0, None]
+        undecided = np.flatnonzero(~self._is_margin(targets))
+        # Those nearest to falling come first: one escape settles a whole group, and usually many others.
+        undecided = undecided[np.argsort(targets[undecided] @ (self.separation.direction @ free))]
+        settled = np.ones(len(functionals), dtype=bool)
         while len(undecided):
             first, undecided = undecided[0], undecided[1:]
-            escape = self._escape(targets[first])
-            if escape is None:
-                inside[first] = True
-            else:  # it shows of other targets too that they can fall
-                undecided = undecided[targets[undecided] @ escape > -_CLEARLY]
-        return inside
+            if (escape := self._escape(targets[first])) is not None:
+                falling = undecided[targets[undecided] @ escape < -_CLEARLY]
+                settled[group[first]] = settled[group[falling]] = False
+                undecided = undecided[settled[group[undecided]]]
+        return settled
+
+    def _is_margin(self, targets: Floats) -> Bools:
+        """As the targets of a training row are."""
+        found = np.zeros(len(targets), dtype=bool)
+        for block in row_blocks(len(targets), len(self._known)):
+            nearest = self._known[(targets[block] @ self._known.T).argmax(axis=1)]
+            found[block] = np.linalg.norm(targets[block] - nearest, axis=1) <= _TOLERANCE
+        return found
 
     def _generators(self, chosen: Ints) -> Floats:
         return self._margins.normals(self._pairs[0][chosen], self._pairs[1][chosen]) @ self.separation.free
@@ -178,6 +190,10 @@ class Limits:
             broken = broken[margins[broken] < -_TOLERANCE]
             if not len(broken):
                 return escape
+            # Enough of the separating direction mends every margin, and may leave the target falling.
+            mended = escape + (-margins / self._room).max() * (self.separation.direction @ self.separation.free)
+            if target @ mended < -_CLEARLY * np.linalg.norm(mended):
+                return mended / np.linalg.norm(mended)
             larger = np.unique(np.vstack([generators, self._generators(broken)]), axis=0)
             if len(larger) == len(generators) or len(larger) > len(self._working) + len(margins):
                 return np.zeros_like(escape)  # rounding: it speaks of this target alone

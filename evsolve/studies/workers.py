@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from evsolve.errors import EvsolveError, InputError
 from evsolve.inputs import checked_jobs
 from evsolve.parallel import in_order
+from evsolve.wording import command_line, on_command_line
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -38,15 +39,15 @@ def map_tasks(
     `n_jobs` counts local processes, as in joblib. With the address of a Dask `scheduler`, its workers run
     the tasks instead. The function, the tasks and the results must be picklable; a task may run twice.
     """
-    run, listed, n_jobs = partial(_run_alone, function), list(tasks), checked_jobs(n_jobs)
+    run, listed, n_jobs = partial(_run_alone, function, on_command_line()), list(tasks), checked_jobs(n_jobs)
     if scheduler is not None and listed:
         return _on_cluster(run, listed, scheduler)
     return in_order(run, listed, n_jobs)
 
 
-def _run_alone(function: Callable[[Task], Result], task: Task) -> Result:
+def _run_alone(function: Callable[[Task], Result], for_command_line: bool, task: Task) -> Result:
     """One BLAS thread, since the rounding of a product depends on how it is split."""
-    with _ONE_AT_A_TIME, threadpool_limits(1):
+    with _ONE_AT_A_TIME, threadpool_limits(1), command_line(for_command_line):
         return function(task)
 
 
