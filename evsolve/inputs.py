@@ -12,6 +12,7 @@ from evsolve.arrays import Floats
 from evsolve.errors import InputError, LimitError
 from evsolve.tables.encoding import Column, Encoder
 from evsolve.tables.messages import name_cells
+from evsolve.wording import option
 
 MAX_TOTAL_WEIGHT = 1e10  # beyond it, rounding in the log-likelihood shows in the possibilities
 _LARGEST = 1e140
@@ -148,7 +149,9 @@ def checked_count(name: str, value: Any, least: int = 1, most: float = math.inf)
 
 def checked_jobs(n_jobs: Any) -> int | None:
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise InputError(f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}.")
+        raise InputError(
+            f"{option('n_jobs')} must be a number of workers, or -1 for all cores, not {n_jobs!r}."
+        )
     return n_jobs
 
 
@@ -160,6 +163,6 @@ def checked_seed(random_state: Any) -> int:
         return int(random_state.integers(2**31))
     if random_state is not None and not isinstance(random_state, np.random.RandomState):
         raise InputError(
-            f"random_state must be a whole number of 0 or more, a generator or None, not {random_state!r}."
+            f"{option('random_state')} must be a whole number of 0 or more, a generator or None, not {random_state!r}."
         )
     return int((random_state or np.random).randint(2**31 - 1))

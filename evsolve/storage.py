@@ -23,6 +23,7 @@ from evsolve.solvers.registry import MODES, SolverChoice
 from evsolve.tables.encoding import Encoder
 from evsolve.tables.labels import encode_labels
 from evsolve.tables.messages import listing, quote
+from evsolve.wording import option
 
 # What zipfile, json, NumPy and the checks below raise on a file that is not as `save` wrote it.
 _DAMAGE = (
@@ -132,7 +133,7 @@ def read_model(path: str | os.PathLike[str], **settings: Any) -> SavedModel:
             raise
         raise InputError(
             f"{name} was saved with the solver {chosen.solver!r}, which cannot be used here; "
-            "choose another, as in --solver auto or load(path, solver='auto')."
+            f"choose another, as in {option('solver', 'auto')}."
         ) from error
     return SavedModel(FittedModel.of(evidence, fit_samples(evidence, sizes, solver), chosen), rows, ids)
 

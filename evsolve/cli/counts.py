@@ -10,7 +10,7 @@ from evsolve.errors import InputError
 from evsolve.files import refuse_overwriting
 
 _METHODS_OF_OPTION = {
-    "alpha": ("goodman", "clopper-pearson"),
+    "alpha": ("auto", "goodman", "clopper-pearson"),
     "strength": ("idm",),
     "tol": ("likelihood",),
     "seed": ("likelihood",),
@@ -32,7 +32,9 @@ class ColumnOptions:
 
 @dataclass(frozen=True)
 class MethodOptions:
-    method: Annotated[str, Option(help="goodman, clopper-pearson, likelihood, idm or dempster.")] = "goodman"
+    method: Annotated[str, Option(help="auto, goodman, clopper-pearson, likelihood, idm or dempster.")] = (
+        "auto"
+    )
     alpha: Annotated[float | None, Option(help="1 - confidence of the intervals. Default: 0.05.")] = None
     strength: Annotated[float | None, Option(help="Unseen observations of idm. Default: 2.")] = None
     tol: Annotated[float | None, Option(help="Standard error for likelihood. Default: 0.001.")] = None

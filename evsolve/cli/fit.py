@@ -33,5 +33,6 @@ def fit(
     write_model(SavedModel(fitted, rows, None if dataset.ids is None else dataset.ids.loc[rows]), out)
     note(
         f"Saved {str(out)!r}: {len(fitted.classes)} classes, {counted(len(fitted.encoder.columns), 'feature')}, "
-        f"log-likelihood {fitted.max_log_likelihood:.6g}. It holds the {counted(len(rows), 'training row')}."
+        f"log-likelihood {fitted.max_log_likelihood:.6g}. "
+        f"It holds the {counted(len(rows), 'training row')}."
     )

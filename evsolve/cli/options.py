@@ -20,7 +20,7 @@ from evsolve.errors import InputError
 from evsolve.files import atomic_path
 
 if TYPE_CHECKING:
-    from evsolve.estimator import EvidentialLogisticRegression
+    from evsolve.inference.fitted_model import FittedModel
     from evsolve.tables.dataset import Dataset
 
 Train = Annotated[
@@ -92,6 +92,7 @@ class ModelOptions:
     l1: Annotated[float | None, Option(help="Lasso penalty, scikit-learn's 1/C.")] = None
     tol: Annotated[float | None, Option(help="Bound on the standard errors. Default: 0.001.")] = None
     random_state: Annotated[int | None, Option("--seed", help="Seed of the draws. Default: 0.")] = None
+    draws: Annotated[int | None, Option(help="Average this many plain draws, each solved in full.")] = None
     n_jobs: Annotated[int | None, Option("--n-jobs", help="Parallel workers; -1 for all cores.")] = None
 
     def __post_init__(self) -> None:
@@ -105,13 +106,12 @@ class ModelOptions:
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
 
-    def estimator(self, dataset: "Dataset") -> "EvidentialLogisticRegression":
-        from evsolve.estimator import EvidentialLogisticRegression
+    def fit(self, dataset: "Dataset") -> "FittedModel":
+        from evsolve.inference.fitted_model import FittedModel
 
-        return EvidentialLogisticRegression(**dataset.options | self.given)
-
-    def fit(self, dataset: "Dataset") -> "EvidentialLogisticRegression":
-        return self.estimator(dataset).fit(dataset.features, dataset.target, dataset.weights)
+        return FittedModel.train(
+            dataset.features, dataset.target, dataset.weights, **dataset.options | self.given
+        )
 
 
 @dataclass(frozen=True)

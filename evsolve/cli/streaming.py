@@ -11,13 +11,14 @@ from typing import TextIO
 import pandas as pd
 
 from evsolve.belief import MAX_FULL_CLASSES
+from evsolve.belief.predictive import undecided_remark
 from evsolve.cli.deciding import Decider
 from evsolve.cli.formats import Chunk, CsvFormat, JsonFormat
 from evsolve.cli.glance import TableFormat
 from evsolve.cli.models import saved_model
 from evsolve.cli.options import ModelOptions, TableOptions, names
 from evsolve.cli.terminal import counted, note, progress_bar, text_width
-from evsolve.estimator import EvidentialLogisticRegression
+from evsolve.inference.fitted_model import FittedModel
 from evsolve.tables.rows import CHUNK_ROWS, Rows, read_rows
 
 _READING_OPTIONS = ("id", "drop_missing", "missing", "encoding", "decimal", "sheet")  # they apply to --at too
@@ -35,7 +36,7 @@ class RowSource:
 
 def prepare(
     train: str, at: str | None, table: TableOptions, model: ModelOptions
-) -> tuple[EvidentialLogisticRegression, RowSource]:
+) -> tuple[FittedModel, RowSource]:
     """The fitted model and the rows to predict: those of `at`, else an instance's, else the training rows."""
     saved = saved_model(train, table, model, used=() if at is None else _READING_OPTIONS)
     if saved is None:
@@ -45,13 +46,13 @@ def prepare(
     else:
         fitted, ids, missing = saved.model, saved.ids, names(table.missing)
         own = Rows(saved.features(), ids, [])
-    if fitted.separated_:
-        note(f"{fitted.separation_}. The exact masses are still well defined.")
+    for line in fitted.notes:
+        note(line)
     if at is None:
         return fitted, RowSource([own], own)
     parts = read_rows(
         at,
-        fitted.encoder_,
+        fitted.encoder,
         id_column=table.id or (None if ids is None else str(ids.name)),
         drop_missing=table.drop_missing,
         missing=missing,
@@ -64,20 +65,20 @@ def prepare(
 
 
 def write_predictions(
-    model: EvidentialLogisticRegression, source: RowSource, decider: Decider, kind: str, stream: TextIO
+    model: FittedModel, source: RowSource, decider: Decider, kind: str, stream: TextIO
 ) -> None:
     if kind == "table":
         form: TableFormat | CsvFormat | JsonFormat = TableFormat(
-            model.classes_, decider, source.whole, text_width(stream)
+            model.classes, decider, source.whole, text_width(stream)
         )
     else:
         form = (CsvFormat if kind == "csv" else JsonFormat)(model, decider)
     totals, n_rows = _Totals(), None if source.whole is None else len(source.whole.features)
     with ExitStack() as bar:
         advance = None
-        for features, ids in _chunks(source.parts, len(model.classes_)):
+        for features, ids in _chunks(source.parts, len(model.classes)):
             advance = advance or bar.enter_context(progress_bar("Predicting", n_rows, totals.rows))
-            belief = model.predict_belief(features, advance)
+            belief = model.beliefs(features, advance)
             if stream is sys.stdout:  # the rows may reach the terminal on which the bar is drawn
                 bar.close()
                 advance = None
@@ -88,7 +89,7 @@ def write_predictions(
     if isinstance(form, JsonFormat):
         stream.write(form.tail(totals.solver_counts))
         stream.flush()
-    for line in chain(form.notes if isinstance(form, TableFormat) else (), totals.notes(model.mode, decider)):
+    for line in chain(form.notes if isinstance(form, TableFormat) else (), totals.notes(model, decider)):
         note(line)
 
 
@@ -120,16 +121,13 @@ class _Totals:
         self.largest_stderr = max(self.largest_stderr, chunk.largest_stderr.max())
         self.solver_counts.update(chunk.belief.solver_counts)
 
-    def notes(self, mode: str, decider: Decider) -> Iterator[str]:
-        if self.flagged:
-            yield (
-                f"At {counted(self.flagged, 'row')} the data leave the plug-in probabilities open, so the "
-                "pignistic ones stand in (* in the table, plug_in_unique in CSV and JSON)."
-            )
+    def notes(self, model: FittedModel, decider: Decider) -> Iterator[str]:
+        if remark := undecided_remark(model.separation is not None, self.flagged, self.rows):
+            yield remark + " Such rows have a * in the table, and plug_in_unique false." * bool(self.flagged)
         if decider.rejects:
             yield f"The {decider.rule} rule rejects {self.rejected:,} of {counted(self.rows, 'row')}."
         solved = ", ".join(f"{count:,} by {name}" for name, count in self.solver_counts.most_common())
         yield (
-            f"{counted(self.rows, 'row')} in {mode} mode; largest standard error {self.largest_stderr:.2g}; "
+            f"{counted(self.rows, 'row')} in {model.mode} mode; largest standard error {self.largest_stderr:.2g}; "
             f"problems solved: {solved or 'none needed'}."
         )

@@ -15,7 +15,7 @@ from evsolve.text import printable
 if TYPE_CHECKING:
     import pandas as pd
 
-    from evsolve.estimator import EvidentialLogisticRegression
+    from evsolve.inference.fitted_model import FittedModel
     from evsolve.studies.compare import Comparison
     from evsolve.studies.validate import Validation
 
@@ -46,7 +46,7 @@ class JobOptions:
 
     def model_and_rows(
         self, train: str, table: TableOptions, model: ModelOptions
-    ) -> tuple["EvidentialLogisticRegression", "pd.DataFrame"]:
+    ) -> tuple["FittedModel", "pd.DataFrame"]:
         """The rows are indexed by their ids, or else their numbers."""
         import pandas as pd
 

@@ -22,6 +22,7 @@ from evsolve.solvers.registry import SolverChoice
 from evsolve.tables.encoding import Column, Encoder
 from evsolve.tables.labels import MAX_CLASSES
 from evsolve.tables.messages import listing, quote
+from evsolve.wording import option
 
 
 class Placement(NamedTuple):
@@ -114,7 +115,7 @@ def _unite_classes(first: Evidence, second: Evidence, mode: str) -> Labels:
         raise InputError(
             f"Only one model has the class {listing(sorted(set(own) ^ set(others), key=str))}, and "
             f"{'soft targets depend' if soft else 'the normal approximation depends'} on the classes; "
-            "fit both with the same classes=."
+            f"fit both with the same {option('classes', ...)}."
         )
     if len(united) > MAX_CLASSES:
         raise LimitError(

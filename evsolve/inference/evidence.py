@@ -13,6 +13,7 @@ from evsolve.model.likelihood import TrainingSet
 from evsolve.model.priors import Prior
 from evsolve.tables.encoding import Encoder
 from evsolve.tables.labels import encode_labels
+from evsolve.wording import option
 
 
 class Evidence(NamedTuple):
@@ -91,4 +92,4 @@ def _ordered_categories(y: Any) -> pd.Index | None:
 def checked_prior(l2: Any, l1: Any, gaussian: Any) -> Prior:
     if gaussian is not None and not isinstance(gaussian, GaussianFuzzyVector):
         raise InputError(f"prior must be a GaussianFuzzyVector, not {type(gaussian).__name__}.")
-    return Prior(inputs.checked_number("l2", l2), inputs.checked_number("l1", l1), gaussian)
+    return Prior(inputs.checked_number(option("l2"), l2), inputs.checked_number(option("l1"), l1), gaussian)

@@ -28,6 +28,7 @@ from evsolve.model.fitted import Fit
 from evsolve.solvers.certificates import Bounds, Certifier
 from evsolve.solvers.registry import SolverChoice
 from evsolve.tables.encoding import Encoder
+from evsolve.wording import option
 
 Progress = Callable[[int], Any] | None
 
@@ -77,9 +78,9 @@ class FittedModel:
         predictor = Predictor(
             plug_in,
             SolverChoice.of(solver, mode),
-            inputs.checked_number("tol", tol, positive=True),
+            inputs.checked_number(option("tol"), tol, positive=True),
             inputs.checked_seed(random_state),
-            None if draws is None else inputs.checked_count("draws", draws, 2, MAX_DRAWS),
+            None if draws is None else inputs.checked_count(option("draws"), draws, 2, MAX_DRAWS),
             inputs.checked_jobs(n_jobs),
         )
         return cls(evidence, predictor)

@@ -11,6 +11,7 @@ from evsolve.inference.estimates import Estimates, make_valid, quantity_count
 from evsolve.inference.strata import Placed, Possibility, Strata
 from evsolve.inference.tally import add_draws, new_tallies, replicates
 from evsolve.model.coordinates import row_blocks
+from evsolve.wording import option
 
 MIN_TOL = 1e-5
 MAX_DRAWS = 2**30
@@ -100,7 +101,7 @@ class MonteCarlo:
     def _draw(self, active: Ints, wide: Ints, narrow: Ints) -> None:
         if wide.max() > MAX_DRAWS:
             raise SolverError(
-                f"A standard error of {self._tol:g} was not reached in {MAX_DRAWS:,} draws; raise tol."
+                f"A standard error of {self._tol:g} was not reached in {MAX_DRAWS:,} draws; raise {option('tol')}."
             )
         shortfall = np.zeros((*self._centre.shape, REPLICATES))
         for some, placed in self._batches(active, self._narrow, narrow):
@@ -117,7 +118,7 @@ class MonteCarlo:
         self._make_up_weights(self._of_control if self._control else self._of_difference, active, shortfall)
 
     def _make_up_weights(self, tallies: Floats, active: Ints, shortfall: Floats) -> None:
-        """Give each subsimplex exactly its weight: what its draws lack, zero on average, goes to one point."""
+        """Give each subsimplex its exact weight: what its draws lack, 0 on average, goes to one point."""
         for strata in row_blocks(self._n_classes, len(active) * self._n_classes * REPLICATES):
             weights = shortfall[active, strata].reshape(len(active), -1)
             if weights.any():

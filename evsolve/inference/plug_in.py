@@ -48,7 +48,7 @@ class PlugIn:
         return probabilities
 
     def best(self, features: Floats, order: Ints) -> Ints:
-        """`point(features)[:, order].argmax(axis=1)`, with the costly test of uniqueness only where it matters."""
+        """`point(features)[:, order].argmax(axis=1)`, testing uniqueness only where it matters."""
         if self.limits is None:
             return self.point(features)[:, order].argmax(axis=1)
         best, soft = (each._one_limit(features)[:, order].argmax(axis=1) for each in (self, self._softened))
@@ -99,7 +99,9 @@ def _leads(fit: Fit, rows: Floats) -> Floats:
     n_classes = fit.likelihood.n_classes
     leader = (rows @ fit.likelihood.by_class(fit.separation.direction).T).argmax(axis=1)
     others = np.tile(np.arange(n_classes), len(rows))
-    normals = contrast_normals(fit.likelihood, rows.repeat(n_classes, axis=0), leader.repeat(n_classes), others)
+    normals = contrast_normals(
+        fit.likelihood, rows.repeat(n_classes, axis=0), leader.repeat(n_classes), others
+    )
     return normals.reshape(len(rows), n_classes, -1)
 
 

@@ -24,6 +24,7 @@ from evsolve.model.fitted import Fit
 from evsolve.parallel import in_order
 from evsolve.solvers.base import Chain
 from evsolve.solvers.registry import SolverChoice
+from evsolve.wording import option
 
 POSSIBILITY_ACCURACY = 8e-8
 _KEPT_ENTRIES = 2**23  # larger tables of masses are computed again when they are asked for
@@ -51,7 +52,9 @@ class Predictor:
 
     def __post_init__(self) -> None:
         if self.n_classes > 2 and self.tol < MIN_TOL:
-            raise LimitError(f"tol={self.tol:g} is below the limit of {MIN_TOL:g} for three or more classes.")
+            raise LimitError(
+                f"{option('tol', self.tol)} is below the limit of {MIN_TOL:g} for three or more classes."
+            )
         if self.solver.mode == "normal" and not self.fit.likelihood.smooth:
             raise InputError("An l1 penalty has no Hessian, so normal mode cannot take it; use exact mode.")
         if self.solver.mode == "normal" and not self.fit.regular:

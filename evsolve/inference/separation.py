@@ -191,7 +191,9 @@ class Limits:
             if not len(broken):
                 return escape
             # Enough of the separating direction mends every margin, and may leave the target falling.
-            mended = escape + (-margins / self._room).max() * (self.separation.direction @ self.separation.free)
+            mended = escape + (-margins / self._room).max() * (
+                self.separation.direction @ self.separation.free
+            )
             if target @ mended < -_CLEARLY * np.linalg.norm(mended):
                 return mended / np.linalg.norm(mended)
             larger = np.unique(np.vstack([generators, self._generators(broken)]), axis=0)

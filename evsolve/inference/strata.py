@@ -80,7 +80,7 @@ class Placed(NamedTuple):
 
 
 def _probe(centre: Floats, rough: Possibility) -> tuple[Floats, Floats]:
-    """Each class's possibility at each of `_EXCESSES` in its chief rival's subsimplex, and `Strata.typical`."""
+    """Each class's possibility at `_EXCESSES` in its chief rival's subsimplex, and `Strata.typical`."""
     (n_rows, n_classes), rungs = centre.shape, len(_EXCESSES)
     possibility, typical = np.empty((n_rows, n_classes, rungs)), np.empty((n_rows, n_classes, n_classes))
     step = max(_PROBED_ENTRIES // (centre.size * rungs), 1)

@@ -16,6 +16,7 @@ from evsolve.inference.profiles_solver import ProfileSolver
 from evsolve.inference.summary_terms import Terms
 from evsolve.model.fitted import Fit
 from evsolve.text import printable
+from evsolve.wording import option
 
 POSSIBILITY_95 = float(np.exp(-chdtri(1, 0.05) / 2))  # 0.1465
 _LEVELS = (1e-6, 0.99)  # outside them, the possibilities' own accuracy cannot place an interval's end
@@ -80,7 +81,7 @@ def summarise(
     level = POSSIBILITY_95 if possibility is None else possibility
     if not isinstance(level, Real) or not _LEVELS[0] <= level <= _LEVELS[1]:
         raise InputError(
-            f"possibility must be a number from {_LEVELS[0]:g} to {_LEVELS[1]:g}, not {level!r}."
+            f"{option('possibility')} must be a number from {_LEVELS[0]:g} to {_LEVELS[1]:g}, not {level!r}."
         )
     coefficients, groups = [], []
     for k in terms.others:

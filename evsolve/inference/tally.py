@@ -20,7 +20,7 @@ def new_tallies(count: int, n_classes: int) -> Floats:
 
 
 def add_draws(tallies: Floats, positions: Ints, possibility: Floats, weights: Floats) -> Ints:
-    """Add (rows, draws, K) possibilities with (rows, draws) weights to some tallies. Count the informative draws."""
+    """Add weighted (rows, draws, K) possibilities to some tallies, and count the informative draws."""
     informative = np.empty(len(positions), dtype=np.int64)
     _add_rows(
         tallies, positions, possibility, weights, np.empty((possibility.shape[2] + 2, WIDTH)), informative

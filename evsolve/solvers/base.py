@@ -10,6 +10,7 @@ from evsolve.arrays import Floats, Ints
 from evsolve.errors import SolverError
 from evsolve.model.fitted import Fit
 from evsolve.model.problems import Solutions, Status
+from evsolve.wording import option
 
 
 class Solver(ABC):
@@ -72,7 +73,7 @@ class Chain:
         if out.status.max(initial=0) > Status.SOLVED.value:
             failed = out.status[out.unanswered]
             reason = Status(failed[0]).name.lower().replace("_", " ")
-            remedy = "solver='auto'" if len(self.solvers) == 1 else "soft targets or an l2 penalty"
+            remedy = option("solver", "auto") if len(self.solvers) == 1 else "soft targets or an l2 penalty"
             raise SolverError(
                 f"{self.solvers[-1].name} left {len(failed)} of {out.status.size} problems unsolved "
                 f"({reason}); try {remedy}."

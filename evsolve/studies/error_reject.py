@@ -11,6 +11,7 @@ import numpy as np
 from evsolve import inputs
 from evsolve.errors import InputError
 from evsolve.inference.evidence import read_evidence
+from evsolve.inference.monte_carlo import MAX_DRAWS
 from evsolve.inputs import checked_count
 from evsolve.solvers.registry import MODES, SolverChoice
 from evsolve.studies import error_reject_plan as plan
@@ -20,6 +21,7 @@ from evsolve.studies.error_reject_repetition import Experiment, Outcome, Repetit
 from evsolve.studies.error_reject_results import Study
 from evsolve.studies.workers import map_tasks
 from evsolve.tables.dataset import Dataset, load_dataset
+from evsolve.wording import option
 
 Progress = Callable[[int, int], Any]
 
@@ -59,6 +61,7 @@ def run_study(
     classes: Any = None,
     tol: float = 1e-3,
     random_state: Any = 0,
+    draws: int | None = None,
     n_jobs: int | None = None,
     scheduler: str | None = None,
     checkpoints: str | os.PathLike[str] | None = None,
@@ -78,7 +81,7 @@ def run_study(
     progress : called with the number of repetitions finished, and their total.
     """
     if mode not in (*MODES, "both"):
-        raise InputError(f"mode must be 'exact', 'normal' or 'both', not {mode!r}.")
+        raise InputError(f"{option('mode')} must be 'exact', 'normal' or 'both', not {mode!r}.")
     if y is None:
         raise InputError("A study needs the labels y.")
     # Classes and levels come from the whole table, so that every draw has the same frame and columns.
@@ -89,7 +92,7 @@ def run_study(
     )
     labels = whole.classes.tolist()
     if components is not None:
-        components = checked_count("components", components, most=int(numeric.sum()))
+        components = checked_count(option("components"), components, most=int(numeric.sum()))
     experiment = Experiment(
         Sampler(table, numeric, components, None),
         len(labels),
@@ -98,6 +101,7 @@ def run_study(
         whole.prior,
         inputs.checked_number("tol", tol, positive=True),
         inputs.checked_seed(random_state),
+        None if draws is None else checked_count(option("draws"), draws, 2, MAX_DRAWS),
     )
     sizes, count, tested = _extent(experiment, training_sizes, repetitions, test_rows)
     experiment = replace(experiment, sampler=replace(experiment.sampler, test_rows=tested))
@@ -112,6 +116,7 @@ def run_study(
         "l1": experiment.prior.l1,
         "tol": experiment.tol,
         "random_state": experiment.seed,
+        "draws": experiment.draws,
     }
     folder = None if checkpoints is None else Path(checkpoints)
     saved = Checkpoints.of(folder, table, numeric, len(labels), settings)
@@ -144,11 +149,11 @@ def _extent(
     )
     count, tested = plan.default_effort(work, min(left, n_rows))
     if repetitions is not None:
-        count = checked_count("repetitions", repetitions, 2, plan.MAX_FITS // len(sizes))
+        count = checked_count(option("repetitions"), repetitions, 2, plan.MAX_FITS // len(sizes))
     if test_rows == "all" or (test_rows is None and tested >= n_rows):
         tested = left
     elif test_rows is not None:
-        tested = checked_count("test_rows, if not 'all',", test_rows, most=plan.MAX_DRAWN)
+        tested = checked_count(f"{option('test_rows')}, if not 'all',", test_rows, most=plan.MAX_DRAWN)
     return sizes, count, tested if tested < left else None
 
 

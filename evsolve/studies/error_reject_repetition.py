@@ -54,6 +54,7 @@ class Experiment:
     prior: Prior
     tol: float
     seed: int
+    draws: int | None
 
     @property
     def modes(self) -> list[str]:
@@ -72,7 +73,7 @@ class Experiment:
         known = fit.coordinates.identified(test.features)
         scores = {LATENT: _latent_scores(fit, training, test, known)}
         for solver in self.solvers:
-            belief = Predictor(plug_in, solver, self.tol, seed).beliefs(
+            belief = Predictor(plug_in, solver, self.tol, seed, self.draws).beliefs(
                 test.features, np.arange(self.n_classes)
             )
             scores[solver.mode] = _predictive_scores(belief)

@@ -15,6 +15,7 @@ from evsolve.errors import InputError
 from evsolve.studies.error_reject_curves import LEVEL, REJECTION_RATES, Interval, area_under
 from evsolve.studies.error_reject_plan import PAPER_REPETITIONS
 from evsolve.studies.error_reject_repetition import LATENT, Outcome
+from evsolve.wording import on_command_line, option
 
 PLUG_IN = "plug-in"
 DEFINITIONS = (
@@ -165,9 +166,13 @@ class Study:
     def advice(self) -> str:
         """How to ask for more."""
         count = self.settings["repetitions"]
-        more = f"--repetitions {PAPER_REPETITIONS if count < PAPER_REPETITIONS else 4 * count}"
-        more += " --test-rows all" if self.settings["test_rows"] else ""
-        return f"For narrower intervals use {more}. --n-jobs -1 uses all cores; with --out DIR a run resumes."
+        more = [option("repetitions", PAPER_REPETITIONS if count < PAPER_REPETITIONS else 4 * count)]
+        more += [option("test_rows", "all")] if self.settings["test_rows"] else []
+        folder = option("out" if on_command_line() else "checkpoints", ...)
+        return (
+            f"For narrower intervals use {' '.join(more)}. {option('n_jobs', -1)} uses all cores; "
+            f"with a folder for {folder} a run resumes."
+        )
 
     def write(self, folder: str | Path, title: str = "Error-reject study") -> Path:
         """Write the tables as CSV files and an HTML report, whose path is returned."""

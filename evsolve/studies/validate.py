@@ -4,22 +4,23 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from evsolve.arrays import Floats, Ints
+from evsolve.belief.dempster import columns_in_order
 from evsolve.belief.storage import check_full_frame
 from evsolve.belief.subsets import subset_sums
 from evsolve.errors import InputError, LimitError
+from evsolve.inference.fitted_model import fitted_model
 from evsolve.inference.monte_carlo import MIN_TOL
 from evsolve.inference.prediction import Predictor
-from evsolve.inputs import checked_number
+from evsolve.inputs import checked_count, checked_number
 from evsolve.solvers.registry import SolverChoice
 from evsolve.studies import validate_tables as tables
-from evsolve.studies.compare_problems import fitted_predictor, no_approximation, row_labels
-from evsolve.studies.limits import checked_count
+from evsolve.studies.compare_problems import no_approximation, row_labels
 from evsolve.studies.validate_against import given_masses
 from evsolve.studies.validate_certificates import certified_sample
 from evsolve.studies.validate_gaps import Gaps, against_given, against_normal
@@ -27,9 +28,6 @@ from evsolve.studies.validate_rounding import decimals_of, half_unit, unrounded
 from evsolve.studies.validate_verdict import judge, rounding_remark
 from evsolve.studies.workers import map_tasks
 from evsolve.wording import option
-
-if TYPE_CHECKING:
-    from evsolve.estimator import EvidentialLogisticRegression
 
 MAX_ENTRIES = 2**21  # rows times sets, for the table of sets
 _BATCH_ENTRIES = 2**19  # the same, for the rows that are computed together
@@ -65,7 +63,7 @@ class Validation:
 
 
 def validate(
-    model: "EvidentialLogisticRegression",
+    model: Any,
     X: Any,
     *,
     against: Any = None,
@@ -90,8 +88,8 @@ def validate(
     n_jobs, scheduler : local processes, or a Dask scheduler's address, to share the rows among.
     progress : called with the number of rows done, and their total.
     """
-    predictor, features = fitted_predictor(model), model._encode(X)
-    fit, classes = predictor.fit, model.classes_
+    fitted = fitted_model(model)
+    predictor, features, fit, classes = fitted.predictor, fitted.encode(X), fitted.fit, fitted.classes
     check_full_frame(len(classes))
     max_gap = None if max_gap is None else checked_number(option("max_gap"), max_gap, positive=True)
     certify = (10 if fit.likelihood.n_rows <= 2000 else 2) if certify is None else certify
@@ -106,7 +104,9 @@ def validate(
         )
 
     offered = row_labels(X, len(features))
-    given = None if against is None else given_masses(against, classes, offered, encoding)
+    given, order = None, getattr(model, "classes_", classes)  # unlabelled masses follow the caller's arrays
+    if against is not None:
+        given = given_masses(against, order, offered, encoding)[:, columns_in_order(order, classes)]
     decimals = None if given is None else decimals_of(given)
     # Rounded masses get the benefit of the doubt, but not against a limit that is finer than they are.
     lenient = max_gap is None or max_gap >= half_unit(decimals)

@@ -38,6 +38,7 @@ _SCHEMA: dict[str, Any] = {
         "l2": _NUMBER,
         "tol": _NUMBER,
         "random_state": (int,),
+        "draws": _COUNT,
     },
     "predict": [(dict,)],
     "study": {"training_sizes": [_COUNT], "components": _COUNT},

@@ -19,6 +19,7 @@ from evsolve.inference.counts.intervals import (
 )
 from evsolve.inference.counts.tally import declared_order, read_counts
 from evsolve.inputs import checked_count
+from evsolve.wording import option
 
 INTERVAL_METHODS = {"goodman": goodman, "clopper-pearson": clopper_pearson}
 METHODS = ("auto", *INTERVAL_METHODS, "likelihood", "idm", "dempster")
@@ -97,7 +98,7 @@ def _belief(
         from evsolve.inference.counts.likelihood import likelihood_belief
 
         _check_range("tol", tol, MIN_TOL, 1)
-        return likelihood_belief(labels, values, tol, checked_count("random_state", seed, 0))
+        return likelihood_belief(labels, values, tol, checked_count(option("random_state"), seed, 0))
     if method == "dempster" and len(labels) != 2:
         raise InputError(f"Dempster's solution is for two classes, not {len(labels)}; use the method 'idm'.")
     return _imprecise_dirichlet(labels, values, 1.0 if method == "dempster" else strength)
@@ -122,7 +123,7 @@ def count_intervals(
 def _imprecise_dirichlet(classes: Labels, counts: Floats, strength: float) -> MassFunctions:
     """n_k / (n + s) on each class and s / (n + s) on the frame."""
     if not isinstance(strength, Real) or not 0 < strength < np.inf:
-        raise InputError(f"strength must be a positive number, not {strength!r}.")
+        raise InputError(f"{option('strength')} must be a positive number, not {strength!r}.")
     sets = np.vstack([np.eye(len(counts), dtype=bool), np.ones(len(counts), dtype=bool)])
     return MassFunctions.on_sets(classes, sets, np.append(counts, strength) / (counts.sum() + strength))
 
@@ -133,4 +134,4 @@ def _check_alpha(alpha: float) -> None:
 
 def _check_range(name: str, value: Any, least: float, bound: float) -> None:
     if not isinstance(value, Real) or not least <= float(value) < bound:
-        raise InputError(f"{name} must be a number from {least:g} to below {bound:g}, not {value!r}.")
+        raise InputError(f"{option(name)} must be a number from {least:g} to below {bound:g}, not {value!r}.")
