@@ -103,7 +103,7 @@ def coverage_table() -> str:
     lines = ["| probabilities | method | " + " | ".join(f"n = {n}" for n in SAMPLE_SIZES) + " |"]
     lines.append("|---" * (2 + len(SAMPLE_SIZES)) + "|")
     for truth in PROBABILITIES:
-        for method in ("goodman", "clopper-pearson"):
+        for method in ("auto", "goodman", "clopper-pearson"):
             cells = [f"{exact_coverage(truth, n, method):.3f}" for n in SAMPLE_SIZES]
             lines.append("| " + " | ".join([", ".join(map(str, truth)), method, *cells]) + " |")
     return "\n".join(lines)

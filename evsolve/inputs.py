@@ -163,6 +163,7 @@ def checked_seed(random_state: Any) -> int:
         return int(random_state.integers(2**31))
     if random_state is not None and not isinstance(random_state, np.random.RandomState):
         raise InputError(
-            f"{option('random_state')} must be a whole number of 0 or more, a generator or None, not {random_state!r}."
+            f"{option('random_state')} must be a whole number of 0 or more, a generator or None, "
+            f"not {random_state!r}."
         )
     return int((random_state or np.random).randint(2**31 - 1))

@@ -84,7 +84,7 @@ def test_separation_and_open_rows_are_noted(evsolve):
     Path("t.csv").write_text("x,y\n1,0\n2,0\n3,0\n4,1\n5,1\n6,1\n")
     Path("at.csv").write_text("x\n3.5\n")
     result = evsolve("predict t.csv --target y --at at.csv")
-    assert "separated" in result.err and "At 1 row" in result.err
+    assert "separated" in result.err and "1 of 1 row undecided" in result.err
     assert result.out.splitlines()[1].split()[1] == "0*"
 
 
@@ -117,7 +117,7 @@ def test_chunks_join_up(evsolve):
 def test_sixteen_classes_compute_each_row_once(evsolve, monkeypatch):
     computed, block = [], Predictor._block
     monkeypatch.setattr(
-        Predictor, "_block", lambda self, rows: computed.append(len(rows)) or block(self, rows)
+        Predictor, "_block", lambda self, rows: computed.append(len(rows[0])) or block(self, rows)
     )
     masses = np.array(evsolve(f"{many_classes(16, 9)} --format json").column("mass"))
     assert masses.shape == (9, 2**16) and sum(computed) == 9
@@ -142,7 +142,7 @@ def test_sixty_four_classes_fit_a_narrow_terminal(evsolve, monkeypatch):
         ("--tol -1", "tol must be"),
         ("--format xml", "--format must be"),
         ("--mode fast", "mode must be"),
-        ("--n-jobs 0", "n_jobs"),
+        ("--n-jobs 0", "--n-jobs"),
         ("--rule bold", "--rule must be"),
         ("--reject-cost nan", "reject_cost"),
         ("--rule interval-dominance --reject-cost 1", "never rejects"),

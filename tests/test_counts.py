@@ -14,6 +14,7 @@ from scipy.stats import binomtest
 
 from benchmarks.counts import exact_coverage, plain_masses
 from evsolve.errors import InputError, LimitError
+from evsolve.inference import estimates
 from evsolve.inference.counts import count_intervals, from_counts, likelihood
 
 REFERENCE = json.loads((Path(__file__).parent / "reference" / "counts.json").read_text())
@@ -23,8 +24,10 @@ small_counts = st.lists(st.integers(0, 60), min_size=2, max_size=6).filter(any)
 
 @pytest.mark.parametrize("case", REFERENCE, ids=lambda case: str(case["counts"]))
 def test_reference(case):
-    belief = from_counts(case["counts"], ordered=case["ordered"])
-    assert_allclose(count_intervals(case["counts"]), [case["lower"], case["upper"]], atol=1e-8)
+    belief = from_counts(case["counts"], ordered=case["ordered"], method="goodman")
+    assert_allclose(
+        count_intervals(case["counts"], method="goodman"), [case["lower"], case["upper"]], atol=1e-8
+    )
     assert_allclose(belief.mass, case["mass"], atol=1e-6)
     assert belief.belief_table().sum() == pytest.approx(case["J"], abs=1e-6)
 
@@ -130,9 +133,9 @@ def test_likelihood_of_one_seen_class_has_a_known_value():
 
 
 def test_the_likelihood_summary_equals_that_of_the_full_masses(monkeypatch):
-    full = from_counts([5, 1, 5, 0, 9], method="likelihood", tol=0.5)
-    monkeypatch.setattr(likelihood, "MAX_FULL_CLASSES", 2)
-    short = from_counts([5, 1, 5, 0, 9], method="likelihood", tol=0.5)
+    full = from_counts([5, 3, 5, 4, 9], method="likelihood", tol=0.5)
+    monkeypatch.setattr(estimates, "MAX_FULL_CLASSES", 2)
+    short = from_counts([5, 3, 5, 4, 9], method="likelihood", tol=0.5)
     assert_allclose(np.hstack(short.summary), np.hstack(full.summary), atol=1e-12)
 
 

@@ -109,9 +109,9 @@ def test_memory_does_not_grow_with_the_draws():
 
 def test_draws_continue_the_same_sequence_past_those_kept():
     draws = Draws(3, 0)
-    whole = np.vstack(list(draws.between(0, 2**17)))
-    assert (np.vstack(list(draws.between(2**16, 2**17))) == whole[2**16 :]).all()
-    assert_allclose(np.exp(whole).mean(axis=0), 1 / 3, atol=1e-5)
+    whole = np.hstack(list(draws.between(0, 2**17)))
+    assert (np.hstack(list(draws.between(2**16, 2**17))) == whole[:, 2**16 :]).all()
+    assert_allclose(whole.mean(axis=1), [1 / 3, 1 / 3, 1 / 3, 1 / 2], atol=1e-5)
 
 
 @pytest.mark.parametrize("u", [[[0.5, 0.5]], [[0.5, 0.7, 0.2]], [[0, 0.5, 0.5]], [[np.nan, 0.5, 0.5]]])

@@ -152,7 +152,7 @@ def test_a_file_that_would_expand_is_refused(tmp_path):
 
 def test_a_missing_solver_has_a_way_out(tmp_path):
     path = rewritten(tmp_path, document(settings={"solver": "elsewhere"}))
-    with pytest.raises(InputError, match="--solver auto"):
+    with pytest.raises(InputError, match="solver='auto'"):
         evsolve.load(path)
     assert_array_equal(evsolve.load(path, solver="auto").coef_, evsolve.load(FORMAT_1).coef_)
     with pytest.raises(InputError, match="cannot take 'l2'"):

@@ -32,7 +32,7 @@ def fit(
     rows = dataset.features.index if dataset.weights is None else dataset.features.index[dataset.weights > 0]
     write_model(SavedModel(fitted, rows, None if dataset.ids is None else dataset.ids.loc[rows]), out)
     note(
-        f"Saved {str(out)!r}: {len(fitted.classes)} classes, {counted(len(fitted.encoder.columns), 'feature')}, "
-        f"log-likelihood {fitted.max_log_likelihood:.6g}. "
+        f"Saved {str(out)!r}: {len(fitted.classes)} classes, "
+        f"{counted(len(fitted.encoder.columns), 'feature')}, log-likelihood {fitted.max_log_likelihood:.6g}. "
         f"It holds the {counted(len(rows), 'training row')}."
     )

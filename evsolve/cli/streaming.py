@@ -128,6 +128,6 @@ class _Totals:
             yield f"The {decider.rule} rule rejects {self.rejected:,} of {counted(self.rows, 'row')}."
         solved = ", ".join(f"{count:,} by {name}" for name, count in self.solver_counts.most_common())
         yield (
-            f"{counted(self.rows, 'row')} in {model.mode} mode; largest standard error {self.largest_stderr:.2g}; "
-            f"problems solved: {solved or 'none needed'}."
+            f"{counted(self.rows, 'row')} in {model.mode} mode; "
+            f"largest standard error {self.largest_stderr:.2g}; problems solved: {solved or 'none needed'}."
         )

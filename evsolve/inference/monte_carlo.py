@@ -101,7 +101,8 @@ class MonteCarlo:
     def _draw(self, active: Ints, wide: Ints, narrow: Ints) -> None:
         if wide.max() > MAX_DRAWS:
             raise SolverError(
-                f"A standard error of {self._tol:g} was not reached in {MAX_DRAWS:,} draws; raise {option('tol')}."
+                f"A standard error of {self._tol:g} was not reached in {MAX_DRAWS:,} draws; "
+                f"raise {option('tol')}."
             )
         shortfall = np.zeros((*self._centre.shape, REPLICATES))
         for some, placed in self._batches(active, self._narrow, narrow):

@@ -13,16 +13,21 @@ LEVEL = 0.95
 _TIED_WITHIN = 2.0  # standard errors: closer scores would be ordered by the noise of their estimates
 
 
-def error_reject_curve(scores: Floats, stderr: Floats, codes: Ints, weights: Floats) -> Floats:
+def error_reject_curve(
+    scores: Floats, stderr: Floats, codes: Ints, weights: Floats, preference: Floats | None = None
+) -> Floats:
     """The share of errors among the accepted observations, at each of `REJECTION_RATES`.
 
     A row gets the class of the highest of its `scores` (rows, K), and rows are accepted from the highest
-    such score down. Ties between classes or rows are broken at random, and this is the expected result.
+    such score down. Ties between classes go to the greater `preference`. Other ties are broken at random,
+    and this is the expected result.
     At the rate 1 it is the limit: the error rate of the most confident rows.
     """
     rows, confidence = np.arange(len(scores)), scores.max(axis=1)
     best_stderr = np.where(scores == confidence[:, None], stderr, 0.0).max(axis=1)
     tied = scores >= confidence[:, None] - TIE - _TIED_WITHIN * np.maximum(stderr, best_stderr[:, None])
+    if preference is not None:
+        tied &= preference >= np.where(tied, preference, -np.inf).max(axis=1, keepdims=True) - TIE
     wrong = 1 - tied[rows, codes] / tied.sum(axis=1)
 
     groups = _tied_groups(confidence, TIE + _TIED_WITHIN * best_stderr)

@@ -78,7 +78,8 @@ class Experiment:
             )
             scores[solver.mode] = _predictive_scores(belief)
         curves = [
-            error_reject_curve(*scores[mode][rule], test.codes, test.weights) for mode, rule in self.methods
+            error_reject_curve(*scores[mode][rule], test.codes, test.weights, belief.plug_in)
+            for mode, rule in self.methods
         ]
         return Outcome(
             curves=np.array(curves),

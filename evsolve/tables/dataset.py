@@ -99,7 +99,8 @@ def load_dataset(
     cells = {
         name: gaps.blank(each, declared if name == label_column else None) for name, each in cells.items()
     }
-    if declared is None and cells[label_column].ordered:
+    ranked = declared is None and cells[label_column].ordered
+    if ranked:
         declared = _declared_classes(cells[label_column].levels or ())
     for name, each in cells.items():
         if each.values.null_count == len(each.rows):
@@ -115,6 +116,9 @@ def load_dataset(
         raise InputError(f"No row is left to train on. {' '.join(notes[-1:])}".strip())
 
     labels = _whole(frame.pop(label_column).infer_objects())
+    if ranked:  # as in `fit`, the categories give an order but add no class
+        seen = set(labels.unique())
+        declared = [label for label in declared or () if label in seen]
     found, _ = encode_labels(labels, declared)
     counts = None if weights is None else _frequencies(frame.pop(weights), notes)
     frame, encoder = _final_features(frame, cells, categories)
