@@ -1,8 +1,7 @@
 """Checks of what users pass to the estimator."""
 
-import math
 from itertools import pairwise
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from evsolve.arrays import Floats
 from evsolve.errors import InputError, LimitError
 from evsolve.tables.encoding import Column, Encoder
 from evsolve.tables.messages import name_cells
-from evsolve.wording import option
 
 MAX_TOTAL_WEIGHT = 1e10  # beyond it, rounding in the log-likelihood shows in the possibilities
 _LARGEST = 1e140
@@ -129,41 +127,3 @@ def checked_log_u(u: Any, n_classes: int) -> Floats:
     if len(points) and not (points.min() > 0 and sums.min() >= 0.99 and sums.max() <= 1.01):
         raise InputError("Each row of u must lie inside the simplex: positive numbers that sum to 1.")
     return np.log(points, order="C")
-
-
-def checked_number(name: str, value: Any, positive: bool = False) -> float:
-    if not isinstance(value, Real) or not 0 <= float(value) < np.inf or (positive and value == 0):
-        raise InputError(
-            f"{name} must be a finite number {'above 0' if positive else 'of 0 or more'}, not {value!r}."
-        )
-    return float(value)
-
-
-def checked_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
-    if int(value) > most:
-        raise LimitError(f"{name} can be at most {most:,} here, not {value:,}.")
-    return int(value)
-
-
-def checked_jobs(n_jobs: Any) -> int | None:
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise InputError(
-            f"{option('n_jobs')} must be a number of workers, or -1 for all cores, not {n_jobs!r}."
-        )
-    return n_jobs
-
-
-def checked_seed(random_state: Any) -> int:
-    """A generator, or None, is asked for a seed once: a fitted model always predicts the same."""
-    if isinstance(random_state, Integral) and int(random_state) >= 0:
-        return int(random_state)
-    if isinstance(random_state, np.random.Generator):
-        return int(random_state.integers(2**31))
-    if random_state is not None and not isinstance(random_state, np.random.RandomState):
-        raise InputError(
-            f"{option('random_state')} must be a whole number of 0 or more, a generator or None, "
-            f"not {random_state!r}."
-        )
-    return int((random_state or np.random).randint(2**31 - 1))

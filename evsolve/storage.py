@@ -20,6 +20,7 @@ from evsolve.inference.evidence import Evidence, checked_prior
 from evsolve.inference.fitted_model import FittedModel, Settings
 from evsolve.model.likelihood import TrainingSet
 from evsolve.solvers.registry import MODES, SolverChoice
+from evsolve.tables.design import PlainDesign
 from evsolve.tables.encoding import Encoder
 from evsolve.tables.labels import encode_labels
 from evsolve.tables.messages import listing, quote
@@ -53,7 +54,7 @@ class SavedModel:
 
     def features(self) -> pd.DataFrame:
         """The training rows as a table."""
-        encoder, encoded = self.model.encoder, self.model.evidence.training.features
+        encoder, encoded = self.model.encoder, self.model.evidence.variables
         columns = {
             column.name: encoded[:, span.start]
             if column.levels is None
@@ -65,9 +66,12 @@ class SavedModel:
 
 def write_model(saved: SavedModel, path: str | os.PathLike[str]) -> None:
     model = saved.model
-    predictor, (training, encoder, classes, prior, declared, named) = model.predictor, model.evidence
+    predictor, (training, variables, design, classes, prior, declared, named) = (
+        model.predictor,
+        model.evidence,
+    )
     arrays: dict[str, Any] = {
-        "features": training.features,
+        "features": variables,
         "codes": training.codes,
         "weights": training.weights,
         "smoothing": training.smoothing,
@@ -88,7 +92,7 @@ def write_model(saved: SavedModel, path: str | os.PathLike[str]) -> None:
             "random_state": predictor.seed,
             "draws": predictor.draws,
         },
-        "encoder": encoder.to_dict(),
+        "encoder": design.encoder.to_dict(),
         "named_features": named,
         "classes": [_plain_label(label) for label in classes] if classes.dtype == object else None,
         "declared_classes": declared,
@@ -164,7 +168,7 @@ def _unfitted(document: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> tupl
         _require(smoothing.shape == codes.shape and valid.all(), "soft targets")
     training = TrainingSet(features, codes, weights, smoothing, len(classes))
     declared, named = bool(document["declared_classes"]), bool(document["named_features"])
-    return settings, Evidence(training, encoder, classes, prior, declared, named)
+    return settings, Evidence(training, features, PlainDesign(encoder), classes, prior, declared, named)
 
 
 def _rows(

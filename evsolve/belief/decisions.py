@@ -1,13 +1,15 @@
 """Decisions from expected losses: one class with an option to reject, or a set of classes."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from evsolve.arrays import Bools, Floats, Ints
 from evsolve.belief.labels import Labels, finite_floats, positions_of
+from evsolve.checks import (
+    checked_range,
+)
 from evsolve.errors import InputError
 
 RULES = ("plug-in", "pessimistic", "optimistic", "pignistic", "plausibility")
@@ -51,17 +53,8 @@ class SetDecisions:
         return lists if self.kept.ndim == 2 else lists[0]
 
 
-def check_rule(rule: str) -> None:
-    if rule not in RULES:
-        raise InputError(f"Unknown decision rule {rule!r}; choose one of {', '.join(RULES)}.")
-
-
 def checked_reject_cost(reject_cost: Any) -> float:
-    if reject_cost is None:
-        return np.inf
-    if not isinstance(reject_cost, Real) or not float(reject_cost) >= 0:
-        raise InputError(f"reject_cost must be a number that is not negative, not {reject_cost!r}.")
-    return float(reject_cost)
+    return np.inf if reject_cost is None else checked_range("reject_cost", reject_cost, 0, np.inf)
 
 
 def checked_loss(classes: Labels, loss: Any) -> Floats | None:

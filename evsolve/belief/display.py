@@ -7,6 +7,7 @@ import numpy as np
 from evsolve.arrays import Bools, Floats
 from evsolve.belief.labels import Labels, set_name
 from evsolve.belief.storage import ClassSummary
+from evsolve.table_writer import aligned
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,8 +41,6 @@ def describe(name: str, classes: Labels, summary: ClassSummary, single: bool) ->
             f"[{summary.belief[row, k]:.3f}, {summary.plausibility[row, k]:.3f}]" for k in range(len(shown))
         ]
         cells.append(["" if single else str(row), *bounds, *more, f"{summary.ignorance[row]:.3f}"])
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = ["  ".join(map(str.rjust, line, widths)) for line in cells]
     rows = "" if single else f"{n_rows:,} row{'s' * (n_rows != 1)}, "
     title = f"{name}: {rows}{len(classes)} classes, [belief, plausibility]"
-    return "\n".join([title, *lines, *["..."] * (n_rows > SHOWN_ROWS)])
+    return "\n".join([title, aligned(cells, left=0), *["..."] * (n_rows > SHOWN_ROWS)])

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from evsolve.arrays import Bools, Floats
 from evsolve.belief.labels import finite_floats
 from evsolve.belief.precision import Spectrum, checked_precision, image_factors, spectrum_of
+from evsolve.checks import checked_range
 from evsolve.errors import InputError
 
 
@@ -56,7 +57,7 @@ class GaussianFuzzyVector:
 
     def alpha_cut(self, alpha: float) -> "Ellipsoid":
         """The points whose membership is at least `alpha`."""
-        return Ellipsoid(self, _checked_alpha(alpha))
+        return Ellipsoid(self, checked_range("alpha", alpha, 0, 1))
 
     def intersect(self, other: "GaussianFuzzyVector") -> "GaussianFuzzyVector":
         """The normalised product intersection (4), which combines independent evidence."""
@@ -184,9 +185,3 @@ def _points(values: ArrayLike, name: str, size: int) -> Floats:
     if points.shape[-1] != size:
         raise InputError(f"The last axis of {name} must have length {size}, but its shape is {points.shape}.")
     return points
-
-
-def _checked_alpha(alpha: Any) -> float:
-    if not isinstance(alpha, Real) or not 0 <= float(alpha) <= 1:
-        raise InputError(f"alpha must be a number from 0 to 1, not {alpha!r}.")
-    return float(alpha)

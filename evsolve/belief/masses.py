@@ -20,6 +20,9 @@ from evsolve.belief.storage import (
     summarise,
 )
 from evsolve.belief.subsets import members, subset_sums
+from evsolve.checks import (
+    checked_choice,
+)
 from evsolve.errors import InputError
 
 if TYPE_CHECKING:
@@ -180,7 +183,7 @@ class MassFunctions(Batch):
         loss : (K, K), `loss[i, j]` being the cost of choosing class j when the truth is class i, as in a
             confusion matrix; a DataFrame is matched by label. By default 0 if right and 1 if wrong.
         """
-        decisions.check_rule(rule)
+        checked_choice("rule", rule, decisions.RULES)
         cost = decisions.checked_reject_cost(reject_cost)
         expected = self._expected_loss(rule, decisions.checked_loss(self.classes, loss))
         return decisions.choose(self.classes, self._shaped(expected), cost, self._shaped(self._preference()))
@@ -210,11 +213,9 @@ class MassFunctions(Batch):
     def to_frame(self, by: str = "set") -> "pd.DataFrame":
         """One row for each mass function: `by="set"` gives the masses, `by="class"` the summary."""
         shown = self._as_shown()
-        if by == "set":
+        if checked_choice("by", by, ("set", "class")) == "set":
             return display.set_frame(shown.classes, *shown.focal_sets(), self.index)
-        if by == "class":
-            return display.class_frame(shown.classes, shown._summary, self.index)
-        raise InputError(f"by must be 'set' or 'class', not {by!r}.")
+        return display.class_frame(shown.classes, shown._summary, self.index)
 
     def __repr__(self) -> str:
         shown = self._as_shown()

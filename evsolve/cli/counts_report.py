@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TextIO
 
 import numpy as np
+import pandas as pd
 
 from evsolve.belief import MAX_FULL_CLASSES, MassFunctions
 from evsolve.belief.labels import set_name
@@ -12,9 +13,9 @@ from evsolve.cli.terminal import note, print_json, print_table
 from evsolve.errors import InputError
 from evsolve.inference.counts import count_intervals, from_counts
 from evsolve.inference.counts.methods import INTERVAL_METHODS
+from evsolve.table_writer import csv_text
 from evsolve.tables.kinds import plain
 from evsolve.tables.messages import listing
-from evsolve.text import csv_cell
 
 _SHOWN_SETS = 32
 _NEGLIGIBLE = 1e-9  # what a solver leaves on a set that has no mass
@@ -102,10 +103,10 @@ class CountsReport:
         ]
         rows += [{"kind": "set", "name": set_name(labels), "mass": mass} for labels, mass in self._focal()]
         rows += [{"kind": "query", "name": query.query, **query._asdict()} for query in self.queries]
-        header = ["kind", "name", *self.by_class, "mass"]
-        print(",".join(header))
-        for row in rows:
-            print(",".join(csv_cell(row.get(name, "")) for name in header))
+        print(
+            csv_text(pd.DataFrame(rows, columns=["kind", "name", *self.by_class, "mass"], dtype=object)),
+            end="",
+        )
 
     def _json(self) -> None:
         belief = self.belief

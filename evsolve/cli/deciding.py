@@ -12,6 +12,9 @@ from evsolve.belief import RULES, Decisions, PredictiveBelief, SetDecisions
 from evsolve.belief.decisions import checked_loss, checked_reject_cost
 from evsolve.belief.labels import Labels
 from evsolve.belief.storage import check_full_frame
+from evsolve.checks import (
+    checked_choice,
+)
 from evsolve.errors import InputError
 from evsolve.tables.columns import as_levels, as_numbers
 from evsolve.tables.encoding import as_floats, level_codes
@@ -29,8 +32,7 @@ class Decider:
     loss: Floats | None = None
 
     def __post_init__(self) -> None:
-        if self.rule not in (*RULES, DOMINANCE):
-            raise InputError(f"--rule must be one of {', '.join(RULES)} or {DOMINANCE}, not {self.rule!r}.")
+        checked_choice("rule", self.rule, (*RULES, DOMINANCE))
         if self.gives_sets and self.rejects:
             raise InputError(
                 f"--rule {DOMINANCE} keeps a set of classes and never rejects; drop --reject-cost."

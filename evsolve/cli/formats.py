@@ -1,7 +1,7 @@
 """Predictions as CSV and JSON. Arrow turns whole columns into text that reads back exactly."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -16,8 +16,8 @@ from evsolve.belief import MAX_FULL_CLASSES, Decisions, PredictiveBelief, SetDec
 from evsolve.belief.labels import Labels, set_name
 from evsolve.belief.subsets import members
 from evsolve.errors import SolverError
+from evsolve.table_writer import csv_text, joined_runs, lines, whole_text
 from evsolve.tables.kinds import plain
-from evsolve.text import csv_cell
 
 if TYPE_CHECKING:
     from evsolve.cli.deciding import Decider
@@ -60,21 +60,7 @@ def texts(values: Any) -> pa.Array:
     if not np.isfinite(array).all():
         raise SolverError("A prediction is not a finite number.")
     cells = pa.array(array.ravel()).cast(pa.string())
-    return cells if array.ndim == 1 else _joined_runs(cells, array.shape[1], ",")
-
-
-def _joined_runs(cells: pa.Array, length: int, separator: str) -> pa.Array:
-    offsets = pa.array(np.arange(0, len(cells) + 1, length), pa.int32())
-    return pc.binary_join(pa.ListArray.from_arrays(offsets, cells), separator)
-
-
-def lines(pieces: Sequence[Any], separator: str = "") -> pa.Array:
-    """Join columns of text, and constants, row by row."""
-    return pc.binary_join_element_wise(*pieces, separator)
-
-
-def whole_text(rows: pa.Array, separator: str = "\n") -> str:
-    return _joined_runs(rows, len(rows), separator)[0].as_py()
+    return cells if array.ndim == 1 else joined_runs(cells, array.shape[1], ",")
 
 
 def set_texts(classes: Labels, kept: Bools, spell: Callable[[Labels], str]) -> pa.Array:
@@ -91,13 +77,10 @@ class JsonFormat:
     """One document, with one prediction on each line."""
 
     def __init__(self, model: "FittedModel", decider: "Decider") -> None:
-        self._model, self._decider, self._separator = model, decider, "\n"
+        self._model, self._decider = model, decider
         self._labels = pa.array([json.dumps(plain(label)) for label in model.classes])
 
-    def head(self, chunk: Chunk) -> str:
-        return f'{{"classes":{_json_labels(self._model.classes)},"predictions":['
-
-    def rows(self, chunk: Chunk) -> str:
+    def text(self, chunk: Chunk, first: bool) -> str:
         belief, decisions = chunk.belief, chunk.decisions
         best = self._labels.take(decisions.position)
         fields = {"row": texts(chunk.rows)}
@@ -120,8 +103,8 @@ class JsonFormat:
             pieces += [f'{"," if pieces else "{"}"{name}":', column]
         for name, matrix in lists.items():
             pieces += [f',"{name}":[', texts(matrix), "]"]
-        separator, self._separator = self._separator, ",\n"
-        return separator + whole_text(lines([*pieces, "}"]), ",\n")
+        head = f'{{"classes":{_json_labels(self._model.classes)},"predictions":[\n'
+        return (head if first else ",\n") + whole_text(lines([*pieces, "}"]), ",\n")
 
     def tail(self, solver_counts: Mapping[str, int]) -> str:
         model = self._model
@@ -139,42 +122,24 @@ class JsonFormat:
 class CsvFormat:
     """One line for each row. The decision of a rejected row is empty."""
 
-    def __init__(self, model: "FittedModel", decider: "Decider") -> None:
-        self._classes = model.classes
-        self._labels = pa.array([csv_cell(label) for label in model.classes])
-        self._with_masses = len(model.classes) <= MAX_CSV_MASS_CLASSES
-
-    def head(self, chunk: Chunk) -> str:
-        names = [
-            "row",
-            *([] if chunk.ids is None else ["id"]),
-            "best",
-            "decision",
-            "expected_loss",
-            "ignorance",
-        ]
-        names += [f"{quantity}_{label}" for quantity in chunk.by_class for label in self._classes]
-        names += ["plug_in_unique", "max_stderr"]
-        if self._with_masses:
-            names += [f"mass_{set_name(self._classes[held])}" for held in members(len(self._classes))[1:]]
-        return ",".join(map(csv_cell, names)) + "\n"
-
-    def rows(self, chunk: Chunk) -> str:
-        belief, decisions = chunk.belief, chunk.decisions
-        best = self._labels.take(decisions.position)
-        if chunk.sets is None:
-            decision = pc.if_else(decisions.rejected, "", best)
-        else:
-            decision = set_texts(self._classes, chunk.sets.kept, lambda labels: csv_cell(set_name(labels)))
-        numbers = np.column_stack([decisions.expected_loss, belief.ignorance, *chunk.by_class.values()])
-        columns = [
-            texts(chunk.rows),
-            *([] if chunk.ids is None else [pa.array(list(map(csv_cell, chunk.ids.tolist())))]),
-            best,
-            decision,
-            texts(numbers),
-            texts(belief.plug_in_unique),
-            texts(chunk.largest_stderr),
-            *([texts(belief.mass[:, 1:])] if self._with_masses else []),
-        ]
-        return whole_text(lines(columns, ",")) + "\n"
+    def text(self, chunk: Chunk, first: bool) -> str:
+        belief, decisions, classes = chunk.belief, chunk.decisions, chunk.belief.classes
+        best = classes.astype(object)[decisions.position]
+        decision = np.where(decisions.rejected, None, best)
+        if chunk.sets is not None:
+            decision = set_texts(classes, chunk.sets.kept, set_name).to_numpy(zero_copy_only=False)
+        columns: list[tuple[str, Any]] = [("row", chunk.rows)]
+        columns += [] if chunk.ids is None else [("id", chunk.ids.array)]
+        columns += [("best", best), ("decision", decision), ("expected_loss", decisions.expected_loss)]
+        columns.append(("ignorance", belief.ignorance))
+        for quantity, table in chunk.by_class.items():
+            columns += [(f"{quantity}_{label}", table[:, k]) for k, label in enumerate(classes)]
+        columns.append(
+            ("plug_in_unique", pd.Categorical.from_codes(1 * belief.plug_in_unique, ["false", "true"]))
+        )
+        columns.append(("max_stderr", chunk.largest_stderr))
+        if len(classes) <= MAX_CSV_MASS_CLASSES:
+            names = (f"mass_{set_name(classes[held])}" for held in members(len(classes))[1:])
+            columns += zip(names, belief.mass.T[1:], strict=True)
+        frame = pd.DataFrame(dict(enumerate(values for _, values in columns)))  # two sets may read alike
+        return csv_text(frame.set_axis([name for name, _ in columns], axis=1), header=first)

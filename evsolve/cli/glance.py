@@ -11,11 +11,11 @@ from rich.cells import cell_len
 from evsolve.arrays import Floats
 from evsolve.belief.labels import Labels, set_name
 from evsolve.cli.deciding import Decider
-from evsolve.cli.formats import Chunk, lines, set_texts, texts, whole_text
+from evsolve.cli.formats import Chunk, set_texts, texts
+from evsolve.table_writer import GAP, lines, pad, whole_text
 from evsolve.tables.rows import Rows
 from evsolve.text import printable
 
-_GAP = "  "
 _INTERVAL = len("[0.000, 1.000]")
 _STREAMED_NUMBER = 9  # digits kept for row numbers when the last one is not known
 _REJECT = "(reject)"
@@ -29,7 +29,7 @@ class _Column(NamedTuple):
 
 
 def _padded(names: Iterable[str], width: int) -> pa.Array:
-    return pa.array([name + " " * (width - cell_len(name)) for name in names])
+    return pa.array([pad(name, width) for name in names])
 
 
 def _rounded(values: Floats) -> pa.Array:
@@ -53,7 +53,7 @@ class TableFormat:
                 cell_len(printable(name)) for name in [whole.ids.name, *whole.ids.tolist()]
             )
 
-        gap = len(_GAP)
+        gap = len(GAP)
         room = width - self._name_width - (gap + self._label_width + 1) - (gap + len("ignorance"))
         if decider.rejects or decider.gives_sets:
             room -= gap + max(self._label_width, len(_REJECT))
@@ -71,15 +71,13 @@ class TableFormat:
                 "Each class has its [belief, plausibility]; ignorance is the mass on all classes."
             )
 
-    def head(self, chunk: Chunk) -> str:
-        titles = [_padded([column.title], column.width) for column in self._columns(chunk)]
-        return self._text(titles)
-
-    def rows(self, chunk: Chunk) -> str:
-        return self._text([column.cells for column in self._columns(chunk)])
+    def text(self, chunk: Chunk, first: bool) -> str:
+        columns = self._columns(chunk)
+        head = self._text([_padded([column.title], column.width) for column in columns]) if first else ""
+        return head + self._text([column.cells for column in columns])
 
     def _text(self, columns: list[pa.Array]) -> str:
-        return whole_text(pc.ascii_rtrim(lines(columns, _GAP), " ")) + "\n"
+        return whole_text(pc.ascii_rtrim(lines(columns, GAP), " ")) + "\n"
 
     def _columns(self, chunk: Chunk) -> list[_Column]:
         width, flagged = self._label_width + 1, ~chunk.belief.plug_in_unique

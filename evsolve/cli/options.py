@@ -15,6 +15,9 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 from typer import Argument, Option
 
+from evsolve.checks import (
+    checked_choice,
+)
 from evsolve.cli.terminal import note
 from evsolve.errors import InputError
 from evsolve.files import atomic_path
@@ -122,8 +125,7 @@ class OutputOptions:
     out: Annotated[Path | None, Option("--out", "-o", help="Write to this file, whole or not at all.")] = None
 
     def __post_init__(self) -> None:
-        if self.kind not in FORMATS:
-            raise InputError(f"--format must be table, csv or json, not {self.format!r}.")
+        checked_choice("format", self.kind, FORMATS)
         if self._suffix in ("xlsx", "parquet", "evsolve"):
             raise InputError(f"Results are not written as .{self._suffix}; name a .csv, .json or .txt file.")
 

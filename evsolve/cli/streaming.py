@@ -72,7 +72,7 @@ def write_predictions(
             model.classes, decider, source.whole, text_width(stream)
         )
     else:
-        form = (CsvFormat if kind == "csv" else JsonFormat)(model, decider)
+        form = CsvFormat() if kind == "csv" else JsonFormat(model, decider)
     totals, n_rows = _Totals(), None if source.whole is None else len(source.whole.features)
     with ExitStack() as bar:
         advance = None
@@ -83,7 +83,7 @@ def write_predictions(
                 bar.close()
                 advance = None
             chunk = Chunk(features.index, ids, belief, *decider.decide(belief))
-            stream.write(form.rows(chunk) if totals.rows else form.head(chunk) + form.rows(chunk))
+            stream.write(form.text(chunk, first=not totals.rows))
             stream.flush()
             totals.add(chunk)
     if isinstance(form, JsonFormat):

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from evsolve.checks import (
+    checked_choice,
+)
 from evsolve.cli.options import ModelOptions, TableOptions, Train, names, with_groups
 from evsolve.cli.terminal import note, print_json, print_table, share_done
-from evsolve.errors import InputError
 from evsolve.files import refuse_overwriting
 
 if TYPE_CHECKING:
@@ -55,8 +57,7 @@ def study(
     format: Annotated[str, Option(help="table or json.")] = "table",
 ) -> None:
     """Compare decision rules by their error-reject curves, over random training sets."""
-    if format not in ("table", "json"):
-        raise InputError(f"--format must be table or json, not {format!r}.")
+    checked_choice("format", format, ("table", "json"))
     from evsolve.reports.page import json_value
     from evsolve.studies import error_reject
     from evsolve.studies.error_reject_results import TABLES

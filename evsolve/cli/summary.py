@@ -10,7 +10,7 @@ from evsolve.cli.options import ModelOptions, OutputOptions, TableOptions, Train
 from evsolve.cli.terminal import progress_bar
 from evsolve.errors import InputError
 from evsolve.files import refuse_overwriting
-from evsolve.text import csv_cell
+from evsolve.table_writer import csv_text
 
 if TYPE_CHECKING:
     from evsolve.inference.summary import Summary
@@ -54,31 +54,20 @@ def summary(
         terms = fitted.terms(baseline, levels)
         with progress_bar("Profiling", len(terms.others) * len(terms.names)) as advance:
             result = fitted.summary(terms, possibility, advance)
-        print(
-            _as_json(result)
-            if output.kind == "json"
-            else _as_csv(result)
-            if output.kind == "csv"
-            else result,
-            file=stream,
-        )
+        stream.write({"json": _as_json, "csv": _as_csv, "table": "{}\n".format}[output.kind](result))
 
 
 def _as_json(result: "Summary") -> str:
     from evsolve.reports.page import json_value
 
-    return json.dumps(json_value(vars(result)), allow_nan=False)
+    return json.dumps(json_value(vars(result)), allow_nan=False) + "\n"
 
 
 def _as_csv(result: "Summary") -> str:
     """One table: a group's row has a `df` and no class."""
-    from evsolve.reports.page import json_records
+    import pandas as pd
 
-    header = ["class", "baseline", "term", "estimate", "lower", "upper", "pl_zero", "df"]
-    lines = [",".join(header)]
-    coefficients = result.coefficients.assign(baseline=result.baseline)
-    for frame in coefficients, result.groups.rename(columns={"column": "term"}):
-        for row in json_records(frame):
-            cells = (row.get(name) for name in header)
-            lines.append(",".join("" if cell is None else csv_cell(cell) for cell in cells))
-    return "\n".join(lines)
+    coefficients = result.coefficients.astype({"class": object})
+    coefficients.insert(1, "baseline", pd.Series([result.baseline] * len(coefficients), dtype=object))
+    groups = [result.groups.rename(columns={"column": "term"})] if len(result.groups) else []
+    return csv_text(pd.concat([coefficients, *groups]).reindex(columns=[*coefficients, "df"]))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
 
+from evsolve.table_writer import aligned
 from evsolve.text import printable
 
 _FILE_WIDTH = 160
@@ -32,18 +33,7 @@ def print_json(document: Any) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], left: int = 1) -> None:
-    """Aligned columns that are never cut; the first `left` are flush left, the others flush right."""
-    from rich.cells import cell_len
-
-    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
-        cells = [
-            cell + gap if at < left else gap + cell
-            for at, (cell, gap) in enumerate(zip(line, gaps, strict=True))
-        ]
-        print("  ".join(cells).rstrip())
+    print(aligned([header, *rows], left))
 
 
 @contextmanager

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
+from evsolve.checks import (
+    checked_choice,
+)
 from evsolve.cli.options import ModelOptions, TableOptions, TrainOrModel, with_groups
 from evsolve.cli.terminal import note, print_json, print_table, share_done
-from evsolve.errors import InputError
 from evsolve.files import refuse_overwriting
 from evsolve.text import printable
 
@@ -32,10 +34,7 @@ class JobOptions:
     scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler to run on.")] = None
 
     def __post_init__(self) -> None:
-        if self.format not in ("table", "json"):
-            raise InputError(
-                f"--format must be table or json, not {self.format!r}; --out DIR writes CSV files."
-            )
+        checked_choice("format", self.format, ("table", "json"))
 
     def reserve(self, tables: tuple[str, ...], *inputs: str | Path | None) -> None:
         """Before the work: make the folder, and see that no result will replace an input."""

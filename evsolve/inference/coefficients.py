@@ -78,7 +78,7 @@ def diagnose(fit: Fit, evidence: Evidence) -> Diagnosis | None:
     if fit.separation is None:
         return None
     likelihood, vanishing = fit.likelihood, fit.separation.vanishing
-    classes, spans = evidence.classes.tolist(), evidence.encoder.spans
+    classes, spans = evidence.classes.tolist(), evidence.design.terms
     own = Margins(likelihood).own
     present = np.bincount(own, minlength=len(classes)) > 0
     apart = np.eye(len(classes))[own].T @ vanishing > 0

@@ -19,6 +19,7 @@ from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import TrainingSet, build_likelihood
 from evsolve.model.priors import against_class
 from evsolve.solvers.registry import SolverChoice
+from evsolve.tables.design import PlainDesign
 from evsolve.tables.encoding import Column, Encoder
 from evsolve.tables.labels import MAX_CLASSES
 from evsolve.tables.messages import listing, quote
@@ -53,18 +54,23 @@ def pool(first: Evidence, second: Evidence, mode: str) -> tuple[Evidence, list[P
     if first.prior != second.prior:
         raise InputError("Models with different priors or penalties (l2, l1, prior) cannot be combined.")
     if first.prior.gaussian is not None and (
-        first.encoder != second.encoder or first.classes.tolist() != second.classes.tolist()
+        first.design != second.design or first.classes.tolist() != second.classes.tolist()
     ):
         raise InputError(
             "A Gaussian prior names coefficients by position, so both models need the same columns, "
             "levels and classes in the same order."
         )
-    encoder, classes = _unite_columns(first.encoder, second.encoder), _unite_classes(first, second, mode)
+    encoder, classes = (
+        _unite_columns(first.design.encoder, second.design.encoder),
+        _unite_classes(first, second, mode),
+    )
     orders = [each.classes for each in (first, second) if each.declared and len(each.classes) == len(classes)]
     classes = orders[0] if orders else classes[sorting(classes)]
     parts = first.training, second.training
     places = [
-        Placement(_column_positions(each.encoder, encoder), positions_of(classes, each.classes.tolist()))
+        Placement(
+            _column_positions(each.design.encoder, encoder), positions_of(classes, each.classes.tolist())
+        )
         for each in (first, second)
     ]
     weights = np.concatenate([part.weights for part in parts])
@@ -82,7 +88,9 @@ def pool(first: Evidence, second: Evidence, mode: str) -> tuple[Evidence, list[P
         smoothing if smoothing.any() else None,
         len(classes),
     )
-    return Evidence(training, encoder, classes, first.prior, bool(orders), first.named), places
+    return Evidence(
+        training, features, PlainDesign(encoder), classes, first.prior, bool(orders), first.named
+    ), places
 
 
 def _unite_columns(first: Encoder, second: Encoder) -> Encoder:

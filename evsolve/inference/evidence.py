@@ -6,21 +6,26 @@ import numpy as np
 import pandas as pd
 
 from evsolve import inputs
+from evsolve.arrays import Floats
 from evsolve.belief import GaussianFuzzyVector
 from evsolve.belief.labels import Labels, natural_order
+from evsolve.checks import (
+    checked_choice,
+    checked_number,
+)
 from evsolve.errors import InputError
 from evsolve.model.likelihood import TrainingSet
 from evsolve.model.priors import Prior
-from evsolve.tables.encoding import Encoder
+from evsolve.tables.design import Design, PlainDesign
 from evsolve.tables.labels import encode_labels
-from evsolve.wording import option
 
 
 class Evidence(NamedTuple):
     """The classes stand in the order that was declared, or else are sorted."""
 
     training: TrainingSet
-    encoder: Encoder
+    variables: Floats  # of the training rows, from which the design made their features
+    design: Design
     classes: Labels
     prior: Prior
     declared: bool  # whether the user gave the order of the classes
@@ -55,28 +60,31 @@ def read_evidence(
     prior: GaussianFuzzyVector | None = None,
 ) -> Evidence:
     """Check and encode training data. The options are the estimator's."""
-    if soft_targets not in (True, False):
-        raise InputError(f"soft_targets must be True or False, not {soft_targets!r}.")
+    checked_choice("soft_targets", soft_targets, (True, False))
     X = X if isinstance(X, pd.Series) else inputs.framed(X)  # to fit, a Series is a column, which is refused
     table = inputs.as_table(X)
     encoder = inputs.encoder_for(table)
-    features = np.array(inputs.encode(encoder, table, by_name=False), order="F")
+    variables = np.array(inputs.encode(encoder, table, by_name=False), order="F")
     labels, codes = encode_labels(y, classes)
-    if len(codes) != len(features):
-        raise InputError(f"X has {len(features)} rows but y has {len(codes)}.")
-    weights = inputs.checked_weights(sample_weight, len(features))
+    if len(codes) != len(variables):
+        raise InputError(f"X has {len(variables)} rows but y has {len(codes)}.")
+    weights = inputs.checked_weights(sample_weight, len(variables))
     inputs.check_aligned(X=X, y=y, sample_weight=sample_weight)
     if classes is None and sample_weight is not None and not weights.all():
         # A row of weight zero is absent, and so is a class that has no other.
-        features, weights, kept = features[weights > 0], weights[weights > 0], labels[codes[weights > 0]]
+        variables, weights, kept = variables[weights > 0], weights[weights > 0], labels[codes[weights > 0]]
         labels, codes = encode_labels(kept)
     declared = classes is not None
     if not declared and (ranked := _ordered_categories(y)) is not None:
         declared, order = True, np.argsort(ranked.get_indexer(labels))
         labels, codes = labels[order], np.argsort(order)[codes]
+    if not weights.all():
+        variables, codes, weights = variables[weights > 0], codes[weights > 0], weights[weights > 0]
+    design = PlainDesign(encoder)
     return Evidence(
-        TrainingSet.of(features, codes, weights, len(labels), bool(soft_targets)),
-        encoder,
+        TrainingSet.of(design.matrix(variables), codes, weights, len(labels), bool(soft_targets)),
+        variables,
+        design,
         labels,
         checked_prior(l2, l1, prior),
         declared,
@@ -92,4 +100,4 @@ def _ordered_categories(y: Any) -> pd.Index | None:
 def checked_prior(l2: Any, l1: Any, gaussian: Any) -> Prior:
     if gaussian is not None and not isinstance(gaussian, GaussianFuzzyVector):
         raise InputError(f"prior must be a GaussianFuzzyVector, not {type(gaussian).__name__}.")
-    return Prior(inputs.checked_number(option("l2"), l2), inputs.checked_number(option("l1"), l1), gaussian)
+    return Prior(checked_number("l2", l2), checked_number("l1", l1), gaussian)

@@ -12,6 +12,12 @@ from evsolve import inputs
 from evsolve.arrays import Floats
 from evsolve.belief import PredictiveBelief
 from evsolve.belief.labels import Labels, finite_floats
+from evsolve.checks import (
+    checked_count,
+    checked_jobs,
+    checked_number,
+    checked_seed,
+)
 from evsolve.errors import InputError, SeparationError
 from evsolve.inference.coefficients import Diagnosis, diagnose
 from evsolve.inference.combination import ProductFit, multiply, pool
@@ -28,7 +34,6 @@ from evsolve.model.fitted import Fit
 from evsolve.solvers.certificates import Bounds, Certifier
 from evsolve.solvers.registry import SolverChoice
 from evsolve.tables.encoding import Encoder
-from evsolve.wording import option
 
 Progress = Callable[[int], Any] | None
 
@@ -78,10 +83,10 @@ class FittedModel:
         predictor = Predictor(
             plug_in,
             SolverChoice.of(solver, mode),
-            inputs.checked_number(option("tol"), tol, positive=True),
-            inputs.checked_seed(random_state),
-            None if draws is None else inputs.checked_count(option("draws"), draws, 2, MAX_DRAWS),
-            inputs.checked_jobs(n_jobs),
+            checked_number("tol", tol, positive=True),
+            checked_seed(random_state),
+            None if draws is None else checked_count("draws", draws, 2, MAX_DRAWS),
+            checked_jobs(n_jobs),
         )
         return cls(evidence, predictor)
 
@@ -95,7 +100,7 @@ class FittedModel:
 
     @property
     def encoder(self) -> Encoder:
-        return self.evidence.encoder
+        return self.evidence.design.encoder
 
     @property
     def mode(self) -> str:
@@ -137,7 +142,8 @@ class FittedModel:
         X = inputs.framed(X)
         table = inputs.as_table(X)
         by_name = isinstance(table, pd.DataFrame) and self.evidence.named
-        return inputs.encode(self.encoder, table, by_name and (table is X or hasattr(X, "to_pandas")))
+        variables = inputs.encode(self.encoder, table, by_name and (table is X or hasattr(X, "to_pandas")))
+        return self.evidence.design.matrix(variables)
 
     def encode_one(self, x: Any) -> Floats:
         x = pd.DataFrame([dict(x)]) if isinstance(x, pd.Series) else inputs.framed(x)
@@ -167,7 +173,7 @@ class FittedModel:
         return Certifier(fit).bounds(fit.coordinates.transform(row)[0], log_u)
 
     def terms(self, baseline: Any = None, baseline_levels: Mapping[str, Any] | None = None) -> Terms:
-        return Terms(self.encoder, self.classes.tolist(), self.evidence.training, baseline, baseline_levels)
+        return Terms(self.evidence, baseline, baseline_levels)
 
     def profile_solver(self) -> ProfileSolver:
         return ProfileSolver(self.fit, self.predictor.solver)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Real
 from textwrap import fill
 from typing import Any
 
@@ -11,12 +10,15 @@ import pandas as pd
 from scipy.special import chdtri
 
 from evsolve.belief import GaussianFuzzyVector
+from evsolve.checks import (
+    checked_range,
+)
 from evsolve.errors import InputError
 from evsolve.inference.profiles_solver import ProfileSolver
 from evsolve.inference.summary_terms import Terms
 from evsolve.model.fitted import Fit
+from evsolve.table_writer import aligned
 from evsolve.text import printable
-from evsolve.wording import option
 
 POSSIBILITY_95 = float(np.exp(-chdtri(1, 0.05) / 2))  # 0.1465
 _LEVELS = (1e-6, 0.99)  # outside them, the possibilities' own accuracy cannot place an interval's end
@@ -55,20 +57,14 @@ class Summary:
 
 def _text(frame: pd.DataFrame, labels: int) -> str:
     """The first `labels` columns are users' text, and are flush left."""
-    from rich.cells import cell_len
 
-    columns = []
-    for at, (name, values) in enumerate(frame.items()):
-        digits = 3 if name == "pl_zero" else 5
-        cells = [
-            printable(value) if at < labels else "open" if np.isnan(value) else f"{value:.{digits}g}"
-            for value in values
-        ]
-        cells = ["Pl(zero)" if name == "pl_zero" else str(name), *cells]
-        width = max(map(cell_len, cells))
-        gaps = [" " * (width - cell_len(cell)) for cell in cells]
-        columns.append([c + gap if at < labels else gap + c for c, gap in zip(cells, gaps, strict=True)])
-    return "\n".join("  ".join(line) for line in zip(*columns, strict=True))
+    def number(name: str, value: float) -> str:
+        return "open" if np.isnan(value) else f"{value:.{3 if name == 'pl_zero' else 5}g}"
+
+    rows = (
+        [*row[:labels], *map(number, frame.columns[labels:], row[labels:])] for row in frame.itertuples(False)
+    )
+    return aligned([[name.replace("pl_zero", "Pl(zero)") for name in frame], *rows], labels)
 
 
 def summarise(
@@ -78,11 +74,7 @@ def summarise(
     possibility: float | None,
     progress: Callable[[int], Any] | None,
 ) -> Summary:
-    level = POSSIBILITY_95 if possibility is None else possibility
-    if not isinstance(level, Real) or not _LEVELS[0] <= level <= _LEVELS[1]:
-        raise InputError(
-            f"{option('possibility')} must be a number from {_LEVELS[0]:g} to {_LEVELS[1]:g}, not {level!r}."
-        )
+    level = POSSIBILITY_95 if possibility is None else checked_range("possibility", possibility, *_LEVELS)
     coefficients, groups = [], []
     for k in terms.others:
         for at, name in enumerate(terms.names):

@@ -15,7 +15,8 @@ import pandas as pd
 from evsolve import __version__
 from evsolve.errors import InputError
 from evsolve.files import atomic_path
-from evsolve.text import printable, spreadsheet_safe
+from evsolve.table_writer import csv_text
+from evsolve.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -123,11 +124,8 @@ def write_tables(folder: str | os.PathLike[str], tables: Mapping[str, pd.DataFra
     """Write each table, without its index, to NAME.csv. No cell or heading runs as a spreadsheet formula."""
     paths = [output_folder(folder) / f"{name}.csv" for name in tables]
     for path, frame in zip(paths, tables.values(), strict=True):
-        safe = frame.rename(columns=spreadsheet_safe)
-        for at in np.flatnonzero([dtype.kind not in "fiub" for dtype in frame.dtypes]):
-            safe.isetitem(at, np.array([spreadsheet_safe(cell) for cell in frame.iloc[:, at]], dtype=object))
         with atomic_path(path) as temporary:
-            safe.to_csv(temporary, index=False)
+            temporary.write_text(csv_text(frame), encoding="utf-8", newline="")
     return paths
 
 

@@ -3,7 +3,6 @@
 import os
 import textwrap
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -11,12 +10,14 @@ import numpy as np
 import pandas as pd
 
 from evsolve.arrays import Bools, Floats
+from evsolve.checks import (
+    checked_count,
+)
 from evsolve.errors import InputError
 from evsolve.files import atomic_path
 from evsolve.inference.fitted_model import FittedModel
-from evsolve.inference.summary_terms import position_of
 from evsolve.reports.style import GREY, new_figure, plot_text
-from evsolve.tables.messages import listing, quote
+from evsolve.tables.messages import listing, position_of, quote
 from evsolve.text import printable
 
 if TYPE_CHECKING:
@@ -53,9 +54,9 @@ class Section:
 
     def _typical(self) -> dict[str, Any]:
         """Means, and the commonest value of a category or of a number column that has only two values."""
-        means, rounded = {}, {}
+        means, rounded, evidence = {}, {}, self.model.evidence
         for name, column in self.columns.items():
-            shares = self._fit.coordinates.mean[self._spans[name]]
+            shares = np.average(evidence.variables[:, self._spans[name]], 0, evidence.training.weights)
             means[name] = shares.item() if column.levels is None else column.levels[shares.argmax()]
             values = self.observed(name)
             ends = np.array([values.min(), values.max()])
@@ -74,7 +75,7 @@ class Section:
         return float(number)
 
     def observed(self, name: str) -> Floats:
-        return self.model.evidence.training.features[:, self._spans[name].start]
+        return self.model.evidence.variables[:, self._spans[name].start]
 
     def grid(self, name: str, points: int, margin: float) -> Floats:
         """Values over a number column's training range, widened by a share of it on each side."""
@@ -146,9 +147,7 @@ def add_caption(axes: Sequence["Axes"], text: str) -> None:
 
 
 def checked_points(points: Any) -> int:
-    if not isinstance(points, Integral) or not 5 <= int(points) <= MAX_POINTS:
-        raise InputError(f"points must be a whole number from 5 to {MAX_POINTS}, not {points!r}.")
-    return int(points)
+    return checked_count("points", points, 5, MAX_POINTS)
 
 
 def panels(count: int, axes: Any = None, size: tuple[float, float] = (4.0, 3.2)) -> list["Axes"]:

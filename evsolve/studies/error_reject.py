@@ -8,11 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from evsolve import inputs
+from evsolve.checks import (
+    checked_choice,
+    checked_count,
+    checked_number,
+    checked_seed,
+)
 from evsolve.errors import InputError
 from evsolve.inference.evidence import read_evidence
 from evsolve.inference.monte_carlo import MAX_DRAWS
-from evsolve.inputs import checked_count
 from evsolve.solvers.registry import MODES, SolverChoice
 from evsolve.studies import error_reject_plan as plan
 from evsolve.studies.checkpoints import Checkpoints
@@ -21,7 +25,6 @@ from evsolve.studies.error_reject_repetition import Experiment, Outcome, Repetit
 from evsolve.studies.error_reject_results import Study
 from evsolve.studies.workers import map_tasks
 from evsolve.tables.dataset import Dataset, load_dataset
-from evsolve.wording import option
 
 Progress = Callable[[int, int], Any]
 
@@ -80,28 +83,27 @@ def run_study(
     checkpoints : a folder that keeps finished repetitions, from which the same study resumes.
     progress : called with the number of repetitions finished, and their total.
     """
-    if mode not in (*MODES, "both"):
-        raise InputError(f"{option('mode')} must be 'exact', 'normal' or 'both', not {mode!r}.")
+    checked_choice("mode", mode, (*MODES, "both"))
     if y is None:
         raise InputError("A study needs the labels y.")
     # Classes and levels come from the whole table, so that every draw has the same frame and columns.
     whole = read_evidence(X, y, sample_weight, classes=classes, soft_targets=soft_targets, l2=l2, l1=l1)
     table = Part(whole.training.features, whole.training.codes, whole.training.weights)
     numeric = np.array(
-        [column.levels is None for column in whole.encoder.columns for _ in column.feature_names]
+        [column.levels is None for column in whole.design.encoder.columns for _ in column.feature_names]
     )
     labels = whole.classes.tolist()
     if components is not None:
-        components = checked_count(option("components"), components, most=int(numeric.sum()))
+        components = checked_count("components", components, most=int(numeric.sum()))
     experiment = Experiment(
         Sampler(table, numeric, components, None),
         len(labels),
         tuple(SolverChoice.of(solver, each) for each in MODES if mode in (each, "both")),
         bool(soft_targets),
         whole.prior,
-        inputs.checked_number("tol", tol, positive=True),
-        inputs.checked_seed(random_state),
-        None if draws is None else checked_count(option("draws"), draws, 2, MAX_DRAWS),
+        checked_number("tol", tol, positive=True),
+        checked_seed(random_state),
+        None if draws is None else checked_count("draws", draws, 2, MAX_DRAWS),
     )
     sizes, count, tested = _extent(experiment, training_sizes, repetitions, test_rows)
     experiment = replace(experiment, sampler=replace(experiment.sampler, test_rows=tested))
@@ -149,11 +151,11 @@ def _extent(
     )
     count, tested = plan.default_effort(work, min(left, n_rows))
     if repetitions is not None:
-        count = checked_count(option("repetitions"), repetitions, 2, plan.MAX_FITS // len(sizes))
+        count = checked_count("repetitions", repetitions, 2, plan.MAX_FITS // len(sizes))
     if test_rows == "all" or (test_rows is None and tested >= n_rows):
         tested = left
     elif test_rows is not None:
-        tested = checked_count(f"{option('test_rows')}, if not 'all',", test_rows, most=plan.MAX_DRAWN)
+        tested = checked_count("test_rows", test_rows, most=plan.MAX_DRAWN)
     return sizes, count, tested if tested < left else None
 
 

@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
+from evsolve.checks import (
+    checked_count,
+)
 from evsolve.errors import InputError
-from evsolve.inputs import checked_count
 from evsolve.solvers.registry import SolverChoice
 
 PAPER_REPETITIONS = 50
@@ -20,7 +22,7 @@ _WANTED_ROWS, _FEWEST_ROWS = 30, 5
 
 def checked_sizes(sizes: Any, observations: int) -> list[int]:
     listed = sizes if isinstance(sizes, Iterable) and not isinstance(sizes, str) else [sizes]
-    distinct = sorted({checked_count("A training size", size, most=MAX_DRAWN) for size in listed})
+    distinct = sorted({checked_count("training_sizes", size, most=MAX_DRAWN) for size in listed})
     if not distinct:
         raise InputError("Give at least one training size.")
     if distinct[-1] >= observations:

@@ -13,11 +13,14 @@ from evsolve.arrays import Floats, Ints
 from evsolve.belief.dempster import columns_in_order
 from evsolve.belief.storage import check_full_frame
 from evsolve.belief.subsets import subset_sums
+from evsolve.checks import (
+    checked_count,
+    checked_number,
+)
 from evsolve.errors import InputError, LimitError
 from evsolve.inference.fitted_model import fitted_model
 from evsolve.inference.monte_carlo import MIN_TOL
 from evsolve.inference.prediction import Predictor
-from evsolve.inputs import checked_count, checked_number
 from evsolve.solvers.registry import SolverChoice
 from evsolve.studies import validate_tables as tables
 from evsolve.studies.compare_problems import no_approximation, row_labels
@@ -91,9 +94,9 @@ def validate(
     fitted = fitted_model(model)
     predictor, features, fit, classes = fitted.predictor, fitted.encode(X), fitted.fit, fitted.classes
     check_full_frame(len(classes))
-    max_gap = None if max_gap is None else checked_number(option("max_gap"), max_gap, positive=True)
+    max_gap = None if max_gap is None else checked_number("max_gap", max_gap, positive=True)
     certify = (10 if fit.likelihood.n_rows <= 2000 else 2) if certify is None else certify
-    certify = checked_count(option("certify"), certify, 0, MAX_CERTIFIED)
+    certify = checked_count("certify", certify, 0, MAX_CERTIFIED)
     chosen = _chosen_rows(predictor, len(features), max_rows, every=max_gap is not None)
     subject = "normal approximation" if against is None else "given masses"
     if against is None and (reason := no_approximation(fit)):
@@ -190,7 +193,7 @@ def _chosen_rows(predictor: Predictor, n_rows: int, max_rows: int | None, every:
         max_rows = min(
             {2: 1000, 3: 200}.get(predictor.n_classes, 50) if predictor.fit.regular else 50, most // 4
         )
-    count = min(checked_count(option("max_rows"), max_rows), n_rows)
+    count = min(checked_count("max_rows", max_rows), n_rows)
     if count > most and not every:
         raise LimitError(
             f"With {predictor.n_classes} classes at most {most:,} rows can be validated at once, "

@@ -12,8 +12,10 @@ from typing import TypeVar
 import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded before its threads can be limited)
 from threadpoolctl import threadpool_limits
 
+from evsolve.checks import (
+    checked_jobs,
+)
 from evsolve.errors import EvsolveError, InputError
-from evsolve.inputs import checked_jobs
 from evsolve.parallel import in_order
 from evsolve.wording import command_line, on_command_line
 

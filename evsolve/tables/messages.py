@@ -1,6 +1,6 @@
-"""How messages about a table name its rows, columns and values."""
+"""How messages name rows, columns and values."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evsolve.arrays import Bools
+from evsolve.errors import InputError
 
 LINE = "line"  # the name of an index that holds a text file's line numbers
 _LONGEST_VALUE = 60
@@ -43,3 +44,14 @@ def name_first(column: pd.Series, mask: Bools) -> str:
     at = int(np.argmax(mask))
     where = name_rows(column.index[at : at + 1])
     return f"column {quote(column.name)} has {quote(column.iloc[at])} in {where}"
+
+
+def position_of(value: Any, known: Sequence[Any], what: str) -> int:
+    """Find a label by its value, or else by its text, which is all that a command line has."""
+    for matches in (lambda each: each == value), (lambda each: str(each) == str(value)):
+        found = [at for at, each in enumerate(known) if matches(each) is True]
+        if len(found) > 1:
+            raise InputError(f"More than one {what} is called {quote(value)}; rename a column.")
+        if found:
+            return found[0]
+    raise InputError(f"There is no {what} {quote(value)}; choose from {listing(known, 30)}.")

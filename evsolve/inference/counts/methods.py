@@ -1,7 +1,6 @@
 """`from_counts` and its choice of method."""
 
 from collections.abc import Iterable
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,12 @@ import numpy as np
 from evsolve.arrays import Floats
 from evsolve.belief import MassFunctions
 from evsolve.belief.labels import Labels
+from evsolve.checks import (
+    checked_choice,
+    checked_count,
+    checked_number,
+    checked_range,
+)
 from evsolve.errors import InputError
 from evsolve.inference.counts.intervals import (
     Intervals,
@@ -18,13 +23,10 @@ from evsolve.inference.counts.intervals import (
     unordered_belief,
 )
 from evsolve.inference.counts.tally import declared_order, read_counts
-from evsolve.inputs import checked_count
-from evsolve.wording import option
 
 INTERVAL_METHODS = {"goodman": goodman, "clopper-pearson": clopper_pearson}
 METHODS = ("auto", *INTERVAL_METHODS, "likelihood", "idm", "dempster")
 _GOODMAN_LEAST_COUNT = 5  # below it his asymptotic intervals lose their coverage
-MIN_TOL = 1e-5
 MIN_ALPHA = 1e-15
 
 
@@ -63,9 +65,8 @@ def from_counts(
     strength : s of the imprecise Dirichlet model, a number of unseen observations.
     tol, random_state : the bound on the standard errors and the seed, for "likelihood" above two classes.
     """
-    if method not in METHODS:
-        raise InputError(f"Unknown method {method!r}; choose one of {', '.join(METHODS)}.")
-    _check_alpha(alpha)
+    checked_choice("method", method, METHODS)
+    checked_range("alpha", alpha, MIN_ALPHA, 1, reached=False)
     labels, values = read_counts(counts, classes, ordered)
     method = _resolved(method, values)
     found = _belief(labels, values, alpha, ordered, method, strength, tol, random_state)
@@ -96,9 +97,10 @@ def _belief(
         return (ordered_belief if ordered else unordered_belief)(labels, intervals)
     if method == "likelihood":
         from evsolve.inference.counts.likelihood import likelihood_belief
+        from evsolve.inference.monte_carlo import MIN_TOL
 
-        _check_range("tol", tol, MIN_TOL, 1)
-        return likelihood_belief(labels, values, tol, checked_count(option("random_state"), seed, 0))
+        checked_range("tol", tol, MIN_TOL, 1, reached=False)
+        return likelihood_belief(labels, values, tol, checked_count("random_state", seed, 0))
     if method == "dempster" and len(labels) != 2:
         raise InputError(f"Dempster's solution is for two classes, not {len(labels)}; use the method 'idm'.")
     return _imprecise_dirichlet(labels, values, 1.0 if method == "dempster" else strength)
@@ -113,25 +115,14 @@ def count_intervals(
     classes: Iterable[Any] | None = None,
 ) -> Intervals:
     """The confidence intervals behind `from_counts` with the same arguments, in the order of its classes."""
-    if method not in ("auto", *INTERVAL_METHODS):
-        raise InputError(f"Intervals come from the methods {' and '.join(INTERVAL_METHODS)}, not {method!r}.")
-    _check_alpha(alpha)
+    checked_choice("method", method, ("auto", *INTERVAL_METHODS))
+    checked_range("alpha", alpha, MIN_ALPHA, 1, reached=False)
     values = read_counts(counts, classes, ordered)[1]
     return INTERVAL_METHODS[_resolved(method, values)](values, alpha)
 
 
 def _imprecise_dirichlet(classes: Labels, counts: Floats, strength: float) -> MassFunctions:
     """n_k / (n + s) on each class and s / (n + s) on the frame."""
-    if not isinstance(strength, Real) or not 0 < strength < np.inf:
-        raise InputError(f"{option('strength')} must be a positive number, not {strength!r}.")
+    checked_number("strength", strength, positive=True)
     sets = np.vstack([np.eye(len(counts), dtype=bool), np.ones(len(counts), dtype=bool)])
     return MassFunctions.on_sets(classes, sets, np.append(counts, strength) / (counts.sum() + strength))
-
-
-def _check_alpha(alpha: float) -> None:
-    _check_range("alpha", alpha, MIN_ALPHA, 1)
-
-
-def _check_range(name: str, value: Any, least: float, bound: float) -> None:
-    if not isinstance(value, Real) or not least <= float(value) < bound:
-        raise InputError(f"{option(name)} must be a number from {least:g} to below {bound:g}, not {value!r}.")
