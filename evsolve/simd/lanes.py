@@ -9,15 +9,25 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import extending, types
+from numba import config, extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 Lanes = Any
 intrinsic: Any = extending.intrinsic  # callers leave out the first argument, which its stubs do not know
 
+
+def _target_features() -> str:
+    """Those that numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES can narrow."""
+    chosen = getattr(config, "CPU_FEATURES", None)
+    try:
+        return binding.get_host_cpu_features().flatten() if chosen is None else chosen
+    except RuntimeError:  # LLVM cannot ask every processor
+        return ""
+
+
 PADDING = 16  # arrays are padded alike on every machine, so that models can travel between them
-WIDTH = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+WIDTH = 16 if "+avx512f" in _target_features().split(",") else 8
 
 _FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
 _BITS = ir.VectorType(ir.IntType(64), WIDTH)

@@ -1,8 +1,8 @@
-"""A shorter way through LLVM, which halves the first run's compilation.
+"""A shorter way through LLVM, which spares most of the first run's compilation.
 
 numba optimises every function and emits its machine code, then does both again inside each caller. Here
 routines stay intermediate code, and a kernel is optimised once. This rests on numba's internals, which is
-why pyproject.toml bounds its version.
+why jit.py imports it only for the releases that it was tested with.
 """
 
 import gc
