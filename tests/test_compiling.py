@@ -183,6 +183,17 @@ def test_a_strangers_file_is_not_run(place):
 
 
 @posix
+def test_a_file_that_anyone_can_write_or_a_link_is_not_run(place):
+    (place / "package").chmod(0o755)
+    start()
+    (file,) = kept(place)
+    file.chmod(0o666)
+    assert [start(), start()] == ["compiled", "loaded"]
+    file.symlink_to(file.rename(place / "elsewhere"))
+    assert [start(), start()] == ["compiled", "loaded"]
+
+
+@posix
 def test_a_full_disk_leaves_no_half_file(place):
     import resource
 
@@ -197,7 +208,7 @@ def test_a_full_disk_leaves_no_half_file(place):
 
 
 SOLVER = """
-from evsolve.simd.jit import by_type, kernel
+from evsolve.simd.jit import by_type, kernel, routine
 
 @by_type
 def loss(data, at): ...
@@ -205,14 +216,24 @@ def loss(data, at): ...
 @by_type
 def slope(data, at): ...
 
+@by_type
+def rescale(data, factor): ...
+
+@routine
+def step(data, at):
+    rescale(data, 2)
+    doubled = slope(data, at)
+    rescale(data, 0.5)
+    return doubled / 2
+
 @kernel
 def solve(data, at):
-    return loss(data, at), slope(data, at)
+    return loss(data, at), step(data, at)
 """
 FAMILY = """
 from typing import NamedTuple
 from evsolve.simd.jit import inlined, routine
-from solver import loss, slope
+from solver import loss, rescale, slope
 
 class {name}(NamedTuple):
     values: object
@@ -226,6 +247,11 @@ def _loss(data, at):
 @routine
 def _slope(data, at):
     return data.values[0] * {power} * at ** ({power} - 1)
+
+@rescale.register({name})
+@routine
+def _rescale(data, factor):
+    data.values[0] *= factor
 """
 USE = """
 import sys, numpy

@@ -20,6 +20,8 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 _SUFFIX = ".kernel"
 _SEAL_BYTES = sha256().digest_size
 _ONLY_OWNER_WRITES = 0o644
+_OTHERS_WRITE = 0o022
+_NO_LINKS_OR_WAITING = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
 def _short_hash(*parts: object) -> str:
@@ -32,8 +34,9 @@ def source_stamp() -> str:
     for folder, subfolders, names in os.walk(_PACKAGE):
         subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
         for name in sorted(name for name in names if name.endswith(".py")):
-            with suppress(OSError), open(os.path.join(folder, name), "rb", buffering=0) as source:
-                digest.update(name.encode(errors="replace") + source.readall())
+            path = os.path.join(folder, name)
+            with suppress(OSError), open(path, "rb", buffering=0) as source:
+                digest.update(os.fsencode(path.removeprefix(str(_PACKAGE))) + source.readall())
     return digest.hexdigest()[:16]
 
 
@@ -52,10 +55,13 @@ def folders() -> list[Path]:
 
 
 def _read_trusted(path: Path) -> bytes:
-    """The file's bytes, or none if it belongs to someone who could not already change our code."""
-    owners = {0, _PACKAGE.stat().st_uid, os.geteuid() if hasattr(os, "geteuid") else 0}
-    with path.open("rb") as file:
-        return file.read() if os.fstat(file.fileno()).st_uid in owners else b""
+    """The file's bytes, or none if someone can write to it who could not already change our code."""
+    package = _PACKAGE.stat()
+    owners = {0, package.st_uid, os.geteuid() if hasattr(os, "geteuid") else 0}
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | _NO_LINKS_OR_WAITING)) as file:
+        status = os.fstat(file.fileno())
+        more_writers = status.st_mode & _OTHERS_WRITE & ~package.st_mode
+        return file.read() if status.st_uid in owners and not more_writers else b""
 
 
 def _write(path: Path, content: bytes) -> None:
