@@ -11,6 +11,8 @@ from numpy.testing import assert_allclose
 from evsolve.solvers import registry
 from tests import command_line
 
+pytestmark = pytest.mark.quick
+
 evsolve = command_line.evsolve
 PREDICT = "predict t.csv --target y"
 BASE = pd.DataFrame({"x": range(1, 9), "y": [0, 0, 1, 0, 1, 0, 1, 1]})

@@ -19,6 +19,8 @@ import evsolve
 from evsolve.simd import jit, machine_code
 from evsolve.solvers import registry
 
+pytestmark = pytest.mark.quick
+
 NOBODY = 65534
 posix = pytest.mark.skipif(os.name != "posix", reason="needs owners and resource limits")
 

@@ -16,6 +16,8 @@ from benchmarks.counts import exact_coverage, plain_masses
 from evsolve.errors import InputError, LimitError
 from evsolve.inference.counts import count_intervals, from_counts, likelihood
 
+pytestmark = pytest.mark.quick
+
 REFERENCE = json.loads((Path(__file__).parent / "reference" / "counts.json").read_text())
 INTERVAL_METHODS = ["goodman", "clopper-pearson"]
 small_counts = st.lists(st.integers(0, 60), min_size=2, max_size=6).filter(any)

@@ -15,6 +15,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from evsolve import EvidentialLogisticRegression as Model
 from evsolve import GaussianFuzzyVector, InputError
 
+pytestmark = pytest.mark.quick
+
 X, Y = np.arange(1.0, 9.0)[:, None], np.array([0, 0, 1, 0, 1, 0, 1, 1])
 MASS_AT_7 = [[0, 0.043864, 0.498525, 0.457611]]
 

@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose
 from evsolve import InputError, LimitError
 from tests.samples import fit, sample
 
+pytestmark = pytest.mark.quick
+
 X = np.arange(1.0, 9.0)[:, None]
 Y = np.array([0, 0, 1, 0, 1, 0, 1, 1])
 BASE = [0.043864, 0.498525, 0.457611]

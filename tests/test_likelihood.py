@@ -9,6 +9,8 @@ from evsolve.model.likelihood import TrainingSet, build_likelihood
 from evsolve.model.priors import Prior
 from tests.samples import fit, sample
 
+pytestmark = pytest.mark.quick
+
 
 def likelihood_of(rows, features, classes, prior, weighted):
     X, y = sample(0, rows, features, classes)

@@ -14,6 +14,8 @@ from evsolve.reports import plots
 from evsolve.reports.style import new_figure
 from evsolve.tables.examples import load_example
 
+pytestmark = pytest.mark.quick
+
 ROW = {"alcohol": 12.85, "malic_acid": 1.6}
 
 

@@ -14,6 +14,8 @@ from evsolve import EvidentialLogisticRegression as Model
 from evsolve import GaussianFuzzyVector, InputError
 from evsolve.tables.examples import simulate
 
+pytestmark = pytest.mark.quick
+
 # From 1.8 on, l1_ratio alone chooses the penalty.
 ELASTIC = {"penalty": "elasticnet"} if sklearn.__version__.startswith(("1.6.", "1.7.")) else {}
 

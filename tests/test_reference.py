@@ -11,6 +11,8 @@ from numpy.testing import assert_allclose
 from evsolve import SeparationError, SolverError
 from tests.known import MODELS, REGULAR, SEPARATED, fitted, training
 
+pytestmark = pytest.mark.quick
+
 ACCURACY = {"auto": 1e-7, "newton": 1e-7, "ecos": 1e-6, "clarabel": 1e-6, "osqp": 1e-6, "scs": 1e-4}
 SETTINGS = [
     pytest.param(

@@ -9,6 +9,8 @@ from evsolve.inference.plug_in import plug_in
 from evsolve.programs import separation
 from tests.samples import fit, sample, simplex
 
+pytestmark = pytest.mark.quick
+
 
 def margin_normals(X, y, n_classes):
     design, classes = np.c_[np.ones(len(X)), X], np.eye(n_classes)[:, 1:]

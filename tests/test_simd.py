@@ -8,6 +8,8 @@ from evsolve.simd import cholesky, elementary, lanes, products
 from evsolve.simd.jit import kernel
 from evsolve.simd.lanes import PADDING, WIDTH, load, padded, store
 
+pytestmark = pytest.mark.quick
+
 EPSILON = np.finfo(float).eps
 
 

@@ -14,6 +14,8 @@ import evsolve
 from evsolve import EvidentialLogisticRegression as Model
 from evsolve import GaussianFuzzyVector, InputError
 
+pytestmark = pytest.mark.quick
+
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1.evsolve"
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(

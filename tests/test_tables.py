@@ -14,6 +14,8 @@ from evsolve.tables.dataset import load_dataset
 from evsolve.tables.encoding import Encoder
 from evsolve.tables.rows import read_rows
 
+pytestmark = pytest.mark.quick
+
 CLEAN = """\
 id,dose,city,smoker,y
 007,1.5,Orléans,true,None
