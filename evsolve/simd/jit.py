@@ -10,7 +10,7 @@ from typing import Any
 
 import numba
 from numba import njit, types
-from numba.extending import is_jitted, overload
+from numba.extending import overload
 
 from evsolve.errors import EvsolveError
 from evsolve.simd.lanes import WIDTH
@@ -18,6 +18,7 @@ from evsolve.simd.machine_code import KernelFiles
 
 QUICK_RELEASES = {(0, 68)}
 QUICK = tuple(numba.version_info.short) in QUICK_RELEASES
+_DISABLED = bool(getattr(numba.config, "DISABLE_JIT", False))
 
 # Savings that numba does not document. Each is asked for only where numba has it.
 _KNOWN_OPTIONS = dir(getattr(getattr(njit(lambda: None), "targetdescr", None), "options", None))
@@ -48,9 +49,9 @@ def _refusing(function: Callable[..., Any]) -> Any:
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    dispatcher: Any = njit(nogil=True, **_options(for_python=True))(function)
-    if not is_jitted(dispatcher):
+    if _DISABLED:
         return _refusing(function)
+    dispatcher: Any = njit(nogil=True, **_options(for_python=True))(function)
     settings = [getattr(numba.config, name, None) for name in ("OPT", "BOUNDSCHECK", "DEBUGINFO_DEFAULT")]
     dispatcher._cache = KernelFiles(function, (QUICK, WIDTH, settings), getattr(dispatcher, "_cache", None))
     return dispatcher
@@ -58,9 +59,9 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def routine(function: Callable[..., Any], forceinline: bool = False) -> Any:
     """Compile a function that only kernels call."""
-    dispatcher: Any = njit(forceinline=forceinline, **_options(for_python=False))(function)
-    if not is_jitted(dispatcher):
+    if _DISABLED:
         return _refusing(function)
+    dispatcher: Any = njit(forceinline=forceinline, **_options(for_python=False))(function)
     # numba would compile the function anew for each constant passed to it.
     if template := getattr(dispatcher, "get_call_template", None):
         dispatcher.get_call_template = lambda args, *rest: template(tuple(map(types.unliteral, args)), *rest)
@@ -93,7 +94,9 @@ def by_type(declaration: Callable[..., Any]) -> Any:
 
         return add
 
-    @overload(declaration, jit_options=_options(for_python=False) | {"forceinline": True})
+    options: Any = _options(for_python=False) | {"forceinline": True}
+
+    @overload(declaration, jit_options=options)
     def choose(*arguments):  # type: ignore[no-untyped-def]  # numba compares this signature with forward's
         chosen = routines.get(getattr(arguments[0], "instance_class", object))
 
