@@ -17,6 +17,8 @@ from evsolve.errors import InputError, LimitError
 from evsolve.inference import estimates
 from evsolve.inference.counts import count_intervals, from_counts, likelihood
 
+pytestmark = pytest.mark.quick
+
 REFERENCE = json.loads((Path(__file__).parent / "reference" / "counts.json").read_text())
 INTERVAL_METHODS = ["goodman", "clopper-pearson"]
 small_counts = st.lists(st.integers(0, 60), min_size=2, max_size=6).filter(any)
