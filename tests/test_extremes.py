@@ -58,9 +58,9 @@ def test_one_enormous_weight(weight):
 
 def test_a_wide_lasso_matches_scikit_learn():
     features, y = sample(0, rows=120, features=400, classes=2, signal=0.1)
-    peer = LogisticRegression(
-        l1_ratio=1, solver="liblinear", intercept_scaling=1e3, tol=1e-7, max_iter=10_000
-    )
+    # scikit-learn 1.8 changed how the lasso is asked for.
+    lasso = {"penalty": "l1"} if LogisticRegression().l1_ratio is None else {"l1_ratio": 1}
+    peer = LogisticRegression(**lasso, solver="liblinear", intercept_scaling=1e3, tol=1e-7, max_iter=10_000)
     margins = (2 * y - 1) * peer.fit(features, y).decision_function(features)
     objective = -np.logaddexp(0, -margins).sum() - np.abs(peer.coef_).sum()
     assert objective <= fit(features, y, l1=1.0).max_log_likelihood_ < objective + 1e-3

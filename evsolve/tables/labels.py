@@ -22,7 +22,7 @@ def encode_labels(y: Any, classes: Any = None, name: str | None = None) -> tuple
     """
     name = getattr(y, "name", None) if name is None else name
     target = "The target" if name is None else f"The target column {quote(name)}"
-    labels = y.array if isinstance(y, pd.Series) else _vector(y, target)
+    labels = y.reset_index(drop=True) if isinstance(y, pd.Series) else _vector(y, target)
 
     def rows(mask: Bools) -> str:
         return name_rows((y.index if isinstance(y, pd.Series) else pd.RangeIndex(len(mask)))[mask])
