@@ -183,13 +183,11 @@ def _restriction(whole: Coordinates, part: Coordinates, columns: Ints) -> Floats
 
     Directions that the part does not identify are left free, so it says nothing about them.
     """
-    origin, offset = np.zeros((2, len(whole.scale)))
-    origin[columns], offset[columns] = part.origin, part.offset
-    matrix = np.zeros((part.rank, whole.rank))
-    matrix[0, 0] = 1.0
-    matrix[0, 1:] = (whole.centre(origin) + offset) @ whole.slopes
-    matrix[1:, 1:] = (part.basis * part.spread * part.scale[:, None]).T @ whole.slopes[columns]
-    return matrix
+    # A training row, and a step along each of the part's directions, must get the same logits in both.
+    probes = np.vstack([part.origin, (part.basis * part.spread * part.scale[:, None]).T])
+    constants, placed = np.eye(part.rank, 1), np.zeros((part.rank, len(whole.scale)))
+    placed[:, columns] = probes
+    return np.linalg.solve(part.functionals(constants, probes), whole.functionals(constants, placed))
 
 
 def fit_samples(pooled: Evidence, sizes: Sequence[int], solver: SolverChoice) -> Fit:

@@ -12,7 +12,7 @@ from evsolve.arrays import Floats
 from evsolve.errors import SolverError
 from evsolve.inference.profiles_newton import Equalities, Point, equalities, steepness
 from evsolve.inference.profiles_solver import ProfileSolver
-from evsolve.model.coordinates import RANK_TOLERANCE, Coordinates
+from evsolve.model.coordinates import Coordinates
 
 _UNDERFLOW = 746.0  # the excess past which a possibility is zero in floating point
 _FIRST_STRIDE = 1e3  # in logits; values further from the maximum are approached in growing strides
@@ -29,13 +29,14 @@ def identified_part(coordinates: Coordinates, functionals: Floats) -> tuple[Floa
     standard = np.concatenate([constant, centred / coordinates.scale], axis=2)
     combinations = np.diag(1 / np.abs(standard).max(axis=(1, 2)))
     standard *= combinations.diagonal()[:, None, None]
-    along = standard[..., 1:] @ coordinates.basis
-    internal = np.concatenate([standard[..., :1], along / coordinates.spread], axis=2).reshape(count, -1)
+    flat = functionals.reshape(-1, functionals.shape[2])
+    internal = combinations @ coordinates.functionals(flat[:, :1], flat[:, 1:]).reshape(count, -1)
     if coordinates.rank > len(coordinates.scale):
         return combinations, internal
+    along = standard[..., 1:] @ coordinates.basis
     outside = (standard[..., 1:] - along @ coordinates.basis.T).reshape(count, -1)
     left = np.linalg.svd(outside, full_matrices=count > outside.shape[1])[0].T
-    allowed = max(RANK_TOLERANCE, 2 * coordinates.training_residual)
+    allowed = max(coordinates.tolerance, 2 * coordinates.training_residual)
     kept = left[np.abs(left @ outside).max(axis=1) <= allowed]
     return kept @ combinations, kept @ internal
 

@@ -2,17 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 from scipy.linalg import lapack
 
-from evsolve.arrays import Bools, Floats
+from evsolve.arrays import Bools, Floats, Ints
 from evsolve.errors import InputError
+from evsolve.model import collinearity
+from evsolve.model.compensated import precise_product, two_sum
 
-RANK_TOLERANCE = 1e-9  # spread, relative to the standardised columns, below which a direction is absent
-_ROUNDING = 8 * np.finfo(float).eps / RANK_TOLERANCE  # makes a column's last digits fall under the tolerance
-_WELL_CONDITIONED = 1e-6  # eigenvalue of the correlation matrix above which no QR is needed
+RANK_TOLERANCE = 1e-9  # how far a standardised row may leave the span of ordinary columns
+_LEAST_SCALE = 8 * np.finfo(float).eps / RANK_TOLERANCE  # of the mean, so that last digits stay in the span
+_FAINT = 1e-3  # a spread below it costs plain products more than three digits
+_FAR = 1e3  # standard deviations from zero, beyond which a column's own rounding can rival a faint spread
+_HUGE = 1e9  # a scale that can hide whole units, or ordinary values beside a code for missing ones
+_PRODUCT_ERROR = 4e-16
+_LARGEST_ERROR = 1e-11  # the numbers count as given beyond it, since more slack would cost accuracy
 _OUTLYING = 30.0  # times the typical distance from the median
 _BLOCK_ENTRIES = 2**15
 
@@ -32,6 +38,9 @@ class Coordinates:
     scale: Floats
     basis: Floats  # (features, rank - 1), orthonormal
     spread: Floats
+    error: float  # how far rounding, in the user's numbers or here, can move an internal coordinate
+    rounding: Floats | float = collinearity.ARITHMETIC  # of the standardised columns
+    tolerance: float = RANK_TOLERANCE  # how far a row may leave the span, relative to its size
     training_residual: float = 0.0
 
     @property
@@ -41,12 +50,6 @@ class Coordinates:
     @property
     def mean(self) -> Floats:
         return self.origin + self.offset
-
-    @property
-    def error(self) -> float:
-        """How far rounding, in the user's numbers or here, can move an internal coordinate."""
-        magnitude = 1.0 + max(map(abs, (self.mean / self.scale).tolist()))
-        return 4e-16 * magnitude / min([1.0, *self.spread.tolist()])
 
     @cached_property
     def slopes(self) -> Floats:
@@ -72,26 +75,54 @@ class Coordinates:
         design = np.empty((len(rows), self.rank))
         design[:, 0] = 1.0
         design[:, 1:] = (self.centre(rows)[:, None, :] @ self.slopes)[:, 0]
+        self.refine(design[:, 1:], rows)
         return design
+
+    def functionals(self, constants: Floats, rows: Floats) -> Floats:
+        """As `transform`, for rows whose constants (rows, 1) are 0, 1 or -1."""
+        internal = (rows - constants * self.origin - constants * self.offset) @ self.slopes
+        self.refine(internal, rows, constants)
+        return np.hstack([constants, internal])
+
+    def refine(self, internal: Floats, rows: Floats, constants: Floats | float = 1.0) -> None:
+        """Compute again, in twice the precision, the coordinates (rows, rank - 1) whose terms cancel."""
+        if len(self._faint):
+            shifted, lost = two_sum(rows, -constants * self.origin)
+            centred, lost_again = two_sum(shifted, -constants * self.offset)
+            unit = np.ldexp(1.0, np.frexp(self.scale)[1])  # a power of two, which rounds nothing
+            internal[:, self._faint] = precise_product(
+                centred / unit, (lost + lost_again) / unit, self.slopes[:, self._faint] * unit[:, None]
+            )
+
+    @cached_property
+    def _faint(self) -> Ints:
+        return (self.spread < _FAINT).nonzero()[0]
 
     def identified(self, rows: Floats) -> Bools:
         """Whether the data say anything about each row: whether it lies in the training rows' span."""
         if self.rank > len(self.scale):
             return np.ones(len(rows), dtype=bool)
         standard = self.centre(rows) / self.scale
-        allowed = RANK_TOLERANCE * np.abs(standard).max(axis=1, initial=1.0)
+        allowed = self.tolerance * np.abs(standard).max(axis=1, initial=1.0)
         return _residuals(standard, self.basis) <= np.maximum(allowed, 2 * self.training_residual)
+
+    def relations(self) -> list[list[int]]:
+        """For each dropped direction, the positions of the columns of which a combination is constant."""
+        return collinearity.find_relations(self.basis, self.spread, self.rounding).columns()
 
 
 def _residuals(standard: Floats, basis: Floats) -> Floats:
     return np.abs(standard - standard @ basis @ basis.T).max(axis=1, initial=0.0)
 
 
-def find_coordinates(features: Floats, weights: Floats, prior_rows: Floats, rotate: bool) -> Coordinates:
+def find_coordinates(
+    features: Floats, weights: Floats, prior_rows: Floats, rotate: bool, resistant: bool = False
+) -> Coordinates:
     """Coordinates for the training rows.
 
     `prior_rows` (terms, features + 1) are the functionals that a Gaussian prior constrains; they identify
     directions as data do. Without `rotate` the columns are only scaled, which keeps an l1 penalty separable.
+    `resistant` says that the weights already play down outlying rows.
     """
     n_rows, n_features = features.shape
     total, columns = weights.sum(), features.T  # long rows keep NumPy's inner loops long
@@ -115,23 +146,53 @@ def find_coordinates(features: Floats, weights: Floats, prior_rows: Floats, rota
     constant = deviation < 1e-140
     if np.count_nonzero(constant) and np.ptp(features[:, constant], axis=0).any():
         raise InputError("A feature varies by less than 1e-140; rescale it.")
-    scale = np.maximum(deviation, _ROUNDING * np.abs(mean) + 1e-150)
-    unrotated = Coordinates(origin[:, 0], offset, scale, np.empty((n_features, 0)), np.empty(0))
+    scale = np.maximum(deviation, _LEAST_SCALE * np.abs(mean) + 1e-150)
+    distance = np.abs(mean / scale)
+    distance[constant] = 0.0
+    farthest = max(distance.tolist())
+    located = partial(Coordinates, origin[:, 0], offset, scale)
 
     if not rotate:
         scale[constant] = 1.0
-        return replace(unrotated, basis=np.eye(n_features), spread=np.ones(n_features))
-    if tall:
+        return located(np.eye(n_features), np.ones(n_features), _error(features, distance, 1.0))
+    if tall and farthest < _FAR:
         variances, basis, failed = lapack.dsyevd(moments / scale / scale[:, None])
-        if not failed and variances[0] > _WELL_CONDITIONED:
-            return Coordinates(unrotated.origin, offset, scale, basis, np.sqrt(variances))
+        if not failed and variances[0] > _FAINT**2:
+            return located(basis, np.sqrt(variances), _error(features, distance, variances[0] ** 0.5))
 
-    spread, directions = principal_directions(block / scale for block in weighted_blocks())
-    basis = directions.T
-    basis[constant] = 0.0
-    worst = max(_residuals(unrotated.centre(features[block]) / scale, basis).max() for block in blocks)
-    residual = min(worst, RANK_TOLERANCE * np.sqrt(n_rows))
-    return replace(unrotated, basis=basis, spread=spread, training_residual=residual)
+    triangle = _triangle(block / scale for block in weighted_blocks())
+    spread, directions = _principal(triangle, collinearity.ARITHMETIC)
+    if farthest < _FAR and spread.min(initial=1.0) > _FAINT and scale.max() < _HUGE:
+        found = located(directions.T, spread, _error(features, distance, spread.min(initial=1.0)))
+    elif (
+        not resistant
+        and _hides_rows(triangle, spread)
+        and ((scaling := resistant_weights(features, weights)) is not None)
+    ):
+        return find_coordinates(features, scaling, prior_rows, rotate, resistant=True)
+    else:
+        rounding = collinearity.Rounding.of(features, mean, deviation, scale)
+        span = collinearity.judged_span(features, triangle, rounding, penalised=len(prior_rows) >= n_features)
+        error = _error(features, distance, span.spread[span.spread >= _FAINT].min(initial=1.0))
+        tolerance = max(min(RANK_TOLERANCE, _FAINT * span.spread.min(initial=1.0)), span.slack)
+        found = located(span.basis, span.spread, error, rounding.noise, tolerance)
+    found.basis[constant] = 0.0
+    worst = max(_residuals(found.centre(features[block]) / scale, found.basis).max() for block in blocks)
+    return replace(found, training_residual=min(worst, found.tolerance * np.sqrt(n_rows)))
+
+
+def _hides_rows(triangle: Floats, spread: Floats) -> bool:
+    """Whether some direction is faint enough for an outlying row to have pushed it down among the rounding."""
+    return bool((spread > _FAINT**2).sum() < triangle.shape[1])
+
+
+def _error(features: Floats, distance: Floats, least_spread: float) -> float:
+    """`Coordinates.error`. Decimals far from zero are held roughly, but whole numbers exactly."""
+    farthest = max(distance.tolist())
+    if farthest > _FAR / 100:
+        far = distance > _FAR / 100
+        farthest = distance[far][~collinearity.whole(features[:, far])].max(initial=_FAR / 100)
+    return min(_PRODUCT_ERROR * (1.0 + farthest) / min(least_spread, 1.0), _LARGEST_ERROR)
 
 
 def resistant_weights(features: Floats, weights: Floats) -> Floats | None:
@@ -153,9 +214,17 @@ def resistant_weights(features: Floats, weights: Floats) -> Floats | None:
 
 def principal_directions(blocks: Iterator[Floats]) -> tuple[Floats, Floats]:
     """Singular values above the rank tolerance, and their right vectors as rows, of stacked blocks."""
+    return _principal(_triangle(blocks), RANK_TOLERANCE)
+
+
+def _triangle(blocks: Iterator[Floats]) -> Floats:
+    """A short matrix with the same products of columns as the stacked blocks."""
     triangle = next(blocks)
     for block in blocks:
         triangle = np.asarray(np.linalg.qr(np.vstack([triangle, block]), mode="r"))
+    return triangle
+
+
+def _principal(triangle: Floats, least: float) -> tuple[Floats, Floats]:
     _, values, directions = np.linalg.svd(triangle, full_matrices=False)
-    kept = values > RANK_TOLERANCE
-    return values[kept], directions[kept]
+    return values[values > least], directions[values > least]

@@ -187,7 +187,11 @@ def build_likelihood(
         )
     functionals = prior.functionals(n_classes, n_features)
     coordinates = find_coordinates(
-        training.features, training.weights if scaling is None else scaling, functionals, rotate=not prior.l1
+        training.features,
+        training.weights if scaling is None else scaling,
+        functionals,
+        rotate=not prior.l1,
+        resistant=scaling is not None,
     )
 
     chunks = -(
@@ -200,7 +204,9 @@ def build_likelihood(
     design[:, 0] = 1.0
     slopes = coordinates.slopes.T
     for rows in row_blocks(n_rows, n_features, multiple=chunk):
-        _pack(design[rows.start // chunk :, 1:], slopes @ coordinates.centre(training.features[rows]).T)
+        internal = slopes @ coordinates.centre(training.features[rows]).T
+        coordinates.refine(internal.T, training.features[rows])
+        _pack(design[rows.start // chunk :, 1:], internal)
         _pack(counts[rows.start // chunk :], training.counts(rows))
 
     terms, shift = prior.quadratic_terms(n_classes, coordinates)
