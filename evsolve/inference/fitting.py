@@ -1,13 +1,12 @@
 """Maximise the likelihood, or find its supremum where no maximum exists."""
 
 import numpy as np
-from scipy.special import log_softmax
 
 from evsolve.arrays import Floats
 from evsolve.errors import SolverError
 from evsolve.inference.separation import find_separation, well_curved
 from evsolve.model.coordinates import resistant_weights
-from evsolve.model.fitted import Fit, Separation
+from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import Likelihood, TrainingSet, build_likelihood
 from evsolve.model.priors import Prior
 from evsolve.model.problems import Kinks, Status
@@ -15,6 +14,7 @@ from evsolve.solvers.full_newton import Minimum, find_minimum
 from evsolve.solvers.registry import SolverChoice
 
 _LONG_TABLE, _THINNING = 200_000, 16
+_HEAVY = 1e7  # a total weight above which the rounding of the whole loss would show in a possibility
 _PROGRAM_TOLERANCES = (1e-8, 1e-6)
 
 
@@ -34,7 +34,12 @@ def fit_model(training: TrainingSet, prior: Prior, solver: SolverChoice) -> Fit:
                 "try another, soft targets or an l2 penalty."
             )
         separation = find_separation(likelihood, minimum)
-    loss = minimum.loss if separation is None else _limit_of_loss(likelihood, minimum.coef, separation)
+    if likelihood.total_weight > _HEAVY:
+        likelihood = likelihood.anchored(minimum.coef)
+        minimum = find_minimum(likelihood, Kinks.of(likelihood), minimum.coef)
+        if minimum.status != Status.SOLVED:
+            raise SolverError("Rounding hides the maximum of the likelihood under weights this heavy.")
+    loss = minimum.loss if separation is None else likelihood.loss_without(minimum.coef, separation.vanishing)
     return Fit(likelihood, coordinates, minimum.coef.copy(), loss, separation)
 
 
@@ -72,12 +77,3 @@ def _intercepts_only(likelihood: Likelihood) -> Floats:
     start = np.zeros((likelihood.n_classes, likelihood.rank))
     start[:, 0] = logits - logits[0]
     return start[likelihood.n_classes - likelihood.blocks :].ravel()
-
-
-def _limit_of_loss(likelihood: Likelihood, coef: Floats, separation: Separation) -> float:
-    """The loss once the vanishing probabilities are gone."""
-    logits = np.where(separation.vanishing, -np.inf, likelihood.design @ likelihood.by_class(coef).T)
-    log_probabilities = np.where(separation.vanishing, 0.0, log_softmax(logits, axis=1))
-    prior = likelihood.root @ coef - likelihood.packed.shift
-    penalty = prior @ prior / 2 + likelihood.l1_weights @ np.abs(coef)
-    return float(penalty - np.vdot(likelihood.counts, log_probabilities))

@@ -31,8 +31,7 @@ class Point(NamedTuple):
 class Equalities(ABC):
     def __init__(self, likelihood: Likelihood, functionals: Floats) -> None:
         self.likelihood, self.functionals = likelihood, functionals
-        weights = likelihood.weights  # a large total puts the smallest gains below rounding
-        self._tolerance = max(1e-13 * min(weights.mean(), 1.0), 1e-16 * weights.sum())
+        self._tolerance = max(1e-13 * min(likelihood.weights.mean(), 1.0), likelihood.packed.loss_error / 2)
 
     @abstractmethod
     def minimise(self, values: Floats, start: Floats) -> Point: ...

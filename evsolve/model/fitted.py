@@ -32,6 +32,11 @@ class Fit:
     loss: float
     separation: Separation | None = None
 
+    @property
+    def log_likelihood(self) -> float:
+        """The supremum. Under heavy weights `loss`, like every loss of the likelihood, omits a constant."""
+        return 0.0 - self.loss - self.likelihood.anchor_loss
+
     @cached_property
     def normal(self) -> GaussianFuzzyVector:
         """The approximation (19), in internal coordinates."""

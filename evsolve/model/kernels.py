@@ -4,13 +4,32 @@ Coefficients are flat, one block of `rank` for each of the last `blocks` classes
 first class is the baseline and its logit is zero.
 """
 
+import math
 from typing import NamedTuple
 
 from evsolve.arrays import Floats
 from evsolve.simd.elementary import exp, log
 from evsolve.simd.jit import inlined, routine
-from evsolve.simd.lanes import WIDTH, any_positive, if_less, item, load, maximum, splat, store, total
+from evsolve.simd.lanes import (
+    WIDTH,
+    Lanes,
+    any_positive,
+    if_less,
+    item,
+    load,
+    maximum,
+    polynomial,
+    splat,
+    store,
+    total,
+)
 from evsolve.simd.products import add_combination, add_inner, add_scaled, clear, dot, multiply
+
+_SUM_ERROR = 1e-15  # relative, of a compensated sum of logarithms
+_SMALL = 0.1  # below it, these series give every digit
+_EXPM1_SERIES = tuple(1 / math.factorial(power) for power in range(1, 11))
+_ATANH_SERIES = tuple(2 / power for power in range(1, 14, 2))
+_FAR_BEHIND = -5.0  # a log-probability at the anchor from which a class that now leads could overflow the sum
 
 
 class Packed(NamedTuple):
@@ -25,6 +44,12 @@ class Packed(NamedTuple):
     blocks: int
     total_weight: float
     design_error: float
+    loss_error: float  # how far rounding can move a computed loss that is small
+    residual_size: (
+        float  # the length of the terms whose rounding the gradient carries, where the loss is zero
+    )
+    anchor: Floats  # (padded size,), or empty: if given, the rows' loss is counted from its value there
+    anchor_logs: Floats  # (chunks, K, chunk), or empty: the log-probabilities at the anchor
 
 
 class Evaluation(NamedTuple):
@@ -34,15 +59,31 @@ class Evaluation(NamedTuple):
     logits: Floats  # (K, chunk)
     residuals: Floats  # (K, chunk)
     prior_residuals: Floats  # (terms,)
+    move: Floats  # from the anchor
 
 
 @inlined
 def evaluate(data: Packed, coef: Floats, gradient: Floats, out: Evaluation) -> float:
     """Return the value at `coef`; fill `gradient` and `out.probabilities`."""
+    clear(gradient)
+    if len(data.anchor):
+        value = _loss_from_anchor(data, coef, gradient, out)
+    else:
+        value = _loss_of_rows(data, coef, gradient, out)
+    if len(data.root):
+        for term in range(len(data.root)):
+            residual = dot(data.root[term], coef) - data.shift[term]
+            out.prior_residuals[term] = residual
+            value += 0.5 * residual * residual
+        add_combination(gradient, out.prior_residuals, data.root, 0)
+    return value
+
+
+@inlined
+def _loss_of_rows(data: Packed, coef: Floats, gradient: Floats, out: Evaluation) -> float:
     logits, residuals, probabilities = out.logits, out.residuals, out.probabilities
     n_classes = len(logits)
     first = n_classes - data.blocks
-    clear(gradient)
     value = rounding = 0.0
     for chunk in range(len(data.design)):
         multiply(logits[first:], coef, data.design[chunk])
@@ -78,19 +119,65 @@ def evaluate(data: Packed, coef: Floats, gradient: Floats, out: Evaluation) -> f
         term = total(loss + log(product)) - rounding
         rounding = (value + term - value) - term
         value += term
-    if len(data.root):
-        for term_index in range(len(data.root)):
-            residual = dot(data.root[term_index], coef) - data.shift[term_index]
-            out.prior_residuals[term_index] = residual
-            value += 0.5 * residual * residual
-        add_combination(gradient, out.prior_residuals, data.root, 0)
     return value
+
+
+@routine
+def _loss_from_anchor(data: Packed, coef: Floats, gradient: Floats, out: Evaluation) -> float:
+    """The change in the rows' loss, built from small terms only, since a heavy weight magnifies their rounding."""
+    changes, residuals, logs = out.logits, out.residuals, data.anchor_logs
+    n_classes = len(changes)
+    first = n_classes - data.blocks
+    add_scaled(out.move, coef, -1.0, data.anchor)
+    loss = splat(0.0)
+    for chunk in range(len(data.design)):
+        multiply(changes[first:], out.move, data.design[chunk])
+        for i in range(0, changes.shape[1], WIDTH):
+            # Logits are taken against the class that is likeliest now, so that none overflows.
+            top, reference, leader = splat(-math.inf), splat(0.0), splat(0.0)
+            for k in range(n_classes):
+                logit = load(logs, (chunk, k, i)) + load(changes, (k, i))
+                reference = if_less(top, logit, load(changes, (k, i)), reference)
+                leader = if_less(top, logit, k, leader)
+                top = maximum(top, logit)
+            reference = if_less(top - reference, _FAR_BEHIND, top, reference)
+            growth = splat(0.0)
+            for k in range(n_classes):
+                change = load(changes, (k, i)) - reference
+                before, after = exp(load(logs, (chunk, k, i))), exp(load(logs, (chunk, k, i)) + change)
+                growth += if_less(change * change, _SMALL**2, before * _small_expm1(change), after - before)
+                loss -= load(data.counts, (chunk, k, i)) * change
+                store(residuals, (k, i), after)
+            weight, scale, others = load(data.weights, (chunk, i)), 1.0 / (1.0 + growth), splat(0.0)
+            loss += weight * if_less(growth * growth, _SMALL**2, _small_log1p(growth), log(1.0 + growth))
+            for k in range(n_classes):
+                probability = load(residuals, (k, i)) * scale
+                residual = weight * probability - load(data.counts, (chunk, k, i))
+                others += if_less((leader - k) * (leader - k), 0.5, 0.0, residual)
+                store(out.probabilities, (chunk, k, i), probability)
+                store(residuals, (k, i), residual)
+            for k in range(n_classes):  # the leader's own residual is a difference of large terms
+                residual = if_less((leader - k) * (leader - k), 0.5, 0.0 - others, load(residuals, (k, i)))
+                store(residuals, (k, i), residual)
+        add_inner(gradient, residuals[first:], data.design[chunk], False)
+    return total(loss)
+
+
+@inlined
+def _small_expm1(x: Lanes) -> Lanes:
+    return x * polynomial(x, _EXPM1_SERIES)
+
+
+@inlined
+def _small_log1p(x: Lanes) -> Lanes:
+    ratio = x / (2.0 + x)
+    return ratio * polynomial(ratio * ratio, _ATANH_SERIES)
 
 
 @inlined
 def rounding_error(data: Packed, loss: float) -> float:
-    """How far rounding can move a computed loss: each observation's logarithm is off in its last place."""
-    return 1e-15 * abs(loss) + 2e-16 * data.total_weight
+    """How far rounding can move a computed loss."""
+    return _SUM_ERROR * abs(loss) + data.loss_error
 
 
 @routine

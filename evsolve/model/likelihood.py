@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import log_softmax, softmax
 
-from evsolve.arrays import Floats, Ints
+from evsolve.arrays import Bools, Floats, Ints
 from evsolve.errors import LimitError
 from evsolve.model.coordinates import Coordinates, find_coordinates, row_blocks
 from evsolve.model.kernels import Curvature, Evaluation, Packed, evaluate, form_hessian
@@ -17,6 +18,9 @@ from evsolve.simd.products import aligned_zeros
 
 MAX_PARAMETERS = 5000
 _STRONGEST_PRIOR = 1e14
+_LOG_ERROR = 2e-16  # each observation's logarithm is off in its last place
+_ANCHORED_ERROR = 2e-15  # times the root of the total weight, since plausible logits move by its reciprocal
+_NO_ANCHOR = np.empty(0), np.empty((0, 0, 0))
 _LONGEST_CHUNK = 240  # not a power of two, whose rows would compete for the same cache sets
 _SHORT_CHUNK = 112
 
@@ -54,6 +58,7 @@ class Likelihood:
     packed: Packed
     l1_weights: Floats  # (size,)
     n_rows: int
+    anchor_loss: float = 0.0  # what every computed loss leaves out
 
     @property
     def n_classes(self) -> int:
@@ -121,7 +126,9 @@ class Likelihood:
     def new_evaluation(self) -> Evaluation:
         chunks, n_classes, chunk = self.packed.counts.shape
         space = aligned_zeros(chunks + 2, n_classes, chunk)
-        return Evaluation(space[2:], space[0], space[1], np.zeros(len(self.packed.root)))
+        return Evaluation(
+            space[2:], space[0], space[1], np.zeros(len(self.packed.root)), np.empty(len(self.packed.anchor))
+        )
 
     def new_curvature(self) -> Curvature:
         return Curvature(
@@ -167,7 +174,41 @@ class Likelihood:
         if len(root):
             terms = self.root.reshape(-1, self.blocks, self.rank)
             root[:, : self.size] = (classes.T @ terms @ features).reshape(len(root), -1)
-        return replace(self, packed=old._replace(design=design, counts=counts, root=root))
+        packed = old._replace(design=design, counts=counts, root=root)
+        if len(old.anchor):
+            by_class = np.linalg.solve(classes, old.anchor[: self.size].reshape(self.blocks, self.rank))
+            anchor = np.zeros_like(old.anchor)
+            anchor[: self.size] = np.linalg.solve(features, by_class.T).T.ravel()
+            packed = packed._replace(
+                anchor=anchor, anchor_logs=np.ascontiguousarray(old.anchor_logs[:, order])
+            )
+        return replace(self, packed=packed)
+
+    def anchored(self, coef: Floats) -> "Likelihood":
+        """The same function less the rows' loss at `coef`, which keeps its digits under heavy weights."""
+        packed = self.packed
+        logs = self.by_class(coef) @ packed.design
+        behind = np.arange(self.n_classes)[:, None] != logs.argmax(axis=1, keepdims=True)
+        logs -= logs.max(axis=1, keepdims=True)
+        logs -= np.log1p((np.exp(logs) * behind).sum(axis=1, keepdims=True))
+        terms = (packed.weights[:, None] * np.exp(logs) + packed.counts) * behind
+        packed = packed._replace(
+            loss_error=_ANCHORED_ERROR * self.total_weight**0.5,
+            residual_size=float(np.linalg.norm(terms)),
+            anchor=np.pad(coef, (0, padded(self.size) - self.size)),
+            anchor_logs=np.ascontiguousarray(logs),
+        )
+        return replace(self, packed=packed, anchor_loss=-float(np.vdot(packed.counts, logs)))
+
+    def loss_without(self, coef: Floats, vanishing: Bools) -> float:
+        """The loss once some probabilities (rows, K) of unobserved classes have fallen to zero."""
+        logits = self.design @ self.by_class(coef).T
+        if len(self.packed.anchor):
+            freed = (softmax(logits, axis=1) * vanishing).sum(axis=1)
+            return float(self.loss_and_gradient(coef)[0] + self.weights @ np.log1p(-freed))
+        logs = np.where(vanishing, 0.0, log_softmax(np.where(vanishing, -np.inf, logits), axis=1))
+        prior = self.root @ coef - self.packed.shift
+        return float(prior @ prior / 2 + self.l1_weights @ np.abs(coef) - np.vdot(self.counts, logs))
 
 
 _evaluate = kernel(evaluate.py_func)
@@ -229,6 +270,9 @@ def build_likelihood(
         prior.blocks(n_classes),
         total_weight,
         coordinates.error,
+        _LOG_ERROR * total_weight,
+        total_weight / weights.size,
+        *_NO_ANCHOR,
     )
     return Likelihood(packed, prior.l1_weights(n_classes, coordinates), n_rows), coordinates
 

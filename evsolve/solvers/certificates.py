@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr
+from scipy.special import xlog1py
 
 from evsolve.arrays import Bools, Floats
 from evsolve.model.fitted import Fit
@@ -35,46 +35,62 @@ class Certificate(NamedTuple):
     multipliers: Floats  # (K,), summing to zero: the slope of that bound in -ln u
 
 
+class _DualPoint(NamedTuple):
+    growth: Floats  # (rows, K): q / p - 1, for the probabilities p at the coefficients
+    prior_change: Floats  # (terms,): of the prior's residuals
+    slope: Floats  # (size,): of the linear function below the loss
+
+
 def dual_bound(likelihood: Likelihood, kinks: Kinks, coef: Floats) -> tuple[float, Floats]:
     """A lower bound on the loss plus `kinks` from the probabilities at `coef`, and its multipliers.
 
-    Rounding leaves the slope slightly out of balance. That is charged at twice the length of `coef`.
+    The linear function is written as the loss at `coef` less a divergence, so that no long sums cancel.
+    Rounding leaves its slope slightly out of balance. That is charged at twice the length of `coef`.
     """
     evaluation = likelihood.new_evaluation()
-    _, slope = likelihood.loss_and_gradient(coef, evaluation)
-    q, prior = likelihood.unpack(evaluation.probabilities), evaluation.prior_residuals
+    loss, slope = likelihood.loss_and_gradient(coef, evaluation)
+    loss -= likelihood.l1_weights @ np.abs(coef)
+    p = likelihood.unpack(evaluation.probabilities)
+    dual = _DualPoint(np.zeros_like(p), np.zeros(len(likelihood.root)), slope)
     reach, best = 2 * (1 + np.linalg.norm(coef)), (-np.inf, np.zeros_like(coef))
     for corrections in range(_CORRECTIONS + 1):
+        growth, prior_change, slope = dual
         multipliers = np.clip(-slope, kinks.left, kinks.right)
         imbalance = float(np.linalg.norm(slope + multipliers))
         if not np.isfinite(imbalance):
             break
-        bound = likelihood.weights @ entr(q).sum(axis=1) - prior @ (prior / 2 + likelihood.packed.shift)
-        bound -= multipliers @ kinks.at + imbalance * reach
+        divergence = likelihood.weights @ (p * (xlog1py(1 + growth, growth) - growth)).sum(axis=1)
+        bound = loss - divergence - prior_change @ prior_change / 2
+        bound += multipliers @ (coef - kinks.at) - imbalance * reach
         if bound > best[0] and imbalance <= _IMBALANCE * (1 + likelihood.total_weight):
             best = bound, multipliers
         if imbalance * reach < _NEGLIGIBLE or corrections == _CORRECTIONS:
             break
         free = (coef != kinks.at) | (kinks.left == kinks.right) | (multipliers != -slope)
         held = np.where(np.isinf(kinks.right) & (coef != kinks.at), 0.0, multipliers)
-        q, prior, slope = _rebalanced(likelihood, coef, q, prior, slope + held, free)
+        dual = _rebalanced(likelihood, coef, p, dual, slope + held, free)
     return best
 
 
 def _rebalanced(
-    likelihood: Likelihood, coef: Floats, q: Floats, prior: Floats, imbalance: Floats, free: Bools
-) -> tuple[Floats, Floats, Floats]:
+    likelihood: Likelihood, coef: Floats, p: Floats, dual: _DualPoint, imbalance: Floats, free: Bools
+) -> _DualPoint:
     """A Newton step taken on the probabilities themselves, which the rounding of long logits cannot reach."""
     hessian, step = likelihood.hessian(coef)[np.ix_(free, free)], np.zeros_like(coef)
     damping = 1e-12 * (1 + hessian.diagonal().max(initial=0.0)) * np.eye(len(hessian))
     step[free] = -np.linalg.solve(hessian + damping, imbalance[free])
-    design, root = likelihood.design, likelihood.root
+    design, root, q = likelihood.design, likelihood.root, p * (1 + dual.growth)
     change = design @ likelihood.by_class(step).T
-    q = q * np.maximum(1 + change - (q * change).sum(axis=1, keepdims=True), 1e-100)
-    q /= q.sum(axis=1, keepdims=True)
-    prior = prior + root @ step
-    slope = (likelihood.weights[:, None] * q - likelihood.counts).T @ design
-    return q, prior, slope[-likelihood.blocks :].ravel() + prior @ root
+    change -= np.take_along_axis(change, q.argmax(axis=1)[:, None], axis=1)
+    change = np.maximum(change - (q * change).sum(axis=1, keepdims=True), -1.0)
+    excess = (q * change).sum(axis=1, keepdims=True)  # over a total of one, where some were cut off at zero
+    change = (change - excess) / (1 + excess)
+    shift = ((likelihood.weights[:, None] * q * change).T @ design)[-likelihood.blocks :].ravel()
+    return _DualPoint(
+        np.maximum(dual.growth + change * (1 + dual.growth), -1.0),
+        dual.prior_change + root @ step,
+        dual.slope + shift + root @ step @ root,
+    )
 
 
 class Certifier:
@@ -88,7 +104,7 @@ class Certifier:
         """Bounds on the infimum of the loss."""
         likelihood = self.fit.likelihood
         lower, _ = dual_bound(likelihood, Kinks.of(likelihood), self.fit.coef)
-        return max(lower, 0.0), likelihood.loss_and_gradient(self.fit.coef)[0]
+        return max(lower, -likelihood.anchor_loss), likelihood.loss_and_gradient(self.fit.coef)[0]
 
     def certify(self, problem: RowProblem, log_u: Floats, candidate: Floats | None = None) -> Certificate:
         """The lower bound is that of `candidate`, once made feasible; without one, of a Newton solution."""

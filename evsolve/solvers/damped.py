@@ -5,6 +5,7 @@ vanishing probabilities until what they can still give is below the tolerance.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,15 +14,50 @@ from evsolve.model.kernels import Packed, evaluate, form_hessian, hessian_produc
 from evsolve.model.problems import Kinks, Status
 from evsolve.simd.jit import inlined, routine
 from evsolve.simd.products import add_scaled, copy, dot
-from evsolve.solvers.newton_step import Workspace, minimise_model
+from evsolve.solvers.newton_step import StepWorkspace, minimise_model
 
+# The line search.
+_SUFFICIENT = 0.01  # the share of the predicted gain that a step must deliver
+ROUNDING_MARGIN = 4.0  # times the loss's rounding: a smaller rise is no evidence against a step
+_HARDEST_CUT, _MILDEST_CUT = 0.2, 0.5  # of a rejected step, since the parabola is only a guess
+_SHORTEST = 1e-30  # a step cut to this share has met a loss that is not a number
+
+# Rounding.
+_LOGIT_ERROR = 4e-16  # relative to the length of the point
 _HESSIAN_ROUNDING = 2e-15  # relative to its diagonal
-_FURTHEST = 1e3  # a step, relative to the length of the point
+_LEAST_CURVATURE = 1e-6  # of a row's weight: stands in for a diagonal whose probabilities have all vanished
+_TILT = 2.0  # times the design's error: a slope that rounding alone can give a level direction
+_LEVEL_STEP = 0.1  # relative to the length of the point: how far such a slope may move it
+
+# When to stop.
+_RELATIVE_ACCURACY = 1e-6  # of the excess loss, so that tiny possibilities still leave usable planes
+_LARGEST_DISCOUNT = 40.0  # of the excess: beyond it the relative accuracy rules, and exp could overflow
 _HIDDEN = 1e3  # times the tolerance: the gain that an unexplained slope may hide
-_DRIFT = 2e-3  # a move this short, while convergence is fast, leaves the Hessian good enough
-_SOLVED, _LIMIT, _FAILURE = (
-    status.value for status in (Status.SOLVED, Status.ITERATION_LIMIT, Status.NUMERICAL_FAILURE)
+_LAST_DAMPING = 1e3  # times the tolerance, which keeps an unchecked last step short along flat directions
+
+# The damping.
+_EASE, _RELEASE, _STIFFEN = 0.1, 1e-3, 30.0  # after a full step, one that promises nothing, a failed model
+_STIFFEST = 1e60  # no damping helps a Hessian that is not a number
+_FURTHEST = 1e3  # a step, relative to the length of the point
+_BLIND = 10.0  # a slope under this many times the damping's share shows a step that no curvature limits
+
+# When the Hessian of the last step is good enough for the next.
+_DRIFT = 2e-3  # the longest move
+_FAST = 0.01  # the largest ratio of successive slopes
+
+_SOLVED, _PENDING, _LIMIT, _FAILURE = (
+    status.value
+    for status in (Status.SOLVED, Status.PENDING, Status.ITERATION_LIMIT, Status.NUMERICAL_FAILURE)
 )
+
+
+class _Slack(NamedTuple):
+    """What is too small to matter at the current point."""
+
+    gain: float
+    slope: float
+    curvature: float  # of the formed Hessian
+    damping: float  # the least worth using
 
 
 @routine
@@ -42,98 +78,149 @@ def make_feasible(kinks: Kinks, point: Floats) -> float:
 def shorter_step(length: float, slope: float, rise: float) -> float:
     """Towards the minimum of the parabola through a rejected step."""
     parabola = -0.5 * length * slope / (rise - length * slope)
-    return length * (min(0.5, parabola) if parabola > 0.2 else 0.2)
-
-
-@inlined
-def _hidden_slope(data: Packed, work: Workspace, step: Floats, damping: float) -> float:
-    """The slope that a short step leaves unexplained, held back by the damping or by an outlier's wall."""
-    _, overshoot = hessian_product(data, step, work.vectors[0], work.evaluation)
-    return overshoot + damping * math.sqrt(dot(step, step))
+    return length * (min(_MILDEST_CUT, parabola) if parabola > _HARDEST_CUT else _HARDEST_CUT)
 
 
 @routine
 def minimise(
     data: Packed,
-    work: Workspace,
+    work: StepWorkspace,
     kinks: Kinks,
     least_loss: float,
     accuracy: float,
     max_iterations: int,
     polish: bool,
 ) -> tuple[int, float, int]:
-    """Return status, loss and iterations.
+    """Minimise from `work.point`, and leave the solution there. Return status, loss and iterations.
 
     The predicted gain that remains, times the possibility exp(least_loss - loss), ends below `accuracy`.
     With `polish` a last step doubles the digits of the point.
     """
-    point, gradient, target, hessian = work.point, work.gradient, work.target, work.curvature.hessian
-    trial, step = work.vectors[0], work.vectors[1]
-    row_weight = data.total_weight / data.weights.size
-    copy(trial, point)
+    copy(work.trial, work.point)
     loss, slope, damping, stale = np.inf, -np.inf, 0.0, True
     for iteration in range(max_iterations + 1):
-        length, reach = 1.0, 1.0 + math.sqrt(dot(point, point))
-        while True:
-            kinked = make_feasible(kinks, trial)
-            new_loss = kinked + evaluate(data, trial, gradient, work.evaluation)
-            residuals = math.sqrt(row_weight * (row_weight + new_loss))  # their length, roughly
-            error = rounding_error(data, new_loss) + 4e-16 * residuals * reach
-            if iteration == 0 or new_loss <= loss + 0.01 * length * slope + 4.0 * error:
-                break
-            length = shorter_step(length, slope, new_loss - loss)
-            if length < 1e-30:
-                return _FAILURE, loss, iteration
-            add_scaled(trial, point, length, step)
+        reach = 1.0 + _length(work.point)
+        share, new_loss, kinked = _search_line(data, work, kinks, loss, slope, reach)
+        if share < _SHORTEST:
+            return _FAILURE, loss, iteration
         if iteration:  # the damping that would have given the accepted step's length
-            work.damping[0] = 0.1 * damping + (1.0 / length - 1.0) * -slope / dot(step, step)
+            work.damping[0] = _EASE * damping + (1.0 / share - 1.0) * -slope / dot(work.step, work.step)
         loss, last_slope = new_loss, slope
-        copy(point, trial)
+        copy(work.point, work.trial)
         if iteration == max_iterations:
             break
 
         if stale:
             form_hessian(data, work.evaluation.probabilities, work.curvature)
-        rounding = _HESSIAN_ROUNDING * 1e-6 * row_weight
-        for j in range(len(hessian)):
-            rounding = max(rounding, _HESSIAN_ROUNDING * hessian[j, j])
-        # Rounding tilts a level direction by up to `noise`. Such a slope is neither followed nor counted:
-        # far enough along it, a row on the edge of a separated region would seem to be outside.
-        noise = 2.0 * data.design_error * (residuals + math.sqrt(dot(gradient, gradient)))
-        least = 10.0 * noise / reach
-        if kinked > 0.0:  # l1 leaves directions exactly level, where refining the step would only cost
-            least = max(least, rounding)
-        excess = max(loss - least_loss, 0.0)
-        tolerance = max(accuracy, min(accuracy * math.exp(min(excess, 40.0)), 1e-6 * excess))
-        tolerance += rounding_error(data, kinked)
-
-        # A damped step can promise little though much remains, so only the least damping ends the search.
-        damping, converged = max(work.damping[0], least), False
-        while True:
-            modelled = minimise_model(data, work, kinks, damping, rounding)
-            add_scaled(step, target, -1.0, point)
-            slope = make_feasible(kinks, target) - kinked + dot(gradient, step)
-            distance = math.sqrt(dot(step, step))
-            doubt = tolerance + noise * min(distance, reach)
-            blind = distance > _FURTHEST * reach and -slope < 10.0 * damping * distance**2
-            if blind or not (modelled and slope <= doubt):
-                damping = least = 30.0 * damping
-                if not damping < 1e60:
-                    return _FAILURE, loss, iteration
-                continue
-            if converged:
-                copy(point, target)
-                return _SOLVED, loss + 0.5 * slope, iteration + 1
-            if -slope > doubt:
-                break
-            if damping > least:
-                damping = max(1e-3 * damping, least)
-            elif _hidden_slope(data, work, step, damping) > _HIDDEN * doubt / reach + noise:
-                break
-            elif not polish:
-                return _SOLVED, loss + 0.5 * slope, iteration + 1
-            else:  # the last step is not checked, so it is damped: a flat direction could take it far
-                damping, converged = rounding + 1e3 * tolerance, True
-        stale = distance > _DRIFT or slope < 0.01 * last_slope or iteration == 0
-        copy(trial, target)
+        tolerance = _tolerance(max(loss - least_loss, 0.0), accuracy) + rounding_error(data, kinked)
+        slack = _slack(data, work, loss, kinked, reach, tolerance)
+        outcome, slope, damping = _choose_step(data, work, kinks, kinked, reach, slack, polish)
+        if outcome == _FAILURE:
+            return _FAILURE, loss, iteration
+        if outcome == _SOLVED:
+            return _SOLVED, loss + 0.5 * slope, iteration + 1
+        stale = _length(work.step) > _DRIFT or slope < _FAST * last_slope or iteration == 0
+        copy(work.trial, work.target)
     return _LIMIT, loss, max_iterations
+
+
+@inlined
+def _search_line(
+    data: Packed, work: StepWorkspace, kinks: Kinks, loss: float, slope: float, reach: float
+) -> tuple[float, float, float]:
+    """Shorten the step until `work.trial` gains enough. Return the share left, the loss, and its kinks' part."""
+    share = 1.0
+    while True:
+        kinked = make_feasible(kinks, work.trial)
+        new_loss = kinked + evaluate(data, work.trial, work.gradient, work.evaluation)
+        error = rounding_error(data, new_loss) + _LOGIT_ERROR * _residual_size(data, new_loss) * reach
+        if loss == np.inf or new_loss <= loss + _SUFFICIENT * share * slope + ROUNDING_MARGIN * error:
+            return share, new_loss, kinked
+        share = shorter_step(share, slope, new_loss - loss)
+        if share < _SHORTEST:
+            return share, new_loss, kinked
+        add_scaled(work.trial, work.point, share, work.step)
+
+
+@inlined
+def _tolerance(excess: float, accuracy: float) -> float:
+    """The error in the loss that moves the possibility exp(-excess) by `accuracy` at most."""
+    discounted = accuracy * math.exp(min(excess, _LARGEST_DISCOUNT))
+    return max(accuracy, min(discounted, _RELATIVE_ACCURACY * excess))
+
+
+@inlined
+def _slack(
+    data: Packed, work: StepWorkspace, loss: float, kinked: float, reach: float, tolerance: float
+) -> _Slack:
+    hessian = work.curvature.hessian
+    diagonal = _LEAST_CURVATURE * _row_weight(data)
+    for j in range(len(hessian)):
+        diagonal = max(diagonal, hessian[j, j])
+    curvature = _HESSIAN_ROUNDING * diagonal
+    # Rounding tilts a level direction. Such a slope is neither followed nor counted: far enough along it,
+    # a row on the edge of a separated region would seem to be outside.
+    slope = _TILT * data.design_error * (_residual_size(data, loss) + _length(work.gradient))
+    damping = slope / (_LEVEL_STEP * reach)
+    if kinked > 0.0:  # l1 leaves directions exactly level, where refining the step would only cost
+        damping = max(damping, curvature)
+    return _Slack(tolerance, slope, curvature, damping)
+
+
+@inlined
+def _choose_step(
+    data: Packed, work: StepWorkspace, kinks: Kinks, kinked: float, reach: float, slack: _Slack, polish: bool
+) -> tuple[int, float, float]:
+    """Fill `work.step` and `work.target`. Return whether the search has ended, the slope and the damping.
+
+    A damped step can promise little though much remains, so only the least damping ends the search.
+    """
+    least, last = slack.damping, False
+    damping = max(work.damping[0], least)
+    while True:
+        modelled = minimise_model(data, work, kinks, damping, slack.curvature)
+        add_scaled(work.step, work.target, -1.0, work.point)
+        slope = make_feasible(kinks, work.target) - kinked + dot(work.gradient, work.step)
+        distance = _length(work.step)
+        doubt = slack.gain + slack.slope * min(distance, reach)
+        blind = distance > _FURTHEST * reach and -slope < _BLIND * damping * distance**2
+        if blind or not (modelled and slope <= doubt):
+            damping = least = _STIFFEN * damping
+            if not damping < _STIFFEST:
+                return _FAILURE, slope, damping
+        elif last:
+            copy(work.point, work.target)
+            return _SOLVED, slope, damping
+        elif -slope > doubt:
+            return _PENDING, slope, damping
+        elif damping > least:
+            damping = max(_RELEASE * damping, least)
+        elif _hidden_slope(data, work, damping) > _HIDDEN * doubt / reach + slack.slope:
+            return _PENDING, slope, damping
+        elif polish:
+            damping, last = slack.curvature + _LAST_DAMPING * slack.gain, True
+        else:
+            return _SOLVED, slope, damping
+
+
+@inlined
+def _hidden_slope(data: Packed, work: StepWorkspace, damping: float) -> float:
+    """The slope that a short step leaves unexplained, held back by the damping or by an outlier's wall."""
+    _, overshoot = hessian_product(data, work.step, work.image, work.evaluation)
+    return overshoot + damping * _length(work.step)
+
+
+@inlined
+def _residual_size(data: Packed, loss: float) -> float:
+    """Roughly the length of the rows' residuals, whose rounding the gradient carries."""
+    return math.sqrt(data.residual_size**2 + _row_weight(data) * max(loss, 0.0))
+
+
+@inlined
+def _row_weight(data: Packed) -> float:
+    return data.total_weight / data.weights.size
+
+
+@inlined
+def _length(vector: Floats) -> float:
+    return math.sqrt(dot(vector, vector))

@@ -13,7 +13,7 @@ from evsolve.simd.jit import inlined, kernel
 from evsolve.simd.products import clear, copy, dot
 from evsolve.solvers.cache import WarmStarts, highest_plane, negligible_loss, remember
 from evsolve.solvers.damped import minimise
-from evsolve.solvers.newton_step import Workspace
+from evsolve.solvers.newton_step import StepWorkspace
 
 MAX_ITERATIONS = 500
 _WARM_ITERATIONS = 60
@@ -23,7 +23,7 @@ _BOUNDED, _SOLVED, _LIMIT = (
 )
 
 
-class Batch(NamedTuple):
+class RowDraws(NamedTuple):
     """Some draws of one `RowProblem`, and the (draws, K) arrays that take their answers."""
 
     k: int
@@ -41,8 +41,8 @@ class Batch(NamedTuple):
 
 
 _NONE, _EMPTY = np.empty(0, np.int64), np.empty((0, 0))
-_NO_BATCH = Batch(
-    -1,
+_NO_DRAWS = RowDraws(
+    0,
     _NONE,
     0.0,
     0.0,
@@ -59,10 +59,10 @@ _NO_BATCH = Batch(
 
 @kernel
 def solve(
-    data: Packed, work: Workspace, kinks: Kinks, accuracy: float, limit: int, batch: Batch
+    data: Packed, work: StepWorkspace, kinks: Kinks, accuracy: float, limit: int, batch: RowDraws
 ) -> tuple[int, float, int]:
-    """Answer a batch or, without one, minimise from `work.point`. One kernel, so that it is compiled once."""
-    if batch.k < 0:
+    """Answer some draws or, without any, minimise from `work.point`. One kernel, so as to compile once."""
+    if not len(batch.draws):
         return minimise(data, work, kinks, np.inf, accuracy, limit, True)
     for draw in batch.draws:
         at = draw, batch.k
@@ -74,7 +74,13 @@ def solve(
 
 @inlined
 def _solve_draw(
-    data: Packed, work: Workspace, kinks: Kinks, accuracy: float, limit: int, batch: Batch, log_u: Floats
+    data: Packed,
+    work: StepWorkspace,
+    kinks: Kinks,
+    accuracy: float,
+    limit: int,
+    batch: RowDraws,
+    log_u: Floats,
 ) -> tuple[int, float, int]:
     k, bounded, cache, point = batch.k, batch.bounded, batch.cache, work.point
     lossless = True
@@ -128,12 +134,12 @@ def find_minimum(
     max_iterations: int = MAX_ITERATIONS,
 ) -> Minimum:
     """Minimise to `tolerance` in the loss, in calls short enough for Ctrl-C to be heard."""
-    work = Workspace.of(likelihood)
+    work = StepWorkspace.of(likelihood)
     work.point[: likelihood.size] = start
     burst = min(int(4e9 / iteration_cost(likelihood)) + 1, max_iterations)
     status, loss, iterations = _LIMIT, np.inf, 0
     while status == _LIMIT and iterations < max_iterations:
-        status, loss, count = solve(likelihood.packed, work, kinks, tolerance, burst, _NO_BATCH)
+        status, loss, count = solve(likelihood.packed, work, kinks, tolerance, burst, _NO_DRAWS)
         iterations += count
     size = likelihood.size
     return Minimum(Status(status), work.point[:size], loss, work.curvature.hessian[:, :size], iterations)

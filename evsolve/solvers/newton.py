@@ -10,12 +10,11 @@ from evsolve.arrays import Floats
 from evsolve.model.fitted import Fit
 from evsolve.model.problems import RowProblem, Solutions
 from evsolve.simd.lanes import padded
-from evsolve.simd.products import aligned_zeros
 from evsolve.solvers import full_newton, quasi_newton
 from evsolve.solvers.base import Solver
 from evsolve.solvers.cache import WarmStarts
 from evsolve.solvers.interpolation import interpolate
-from evsolve.solvers.newton_step import Workspace
+from evsolve.solvers.newton_step import StepWorkspace
 from evsolve.solvers.pivoting import Pivoting
 
 _STEEPEST = 1e3  # beyond it a training row acts as a wall
@@ -47,25 +46,10 @@ class QuasiNewton(Solver):
         super().__init__(fit, warm)
         likelihood = fit.likelihood
         size, n_classes = likelihood.size, likelihood.n_classes
-        width, n_updates = padded(size + n_classes), 2 * quasi_newton.MAX_EVALUATIONS
-        self._work = quasi_newton.Workspace(
-            centre=aligned_zeros(width),
-            metric=aligned_zeros(size + n_classes, width),
-            logit_rows=aligned_zeros(n_classes, width),
-            vectors=aligned_zeros(quasi_newton.N_VECTORS, width),
-            updates=aligned_zeros(n_updates, width),
-            partners=aligned_zeros(n_updates, width),
-            weights=np.zeros(n_updates),
-            multipliers=np.zeros(n_classes),
-            fitted=fit.probabilities,
-            leverage=fit.leverage,
-            steepness=fit.steepness,
-        )
-        self._work.centre[:size] = fit.coef
-        self._work.metric[:size, :size] = fit.normal.covariance
+        self._work = quasi_newton.MetricWorkspace.of(fit)
         self._evaluation = likelihood.new_evaluation()
         self._pivoting = Pivoting.for_classes(n_classes)
-        self._cache = WarmStarts.empty(n_classes, width)
+        self._cache = WarmStarts.empty(n_classes, len(self._work.centre))
         self._evaluation_cost = likelihood.n_rows * (size + 10 * n_classes)
         self._draw_cost = 10.0 * n_classes * (size + 10 * n_classes) * (2 * likelihood.n_rows + size)
 
@@ -117,8 +101,8 @@ class FullNewton(Solver):
         self._seen: set[int] = set()
 
     @cached_property
-    def _work(self) -> Workspace:
-        return Workspace.of(self.fit.likelihood)
+    def _work(self) -> StepWorkspace:
+        return StepWorkspace.of(self.fit.likelihood)
 
     @cached_property
     def _cache(self) -> WarmStarts:
@@ -135,7 +119,7 @@ class FullNewton(Solver):
             curvature = self._work.curvature._replace(prior=problem.likelihood.prior_precision)
             work, kinks = self._work._replace(curvature=curvature), problem.kinks(log_u[row, 0])
             for some in _bursts(len(draws), 10 * full_newton.iteration_cost(problem.likelihood)):
-                batch = full_newton.Batch(
+                batch = full_newton.RowDraws(
                     k=k,
                     bounded=problem.bounded,
                     length=problem.length,

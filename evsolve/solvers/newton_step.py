@@ -16,41 +16,45 @@ from evsolve.simd.products import add_scaled, aligned_zeros, clear, copy, dot
 _MAX_REFINEMENTS = 20
 
 
-class Workspace(NamedTuple):
+class StepWorkspace(NamedTuple):
     evaluation: Evaluation
     curvature: Curvature
     factor: Floats  # (size, padded size), of the free coefficients alone
     positions: Ints  # of those
     lapack: np.ndarray
+    damping: Floats  # (1,): survives between calls, so that a long solve can be resumed
+    # The rest are vectors of the padded size.
     point: Floats  # the start on entry, the solution on return
     gradient: Floats
     target: Floats  # where the step leads
+    step: Floats  # from the point to the target
+    trial: Floats  # the point that the line search is trying
     pull: Floats  # the model's gradient at the target, on the coefficients held at a kink
-    vectors: Floats
-    damping: Floats  # (1,): survives between calls, so that a long solve can be resumed
+    free: Floats  # 1 for a coefficient that is not held at its kink
+    kink_slope: Floats  # on the side where each free coefficient is
+    move: Floats  # of the target, in one round of the active-set method
+    compact: Floats  # a vector's free coefficients alone
+    scaled: Floats  # the residual of conjugate gradients, divided by the factorised Hessian
+    direction: Floats  # of conjugate gradients
+    image: Floats  # the Hessian times some vector
 
     @classmethod
-    def of(cls, likelihood: Likelihood) -> "Workspace":
-        space = aligned_zeros(likelihood.size + 14, padded(likelihood.size))
-        evaluation, curvature = likelihood.new_evaluation(), likelihood.new_curvature()
-        point, gradient, target, pull = space[:4]
+    def of(cls, likelihood: Likelihood) -> "StepWorkspace":
+        size, n_vectors = likelihood.size, len(cls._fields) - cls._fields.index("point")
+        space = aligned_zeros(size + n_vectors, padded(size))
         return cls(
-            evaluation,
-            curvature,
-            space[14:],
-            np.zeros(likelihood.size, np.int64),
+            likelihood.new_evaluation(),
+            likelihood.new_curvature(),
+            space[:size],
+            np.zeros(size, np.int64),
             lapack_arguments(),
-            point,
-            gradient,
-            target,
-            pull,
-            space[4:14],
             np.zeros(1),
+            *space[size:],
         )
 
 
 @inlined
-def _factorise_free(work: Workspace, count: int, shift: float) -> bool:
+def _factorise_free(work: StepWorkspace, count: int, shift: float) -> bool:
     """Factorise the Hessian plus `shift` on the free coefficients. False if rounding made it indefinite."""
     for a in range(count):
         clear(work.factor[a])
@@ -66,14 +70,14 @@ def _factorise_free(work: Workspace, count: int, shift: float) -> bool:
 
 @inlined
 def _solve_free(
-    data: Packed, work: Workspace, damping: float, rounding: float, free: Floats, move: Floats
+    data: Packed, work: StepWorkspace, damping: float, rounding: float, free: Floats, move: Floats
 ) -> None:
     """Solve (Hessian + damping) move = -pull on the free coefficients.
 
     Curvature below the `rounding` of the formed Hessian, as across a very narrow gap between classes, is
     recovered by conjugate gradients on products with the data.
     """
-    compact, scaled, direction, image = work.vectors[5], work.vectors[6], work.vectors[7], work.vectors[8]
+    compact, scaled, direction, image = work.compact, work.scaled, work.direction, work.image
     residual, shift, count = work.pull, max(damping, rounding), 0
     for j in range(len(work.factor)):
         work.positions[count] = j
@@ -107,10 +111,10 @@ def _solve_free(
 
 
 @routine
-def minimise_model(data: Packed, work: Workspace, kinks: Kinks, damping: float, rounding: float) -> bool:
+def minimise_model(data: Packed, work: StepWorkspace, kinks: Kinks, damping: float, rounding: float) -> bool:
     """Fill `work.target` and `work.pull` by a primal active-set method."""
     point, target, pull = work.point, work.target, work.pull
-    free, slope, move, step = work.vectors[2], work.vectors[3], work.vectors[4], work.vectors[9]
+    free, slope, move, step = work.free, work.kink_slope, work.move, work.step
     size = len(work.factor)
     copy(target, point)
     copy(pull, work.gradient)

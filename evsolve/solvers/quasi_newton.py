@@ -11,17 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from evsolve.arrays import Floats
+from evsolve.model.fitted import Fit
 from evsolve.model.kernels import Evaluation, Packed, evaluate, rounding_error
 from evsolve.model.problems import Status
 from evsolve.simd.jit import inlined, kernel, routine
-from evsolve.simd.lanes import WIDTH, if_less, item, load, splat, store, total
-from evsolve.simd.products import add_combination, add_scaled, clear, copy, dot
+from evsolve.simd.lanes import WIDTH, if_less, item, load, padded, splat, store, total
+from evsolve.simd.products import add_combination, add_scaled, aligned_zeros, clear, copy, dot
 from evsolve.solvers.cache import WarmStarts, highest_plane, negligible_loss, remember
-from evsolve.solvers.damped import shorter_step
+from evsolve.solvers.damped import ROUNDING_MARGIN, shorter_step
 from evsolve.solvers.pivoting import Pivoting, relax, set_covariance, solve_complementarity
 
 MAX_EVALUATIONS = 30
-N_VECTORS = 8
 _SAFETY = 5.0  # how far the predicted gain of a step may fall short of the gain that remains
 _FADED = 0.15  # a smaller fall in the probabilities is covered by _SAFETY
 _PLANE_ERROR = 0.1  # relative to the loss, so that even a negligible problem leaves a usable plane
@@ -34,11 +34,10 @@ _INACCURATE, _LIMIT, _FAILURE = (
 )
 
 
-class Workspace(NamedTuple):
+class MetricWorkspace(NamedTuple):
     centre: Floats  # (width,): the maximiser
     metric: Floats  # (size + K, width)
     logit_rows: Floats  # (K, width): the last rows of the metric under the updates so far
-    vectors: Floats  # (N_VECTORS, width)
     updates: Floats  # (2 * MAX_EVALUATIONS, width): the metric gains updates.T @ partners
     partners: Floats
     weights: Floats  # (2 * MAX_EVALUATIONS,)
@@ -46,6 +45,35 @@ class Workspace(NamedTuple):
     fitted: Floats  # the probabilities at the maximum
     leverage: Floats
     steepness: float
+    # The rest are vectors of that width.
+    trial: Floats  # the start on entry, the solution on return
+    point: Floats
+    step: Floats
+    gradient: Floats  # at the point
+    new_gradient: Floats  # at the trial
+    scaled: Floats  # the metric times the gradient
+    new_scaled: Floats
+    first_scaled: Floats  # the metric before any update, times the gradient
+
+    @classmethod
+    def of(cls, fit: Fit) -> "MetricWorkspace":
+        size, n_classes = fit.likelihood.size, fit.likelihood.n_classes
+        width, n_updates = padded(size + n_classes), 2 * MAX_EVALUATIONS
+        centre, metric = aligned_zeros(width), aligned_zeros(size + n_classes, width)
+        centre[:size], metric[:size, :size] = fit.coef, fit.normal.covariance
+        return cls(
+            centre,
+            metric,
+            aligned_zeros(n_classes, width),
+            aligned_zeros(n_updates, width),
+            aligned_zeros(n_updates, width),
+            np.zeros(n_updates),
+            np.zeros(n_classes),
+            fit.probabilities,
+            fit.leverage,
+            fit.steepness,
+            *aligned_zeros(len(cls._fields) - cls._fields.index("trial"), width),
+        )
 
 
 class Request(NamedTuple):
@@ -59,7 +87,7 @@ class Request(NamedTuple):
 def solve_batch(
     data: Packed,
     evaluation: Evaluation,
-    work: Workspace,
+    work: MetricWorkspace,
     pivoting: Pivoting,
     cache: WarmStarts,
     request: Request,
@@ -74,7 +102,7 @@ def solve_batch(
     size = len(work.metric) - n_classes
     warm, equalities = request.warm, request.equalities
     negligible = np.inf if equalities else negligible_loss(request.accuracy)
-    base = work.vectors[0]
+    base = work.trial
     for row in range(len(rows)):
         _extend_metric(work, rows[row])
         for k in range(1 if equalities else n_classes):
@@ -110,7 +138,7 @@ def solve_batch(
 
 
 @routine
-def _extend_metric(work: Workspace, x: Floats) -> None:
+def _extend_metric(work: MetricWorkspace, x: Floats) -> None:
     metric, rank = work.metric, len(x)
     n_classes = len(work.multipliers)
     size = len(metric) - n_classes
@@ -129,7 +157,13 @@ def _extend_metric(work: Workspace, x: Floats) -> None:
 
 @inlined
 def _project(
-    work: Workspace, pivoting: Pivoting, point: Floats, k: int, log_u: Floats, fresh: bool, equalities: bool
+    work: MetricWorkspace,
+    pivoting: Pivoting,
+    point: Floats,
+    k: int,
+    log_u: Floats,
+    fresh: bool,
+    equalities: bool,
 ) -> bool:
     """Move `point` to the nearest feasible one in the current metric: (38), then Proposition 1."""
     n_classes = len(log_u)
@@ -160,19 +194,19 @@ def _project(
 def _solve(
     data: Packed,
     evaluation: Evaluation,
-    work: Workspace,
+    work: MetricWorkspace,
     pivoting: Pivoting,
     request: Request,
     x: Floats,
     k: int,
     log_u: Floats,
 ) -> tuple[int, float, int]:
-    """Start from `vectors[0]` and leave the solution there. Return status, excess loss and evaluations."""
+    """Start from `work.trial` and leave the solution there. Return status, excess loss and evaluations."""
     n_classes = len(log_u)
     size = len(work.metric) - n_classes
-    vectors = work.vectors
-    trial, point, step, first_scaled = vectors[0], vectors[1], vectors[2], vectors[7]
-    gradient, new_gradient, scaled, new_scaled = vectors[3], vectors[4], vectors[5], vectors[6]
+    trial, point, step, first_scaled = work.trial, work.point, work.step, work.first_scaled
+    gradient, new_gradient = work.gradient, work.new_gradient
+    scaled, new_scaled = work.scaled, work.new_scaled
     for other in range(n_classes):
         copy(work.logit_rows[other], work.metric[size + other])
     least_loss, accuracy, _, equalities = request
@@ -211,7 +245,7 @@ def _solve(
                 return _LIMIT, 0.0, count
             count += 1
             new_loss = evaluate(data, trial, new_gradient, evaluation) - least_loss
-            if new_loss <= loss + 1e-4 * length * slope + 4.0 * rounding:
+            if new_loss <= loss + 1e-4 * length * slope + ROUNDING_MARGIN * rounding:
                 break
             length = shorter_step(length, slope, new_loss - loss)
             add_scaled(trial, point, length, step)
@@ -237,7 +271,7 @@ def _solve(
 
 @inlined
 def _update_metric(
-    work: Workspace,
+    work: MetricWorkspace,
     n_updates: int,
     step: Floats,
     change: Floats,
@@ -277,7 +311,7 @@ def _update_metric(
 
 
 @inlined
-def _consistent(work: Workspace, point: Floats, x: Floats) -> bool:
+def _consistent(work: MetricWorkspace, point: Floats, x: Floats) -> bool:
     """Whether the logits that a point carries are still its own: very long steps round them apart."""
     n_classes, rank = len(work.multipliers), len(x)
     size = len(work.metric) - n_classes
@@ -291,7 +325,7 @@ def _consistent(work: Workspace, point: Floats, x: Floats) -> bool:
 
 
 @inlined
-def _first_metric_gain(work: Workspace, gradient: Floats, scaled: Floats) -> float:
+def _first_metric_gain(work: MetricWorkspace, gradient: Floats, scaled: Floats) -> float:
     """The gain that the first metric still sees: a steep wall can shrink the updated one to nothing."""
     n_classes = len(work.multipliers)
     size = len(work.metric) - n_classes
@@ -305,7 +339,7 @@ def _first_metric_gain(work: Workspace, gradient: Floats, scaled: Floats) -> flo
 
 
 @inlined
-def _faded(work: Workspace, probabilities: Floats, ratio: float) -> bool:
+def _faded(work: MetricWorkspace, probabilities: Floats, ratio: float) -> bool:
     """Whether probabilities that fell below `ratio` of their fitted values could have carried a direction.
 
     The loss may then be that much flatter than the metric believes, and the predicted gain that much short.
