@@ -125,7 +125,7 @@ class EvidentialLogisticRegression(InferenceMethods, ClassifierMixin, BaseEstima
         self._predictor = Predictor(fit, solver, tol, seed, self._checked_jobs())
         self._training, self._prior = training, prior
         self.classes_, self.encoder_, self.n_features_in_ = classes, encoder, len(encoder.columns)
-        self.max_log_likelihood_ = 0.0 - fit.loss
+        self.max_log_likelihood_ = fit.log_likelihood
         self.separated_, self.separation_ = separation is not None, separation
         self.__dict__.pop("feature_names_in_", None)
         if named:

@@ -108,6 +108,8 @@ class Coordinates:
 
     def relations(self) -> list[list[int]]:
         """For each dropped direction, the positions of the columns of which a combination is constant."""
+        if self.rank > len(self.scale):
+            return []
         return collinearity.find_relations(self.basis, self.spread, self.rounding).columns()
 
 
@@ -182,7 +184,7 @@ def find_coordinates(
 
 
 def _hides_rows(triangle: Floats, spread: Floats) -> bool:
-    """Whether some direction is faint enough for an outlying row to have pushed it down among the rounding."""
+    """Whether some direction is so faint that an outlying row may have pushed it among the rounding."""
     return bool((spread > _FAINT**2).sum() < triangle.shape[1])
 
 

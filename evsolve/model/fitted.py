@@ -37,6 +37,11 @@ class Fit:
         """The supremum. Under heavy weights `loss`, like every loss of the likelihood, omits a constant."""
         return 0.0 - self.loss - self.likelihood.anchor_loss
 
+    @property
+    def collinear(self) -> list[list[int]]:
+        """For each dropped direction, the positions of the encoded columns that combine to a constant."""
+        return self.coordinates.relations()
+
     @cached_property
     def normal(self) -> GaussianFuzzyVector:
         """The approximation (19), in internal coordinates."""

@@ -45,9 +45,7 @@ class Packed(NamedTuple):
     total_weight: float
     design_error: float
     loss_error: float  # how far rounding can move a computed loss that is small
-    residual_size: (
-        float  # the length of the terms whose rounding the gradient carries, where the loss is zero
-    )
+    residual_size: float  # at zero loss, the length of the terms whose rounding the gradient carries
     anchor: Floats  # (padded size,), or empty: if given, the rows' loss is counted from its value there
     anchor_logs: Floats  # (chunks, K, chunk), or empty: the log-probabilities at the anchor
 
@@ -124,7 +122,7 @@ def _loss_of_rows(data: Packed, coef: Floats, gradient: Floats, out: Evaluation)
 
 @routine
 def _loss_from_anchor(data: Packed, coef: Floats, gradient: Floats, out: Evaluation) -> float:
-    """The change in the rows' loss, built from small terms only, since a heavy weight magnifies their rounding."""
+    """The change in the rows' loss, from small terms only, since a heavy weight magnifies their rounding."""
     changes, residuals, logs = out.logits, out.residuals, data.anchor_logs
     n_classes = len(changes)
     first = n_classes - data.blocks

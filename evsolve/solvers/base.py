@@ -16,6 +16,7 @@ class Solver(ABC):
     """Solves the problems of one fitted model. It owns work arrays, so each thread needs its own."""
 
     name: str
+    prune = True  # whether a bound from solved problems may answer another
 
     def __init__(self, fit: Fit, warm: bool = True) -> None:
         self.fit, self.warm = fit, warm

@@ -128,7 +128,7 @@ def minimise(
 def _search_line(
     data: Packed, work: StepWorkspace, kinks: Kinks, loss: float, slope: float, reach: float
 ) -> tuple[float, float, float]:
-    """Shorten the step until `work.trial` gains enough. Return the share left, the loss, and its kinks' part."""
+    """Shorten the step until `work.trial` gains enough. Return the share left, the loss, the kinks' part."""
     share = 1.0
     while True:
         kinked = make_feasible(kinks, work.trial)

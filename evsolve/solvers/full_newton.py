@@ -16,7 +16,9 @@ from evsolve.solvers.damped import minimise
 from evsolve.solvers.newton_step import StepWorkspace
 
 MAX_ITERATIONS = 500
+BURST = 4e9  # multiplications in one call of a kernel, during which Ctrl-C is not heard
 _WARM_ITERATIONS = 60
+_TIE = 10.0  # times the tolerance: an excess that may be the solver's own error
 _SAFETY = 2e-4  # a vanishing probability can hide a long gentle slope from the predicted gain
 _BOUNDED, _SOLVED, _LIMIT = (
     status.value for status in (Status.BOUNDED, Status.SOLVED, Status.ITERATION_LIMIT)
@@ -34,42 +36,23 @@ class RowDraws(NamedTuple):
     log_u: Floats
     cache: WarmStarts  # slot 0 is the latest point known to lose nothing
     longest_start: float  # zero for cold starts
+    prune: bool  # whether solved problems may answer others
     multipliers: Floats  # (K,), scratch
     possibility: Floats
     status: np.ndarray
     iterations: np.ndarray
 
 
-_NONE, _EMPTY = np.empty(0, np.int64), np.empty((0, 0))
-_NO_DRAWS = RowDraws(
-    0,
-    _NONE,
-    0.0,
-    0.0,
-    _NONE,
-    _EMPTY,
-    WarmStarts.empty(1, 1),
-    0.0,
-    np.empty(0),
-    _EMPTY,
-    _EMPTY.astype(np.int8),
-    _EMPTY.astype(np.int32),
-)
+_minimise = kernel(minimise.py_func)
 
 
 @kernel
-def solve(
-    data: Packed, work: StepWorkspace, kinks: Kinks, accuracy: float, limit: int, batch: RowDraws
-) -> tuple[int, float, int]:
-    """Answer some draws or, without any, minimise from `work.point`. One kernel, so as to compile once."""
-    if not len(batch.draws):
-        return minimise(data, work, kinks, np.inf, accuracy, limit, True)
+def solve_draws(data: Packed, work: StepWorkspace, kinks: Kinks, accuracy: float, batch: RowDraws) -> None:
     for draw in batch.draws:
         at = draw, batch.k
         batch.status[at], batch.possibility[at], batch.iterations[at] = _solve_draw(
-            data, work, kinks, accuracy, limit, batch, batch.log_u[draw]
+            data, work, kinks, accuracy, batch, batch.log_u[draw]
         )
-    return _SOLVED, 0.0, 0
 
 
 @inlined
@@ -78,7 +61,6 @@ def _solve_draw(
     work: StepWorkspace,
     kinks: Kinks,
     accuracy: float,
-    limit: int,
     batch: RowDraws,
     log_u: Floats,
 ) -> tuple[int, float, int]:
@@ -88,7 +70,7 @@ def _solve_draw(
         kinks.at[bounded[a]] = (log_u[a + (a >= k)] - log_u[k]) / batch.length
         lossless &= cache.points[k, 0, bounded[a]] <= kinks.at[bounded[a]]
     bound, slot = highest_plane(cache, k, log_u)
-    if lossless or bound > negligible_loss(accuracy):
+    if batch.prune and (lossless or bound > negligible_loss(accuracy)):
         return _BOUNDED, 1.0 if lossless else 0.0, 0
 
     copy(point, cache.points[k, slot])
@@ -101,10 +83,12 @@ def _solve_draw(
     if outcome != _SOLVED:  # far up a slope the Hessian is blind, and zero is the better start
         clear(point)
         work.damping[0] = 0.0
-        outcome, loss, cold_count = minimise(data, work, kinks, batch.least_loss, tolerance, limit, False)
+        outcome, loss, cold_count = minimise(
+            data, work, kinks, batch.least_loss, tolerance, MAX_ITERATIONS, False
+        )
 
     excess = loss - batch.least_loss
-    if excess <= 10.0 * tolerance:  # exactly, so that classes which are equally possible tie
+    if excess <= _TIE * tolerance:  # exactly, so that classes which are equally possible tie
         excess = 0.0
     if outcome == _SOLVED and batch.longest_start > 0.0:
         slot, multipliers = 0, batch.multipliers
@@ -136,10 +120,10 @@ def find_minimum(
     """Minimise to `tolerance` in the loss, in calls short enough for Ctrl-C to be heard."""
     work = StepWorkspace.of(likelihood)
     work.point[: likelihood.size] = start
-    burst = min(int(4e9 / iteration_cost(likelihood)) + 1, max_iterations)
+    burst = min(int(BURST / iteration_cost(likelihood)) + 1, max_iterations)
     status, loss, iterations = _LIMIT, np.inf, 0
     while status == _LIMIT and iterations < max_iterations:
-        status, loss, count = solve(likelihood.packed, work, kinks, tolerance, burst, _NO_DRAWS)
+        status, loss, count = _minimise(likelihood.packed, work, kinks, np.inf, tolerance, burst, True)
         iterations += count
     size = likelihood.size
     return Minimum(Status(status), work.point[:size], loss, work.curvature.hessian[:, :size], iterations)

@@ -19,7 +19,6 @@ from evsolve.solvers.pivoting import Pivoting
 
 _STEEPEST = 1e3  # beyond it a training row acts as a wall
 _LEAST_CONDITIONING = 1e-6  # below it, updates of the inverse information lose too many digits
-_BURST = 4e9  # multiplications in one call of a kernel, during which Ctrl-C is not heard
 _FINE = 1e-6  # Monte Carlo averages ask for less, and are cheaper without an interpolant
 # By the number of classes, the cost of an evaluation above which an interpolant is cheaper.
 _WORTH_INTERPOLATING = {2: 2e4, 3: 2e4, 4: 1.5e5}
@@ -29,7 +28,7 @@ _LONGEST_START = (
 
 
 def _bursts(count: int, cost: float) -> Iterator[slice]:
-    length = max(int(_BURST / cost), 1)
+    length = max(int(full_newton.BURST / cost), 1)
     return (slice(start, start + length) for start in range(0, count, length))
 
 
@@ -57,15 +56,17 @@ class QuasiNewton(Solver):
         demanding = accuracy < _FINE and self._evaluation_cost > _WORTH_INTERPOLATING.get(
             log_u.shape[2], np.inf
         )
-        if demanding and len(rows) == 1 and self.warm:
+        if demanding and len(rows) == 1 and self.warm and self.prune:
             interpolate(self.fit, partial(self.profile, rows[0]), rows[0], log_u[0], accuracy, out)
-        self._run(rows, log_u, quasi_newton.Request(self.fit.loss, accuracy, self.warm, False), out)
+        request = quasi_newton.Request(self.fit.loss, accuracy, self.warm, self.prune, equalities=False)
+        self._run(rows, log_u, request, out)
 
     def profile(self, x: Floats, logits: Floats, accuracy: float) -> Floats:
         """The loss above its minimum with the logits at x held at each of (points, K); NaN where unsolved."""
         out = Solutions.pending((1, *logits.shape))
         self.forget()
-        self._run(x[None], logits[None], quasi_newton.Request(self.fit.loss, accuracy, True, True), out)
+        request = quasi_newton.Request(self.fit.loss, accuracy, warm=True, prune=False, equalities=True)
+        self._run(x[None], logits[None], request, out)
         self.forget()  # those planes hold for equalities only
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(out.unanswered, np.nan, -np.log(out.possibility))[0, :, 0]
@@ -128,14 +129,13 @@ class FullNewton(Solver):
                     log_u=log_u[row],
                     cache=self._cache,
                     longest_start=self.warm * _LONGEST_START * (10.0 + math.hypot(*self.fit.coef)),
+                    prune=self.prune,
                     multipliers=np.zeros(log_u.shape[2]),
                     possibility=out.possibility[row],
                     status=out.status[row],
                     iterations=out.iterations[row],
                 )
-                full_newton.solve(
-                    problem.likelihood.packed, work, kinks, accuracy, full_newton.MAX_ITERATIONS, batch
-                )
+                full_newton.solve_draws(problem.likelihood.packed, work, kinks, accuracy, batch)
 
     def forget(self) -> None:
         self._seen.clear()

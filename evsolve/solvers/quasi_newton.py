@@ -80,6 +80,7 @@ class Request(NamedTuple):
     least_loss: float
     accuracy: float
     warm: bool
+    prune: bool  # whether solved problems may answer others
     equalities: bool  # hold the logits at ln u, (29), to `accuracy` in the loss; only class 0 is answered
 
 
@@ -101,7 +102,7 @@ def solve_batch(
     n_classes = log_u.shape[2]
     size = len(work.metric) - n_classes
     warm, equalities = request.warm, request.equalities
-    negligible = np.inf if equalities else negligible_loss(request.accuracy)
+    negligible = negligible_loss(request.accuracy) if request.prune else np.inf
     base = work.trial
     for row in range(len(rows)):
         _extend_metric(work, rows[row])
@@ -209,7 +210,7 @@ def _solve(
     scaled, new_scaled = work.scaled, work.new_scaled
     for other in range(n_classes):
         copy(work.logit_rows[other], work.metric[size + other])
-    least_loss, accuracy, _, equalities = request
+    least_loss, accuracy, _, _, equalities = request
     rounding = rounding_error(data, least_loss)
     loss, slope, n_updates, count = np.inf, 0.0, 0, 0
     while _project(work, pivoting, trial, k, log_u, count == 0, equalities):
