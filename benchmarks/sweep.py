@@ -23,7 +23,8 @@ ACCURACY = 1e-7  # promised for a possibility
 WIDEST = 1e-5  # of a certificate
 _MAX_CLASSES, _MAX_LEVELS, _MAX_COLUMNS = 5, 10, 30
 _HELD_OUT = 100
-_ROWS, _DRAWS = 2, 2
+_ROWS, _DRAWS = 2, 3
+_NEARER = 0.9  # one draw moves so far towards the plug-in, where possibilities are not negligible
 _TOL = 0.05  # of the masses, which are computed only to see that they can be
 
 
@@ -94,6 +95,7 @@ def certified(sample: Sample, seed: int) -> tuple[float, float]:
     generator, outside, width = _generator(name, seed), 0.0, 0.0
     for at in range(len(rows)):
         x, u = rows.iloc[[at]], generator.dirichlet(np.ones(len(model.classes_)), _DRAWS)
+        u[0] += _NEARER * (model.predict_proba(x)[0] - u[0])
         value, (lower, upper) = model.class_possibility(x, u), model.certify(x, u)
         outside = max(outside, (lower - value).max(), (value - upper).max())
         width = max(width, (upper - lower).max())

@@ -15,6 +15,12 @@ from evsolve.solvers.full_newton import Minimum, find_minimum
 
 _SPAN_TOLERANCE = 1e-12
 _PENALTY = 1e3  # times the loss's own curvature: each round then gains three digits
+_NEAR = 30.0  # in logits: beyond it the penalty starts softer
+_SLOW, _STIFFEN = (
+    0.01,
+    30.0,
+)  # a round that leaves this share of the gap stiffens the penalty's root by so much
+_GAP, _RELATIVE_GAP = 1e-10, 1e-14  # between a feasible point's loss and the least, when the rounds end
 _MAX_ROUNDS = 12
 
 
@@ -79,28 +85,36 @@ class Multipliers(Equalities):
 
     def __init__(self, likelihood: Likelihood, functionals: Floats) -> None:
         super().__init__(likelihood, functionals)
-        packed = likelihood.packed
-        self._root = np.sqrt(_PENALTY) * steepness(likelihood, functionals)
-        terms = np.pad(self._root * functionals, [(0, 0), (0, packed.root.shape[1] - likelihood.size)])
-        shift = np.concatenate([packed.shift, np.zeros(len(terms))])
-        self._shift = shift[len(packed.shift) :]
-        self._augmented = replace(
-            likelihood, packed=packed._replace(root=np.vstack([packed.root, terms]), shift=shift)
-        )
+        self._stiffest = np.sqrt(_PENALTY) * steepness(likelihood, functionals)
         self._kinks = Kinks.of(likelihood)
 
     def minimise(self, values: Floats, start: Floats) -> Point:
-        pull = np.zeros(len(values))  # the multipliers over the root of the penalty
+        # Far out the profile is nearly flat, and the rounding of a stiff penalty would drown its slope.
+        root = self._stiffest / max(1.0, np.linalg.norm(values) / _NEAR)
+        slope, last_gap = np.zeros(len(values)), np.inf
         for _ in range(_MAX_ROUNDS):
-            self._shift[:] = self._root * values + pull
-            minimum = find_minimum(self._augmented, self._kinks, start, self._tolerance)
+            pull = slope / root
+            augmented = self._augmented(root, root * values + pull)
+            minimum = find_minimum(augmented, self._kinks, start, self._tolerance)
             start, constant = minimum.coef, float(pull @ pull) / 2
-            pull = self._shift - self._root * (self.functionals @ start)
+            slope = slope + root**2 * (values - self.functionals @ start)
             coef, loss = self.feasible(values, start)
-            if loss - (minimum.loss - constant) <= 1e-10 + 1e-14 * loss:
+            gap = loss - (minimum.loss - constant)
+            if gap <= _GAP + _RELATIVE_GAP * loss:
                 break
-        bound = dual_bound(self._augmented, self._kinks, start)[0] - constant
-        return Point(coef, loss, bound, self._root * pull, _converged(minimum) - constant)
+            if gap > _SLOW * last_gap:
+                root = min(_STIFFEN * root, self._stiffest)
+            last_gap = gap
+        bound = dual_bound(augmented, self._kinks, start)[0] - constant
+        return Point(coef, loss, bound, slope, _converged(minimum) - constant)
+
+    def _augmented(self, root: float, shift: Floats) -> Likelihood:
+        """The likelihood with the penalty |root U coef - shift|² / 2."""
+        packed = self.likelihood.packed
+        terms = np.zeros((len(shift), packed.root.shape[1]))
+        terms[:, : self.likelihood.size] = root * self.functionals
+        packed = packed._replace(root=np.vstack([packed.root, terms]), shift=np.append(packed.shift, shift))
+        return replace(self.likelihood, packed=packed)
 
 
 def _converged(minimum: Minimum) -> float:

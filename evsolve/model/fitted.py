@@ -45,14 +45,18 @@ class Fit:
     @cached_property
     def normal(self) -> GaussianFuzzyVector:
         """The approximation (19), in internal coordinates."""
-        return GaussianFuzzyVector(self.coef, self.likelihood.hessian(self.coef))
+        return GaussianFuzzyVector(self.coef, self._information)
+
+    @cached_property
+    def _information(self) -> Floats:
+        return self.likelihood.hessian(self.coef)
 
     @cached_property
     def conditioning(self) -> float:
         """The least eigenvalue of the information, scaled to a unit diagonal; zero where there is none."""
         if self.separation is not None or not self.likelihood.smooth:
             return 0.0
-        precision = self.normal.precision
+        precision = self._information
         scale = np.sqrt(np.diag(precision))
         return float(np.linalg.eigvalsh(precision / scale / scale[:, None])[0]) if scale.all() else 0.0
 
@@ -81,7 +85,7 @@ class Fit:
         likelihood = self.likelihood
         weights = likelihood.l1_weights
         parabolas = np.where(self.coef == 0, 1.0, 0.1 / (1 + weights * np.abs(self.coef))) * weights**2
-        precision = likelihood.hessian(self.coef) + np.diag(parabolas)
+        precision = self._information + np.diag(parabolas)
         precision += np.diag(1e-9 * precision.diagonal() + 1e-12)
         contrasts = against_class(likelihood.n_classes, 0)[:, -likelihood.blocks :]
         differences = np.kron(contrasts, np.eye(likelihood.rank))
@@ -105,7 +109,7 @@ class Fit:
 
     @cached_property
     def _damped_root(self) -> Floats:
-        values, vectors = np.linalg.eigh(self.likelihood.hessian(self.coef))
+        values, vectors = np.linalg.eigh(self._information)
         return vectors / np.sqrt(np.maximum(values, 1e-14 * max(values[-1], 1.0)))
 
     @cached_property

@@ -224,6 +224,16 @@ class Curvature(NamedTuple):
     weighted: Floats  # (rank, chunk)
 
 
+@inlined
+def _others(probabilities: Floats, chunk: int, k: int, i: int) -> Lanes:
+    """One less the probability of class k, as a sum: a far row would magnify the rounding of a difference."""
+    others = splat(0.0)
+    for other in range(probabilities.shape[1]):
+        if other != k:
+            others += load(probabilities, (chunk, other, i))
+    return others
+
+
 @routine
 def form_hessian(data: Packed, probabilities: Floats, out: Curvature) -> None:
     """The observed information X' V X of Sections 3.1 and 4.1, plus the prior's precision."""
@@ -237,7 +247,10 @@ def form_hessian(data: Packed, probabilities: Floats, out: Curvature) -> None:
             for b in range(a + 1):
                 for i in range(0, data.design.shape[2], WIDTH):
                     variance = load(data.weights, (chunk, i)) * load(probabilities, (chunk, first + a, i))
-                    variance *= (1.0 if a == b else 0.0) - load(probabilities, (chunk, first + b, i))
+                    if a == b:
+                        variance *= _others(probabilities, chunk, first + a, i)
+                    else:
+                        variance *= 0.0 - load(probabilities, (chunk, first + b, i))
                     for j in range(rank):
                         store(out.weighted, (j, i), variance * load(data.design, (chunk, j, i)))
                 add_inner(out.sums[pair], out.weighted, data.design[chunk], True)

@@ -162,8 +162,10 @@ def _slack(
     # a row on the edge of a separated region would seem to be outside.
     slope = _TILT * data.design_error * (_residual_size(data, loss) + _length(work.gradient))
     damping = slope / (_LEVEL_STEP * reach)
-    if kinked > 0.0:  # l1 leaves directions exactly level, where refining the step would only cost
-        damping = max(damping, curvature)
+    # l1 leaves directions exactly level, where refining the step would only cost; but a weak penalty's own
+    # slope must still be able to carry the point far.
+    if kinked > 0.0:
+        damping = max(damping, min(curvature, kinked / (_FURTHEST * reach**2)))
     return _Slack(tolerance, slope, curvature, damping)
 
 
