@@ -104,7 +104,7 @@ def well_curved(likelihood: Likelihood, minimum: Minimum) -> bool:
 
     Along a separating direction the curvature is at most the gap times the largest squared margin.
     """
-    longest = likelihood.packed.lengths.max() ** 2
+    longest = likelihood.packed.longest**2
     lowered = minimum.hessian.copy()
     least = max(2 * _gap(likelihood, minimum) * longest, 1e-5 * likelihood.total_weight)
     lowered.ravel()[:: len(lowered) + 1] -= least

@@ -39,6 +39,7 @@ class Packed(NamedTuple):
     counts: Floats  # (chunks, K, chunk): weight times target
     weights: Floats  # (chunks, chunk)
     lengths: Floats  # (chunks, chunk): of the design's rows
+    longest: float
     root: Floats  # (terms, padded size): the Gaussian prior adds |root @ coef - shift|^2 / 2
     shift: Floats  # (terms,)
     blocks: int

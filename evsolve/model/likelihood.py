@@ -265,6 +265,7 @@ def build_likelihood(
         counts,
         weights,
         lengths,
+        float(lengths.max()),
         root,
         shift,
         prior.blocks(n_classes),

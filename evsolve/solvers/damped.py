@@ -43,6 +43,7 @@ _BLIND = 10.0  # a slope under this many times the damping's share shows a step 
 
 # When the Hessian of the last step is good enough for the next.
 _DRIFT = 2e-3  # the longest move
+_LOGIT_DRIFT = 0.1  # the most that it may change a logit: a far row's curvature comes and goes within it
 _FAST = 0.01  # the largest ratio of successive slopes
 
 _SOLVED, _PENDING, _LIMIT, _FAILURE = (
@@ -98,6 +99,7 @@ def minimise(
     """
     copy(work.trial, work.point)
     loss, slope, damping, stale = np.inf, -np.inf, 0.0, True
+    drift = min(_DRIFT, _LOGIT_DRIFT / data.longest)
     for iteration in range(max_iterations + 1):
         reach = 1.0 + _length(work.point)
         share, new_loss, kinked = _search_line(data, work, kinks, loss, slope, reach)
@@ -119,7 +121,7 @@ def minimise(
             return _FAILURE, loss, iteration
         if outcome == _SOLVED:
             return _SOLVED, loss + 0.5 * slope, iteration + 1
-        stale = _length(work.step) > _DRIFT or slope < _FAST * last_slope or iteration == 0
+        stale = _length(work.step) > drift or slope < _FAST * last_slope or iteration == 0
         copy(work.trial, work.target)
     return _LIMIT, loss, max_iterations
 
