@@ -1,11 +1,14 @@
 """The promised accuracy under large units, far cells and heavy weights, and on R's awkward tables."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import xlog1py
 from sklearn.datasets import load_iris
 
+from evsolve import LimitError
 from evsolve.inference.fitting import fit_model
 from evsolve.model.likelihood import TrainingSet
 from evsolve.model.priors import Prior
@@ -35,7 +38,10 @@ def test_an_l1_penalty_on_large_units(unit):
     rows = X[[0, 70, 133]]
     assert_allclose(model.predict_belief(rows * unit).mass, same.predict_belief(rows).mass, atol=0.05)
     assert_certified(model, rows * unit, simplex(0, 3, 3))
-    assert "nan" not in str(model.summary()).lower()
+    # So weak a penalty alone bounds the separated class's slopes, at the same values in any large unit.
+    slopes = model.summary().coefficients[["lower", "upper"]].to_numpy()[1:5]
+    expected = fit(X * 1e3, y, l1=1.0).summary().coefficients[["lower", "upper"]].to_numpy()[1:5]
+    assert_allclose(slopes, expected, atol=0.02)
 
 
 @pytest.mark.parametrize("far", [1e6, 1e8, 1e10])
@@ -45,6 +51,30 @@ def test_one_far_cell_among_three_classes(seed, label, far):
     X, y = sample(seed, rows=60)
     model = fit(np.r_[X, [[far, 0]]], np.r_[y, label])
     assert_certified(model, X[:2], simplex(seed, 4, 3))
+
+
+@pytest.mark.parametrize(("far", "seed", "label"), [(1e8, 1, 4), (1e9, 7, 0), (1e10, 1, 4)])
+def test_a_far_row_does_not_end_the_search_early(far, seed, label):
+    X, y = sample(seed, rows=25, features=3, classes=5)
+    X = np.r_[X, [[X[0, 0], far * (-1) ** (seed // 2), X[0, 2]]]]
+    assert_certified(fit(X, np.r_[y, label]), X[[1, 2, -1]], simplex(seed, 5, 5))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_intervals_under_l1_beside_a_far_cell(classes):
+    X, y = sample(classes - 2, rows=30, classes=classes)
+    X[9, 0] = 1e7
+    weak, none = (fit(X, y, l1=l1).summary().coefficients for l1 in (1e-9, 0.0))
+    assert_allclose(weak[["lower", "upper"]], none[["lower", "upper"]], rtol=1e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"l1": 1.0}, {"l2": 1.0}])
+@pytest.mark.parametrize(("classes", "far"), [(2, 1e16), (2, 1e37), (3, 999999999999)])
+def test_a_cell_that_rounding_would_lose_is_refused(classes, far, options):
+    X, y = sample(0, rows=60, classes=classes)
+    X[7, 1] = far
+    with pytest.raises(LimitError, match=re.escape(f"{far:.15g}")):
+        fit(X, y, **options)
 
 
 @pytest.mark.parametrize("total", [1e7, 1e8, 1e10])
@@ -66,6 +96,14 @@ def test_heavy_weights_on_three_classes(total, signal):
     model = fit(X, y, np.full(32, total / 32))
     centre = np.maximum(model.predict_proba(X[5:6]), 1e-12)
     u = centre * np.exp(np.random.default_rng(0).normal(size=(6, 3)) * 5 / total**0.5)
+    assert_certified(model, X[5:6], u / u.sum(axis=1, keepdims=True))
+
+
+@pytest.mark.parametrize("seed", [4, 7])
+def test_heavy_weights_under_an_l1_penalty(seed):
+    X, y = sample(seed, rows=30)
+    model = fit(X, y, np.full(30, 3e8), l1=1.0)
+    u = model.predict_proba(X[5:6]) * np.exp(np.random.default_rng(seed).normal(size=(6, 3)) * 5e-5)
     assert_certified(model, X[5:6], u / u.sum(axis=1, keepdims=True))
 
 

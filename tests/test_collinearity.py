@@ -100,4 +100,5 @@ def test_each_dropped_direction_has_its_own_columns():
     X, y = sample(0, features=4)
     a, b, c, d = X.T
     assert dropped(X, y) == []
+    assert dropped(np.ones((len(y), 2)), y) == [[0], [1]]
     assert dropped(np.c_[a, b, np.full(len(y), 7.0), c, 3 * a + 1, d, b - c], y) == [[0, 4], [1, 3, 6], [2]]

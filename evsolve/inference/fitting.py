@@ -3,9 +3,9 @@
 import numpy as np
 
 from evsolve.arrays import Floats
-from evsolve.errors import SolverError
+from evsolve.errors import LimitError, SolverError
 from evsolve.inference.separation import find_separation, well_curved
-from evsolve.model.coordinates import resistant_weights
+from evsolve.model.coordinates import Coordinates, resistant_weights
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import Likelihood, TrainingSet, build_likelihood
 from evsolve.model.priors import Prior
@@ -15,6 +15,9 @@ from evsolve.solvers.registry import SolverChoice
 
 _LONG_TABLE, _THINNING = 200_000, 16
 _HEAVY = 1e7  # a total weight above which the rounding of the whole loss would show in a possibility
+# Distances of a row from the others, in their standard deviations.
+_SQUEEZING = 1e6  # beyond it, coordinates that this row scales leave the others too few digits
+_FARTHEST, _FARTHEST_OF_TWO = 1e10, 1e13  # with two classes, no difference of its huge logits is needed
 _PROGRAM_TOLERANCES = (1e-8, 1e-6)
 
 
@@ -26,7 +29,9 @@ def fit_model(training: TrainingSet, prior: Prior, solver: SolverChoice) -> Fit:
         scaling = resistant_weights(training.features, training.weights)
         if scaling is not None:
             resistant = build_likelihood(training, prior, scaling)
-            if (again := _maximise(resistant[0], solver)) is not None:
+            _refuse_far_row(*resistant, training)
+            again = _maximise(resistant[0], solver)
+            if again is not None or resistant[0].packed.longest > _SQUEEZING:
                 (likelihood, coordinates), minimum = resistant, again
         if minimum is None:
             raise SolverError(
@@ -41,6 +46,17 @@ def fit_model(training: TrainingSet, prior: Prior, solver: SolverChoice) -> Fit:
             raise SolverError("Rounding hides the maximum of the likelihood under weights this heavy.")
     loss = minimum.loss if separation is None else likelihood.loss_without(minimum.coef, separation.vanishing)
     return Fit(likelihood, coordinates, minimum.coef.copy(), loss, separation)
+
+
+def _refuse_far_row(likelihood: Likelihood, coordinates: Coordinates, training: TrainingSet) -> None:
+    limit = _FARTHEST if likelihood.n_classes > 2 else _FARTHEST_OF_TWO
+    if likelihood.packed.longest > limit:
+        row = training.features[likelihood.packed.lengths.argmax()]
+        value = row[np.abs(coordinates.centre(row) / coordinates.scale).argmax()]
+        raise LimitError(
+            f"The value {value:.15g} puts its row over {limit:g} standard deviations from the others, which "
+            "rounding would lose; correct it, drop the row if it is a code for missing, or take logarithms."
+        )
 
 
 def _maximise(likelihood: Likelihood, solver: SolverChoice) -> Minimum | None:

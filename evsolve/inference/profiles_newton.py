@@ -21,7 +21,7 @@ _SLOW, _STIFFEN = (
     30.0,
 )  # a round that leaves this share of the gap stiffens the penalty's root by so much
 _GAP, _RELATIVE_GAP = 1e-10, 1e-14  # between a feasible point's loss and the least, when the rounds end
-_MAX_ROUNDS = 12
+_MAX_ROUNDS = 20
 
 
 class Point(NamedTuple):
@@ -85,12 +85,12 @@ class Multipliers(Equalities):
 
     def __init__(self, likelihood: Likelihood, functionals: Floats) -> None:
         super().__init__(likelihood, functionals)
-        self._stiffest = np.sqrt(_PENALTY) * steepness(likelihood, functionals)
+        self._root = np.sqrt(_PENALTY) * steepness(likelihood, functionals)
         self._kinks = Kinks.of(likelihood)
 
     def minimise(self, values: Floats, start: Floats) -> Point:
         # Far out the profile is nearly flat, and the rounding of a stiff penalty would drown its slope.
-        root = self._stiffest / max(1.0, np.linalg.norm(values) / _NEAR)
+        root = self._root / max(1.0, np.linalg.norm(values) / _NEAR)
         slope, last_gap = np.zeros(len(values)), np.inf
         for _ in range(_MAX_ROUNDS):
             pull = slope / root
@@ -102,8 +102,8 @@ class Multipliers(Equalities):
             gap = loss - (minimum.loss - constant)
             if gap <= _GAP + _RELATIVE_GAP * loss:
                 break
-            if gap > _SLOW * last_gap:
-                root = min(_STIFFEN * root, self._stiffest)
+            if gap > _SLOW * last_gap:  # up to what the wall of a far row can need
+                root = min(_STIFFEN * root, self._root * self.likelihood.packed.longest)
             last_gap = gap
         bound = dual_bound(augmented, self._kinks, start)[0] - constant
         return Point(coef, loss, bound, slope, _converged(minimum) - constant)

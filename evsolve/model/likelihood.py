@@ -177,8 +177,10 @@ class Likelihood:
         packed = old._replace(design=design, counts=counts, root=root)
         if len(old.anchor):
             by_class = np.linalg.solve(classes, old.anchor[: self.size].reshape(self.blocks, self.rank))
-            anchor = np.zeros_like(old.anchor)
-            anchor[: self.size] = np.linalg.solve(features, by_class.T).T.ravel()
+            by_class = np.linalg.solve(features, by_class.T).T
+            if self.blocks == self.n_classes:  # solvers hold the first intercept at zero; moves must be small
+                by_class[:, 0] -= by_class[0, 0]
+            anchor = np.pad(by_class.ravel(), (0, len(old.anchor) - self.size))
             packed = packed._replace(
                 anchor=anchor, anchor_logs=np.ascontiguousarray(old.anchor_logs[:, order])
             )

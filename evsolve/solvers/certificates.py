@@ -18,6 +18,7 @@ from evsolve.model.problems import Kinks, RowProblem
 from evsolve.solvers.full_newton import find_minimum
 
 _CORRECTIONS, _NEGLIGIBLE = 2, 1e-8
+_WIDE = 1e-6  # bounds further apart are worth a second start, from the maximum
 _IMBALANCE = 1e-8  # of the total weight: a dual point whose slope is further from balance proves nothing
 
 
@@ -133,5 +134,9 @@ class Certifier:
         for k in range(log_u.shape[1]):
             problem = RowProblem(self.fit.likelihood, x, k)
             for draw, point in enumerate(log_u):
-                lower[draw, k], upper[draw, k], *_ = self.certify(problem, point)
+                found = [self.certify(problem, point)]
+                if found[0].upper - found[0].lower > _WIDE:
+                    found.append(self.certify(problem, point, self.fit.coef))
+                lower[draw, k] = max(each.lower for each in found)
+                upper[draw, k] = max(lower[draw, k], min(each.upper for each in found))
         return Bounds(lower, upper)
