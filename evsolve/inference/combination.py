@@ -187,7 +187,8 @@ def _restriction(whole: Coordinates, part: Coordinates, columns: Ints) -> Floats
     probes = np.vstack([part.origin, (part.basis * part.spread * part.scale[:, None]).T])
     constants, placed = np.eye(part.rank, 1), np.zeros((part.rank, len(whole.scale)))
     placed[:, columns] = probes
-    return np.linalg.solve(part.functionals(constants, probes), whole.functionals(constants, placed))
+    matrix = np.linalg.solve(part.functionals(constants, probes), whole.functionals(constants, placed))
+    return np.asarray(matrix, dtype=np.float64)
 
 
 def fit_samples(pooled: Evidence, sizes: Sequence[int], solver: SolverChoice) -> Fit:

@@ -31,7 +31,7 @@ def _single(features: Floats) -> Bools:
 
     def fit(bits: int) -> Bools:
         scaled = mantissas * 2.0**bits
-        return (np.abs(scaled - np.rint(scaled)) <= _PRINTED * 2.0**bits).all(axis=0)
+        return np.abs(scaled - np.rint(scaled)).max(axis=0) <= _PRINTED * 2.0**bits
 
     return fit(24) & ~fit(21) & ~(whole(features) & (np.abs(features).max(axis=0) <= 2.0**24))
 
@@ -93,7 +93,7 @@ class Span(NamedTuple):
 def judged_span(features: Floats, triangle: Floats, rounding: Rounding, penalised: bool) -> Span:
     """The directions that hold information. A penalty on every slope settles the doubtful ones itself."""
     if len(triangle) > triangle.shape[1]:
-        triangle = np.linalg.qr(triangle, mode="r")
+        triangle = np.asarray(np.linalg.qr(triangle, mode="r"))
     basis, spread = _above(triangle, rounding.noise)
     relations = find_relations(basis, spread, rounding.noise)
     if not penalised:

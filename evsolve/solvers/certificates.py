@@ -50,7 +50,7 @@ def dual_bound(likelihood: Likelihood, kinks: Kinks, coef: Floats) -> tuple[floa
     """
     evaluation = likelihood.new_evaluation()
     loss, slope = likelihood.loss_and_gradient(coef, evaluation)
-    loss -= likelihood.l1_weights @ np.abs(coef)
+    loss -= float(likelihood.l1_weights @ np.abs(coef))
     p = likelihood.unpack(evaluation.probabilities)
     dual = _DualPoint(np.zeros_like(p), np.zeros(len(likelihood.root)), slope)
     reach, best = 2 * (1 + np.linalg.norm(coef)), (-np.inf, np.zeros_like(coef))
