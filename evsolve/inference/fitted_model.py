@@ -117,7 +117,7 @@ class FittedModel:
 
     @property
     def max_log_likelihood(self) -> float:
-        return 0.0 - float(self.fit.loss)
+        return float(self.fit.log_likelihood)
 
     @property
     def notes(self) -> list[str]:

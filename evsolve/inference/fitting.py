@@ -1,13 +1,12 @@
 """Maximise the likelihood, or find its supremum where no maximum exists."""
 
 import numpy as np
-from scipy.special import log_softmax
 
 from evsolve.arrays import Floats
-from evsolve.errors import SolverError
+from evsolve.errors import LimitError, SolverError
 from evsolve.inference.separation import find_separation, well_curved
-from evsolve.model.coordinates import resistant_weights
-from evsolve.model.fitted import Fit, Separation
+from evsolve.model.coordinates import Coordinates, resistant_weights
+from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import Likelihood, TrainingSet, build_likelihood
 from evsolve.model.priors import Prior
 from evsolve.model.problems import Kinks, Status
@@ -15,6 +14,10 @@ from evsolve.solvers.full_newton import Minimum, find_minimum
 from evsolve.solvers.registry import SolverChoice
 
 _LONG_TABLE, _THINNING = 200_000, 16
+_HEAVY = 1e7  # a total weight above which the rounding of the whole loss would show in a possibility
+# Distances of a row from the others, in their standard deviations.
+_SQUEEZING = 1e6  # beyond it, coordinates that this row scales leave the others too few digits
+_FARTHEST, _FARTHEST_OF_TWO = 1e10, 1e13  # with two classes, no difference of its huge logits is needed
 _PROGRAM_TOLERANCES = (1e-8, 1e-6)
 
 
@@ -26,7 +29,9 @@ def fit_model(training: TrainingSet, prior: Prior, solver: SolverChoice) -> Fit:
         scaling = resistant_weights(training.features, training.weights)
         if scaling is not None:
             resistant = build_likelihood(training, prior, scaling)
-            if (again := _maximise(resistant[0], solver)) is not None:
+            _refuse_far_row(*resistant, training)
+            again = _maximise(resistant[0], solver)
+            if again is not None or resistant[0].packed.longest > _SQUEEZING:
                 (likelihood, coordinates), minimum = resistant, again
         if minimum is None:
             raise SolverError(
@@ -34,8 +39,24 @@ def fit_model(training: TrainingSet, prior: Prior, solver: SolverChoice) -> Fit:
                 "try another, soft targets or an l2 penalty."
             )
         separation = find_separation(likelihood, minimum)
-    loss = minimum.loss if separation is None else _limit_of_loss(likelihood, minimum.coef, separation)
+    if likelihood.total_weight > _HEAVY:
+        likelihood = likelihood.anchored(minimum.coef)
+        minimum = find_minimum(likelihood, Kinks.of(likelihood), minimum.coef)
+        if minimum.status != Status.SOLVED:
+            raise SolverError("Rounding hides the maximum of the likelihood under weights this heavy.")
+    loss = minimum.loss if separation is None else likelihood.loss_without(minimum.coef, separation.vanishing)
     return Fit(likelihood, coordinates, minimum.coef.copy(), loss, separation)
+
+
+def _refuse_far_row(likelihood: Likelihood, coordinates: Coordinates, training: TrainingSet) -> None:
+    limit = _FARTHEST if likelihood.n_classes > 2 else _FARTHEST_OF_TWO
+    if likelihood.packed.longest > limit:
+        row = training.features[likelihood.packed.lengths.argmax()]
+        value = row[np.abs(coordinates.centre(row) / coordinates.scale).argmax()]
+        raise LimitError(
+            f"The value {value:.15g} puts its row over {limit:g} standard deviations from the others, which "
+            "rounding would lose; correct it, drop the row if it is a code for missing, or take logarithms."
+        )
 
 
 def _maximise(likelihood: Likelihood, solver: SolverChoice) -> Minimum | None:
@@ -72,12 +93,3 @@ def _intercepts_only(likelihood: Likelihood) -> Floats:
     start = np.zeros((likelihood.n_classes, likelihood.rank))
     start[:, 0] = logits - logits[0]
     return start[likelihood.n_classes - likelihood.blocks :].ravel()
-
-
-def _limit_of_loss(likelihood: Likelihood, coef: Floats, separation: Separation) -> float:
-    """The loss once the vanishing probabilities are gone."""
-    logits = np.where(separation.vanishing, -np.inf, likelihood.design @ likelihood.by_class(coef).T)
-    log_probabilities = np.where(separation.vanishing, 0.0, log_softmax(logits, axis=1))
-    prior = likelihood.root @ coef - likelihood.packed.shift
-    penalty = prior @ prior / 2 + likelihood.l1_weights @ np.abs(coef)
-    return float(penalty - np.vdot(likelihood.counts, log_probabilities))

@@ -10,17 +10,15 @@ from evsolve.arrays import Floats
 from evsolve.model.fitted import Fit
 from evsolve.model.problems import RowProblem, Solutions
 from evsolve.simd.lanes import padded
-from evsolve.simd.products import aligned_zeros
 from evsolve.solvers import full_newton, quasi_newton
 from evsolve.solvers.base import Solver
 from evsolve.solvers.cache import WarmStarts
 from evsolve.solvers.interpolation import interpolate
-from evsolve.solvers.newton_step import Workspace
+from evsolve.solvers.newton_step import StepWorkspace
 from evsolve.solvers.pivoting import Pivoting
 
 _STEEPEST = 1e3  # beyond it a training row acts as a wall
 _LEAST_CONDITIONING = 1e-6  # below it, updates of the inverse information lose too many digits
-_BURST = 4e9  # multiplications in one call of a kernel, during which Ctrl-C is not heard
 _FINE = 1e-6  # Monte Carlo averages ask for less, and are cheaper without an interpolant
 # By the number of classes, the cost of an evaluation above which an interpolant is cheaper.
 _WORTH_INTERPOLATING = {2: 2e4, 3: 2e4, 4: 1.5e5}
@@ -30,7 +28,7 @@ _LONGEST_START = (
 
 
 def _bursts(count: int, cost: float) -> Iterator[slice]:
-    length = max(int(_BURST / cost), 1)
+    length = max(int(full_newton.BURST / cost), 1)
     return (slice(start, start + length) for start in range(0, count, length))
 
 
@@ -47,25 +45,10 @@ class QuasiNewton(Solver):
         super().__init__(fit, warm)
         likelihood = fit.likelihood
         size, n_classes = likelihood.size, likelihood.n_classes
-        width, n_updates = padded(size + n_classes), 2 * quasi_newton.MAX_EVALUATIONS
-        self._work = quasi_newton.Workspace(
-            centre=aligned_zeros(width),
-            metric=aligned_zeros(size + n_classes, width),
-            logit_rows=aligned_zeros(n_classes, width),
-            vectors=aligned_zeros(quasi_newton.N_VECTORS, width),
-            updates=aligned_zeros(n_updates, width),
-            partners=aligned_zeros(n_updates, width),
-            weights=np.zeros(n_updates),
-            multipliers=np.zeros(n_classes),
-            fitted=fit.probabilities,
-            leverage=fit.leverage,
-            steepness=fit.steepness,
-        )
-        self._work.centre[:size] = fit.coef
-        self._work.metric[:size, :size] = fit.normal.covariance
+        self._work = quasi_newton.MetricWorkspace.of(fit)
         self._evaluation = likelihood.new_evaluation()
         self._pivoting = Pivoting.for_classes(n_classes)
-        self._cache = WarmStarts.empty(n_classes, width)
+        self._cache = WarmStarts.empty(n_classes, len(self._work.centre))
         self._evaluation_cost = likelihood.n_rows * (size + 10 * n_classes)
         self._draw_cost = 10.0 * n_classes * (size + 10 * n_classes) * (2 * likelihood.n_rows + size)
 
@@ -73,15 +56,17 @@ class QuasiNewton(Solver):
         demanding = accuracy < _FINE and self._evaluation_cost > _WORTH_INTERPOLATING.get(
             log_u.shape[2], np.inf
         )
-        if demanding and len(rows) == 1 and self.warm:
+        if demanding and len(rows) == 1 and self.warm and self.prune:
             interpolate(self.fit, partial(self.profile, rows[0]), rows[0], log_u[0], accuracy, out)
-        self._run(rows, log_u, quasi_newton.Request(self.fit.loss, accuracy, self.warm, False), out)
+        request = quasi_newton.Request(self.fit.loss, accuracy, self.warm, self.prune, equalities=False)
+        self._run(rows, log_u, request, out)
 
     def profile(self, x: Floats, logits: Floats, accuracy: float) -> Floats:
         """The loss above its minimum with the logits at x held at each of (points, K); NaN where unsolved."""
         out = Solutions.pending((1, *logits.shape))
         self.forget()
-        self._run(x[None], logits[None], quasi_newton.Request(self.fit.loss, accuracy, True, True), out)
+        request = quasi_newton.Request(self.fit.loss, accuracy, warm=True, prune=False, equalities=True)
+        self._run(x[None], logits[None], request, out)
         self.forget()  # those planes hold for equalities only
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(out.unanswered, np.nan, -np.log(out.possibility))[0, :, 0]
@@ -117,8 +102,8 @@ class FullNewton(Solver):
         self._seen: set[int] = set()
 
     @cached_property
-    def _work(self) -> Workspace:
-        return Workspace.of(self.fit.likelihood)
+    def _work(self) -> StepWorkspace:
+        return StepWorkspace.of(self.fit.likelihood)
 
     @cached_property
     def _cache(self) -> WarmStarts:
@@ -135,7 +120,7 @@ class FullNewton(Solver):
             curvature = self._work.curvature._replace(prior=problem.likelihood.prior_precision)
             work, kinks = self._work._replace(curvature=curvature), problem.kinks(log_u[row, 0])
             for some in _bursts(len(draws), 10 * full_newton.iteration_cost(problem.likelihood)):
-                batch = full_newton.Batch(
+                batch = full_newton.RowDraws(
                     k=k,
                     bounded=problem.bounded,
                     length=problem.length,
@@ -144,14 +129,13 @@ class FullNewton(Solver):
                     log_u=log_u[row],
                     cache=self._cache,
                     longest_start=self.warm * _LONGEST_START * (10.0 + math.hypot(*self.fit.coef)),
+                    prune=self.prune,
                     multipliers=np.zeros(log_u.shape[2]),
                     possibility=out.possibility[row],
                     status=out.status[row],
                     iterations=out.iterations[row],
                 )
-                full_newton.solve(
-                    problem.likelihood.packed, work, kinks, accuracy, full_newton.MAX_ITERATIONS, batch
-                )
+                full_newton.solve_draws(problem.likelihood.packed, work, kinks, accuracy, batch)
 
     def forget(self) -> None:
         self._seen.clear()
