@@ -15,9 +15,6 @@ The variable is x = (m - m₀) / spare, where m₀ puts each lower bound on its 
 It stays of order 1 however narrow the intervals are.
 """
 
-import warnings
-from contextlib import suppress
-from copy import deepcopy
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -29,6 +26,7 @@ from scipy.special import comb
 from evsolve.arrays import Bools, Floats, Ints
 from evsolve.belief.subsets import orbits, singletons
 from evsolve.errors import SolverError
+from evsolve.programs.running import if_known, solve
 
 ZERO_MULTIPLIER = 1e-7
 FEASIBILITY = 1e-7
@@ -44,8 +42,7 @@ LP_ATTEMPTS: list[dict[str, Any]] = [
 ]
 _QP = {
     "solver": cp.CLARABEL,
-    "direct_solve_method": "faer",  # supernodal, for the dense Hessian
-    "max_threads": 1,
+    **if_known(cp.CLARABEL, direct_solve_method="faer", max_threads=1),  # supernodal, for the dense Hessian
     # Clarabel calls an answer inaccurate when it meets only the reduced tolerances, which are enough here.
     **{f"tol_{name}": 1e-12 for name in ("gap_abs", "gap_rel", "feas")},
     **{f"reduced_tol_{name}": 1e-9 for name in ("gap_abs", "gap_rel", "feas")},
@@ -171,13 +168,13 @@ def _closest_optimum(data: Commitment, face: Face) -> Floats:
 
 
 def _solve(program: cp.Problem, attempts: list[dict[str, Any]]) -> None:
-    for options in attempts:
-        with suppress(cp.SolverError), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Solution may be inaccurate")
-            program.solve(warm_start=False, **deepcopy(options))  # cvxpy edits the options that it is given
-            close_enough = program.status == cp.OPTIMAL_INACCURATE and options["solver"] == cp.CLARABEL
-            if (program.status == cp.OPTIMAL or close_enough) and all(
-                np.max(constraint.violation()) <= FEASIBILITY for constraint in program.constraints
-            ):
-                return
+    for attempt in attempts:
+        options = dict(attempt)
+        solver = options.pop("solver")
+        status = solve(program, solver, options)
+        close_enough = status == cp.OPTIMAL_INACCURATE and solver == cp.CLARABEL
+        if (status == cp.OPTIMAL or close_enough) and all(
+            np.max(constraint.violation()) <= FEASIBILITY for constraint in program.constraints
+        ):
+            return
     raise SolverError("No solver finished the program for these counts; use the method 'likelihood' instead.")

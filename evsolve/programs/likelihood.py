@@ -1,20 +1,29 @@
-"""The programs on the exact likelihood: the fit, and (37)."""
+"""The programs on the exact likelihood: the fit, and the possibility of a class."""
+
+from functools import cached_property
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
 
-from evsolve.arrays import Floats
+from evsolve.arrays import Bools, Floats
+from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import Likelihood
+from evsolve.programs.reduction import Reduction, margins, rivals, under_inequalities
 
 
-def log_likelihood(likelihood: Likelihood, beta: cp.Expression) -> cp.Expression:
-    """ln L(β) of (17) and (28) less the penalties of (22), for flat internal coefficients."""
-    logits = likelihood.design @ cp.reshape(beta, (likelihood.rank, likelihood.blocks), order="F")
-    if likelihood.blocks < likelihood.n_classes:
-        logits = cp.hstack([np.zeros((likelihood.n_rows, 1)), logits])
-    value = cp.sum(cp.multiply(likelihood.counts, logits)) - likelihood.weights @ cp.log_sum_exp(
-        logits, axis=1
-    )
+def log_likelihood(likelihood: Likelihood, beta: cp.Expression, terms: Bools) -> cp.Expression:
+    """ln L(β) of (17) and (28) less the penalties of (22), with only some `terms` (rows, K) of the rivals.
+
+    Logits are taken against each row's own class, so that a well-fitted row adds nothing large that cancels.
+    """
+    gradients, lengths = margins(likelihood, terms), terms.sum(axis=1)
+    value = -(likelihood.counts[terms] @ gradients) @ beta
+    for length in np.unique(lengths[lengths > 0]).tolist():
+        rows = lengths == length
+        logits = cp.reshape(-gradients[rows.repeat(lengths)] @ beta, (int(rows.sum()), length), order="C")
+        with_own = cp.hstack([np.zeros((logits.shape[0], 1)), logits])
+        value -= likelihood.weights[rows] @ cp.log_sum_exp(with_own, axis=1)
     if len(likelihood.root):
         value -= cp.sum_squares(likelihood.root @ beta - likelihood.packed.shift) / 2
     if not likelihood.smooth:
@@ -23,42 +32,107 @@ def log_likelihood(likelihood: Likelihood, beta: cp.Expression) -> cp.Expression
     return value
 
 
-def gauge(likelihood: Likelihood, beta: cp.Expression) -> list[cp.Constraint]:
-    """Where every class has coefficients, only differences of intercepts matter: the first is zero."""
-    return [beta[0] == 0] if likelihood.blocks == likelihood.n_classes else []
+def centre_for(fit: Fit) -> Floats:
+    """Where a model's programs are centred. On separated data the fitted point is far from any solution."""
+    return fit.coef if fit.separation is None else np.zeros_like(fit.coef)
 
 
-class FitProgram:
+class LikelihoodProgram:
+    """Maximise ln L(centre + move), or what a reduction leaves of it."""
+
+    problem: cp.Problem
+    settled: Floats | None = None  # a solution, where the reduction leaves nothing to solve
+
+    def __init__(self, likelihood: Likelihood, centre: Floats, reduction: Reduction | None) -> None:
+        self.likelihood, self.centre, self.reduction = likelihood, centre, reduction
+        self.unknowns = np.arange(likelihood.size) if reduction is None else reduction.unknowns
+
+    def _state(self) -> None:
+        """Make `shift`, `beta` and `problem`."""
+        self.shift = cp.Variable(len(self.unknowns))
+        likelihood, terms = self.likelihood, rivals(self.likelihood)
+        self.beta = (
+            self.centre + sparse.eye_array(likelihood.size, format="csc")[:, self.unknowns] @ self.shift
+        )
+        if self.reduction is not None:
+            terms &= ~self.reduction.vanishing
+        # Where every class has coefficients, only differences of intercepts matter: the first is zero.
+        gauge = [self.beta[0] == 0] if likelihood.blocks == likelihood.n_classes else []
+        objective = cp.Maximize(log_likelihood(likelihood, self.beta, terms))
+        self.problem = cp.Problem(objective, self._constraints() + gauge)
+
+    def _constraints(self) -> list[cp.Constraint]:
+        return []
+
+    def completed(self, coef: Floats) -> Floats:
+        """A solution of the whole program, from one of what is left of it."""
+        if self.reduction is None:
+            return coef
+        return self.reduction.completed(coef, np.empty((0, len(coef))), np.empty(0))
+
+
+class FitProgram(LikelihoodProgram):
     """Maximise ln L(β)."""
 
-    def __init__(self, likelihood: Likelihood) -> None:
-        self.beta = cp.Variable(likelihood.size)
-        self.problem = cp.Problem(
-            cp.Maximize(log_likelihood(likelihood, self.beta)), gauge(likelihood, self.beta)
+    def __init__(self, likelihood: Likelihood, reduction: Reduction | None = None) -> None:
+        super().__init__(likelihood, np.zeros(likelihood.size), reduction)
+        if len(self.unknowns):
+            self._state()
+        else:
+            self.settled = self.centre
+
+
+class PossibilityProgram(LikelihoodProgram):
+    """(37): maximise ln L(β) subject to x'(β_l - β_k) <= ln(u_l / u_k) for every class l other than k."""
+
+    def __init__(self, fit: Fit, reduction: Reduction | None = None) -> None:
+        super().__init__(fit.likelihood, centre_for(fit), reduction)
+        self._kept = (
+            np.ones(fit.likelihood.n_classes - 1, bool) if reduction is None else ~reduction.slackened
         )
+        if self._kept.any():
+            self._state()
+        else:  # the supremum itself is approached within the constraints
+            self.settled = fit.coef
+
+    def _constraints(self) -> list[cp.Constraint]:
+        count = int(self._kept.sum())
+        self.contrasts, self.room = cp.Parameter((count, self.shift.size)), cp.Parameter(count)
+        return [self.contrasts @ self.shift <= self.room]
+
+    def pose(self, matrix: Floats, bounds: Floats) -> "PossibilityProgram":
+        self._posed = matrix, bounds
+        if self.settled is None:
+            self.contrasts.value = matrix[np.ix_(self._kept, self.unknowns)]
+            self.room.value = (bounds - matrix @ self.centre)[self._kept]
+        return self
+
+    def completed(self, coef: Floats) -> Floats:
+        return coef if self.reduction is None else self.reduction.completed(coef, *self._posed)
 
 
-class PossibilityProgram:
-    """(37): maximise ln L(β) subject to x'(β_l - β_k) <= ln(u_l / u_k) for every class l other than k.
+class PossibilityPrograms:
+    """One compiled program serves a whole model, except that separated data need one for a row and class."""
 
-    It is compiled once for a model, centred on the maximiser, and re-solved for each x, k and u.
-    """
+    def __init__(self, fit: Fit) -> None:
+        self._fit, self._row = fit, b""
+        self._by_class: dict[int, PossibilityProgram] = {}
 
-    def __init__(self, likelihood: Likelihood, centre: Floats) -> None:
-        self._likelihood, self._centre = likelihood, centre
-        self.shift = cp.Variable(likelihood.size)
-        self.beta = centre + self.shift
-        self.contrasts = cp.Parameter((likelihood.n_classes - 1, likelihood.size))
-        self.room = cp.Parameter(likelihood.n_classes - 1)
-        self.problem = cp.Problem(
-            cp.Maximize(log_likelihood(likelihood, self.beta)),
-            [self.contrasts @ self.shift <= self.room, *gauge(likelihood, self.beta)],
-        )
+    def posed(self, x: Floats, k: int, log_u: Floats) -> PossibilityProgram:
+        fit = self._fit
+        matrix, bounds = fit.likelihood.constraints(x, k, log_u)
+        if x.tobytes() != self._row:
+            self._row, self._by_class = x.tobytes(), {}
+        if k not in self._by_class:
+            reduction = fit.separation and under_inequalities(fit.likelihood, fit.separation, matrix)
+            self._by_class[k] = PossibilityProgram(fit, reduction) if reduction else self._whole
+        return self._by_class[k].pose(matrix, bounds)
 
-    def pose(self, x: Floats, k: int, log_u: Floats) -> None:
-        contrasts, bounds = self._likelihood.constraints(x, k, log_u)
-        self.contrasts.value, self.room.value = contrasts, bounds - contrasts @ self._centre
+    def relaxed(self) -> PossibilityProgram:
+        """With the constraints switched off. Infinite bounds would break the solvers."""
+        count = self._fit.likelihood.n_classes - 1
+        return self._whole.pose(np.zeros((count, self._fit.likelihood.size)), np.ones(count))
 
-    def relax(self) -> None:
-        """Switch the constraints off. Infinite bounds would break the solvers."""
-        self.contrasts.value, self.room.value = np.zeros(self.contrasts.shape), np.ones(self.room.shape)
+    @cached_property
+    def _whole(self) -> PossibilityProgram:
+        return PossibilityProgram(self._fit)

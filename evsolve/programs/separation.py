@@ -7,11 +7,16 @@ from evsolve.arrays import Floats
 from evsolve.errors import SolverError
 
 
-def separating_direction(normals: Floats) -> Floats:
-    """A direction d with normals @ d >= 0, and >= 1 in every row that any such d makes positive."""
+def separating_direction(normals: Floats, least_slope: float = 0.0) -> Floats:
+    """A direction d with normals @ d >= 0, and >= 1 in every row that any such d makes positive.
+
+    A price on the length of d leaves at zero the rows that rise by less than about `least_slope`.
+    """
     direction, reached = cp.Variable(normals.shape[1]), cp.Variable(len(normals), bounds=[0, 1])
-    problem = cp.Problem(cp.Maximize(cp.sum(reached)), [normals @ direction >= reached])
-    return _solved(problem, direction)
+    gain = cp.sum(reached)
+    if least_slope:  # scaled so that the price is above the solver's tolerance
+        gain = (gain - least_slope * cp.norm1(direction)) / np.sqrt(least_slope)
+    return _solved(cp.Problem(cp.Maximize(gain), [normals @ direction >= reached]), direction)
 
 
 def lowering_direction(normals: Floats, target: Floats) -> Floats:

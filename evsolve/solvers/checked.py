@@ -13,7 +13,7 @@ from evsolve.model.priors import against_class
 from evsolve.model.problems import RowProblem, Solutions, Status
 from evsolve.simd.jit import kernel
 from evsolve.solvers import cache
-from evsolve.solvers.backends import ExactBackend, NormalBackend, NormalProposal
+from evsolve.solvers.backends import ExactBackend, NormalBackend, NormalProposal, Proposal
 from evsolve.solvers.base import Solver
 from evsolve.solvers.certificates import Certifier
 
@@ -23,7 +23,9 @@ _highest_plane, _remember = kernel(cache.highest_plane.py_func), kernel(cache.re
 
 
 class CheckedExact(Solver):
-    """(37) on a back end. The answer is the likelihood at the back end's own point."""
+    """The exact problems on a back end. The answer is the likelihood at the back end's own point."""
+
+    prune = True  # whether a bound may answer a problem in the back end's place
 
     def __init__(
         self, name: str, backend: Callable[[Fit, bool], ExactBackend], fit: Fit, warm: bool = True
@@ -59,22 +61,35 @@ class CheckedExact(Solver):
         self, problem: RowProblem, x: Floats, k: int, log_u: Floats, accuracy: float
     ) -> tuple[Status, float, int]:
         bound, slot = _highest_plane(self._cache, k, log_u)
-        if bound > -np.log(accuracy):
+        if self.prune and bound > -np.log(accuracy):
             return Status.BOUNDED, 0.0, 0
         state, iterations, failure = self._states.get((k, slot)), 0, Status.NUMERICAL_FAILURE
+        allowed = max(accuracy, FINEST_ACCURACY)
         for tolerance in self.backend.tolerances:
             proposal = self.backend.propose(x, k, log_u, tolerance, state)
             iterations += proposal.iterations
             certificate = self._certifier.certify(problem, log_u, proposal.coef)
-            value = 0.0 if proposal.coef is None else certificate.lower
-            if certificate.upper - value <= max(accuracy, FINEST_ACCURACY):
+            status = _status(proposal, certificate.upper <= allowed, self.prune)
+            value = {Status.BOUNDED: 0.0, Status.TRIVIAL: 1.0}.get(status, certificate.lower)
+            error = max(certificate.upper - value, value - certificate.lower)
+            if status <= Status.SOLVED and error <= allowed:
                 if self.warm and certificate.excess > 0:
                     slot = _remember(self._cache, k, log_u, certificate.excess, certificate.multipliers)
                     self._states[k, slot] = proposal.state
-                return Status.BOUNDED if proposal.coef is None else Status.SOLVED, value, iterations
+                return status, value, iterations
             if proposal.coef is not None:
                 state, failure = proposal.state, max(proposal.claim, Status.INACCURATE)
         return failure, np.nan, iterations
+
+
+def _status(proposal: Proposal, negligible: bool, prune: bool) -> Status:
+    """What a proposal amounts to, should its certificate be narrow."""
+    if proposal.coef is None:
+        return Status.BOUNDED if prune else Status.NUMERICAL_FAILURE
+    if proposal.claim == Status.TRIVIAL:
+        return Status.TRIVIAL
+    # Any point passes where the possibility is negligible, so there a solver that gave up earns no credit.
+    return Status.BOUNDED if prune and negligible and proposal.claim > Status.INACCURATE else Status.SOLVED
 
 
 def normal_bounds(root: Floats, violation: Floats, proposal: NormalProposal) -> tuple[Floats, Floats]:
@@ -95,7 +110,9 @@ def normal_problems(fit: Fit, x: Floats, k: int, log_u: Floats) -> tuple[Floats,
 
 
 class CheckedNormal(Solver):
-    """(38) on a back end. What a stack leaves inaccurate is solved again, more tightly and at last alone."""
+    """The normal problems on a back end. What a stack leaves is solved more tightly, and at last alone."""
+
+    prune = True  # whether a bound may answer a problem in the back end's place
 
     def __init__(
         self, name: str, backend: Callable[[bool], NormalBackend], fit: Fit, warm: bool = True
@@ -112,7 +129,7 @@ class CheckedNormal(Solver):
             root, violation = normal_problems(self.fit, rows[row], k, log_u[row, draws])
             # One constraint alone already bounds the possibility.
             alone = np.maximum(violation, 0.0) ** 2 / (root**2).sum(axis=1)[:, None] / 2
-            left = alone.max(axis=0) <= -np.log(accuracy)
+            left = alone.max(axis=0) <= (-np.log(accuracy) if self.prune else np.inf)
             out.status[row, draws[~left], k], out.possibility[row, draws[~left], k] = Status.BOUNDED, 0.0
             tolerances, stack = self.backend.tolerances, self.backend.stack
             for tolerance, size in [(each, stack) for each in tolerances] + [(tolerances[-1], 1)]:

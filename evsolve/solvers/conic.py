@@ -1,8 +1,8 @@
 """cvxpy's solvers as back ends of the programs."""
 
-import warnings
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -11,8 +11,11 @@ from evsolve.arrays import Floats
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import Likelihood
 from evsolve.model.problems import Status
-from evsolve.programs.likelihood import FitProgram, PossibilityProgram
+from evsolve.programs.likelihood import FitProgram, LikelihoodProgram, PossibilityPrograms
 from evsolve.programs.normal import NormalProgram
+from evsolve.programs.profile import ProfilePrograms
+from evsolve.programs.reduction import of_the_fit
+from evsolve.programs.running import ScsStart, if_known, scs_vectors, solve
 from evsolve.solvers.backends import (
     ExactBackend,
     NormalBackend,
@@ -30,29 +33,23 @@ _CLAIMS = {
 
 def solver_options(solver: str, tolerance: float) -> dict[str, Any]:
     """Each solver's names for its tolerance. Other solvers run with their defaults."""
-    options: dict[str, dict[str, Any]] = {
-        "ECOS": {"abstol": tolerance, "reltol": tolerance, "feastol": tolerance, "max_iters": 300},
-        "CLARABEL": {"tol_gap_abs": tolerance, "tol_gap_rel": tolerance, "tol_feas": tolerance},
-        "SCS": {"eps_abs": tolerance, "eps_rel": tolerance, "max_iters": 20_000, "linear_solver": "qdldl"},
-    }
-    return options.get(solver, {})
+    if solver == cp.ECOS:
+        return {"abstol": tolerance, "reltol": tolerance, "feastol": tolerance, "max_iters": 300}
+    if solver == cp.CLARABEL:
+        return {"tol_gap_abs": tolerance, "tol_gap_rel": tolerance, "tol_feas": tolerance}
+    if solver == cp.SCS:
+        without_mkl = if_known(solver, linear_solver="qdldl")
+        return {"eps_abs": tolerance, "eps_rel": tolerance, "max_iters": 20_000} | without_mkl
+    return {}
 
 
-def run(problem: cp.Problem, solver: str, tolerance: float, start: Any = None) -> tuple[Status, int]:
+def run(
+    problem: cp.Problem, solver: str, tolerance: float, start: ScsStart | None = None
+) -> tuple[Status, int]:
     """Solve, and return the solver's claim and iterations. After a numerical failure values are stale."""
-    options = solver_options(solver, tolerance)
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.filterwarnings("ignore", "Solution may be inaccurate")
-        try:
-            if start is None:  # cvxpy's own warm start would make results depend on earlier calls
-                problem.solve(solver=solver, warm_start=False, enforce_dpp=True, **options)
-            else:
-                data, chain, inverse = problem.get_problem_data(solver, enforce_dpp=True, solver_opts=options)
-                result = chain.solver.solve_via_data(data, True, False, options, {solver: start(data)})
-                problem.unpack_results(result, chain, inverse)
-        except cp.SolverError:
-            return Status.NUMERICAL_FAILURE, 0
-    return _CLAIMS.get(problem.status, Status.NUMERICAL_FAILURE), int(problem.solver_stats.num_iters or 0)
+    status = solve(problem, solver, solver_options(solver, tolerance), start)
+    iterations = 0 if status == cp.SOLVER_ERROR else int(problem.solver_stats.num_iters or 0)
+    return _CLAIMS.get(status, Status.NUMERICAL_FAILURE), iterations
 
 
 def proposal(beta: cp.Expression, claim: Status, iterations: int) -> Proposal:
@@ -60,9 +57,23 @@ def proposal(beta: cp.Expression, claim: Status, iterations: int) -> Proposal:
     return Proposal(coef if coef is not None and np.isfinite(coef).all() else None, claim, iterations)
 
 
+def _propose(
+    program: LikelihoodProgram, solver: str, tolerance: float, start: ScsStart | None = None
+) -> Proposal:
+    """A point of the whole problem, from the solver's point of what is left of it."""
+    if program.settled is not None:
+        return Proposal(program.completed(program.settled), Status.TRIVIAL, 0)
+    answer = proposal(program.beta, *run(program.problem, solver, tolerance, start))
+    return answer if answer.coef is None else answer._replace(coef=program.completed(answer.coef))
+
+
 def propose_fit(solver: str, likelihood: Likelihood, tolerance: float) -> Proposal:
-    program = FitProgram(likelihood)
-    return proposal(program.beta, *run(program.problem, solver, tolerance))
+    """Separation is looked for only if the solver has trouble, which spares most fits a linear program."""
+    answer = _propose(FitProgram(likelihood), solver, tolerance)
+    if answer.claim != Status.SOLVED and (reduction := of_the_fit(likelihood)):
+        again = _propose(FitProgram(likelihood, reduction), solver, tolerance)
+        return answer if again.coef is None else again
+    return answer
 
 
 class ConicExact(ExactBackend):
@@ -70,13 +81,10 @@ class ConicExact(ExactBackend):
 
     def __init__(self, solver: str, fit: Fit, warm: bool = True) -> None:
         super().__init__(fit, warm)
-        self.solver = solver
-        centre = fit.coef if fit.separation is None else np.zeros_like(fit.coef)
-        self.program = PossibilityProgram(fit.likelihood, centre)
+        self.solver, self.programs = solver, PossibilityPrograms(fit)
 
     def propose(self, x: Floats, k: int, log_u: Floats, tolerance: float, state: Any = None) -> Proposal:
-        self.program.pose(x, k, log_u)
-        return proposal(self.program.beta, *run(self.program.problem, self.solver, tolerance))
+        return _propose(self.programs.posed(x, k, log_u), self.solver, tolerance)
 
 
 class ScsExact(ConicExact):
@@ -88,30 +96,47 @@ class ScsExact(ConicExact):
         if not self.warm:
             return super().propose(x, k, log_u, tolerance)
         star = most_plausible_start(self.fit, x, k, log_u)
-        state = state or (self._at_maximum, self.fit.coef)
-        neighbour, its_star = state
-
-        def start(data: dict[str, Any]) -> dict[str, Floats]:
-            first = data["param_prob"].var_id_to_col[self.program.shift.id]
-            move = np.zeros_like(neighbour["x"])
-            move[first : first + len(star)] = star - its_star
-            return neighbour | {"x": neighbour["x"] + move}
-
-        self.program.pose(x, k, log_u)
-        answer = proposal(
-            self.program.beta, *run(self.program.problem, self.solver, tolerance, neighbour and start)
-        )
-        return answer if answer.coef is None else answer._replace(state=(self._canonical(), star))
+        neighbour = state or self._at_maximum
+        program, start = self.programs.posed(x, k, log_u), None
+        if neighbour and neighbour.program is program:
+            start = ScsStart(neighbour.vectors, program.shift, (star - neighbour.star)[program.unknowns])
+        answer = _propose(program, self.solver, tolerance, start)
+        if answer.coef is None or answer.claim == Status.TRIVIAL:
+            return answer
+        return answer._replace(state=_ScsSolution.latest(program, star))
 
     @cached_property
-    def _at_maximum(self) -> dict[str, Floats] | None:
-        self.program.relax()
-        claim, _ = run(self.program.problem, self.solver, self.tolerances[0])
-        return self._canonical() if claim == Status.SOLVED else None
+    def _at_maximum(self) -> "_ScsSolution | None":
+        if self.fit.separation is not None:
+            return None
+        program = self.programs.relaxed()
+        claim, _ = run(program.problem, self.solver, self.tolerances[0])
+        return _ScsSolution.latest(program, self.fit.coef) if claim == Status.SOLVED else None
 
-    def _canonical(self) -> dict[str, Floats]:
-        vectors: Any = self.program.problem.solver_stats.extra_stats
-        return {name: vectors[name] for name in "xys"}
+
+class _ScsSolution(NamedTuple):
+    program: LikelihoodProgram
+    vectors: dict[str, Floats]
+    star: Floats
+
+    @classmethod
+    def latest(cls, program: LikelihoodProgram, star: Floats) -> "_ScsSolution | None":
+        vectors = scs_vectors(program.problem)
+        return None if vectors is None else cls(program, vectors, star)
+
+
+class ConicProfile:
+    """The profiles of one fitted model on one solver."""
+
+    def __init__(self, solver: str, fit: Fit) -> None:
+        self.solver, self.programs = solver, ProfilePrograms(fit)
+
+    def points(self, functionals: Floats, values: Floats) -> Iterator[Floats]:
+        """The solver's maximisers under `functionals @ coef == values`, at one tolerance after another."""
+        for tolerance in ExactBackend.tolerances:
+            coef = _propose(self.programs.posed(functionals, values), self.solver, tolerance).coef
+            if coef is not None:
+                yield coef
 
 
 class ConicNormal(NormalBackend):

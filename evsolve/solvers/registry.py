@@ -61,7 +61,8 @@ def find_backends(name: str) -> Backends:
     if name in _REGISTRY:
         return _REGISTRY[name]
     import cvxpy
-    from cvxpy.reductions.solvers.defines import SOLVER_MAP_CONIC
+
+    from evsolve.programs.running import has_exponential_cones
 
     installed = [solver.lower() for solver in cvxpy.installed_solvers()]
     if not isinstance(name, str) or name.lower() not in installed:
@@ -69,9 +70,8 @@ def find_backends(name: str) -> Backends:
         raise InputError(f"The solver {name!r} is not installed; choose from {known}.")
     if name.lower() in _REGISTRY:
         return _REGISTRY[name.lower()]
-    backends, conic = _through_cvxpy(name.upper()), SOLVER_MAP_CONIC.get(name.upper())
-    exponential = conic is not None and cvxpy.ExpCone in conic.SUPPORTED_CONSTRAINTS
-    return backends if exponential else Backends(normal=backends.normal)
+    backends = _through_cvxpy(name.upper())
+    return backends if has_exponential_cones(name.upper()) else Backends(normal=backends.normal)
 
 
 def fallback(mode: str) -> str:
@@ -98,7 +98,7 @@ class SolverChoice:
             reason = (
                 "has no exponential cones, so it needs mode='normal'"
                 if mode == "exact"
-                else "cannot solve (38)"
+                else "cannot solve the normal approximation, so it needs mode='exact'"
             )
             raise InputError(f"The solver {name!r} {reason}.")
         return cls(name, mode, backends)

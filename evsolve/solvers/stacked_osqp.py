@@ -1,4 +1,6 @@
-"""(38) on OSQP, many draws in one block-diagonal problem."""
+"""The normal approximation on OSQP, many draws in one block-diagonal problem."""
+
+from functools import partial
 
 import numpy as np
 import osqp
@@ -6,6 +8,7 @@ from scipy import sparse
 
 from evsolve.arrays import Floats
 from evsolve.model.problems import Status
+from evsolve.programs.native import call_native
 from evsolve.solvers.backends import NormalBackend, NormalProposal
 
 _CLAIMS = {
@@ -45,7 +48,9 @@ class StackedOsqp(NormalBackend):
         if self.warm:
             start = _start_multipliers(normals @ normals.T, scaled)
             solver.warm_start(x=(-normals.T @ start).ravel(order="F"), y=start.ravel(order="F"))
-        result = solver.solve(raise_error=False)
+        result = call_native(
+            partial(solver.solve, raise_error=False), lambda each: each.info.status == "interrupted"
+        )
         claim = _CLAIMS.get(result.info.status, Status.NUMERICAL_FAILURE)
         if claim == Status.NUMERICAL_FAILURE:
             return NormalProposal(None, None, claim, result.info.iter)

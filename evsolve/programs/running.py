@@ -1,0 +1,103 @@
+"""Solve a cvxpy problem. All that depends on the versions of cvxpy and its solvers is here."""
+
+import warnings
+from collections.abc import Callable
+from copy import deepcopy
+from functools import cache, partial
+from inspect import signature
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from evsolve.arrays import Floats
+from evsolve.programs.native import call_native
+
+# How the solvers that take Ctrl-C for themselves report it.
+_INTERRUPTED: dict[str, Callable[[Any], bool]] = {
+    cp.ECOS: lambda result: result["info"]["exitFlag"] == -4,
+    cp.SCS: lambda result: result["info"]["status_val"] == -5,
+    cp.OSQP: lambda result: result.info.status == "interrupted",
+}
+
+
+class ScsStart(NamedTuple):
+    """The vectors of an earlier solution of the same problem, with one variable moved."""
+
+    vectors: dict[str, Floats]
+    variable: cp.Variable
+    move: Floats
+
+
+def solve(problem: cp.Problem, solver: str, options: dict[str, Any], start: ScsStart | None = None) -> str:
+    """cvxpy's status. After `cp.SOLVER_ERROR` the variables hold stale values.
+
+    cvxpy's own warm start is never used: it would make results depend on earlier calls.
+    """
+    options = deepcopy(options)  # cvxpy edits them
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.filterwarnings("ignore", "Solution may be inaccurate")
+        try:
+            if solver in _INTERRUPTED:
+                _solve_in_steps(problem, solver, options, start)
+            else:
+                problem.solve(solver=solver, warm_start=False, enforce_dpp=True, **options)
+        except cp.SolverError:
+            return cp.SOLVER_ERROR
+    return problem.status
+
+
+def _solve_in_steps(
+    problem: cp.Problem, solver: str, options: dict[str, Any], start: ScsStart | None
+) -> None:
+    """The steps that cvxpy documents under `get_problem_data`, which show the solver's own result."""
+    data, chain, inverse = problem.get_problem_data(solver, enforce_dpp=True, solver_opts=options)
+    call = partial(chain.solve_via_data, problem, data, False, False, options)
+    if start is not None:
+        call = _started(chain, data, options, start) or call
+    problem.unpack_results(call_native(call, _INTERRUPTED[solver]), chain, inverse)
+
+
+def _started(chain: Any, data: Any, options: dict[str, Any], start: ScsStart) -> Callable[[], Any] | None:
+    """A call of SCS from `start`. That takes cvxpy's internals: None where they are not as expected."""
+    try:
+        first = data["param_prob"].var_id_to_col[start.variable.id]
+        primal = start.vectors["x"].copy()
+        primal[first : first + len(start.move)] += start.move
+        arguments = data, True, False, options
+        earlier = {"solver_cache": {cp.SCS: start.vectors | {"x": primal}}}
+        signature(chain.solver.solve_via_data).bind(*arguments, **earlier)
+    except (AttributeError, KeyError, TypeError):
+        return None
+    return partial(chain.solver.solve_via_data, *arguments, **earlier)
+
+
+def scs_vectors(problem: cp.Problem) -> dict[str, Floats] | None:
+    """The primal, dual and slack vectors of the latest solve, if cvxpy kept them."""
+    kept: Any = problem.solver_stats.extra_stats
+    return (
+        {name: kept[name] for name in "xys"} if isinstance(kept, dict) and set("xys") <= set(kept) else None
+    )
+
+
+def if_known(solver: str, **options: Any) -> dict[str, Any]:
+    """Those of the options that the installed version of a solver takes."""
+    return {name: value for name, value in options.items() if _takes(solver, name, value)}
+
+
+@cache
+def _takes(solver: str, name: str, value: Any) -> bool:
+    point = cp.Variable()
+    try:
+        return solve(cp.Problem(cp.Minimize(point), [point >= 0]), solver, {name: value}) == cp.OPTIMAL
+    except Exception:  # each solver refuses an option in its own way
+        return False
+
+
+@cache
+def has_exponential_cones(solver: str) -> bool:
+    try:
+        cp.Problem(cp.Minimize(cp.exp(cp.Variable()))).get_problem_data(solver)
+    except cp.SolverError:
+        return False
+    return True
