@@ -11,8 +11,11 @@ import pandas as pd
 import pytest
 
 from evsolve import EvidentialLogisticRegression, InputError, compare, register_solver
+from evsolve.reports.compare import _headline, false_claims, ranking
+from evsolve.reports.compare_plots import plot_profile
 from evsolve.solvers import registry, slsqp
 from evsolve.studies import compare_scores
+from evsolve.studies.compare import Comparison
 from evsolve.studies.compare_problems import sample_problems
 from tests import known
 
@@ -53,7 +56,7 @@ def test_every_installed_solver_meets_the_same_problems_cold_and_warm(result):
 def test_problems_are_not_trivial_and_their_bounds_hold_the_estimators_values(wine):
     model, features = wine
     sample = sample_problems(model._fit, model._encode(features), 12, 0)
-    assert len(sample.members) == 12
+    assert len(sample.members) == 12 and len({group.row for group in sample.groups}) == 6
     for group in sample.groups:
         values = model.class_possibility(features.iloc[group.row], np.exp(group.log_u))[:, group.k]
         assert ((values > 0.049) & (values < 0.951)).all()
@@ -116,7 +119,7 @@ def test_solvers_that_lie_raise_hang_or_crash_are_rows(wine, tmp_path):
     summary = found.summary.query("problem == 'exact' and start == 'cold'").set_index("solver")
     assert summary.loc["slow", ["tried", "skipped", "success_rate"]].tolist() == [1, 1, 1.0]
     assert summary.loc["raises", "time"] == pytest.approx(2)
-    assert "slow 2 of" in found.notes[0]
+    assert "slow 1 of 5 cold, slow 1 of 4 warm" in found.notes[0]
     page = found.write(tmp_path).read_text()
     assert "&lt;b&gt;$liar^$" in page and "<b>" not in page
 
@@ -137,6 +140,38 @@ def test_scores_by_hand():
     summary = compare_scores.summarise(trials, 12.0)
     np.testing.assert_allclose(summary[["time", "success_rate", "false_claims"]], [[2, 1, 0], [6, 0.5, 1]])
     np.testing.assert_allclose(compare_scores.time_ratios(trials), [1, 1, 1, 3, np.inf, np.nan])
+
+
+@pytest.fixture
+def cut_short():
+    """`brief` is the fastest, but its budget allowed one problem of four. `whole` lies once, when cold."""
+    problems = pd.DataFrame({"problem": "exact", "number": range(4), "lower": 0.5, "upper": 0.5})
+    runs = pd.MultiIndex.from_product([["brief", "whole"], [False, True], range(4)])
+    outcomes = runs.to_frame(index=False, name=["solver", "warm", "number"]).assign(
+        status=["solved", "skipped", "skipped", "skipped"] * 2 + ["solved"] * 8,
+        solve_time=[1, np.nan, np.nan, np.nan] * 2 + [2] * 8,
+        value=[0.5, np.nan, np.nan, np.nan] * 2 + [0.4] + [0.5] * 7,
+    )
+    outcomes = outcomes.assign(problem="exact", batch=False, tolerance=1e-7, setup_time=0.0, detail="")
+    trials = compare_scores.scored(outcomes.assign(violation=0.0, iterations=1), problems)
+    return Comparison(trials, problems, {}, [], 5.0)
+
+
+def test_a_solver_cut_short_by_its_budget_is_not_shown_as_solving_everything(cut_short):
+    heights = {line.get_label(): line.get_ydata().max() for line in plot_profile(cut_short).lines}
+    assert heights == {"brief, tried 1 of 4": 25, "whole": 100}
+    assert "whole, warm" in _headline(cut_short, 1e-7)
+
+
+def test_cold_and_warm_runs_are_counted_apart(cut_short):
+    shown = ranking(cut_short, "exact", 1e-7)[["solver", "start", "succeeded", "skipped", "false claims"]]
+    assert shown.to_numpy().tolist() == [
+        ["brief", "cold", "1 of 4", 3, 0],
+        ["brief", "warm", "1 of 4", 3, 0],
+        ["whole", "cold", "3 of 4", 0, 1],
+        ["whole", "warm", "4 of 4", 0, 0],
+    ]
+    assert false_claims(cut_short).endswith(": whole 1 of 4 cold.")
 
 
 def test_the_command_takes_a_module_of_ones_own_on_separated_data_with_text(tmp_path):

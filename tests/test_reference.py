@@ -8,7 +8,8 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
-from evsolve import SeparationError, SolverError
+from evsolve import SeparationError
+from evsolve.solvers.registry import registered
 from tests.known import MODELS, REGULAR, SEPARATED, fitted, training
 
 ACCURACY = {"auto": 1e-7, "newton": 1e-7, "ecos": 1e-6, "clarabel": 1e-6, "osqp": 1e-6, "scs": 1e-4}
@@ -63,15 +64,12 @@ def test_possibilities_on_separated_data(name):
         fitted(name, mode="normal")
 
 
-@pytest.mark.parametrize("name", ["iris", "endometrial"])
-def test_a_conic_solver_on_separated_data_is_right_or_an_error(name):
+@pytest.mark.parametrize("solver", [name for name in ("ecos", "clarabel", "scs") if name in registered()])
+@pytest.mark.parametrize("name", SEPARATED)
+def test_conic_solvers_on_separated_data(name, solver):
     x, row = rows_of(name)[0]
-    try:
-        possibility = fitted(name, solver="clarabel").class_possibility(x, row["u"])
-    except SolverError as error:
-        assert "unsolved" in str(error)
-    else:
-        assert_allclose(possibility, row["possibility"]["exact"], atol=3e-6, rtol=0)
+    possibility = fitted(name, solver=solver).class_possibility(x, row["u"])
+    assert_allclose(possibility, row["possibility"]["exact"], atol=3e-6, rtol=0)
 
 
 def check_masses(name, mode, solver, rows):

@@ -118,6 +118,7 @@ def test_saturated_models_where_the_first_metric_misleads(seed, weight):
     model = fit(X, y, weight * np.arange(1, 9), soft_targets=True)
     x, u = X[:2].mean(axis=0), simplex(seed, 30, 4)
     possibility, (lower, upper) = model.class_possibility(x, u), model.certify(x, u)
+    assert (upper - lower).max() < 1e-5
     assert (lower - 1e-7 <= possibility).all() and (possibility <= upper + 1e-7).all()
 
 

@@ -11,11 +11,10 @@ from evsolve.errors import SolverError
 from evsolve.inference.profiles_newton import Equalities, Point
 from evsolve.inference.separation import Limits
 from evsolve.model.fitted import Fit
-from evsolve.solvers.backends import ExactBackend
 from evsolve.solvers.registry import SolverChoice, fallback
 
 if TYPE_CHECKING:
-    from evsolve.programs.profile import ProfileProgram
+    from evsolve.solvers.conic import ConicProfile
 
 ACCURACY = 1e-6  # in the possibility
 _RELATIVE_ACCURACY = 1e-3  # in its logarithm, which keeps tiny possibilities meaningful
@@ -27,7 +26,7 @@ class ProfileSolver:
 
     def __init__(self, fit: Fit, choice: SolverChoice) -> None:
         self.fit, self.choice = fit, choice
-        self._programs: dict[int, ProfileProgram] = {}
+        self._conic: ConicProfile | None = None
 
     @cached_property
     def limits(self) -> Limits | None:
@@ -76,16 +75,9 @@ class ProfileSolver:
 
     def _proposals(self, solver: str, problem: Equalities, values: Floats) -> Iterator[Point]:
         """The loss is that of the solver's own point; Newton steps from there supply only the bound."""
-        from evsolve.programs.profile import ProfileProgram
-        from evsolve.solvers.conic import proposal, run
+        from evsolve.solvers.conic import ConicProfile
 
-        if len(values) not in self._programs:
-            centre = self.fit.coef if self.fit.separation is None else np.zeros_like(self.fit.coef)
-            self._programs[len(values)] = ProfileProgram(self.fit.likelihood, centre, len(values))
-        program = self._programs[len(values)]
-        program.pose(problem.functionals, values)
-        for tolerance in ExactBackend.tolerances:
-            proposed = proposal(program.beta, *run(program.problem, solver, tolerance)).coef
-            if proposed is not None:
-                coef, loss = problem.feasible(values, proposed)
-                yield problem.minimise(values, coef)._replace(coef=coef, loss=loss)
+        self._conic = self._conic or ConicProfile(solver, self.fit)
+        for proposed in self._conic.points(problem.functionals, values):
+            coef, loss = problem.feasible(values, proposed)
+            yield problem.minimise(values, coef)._replace(coef=coef, loss=loss)

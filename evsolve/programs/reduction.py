@@ -105,7 +105,7 @@ def _reduction(likelihood: Likelihood, candidates: Bools, free: Floats, matrix: 
 
 
 def _rounding(likelihood: Likelihood) -> float:
-    """The slope of a unit row that rounding could account for. Followed far enough, it would gain anything."""
+    """The slope of a unit row that rounding could explain. Followed far enough, it would gain anything."""
     return max(10 * RANK_TOLERANCE, likelihood.packed.design_error)
 
 

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable
 from copy import deepcopy
 from functools import cache, partial
-from inspect import signature
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -12,6 +11,9 @@ import numpy as np
 
 from evsolve.arrays import Floats
 from evsolve.programs.native import call_native
+
+# Only SCS's explicit start takes cvxpy's internals. With any release but these, SCS starts cold.
+TESTED_CVXPY = ("1.6", "1.10")
 
 # How the solvers that take Ctrl-C for themselves report it.
 _INTERRUPTED: dict[str, Callable[[Any], bool]] = {
@@ -54,30 +56,19 @@ def _solve_in_steps(
     data, chain, inverse = problem.get_problem_data(solver, enforce_dpp=True, solver_opts=options)
     call = partial(chain.solve_via_data, problem, data, False, False, options)
     if start is not None:
-        call = _started(chain, data, options, start) or call
+        primal, first = start.vectors["x"].copy(), data["param_prob"].var_id_to_col[start.variable.id]
+        primal[first : first + len(start.move)] += start.move
+        earlier = {cp.SCS: start.vectors | {"x": primal}}
+        call = partial(chain.solver.solve_via_data, data, True, False, options, earlier)
     problem.unpack_results(call_native(call, _INTERRUPTED[solver]), chain, inverse)
 
 
-def _started(chain: Any, data: Any, options: dict[str, Any], start: ScsStart) -> Callable[[], Any] | None:
-    """A call of SCS from `start`. That takes cvxpy's internals: None where they are not as expected."""
-    try:
-        first = data["param_prob"].var_id_to_col[start.variable.id]
-        primal = start.vectors["x"].copy()
-        primal[first : first + len(start.move)] += start.move
-        arguments = data, True, False, options
-        earlier = {"solver_cache": {cp.SCS: start.vectors | {"x": primal}}}
-        signature(chain.solver.solve_via_data).bind(*arguments, **earlier)
-    except (AttributeError, KeyError, TypeError):
-        return None
-    return partial(chain.solver.solve_via_data, *arguments, **earlier)
-
-
 def scs_vectors(problem: cp.Problem) -> dict[str, Floats] | None:
-    """The primal, dual and slack vectors of the latest solve, if cvxpy kept them."""
+    """The primal, dual and slack vectors of the latest solve; None where they cannot start another."""
+    if ".".join(cp.__version__.split(".")[:2]) not in TESTED_CVXPY:
+        return None
     kept: Any = problem.solver_stats.extra_stats
-    return (
-        {name: kept[name] for name in "xys"} if isinstance(kept, dict) and set("xys") <= set(kept) else None
-    )
+    return {name: kept[name] for name in "xys"}
 
 
 def if_known(solver: str, **options: Any) -> dict[str, Any]:

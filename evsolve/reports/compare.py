@@ -9,7 +9,7 @@ import pandas as pd
 from evsolve.reports.compare_plots import label, middle_tolerance, overview
 from evsolve.reports.page import Page, json_value, write_tables
 from evsolve.studies.compare import Comparison
-from evsolve.studies.compare_scores import LARGEST_ERROR, NAMES, SLACK
+from evsolve.studies.compare_scores import LARGEST_ERROR, NAMES, SLACK, counted_by_start
 
 TABLES = ("summary", "trials", "problems")
 _UNITS = {1.0: "s", 1e-3: "ms", 1e-6: "µs", 1e-9: "ns"}
@@ -32,33 +32,39 @@ def _error(value: float) -> str:
     return "–" if np.isnan(value) else "< 1e-14" if value < 1e-14 else f"{value:.0e}"
 
 
+def _succeeded(rows: pd.DataFrame) -> pd.Series:
+    """Out of every problem posed: a share of those tried would flatter a solver that ran out of time."""
+    return rows["succeeded"].astype(str) + " of " + (rows["tried"] + rows["skipped"]).astype(str)
+
+
+def _for_reading(rows: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "solver": list(map(label, rows["solver"], rows["batch"])),
+            "tolerance": rows["tolerance"].map("{:g}".format),
+            "start": rows["start"],
+            "time": rows["time"].map(duration).mask(rows["success_rate"] == 0, "failed"),
+            "set-up": rows["setup_time"].map(duration),
+            "iterations": rows["median_iterations"],
+            "succeeded": _succeeded(rows),
+            "skipped": rows["skipped"],
+            "false claims": rows["false_claims"],
+            "worst error": rows["worst_error"].map(_error),
+        }
+    )
+
+
 def ranking(result: Comparison, kind: str, tolerance: float) -> pd.DataFrame:
-    """For reading: each solver at one tolerance, cold and warm side by side, the fastest first."""
-    summary = result.summary[(result.summary["problem"] == kind) & (result.summary["tolerance"] == tolerance)]
-    records = []
-    for (solver, batch), rows in summary.groupby(["solver", "batch"], sort=False):
-        tried = rows["tried"].sum()
-        shown = rows["time"].map(duration).mask(rows["success_rate"] == 0, "failed")
-        times = {"time": shown.iloc[0]}
-        if kind != "fit":
-            times = dict(zip(rows["start"], shown, strict=True))
-            times["set-up"] = duration(rows["setup_time"].max())
-        records.append(
-            {"solver": label(solver, batch), "order": rows["time"].min()}
-            | times
-            | {
-                "succeeded": f"{(rows['success_rate'] * rows['tried']).sum():.0f} of {tried}",
-                "false claims": rows["false_claims"].sum(),
-                "skipped": rows["skipped"].sum(),
-                "worst error": _error(rows["worst_error"].max()),
-            }
-        )
-    return pd.DataFrame(records).sort_values("order", kind="stable").drop(columns="order")
+    """For reading: each solver's cold and warm runs at one tolerance, the fastest solver first."""
+    rows = result.summary[(result.summary["problem"] == kind) & (result.summary["tolerance"] == tolerance)]
+    best = rows.groupby(["solver", "batch"])["time"].transform("min")
+    rows = rows.assign(best=best).sort_values(["best", "solver", "batch", "start"])
+    left_out = ["tolerance", "iterations", *(["start", "set-up"] if kind == "fit" else [])]
+    return _for_reading(rows).drop(columns=left_out)
 
 
 def false_claims(result: Comparison) -> str:
-    counts = result.trials.groupby("solver", sort=False)["false_claim"].sum()
-    listed = ", ".join(f"{name} {count}" for name, count in counts.items() if count)
+    listed = counted_by_start(result.trials, result.trials["false_claim"])
     return f"False claims of success, over all tolerances: {listed or 'none'}."
 
 
@@ -70,29 +76,14 @@ def document(result: Comparison) -> dict[str, Any]:
 
 def _headline(result: Comparison, tolerance: float) -> str:
     summary = result.summary
-    sound = summary[(summary["tolerance"] == tolerance) & (summary["success_rate"] == 1)]
+    complete = (summary["success_rate"] == 1) & (summary["skipped"] == 0)
+    sound = summary[(summary["tolerance"] == tolerance) & complete]
     winners = [
-        f"{label(best.solver, best.batch)} on {NAMES[str(best.problem)]}, {duration(best.time)}"
+        f"{label(best.solver, best.batch)}, {best.start}, on {NAMES[str(best.problem)]}, "
+        f"{duration(best.time)}"
         for best in sound.loc[sound.groupby("problem", sort=False)["time"].idxmin()].itertuples()
     ]
-    return f"Fastest without a failure at tolerance {tolerance:g}: {'; '.join(winners) or 'no solver'}."
-
-
-def _details(summary: pd.DataFrame) -> pd.DataFrame:
-    rows = summary.sort_values(["solver", "batch"], kind="stable")
-    return pd.DataFrame(
-        {
-            "solver": list(map(label, rows["solver"], rows["batch"])),
-            "tolerance": rows["tolerance"].map("{:g}".format),
-            "start": rows["start"],
-            "time": rows["time"].map(duration),
-            "iterations": rows["median_iterations"],
-            "success rate": rows["success_rate"],
-            "false claims": rows["false_claims"],
-            "skipped": rows["skipped"],
-            "worst error": rows["worst_error"].map(_error),
-        }
-    )
+    return f"Fastest to solve every problem at tolerance {tolerance:g}: {'; '.join(winners) or 'no solver'}."
 
 
 def write_report(result: Comparison, folder: str | Path) -> Path:
@@ -118,6 +109,7 @@ def write_report(result: Comparison, folder: str | Path) -> Path:
             page.figure(
                 overview(result, kind),
                 f"Warm starts. Left: the performance profile at tolerance {tolerance:g}; top left is best. "
+                "A curve counts only the problems that its solver reached within the budget, out of all. "
                 "Right: one point for each tolerance, failures not charged; bottom left is best.",
             )
     page.heading("Machine and versions")
@@ -125,6 +117,7 @@ def write_report(result: Comparison, folder: str | Path) -> Path:
     page.heading("Every setting")
     for kind in kinds:
         page.heading(NAMES[kind].capitalize(), 3)
-        details = _details(result.summary[result.summary["problem"] == kind])
-        page.table(details, "Iterations are medians. trials.csv has every solve.", {"success rate": ".0%"})
+        rows = result.summary[result.summary["problem"] == kind]
+        details = _for_reading(rows.sort_values(["solver", "batch"], kind="stable")).drop(columns="set-up")
+        page.table(details, "Iterations are medians. trials.csv has every solve.")
     return page.write(Path(folder) / "report.html")

@@ -48,13 +48,15 @@ def plot_profile(
     start: str = "warm",
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """The share of its problems that each solver got right within a factor of the fastest one's time."""
+    """The share of all problems that each solver got right within a factor of the fastest one's time."""
     ax, trials = axes_or_new(ax), _of(result.trials, kind, start)
     trials = trials[trials["tolerance"] == (tolerance or middle_tolerance(result))]
-    trials = trials.assign(ratio=time_ratios(trials)).dropna(subset="ratio")
+    trials = trials.assign(ratio=time_ratios(trials))
     end = 3 * trials["ratio"].to_numpy().max(where=np.isfinite(trials["ratio"].to_numpy()), initial=4.0)
     for part, style in _by_solver(result, trials):
-        ratios = np.sort(part["ratio"])
+        ratios, tried = np.sort(part["ratio"].fillna(np.inf)), part["ratio"].count()
+        if tried < len(part):
+            style["label"] += f", tried {tried} of {len(part)}"
         factors = np.concatenate([[1.0], ratios[np.isfinite(ratios)], [end]])
         shares = 100 * np.searchsorted(ratios, factors, side="right") / len(ratios)
         ax.step(factors, shares, where="post", markevery=[len(factors) // 2], **style)
@@ -82,6 +84,6 @@ def overview(result: Comparison, kind: str) -> "Figure":
     plot_profile(result, kind, ax=left)
     plot_accuracy(result, kind, ax=right)
     figure.legend(
-        handles=list(right.lines), loc="outside lower center", ncols=min(len(right.lines), 6), frameon=False
+        handles=list(left.lines), loc="outside lower center", ncols=min(len(left.lines), 4), frameon=False
     )
     return figure

@@ -70,7 +70,7 @@ class CheckedExact(Solver):
             iterations += proposal.iterations
             certificate = self._certifier.certify(problem, log_u, proposal.coef)
             status = _status(proposal, certificate.upper <= allowed, self.prune)
-            value = {Status.BOUNDED: 0.0, Status.TRIVIAL: 1.0}.get(status, certificate.lower)
+            value = 1.0 if status == Status.TRIVIAL else 0.0 if proposal.coef is None else certificate.lower
             error = max(certificate.upper - value, value - certificate.lower)
             if status <= Status.SOLVED and error <= allowed:
                 if self.warm and certificate.excess > 0:
@@ -89,7 +89,7 @@ def _status(proposal: Proposal, negligible: bool, prune: bool) -> Status:
     if proposal.claim == Status.TRIVIAL:
         return Status.TRIVIAL
     # Any point passes where the possibility is negligible, so there a solver that gave up earns no credit.
-    return Status.BOUNDED if prune and negligible and proposal.claim > Status.INACCURATE else Status.SOLVED
+    return Status.BOUNDED if negligible and proposal.claim > Status.INACCURATE else Status.SOLVED
 
 
 def normal_bounds(root: Floats, violation: Floats, proposal: NormalProposal) -> tuple[Floats, Floats]:

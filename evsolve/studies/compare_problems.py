@@ -23,7 +23,7 @@ from evsolve.solvers.registry import SolverChoice
 
 # Outside this range a solver could be right by returning the maximiser, or any point far away.
 POSSIBILITY_RANGE = (0.05, 0.95)
-_GROUP = 5  # problems that share a row and a class, so that one can start the next
+_GROUP = 2  # problems that share a row and a class: the fewest that let one start another
 _SCREENS = (0, 64, 256, 1024, 4096)
 _BARREN_ROWS = 50
 

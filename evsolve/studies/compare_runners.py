@@ -103,6 +103,9 @@ class ExactRunner(Runner):
         self._rehearse()
 
     def solve(self, group: Group, draw: int, tolerance: float) -> Outcome:
+        if draw == 0 and self.fit.separation is not None:  # a program is compiled for each row and class
+            with suppress(Exception):
+                self._backend.propose(group.x, group.k, group.log_u[0], _REHEARSAL_TOLERANCE)
         state = self._state if self.warm and draw else None
         answer, seconds = timed(self._backend.propose, group.x, group.k, group.log_u[draw], tolerance, state)
         self._state = answer.state

@@ -34,7 +34,8 @@ def summarise(trials: pd.DataFrame, time_limit: float) -> pd.DataFrame:
     parts = trials.assign(
         tried=tried,
         skipped=~tried,
-        succeeded=success.astype(float).where(tried),
+        won=success,
+        won_if_tried=success.astype(float).where(tried),
         charged=log_time.where(success, np.log(time_limit)).where(tried),
         uncharged=log_time.where(trials["error"].notna()),
         iterations=trials["iterations"].astype(float),
@@ -42,7 +43,8 @@ def summarise(trials: pd.DataFrame, time_limit: float) -> pd.DataFrame:
     summary = parts.groupby(SETTING, sort=False).agg(
         tried=("tried", "sum"),
         skipped=("skipped", "sum"),
-        success_rate=("succeeded", "mean"),
+        succeeded=("won", "sum"),
+        success_rate=("won_if_tried", "mean"),
         false_claims=("false_claim", "sum"),
         time=("charged", "mean"),
         uncharged_time=("uncharged", "mean"),
@@ -61,14 +63,20 @@ def time_ratios(trials: pd.DataFrame) -> pd.Series:
     return ratios.fillna(np.inf).where(trials["success"].notna())
 
 
+def counted_by_start(trials: pd.DataFrame, marked: pd.Series) -> str:
+    """How many solves are marked, for each solver that has any, with its cold and warm runs apart."""
+    counts = marked.groupby([trials["solver"], trials["start"]], sort=False).agg(["sum", "size"])
+    return ", ".join(
+        f"{solver} {count} of {total} {start}"
+        for (solver, start), count, total in counts.itertuples()
+        if count
+    )
+
+
 def remarks(trials: pd.DataFrame) -> list[str]:
     """What was skipped, and the first thing that went wrong with each solver."""
-    notes = []
-    skipped = trials[trials["status"] == "skipped"].groupby("solver", sort=False).size()
-    if len(skipped):
-        totals = trials.groupby("solver").size()
-        counts = ", ".join(f"{name} {count} of {totals[name]}" for name, count in skipped.items())
-        notes.append(f"Solves skipped to save time, which count as neither success nor failure: {counts}.")
+    skipped = counted_by_start(trials, trials["status"] == "skipped")
+    notes = [f"Solves skipped to save time, which are not counted as solved: {skipped}."] if skipped else []
     broken = trials[trials["status"].isin(["error", "time limit"])].drop_duplicates(["solver", "problem"])
     return notes + [
         f"{row.solver} failed on {NAMES[str(row.problem)]}: {str(row.detail).rstrip('.')}."
