@@ -119,7 +119,7 @@ def test_solvers_that_lie_raise_hang_or_crash_are_rows(wine, tmp_path):
     summary = found.summary.query("problem == 'exact' and start == 'cold'").set_index("solver")
     assert summary.loc["slow", ["tried", "skipped", "success_rate"]].tolist() == [1, 1, 1.0]
     assert summary.loc["raises", "time"] == pytest.approx(2)
-    assert "slow 1 of 5 cold, slow 1 of 4 warm" in found.notes[0]
+    assert "slow 1 of 5 cold" in found.notes[0] and "slow 1 of 4 warm" in found.notes[0]
     page = found.write(tmp_path).read_text()
     assert "&lt;b&gt;$liar^$" in page and "<b>" not in page
 
