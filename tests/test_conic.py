@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from evsolve.model.problems import Status
+from evsolve.solvers import conic
 from evsolve.solvers.backends import ExactBackend, Proposal
 from evsolve.solvers.base import Chain
 from evsolve.solvers.checked import CheckedExact
@@ -31,21 +32,21 @@ def test_glass(solver):
 
 
 @pytest.mark.parametrize("solver", INTERIOR)
-@pytest.mark.parametrize(("seed", "classes"), [(1, 2), (1, 3), (2, 4)])
+@pytest.mark.parametrize(("seed", "classes"), [(0, 2), (1, 3), (2, 4)])
 def test_separated_samples_at_rows_inside_and_outside_the_data(seed, classes, solver):
-    X, y = sample(seed, rows=14, features=4, classes=classes, signal=5.0)
-    conic, newton, u = fit(X, y, solver=solver), fit(X, y, solver="newton"), simplex(seed, 2, classes)
-    assert conic.separated_
+    X, y = sample(seed, rows=5 * classes - 3, features=4, classes=classes, signal=5.0)
+    outside, newton, u = fit(X, y, solver=solver), fit(X, y, solver="newton"), simplex(seed, 2, classes)
+    assert outside.separated_
     for x in X[5], X[:2].mean(axis=0), 10 * X[6]:
-        assert_allclose(conic.class_possibility(x, u), newton.class_possibility(x, u), atol=1e-6, rtol=0)
+        assert_allclose(outside.class_possibility(x, u), newton.class_possibility(x, u), atol=1e-6, rtol=0)
 
 
 @pytest.mark.parametrize("solver", INTERIOR)
 def test_profiles_on_separated_data(solver):
-    conic, newton = fitted("iris", solver=solver), fitted("iris", solver="newton")
-    term, values = ("virginica", conic.feature_names_in_[2]), [-5.0, 20.0]
+    outside, newton = fitted("iris", solver=solver), fitted("iris", solver="newton")
+    term, values = ("virginica", outside.feature_names_in_[2]), [-5.0, 20.0]
     assert_allclose(
-        conic.coefficient_possibility(term, values), newton.coefficient_possibility(term, values), atol=2e-6
+        outside.coefficient_possibility(term, values), newton.coefficient_possibility(term, values), atol=2e-6
     )
 
 
@@ -73,6 +74,17 @@ def test_a_solver_that_gives_up_on_a_negligible_problem_is_not_credited(claim, p
     out = Chain([solver]).attempt(model.likelihood.design[:1], np.log([[[1e-4, 1, 1e-4]]]), 1e-7)
     has_answer = prune or claim == Status.ITERATION_LIMIT
     assert out.status[0, 0, 1] == (Status.BOUNDED if has_answer else Status.NUMERICAL_FAILURE)
+
+
+def test_clarabel_takes_shorter_steps_after_a_stall(monkeypatch):
+    def stalling(problem, solver, options, start, solve=conic.solve):
+        return solve(problem, solver, options, start) if "max_step_fraction" in options else cp.SOLVER_ERROR
+
+    monkeypatch.setattr(conic, "solve", stalling)
+    model = fit(*sample(0))._fit
+    x, log_u = model.likelihood.design[:1], np.log(simplex(0, 1, 3))[None]
+    outside, newton = (answers(model, name, x, log_u, prune=False) for name in ("clarabel", "newton"))
+    assert_allclose(outside.possibility, newton.possibility, atol=1e-6, rtol=0)
 
 
 def test_with_an_untested_cvxpy_scs_starts_cold_and_is_still_right(monkeypatch):

@@ -29,6 +29,8 @@ _CLAIMS = {
     cp.OPTIMAL_INACCURATE: Status.INACCURATE,
     cp.USER_LIMIT: Status.ITERATION_LIMIT,
 }
+# Clarabel now and then stalls at the edge of an exponential cone, at any tolerance. Shorter steps keep clear.
+_AFTER_A_STALL = {cp.CLARABEL: ({"max_step_fraction": 0.9}, {"max_step_fraction": 0.7})}
 
 
 def solver_options(solver: str, tolerance: float) -> dict[str, Any]:
@@ -47,7 +49,10 @@ def run(
     problem: cp.Problem, solver: str, tolerance: float, start: ScsStart | None = None
 ) -> tuple[Status, int]:
     """Solve, and return the solver's claim and iterations. After a numerical failure values are stale."""
-    status = solve(problem, solver, solver_options(solver, tolerance), start)
+    for change in ({}, *_AFTER_A_STALL.get(solver, ())):
+        status = solve(problem, solver, solver_options(solver, tolerance) | change, start)
+        if status != cp.SOLVER_ERROR:
+            break
     iterations = 0 if status == cp.SOLVER_ERROR else int(problem.solver_stats.num_iters or 0)
     return _CLAIMS.get(status, Status.NUMERICAL_FAILURE), iterations
 
