@@ -7,13 +7,16 @@ middle of their iterations, and forget one that comes during their set-up or the
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 _NUDGE_SECONDS = 0.02
+_POLL_SECONDS, _POLLS = 2e-5, 2000  # long enough for a thread to get its turn on a busy machine
 _ONE_AT_A_TIME = threading.RLock()  # each library keeps the handler that it replaced in a global variable
 
 
@@ -38,12 +41,13 @@ def _can_watch() -> bool:
 def _watched(solve: Callable[[], T]) -> tuple[Future[T], bool]:
     """Solve in another thread while this one waits for SIGINT, which Linux then gives to no handler."""
     awaited = {signal.SIGINT, signal.SIGURG}  # the second, harmless anywhere, says that the solve is over
-    watcher, gate = threading.get_ident(), threading.Event()
+    watcher, native_id, gate = threading.get_ident(), threading.get_native_id(), threading.Event()
     outcome: Future[T] = Future()
     heard: list[int] = []
 
     def work() -> None:
         gate.wait()
+        _until_waiting(native_id)
         _outcome(solve, outcome)
         signal.pthread_kill(watcher, signal.SIGURG)
 
@@ -61,8 +65,23 @@ def _watched(solve: Callable[[], T]) -> tuple[Future[T], bool]:
         gate.set()
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         _stop(worker, outcome)
+        del worker  # freeing it runs a callback, in which Python would swallow a KeyboardInterrupt
         signal.signal(signal.SIGINT, handler)
     return outcome, bool(heard)
+
+
+def _until_waiting(thread: int) -> None:
+    """Until a thread that blocks SIGINT is inside `sigwaitinfo`, which Linux shows by unblocking it.
+
+    Any sooner, the signal could go to another thread, and so to the library's handler.
+    """
+    status = Path(f"/proc/self/task/{thread}/status")
+    with suppress(OSError, IndexError):  # a sandbox may not tell
+        for _ in range(_POLLS):
+            blocked = int(status.read_bytes().partition(b"SigBlk:")[2].split()[0], 16)
+            if not blocked & 1 << (signal.SIGINT - 1):
+                return
+            time.sleep(_POLL_SECONDS)
 
 
 def _stop(worker: threading.Thread, outcome: Future[Any]) -> None:

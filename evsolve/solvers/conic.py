@@ -49,8 +49,9 @@ def run(
     problem: cp.Problem, solver: str, tolerance: float, start: ScsStart | None = None
 ) -> tuple[Status, int]:
     """Solve, and return the solver's claim and iterations. After a numerical failure values are stale."""
-    for change in ({}, *_AFTER_A_STALL.get(solver, ())):
-        status = solve(problem, solver, solver_options(solver, tolerance) | change, start)
+    options = solver_options(solver, tolerance)
+    for attempt in options, *(options | change for change in _AFTER_A_STALL.get(solver, ())):
+        status = solve(problem, solver, attempt, start)
         if status != cp.SOLVER_ERROR:
             break
     iterations = 0 if status == cp.SOLVER_ERROR else int(problem.solver_stats.num_iters or 0)
