@@ -6,24 +6,29 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from evsolve.arrays import Bools, Floats
+from evsolve.arrays import Floats
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import Likelihood
-from evsolve.programs.reduction import Reduction, margins, rivals, under_inequalities
+from evsolve.programs.reduction import Reduction, margins, own_classes, rivals, under_inequalities
 
 
-def log_likelihood(likelihood: Likelihood, beta: cp.Expression, terms: Bools) -> cp.Expression:
-    """ln L(β) of (17) and (28) less the penalties of (22), with only some `terms` (rows, K) of the rivals.
+def log_likelihood(likelihood: Likelihood, beta: cp.Expression, reduction: Reduction | None) -> cp.Expression:
+    """ln L(β) of (17) and (28) less the penalties of (22), without the terms that a reduction leaves out.
 
-    Logits are taken against each row's own class, so that a well-fitted row adds nothing large that cancels.
+    Logits against the first class make the sparsest program. A reduction may leave that class out of a row,
+    so it takes them against the row's own.
     """
-    gradients, lengths = margins(likelihood, terms), terms.sum(axis=1)
+    anchors = np.zeros(likelihood.n_rows, int) if reduction is None else own_classes(likelihood)
+    terms = rivals(likelihood, anchors)
+    if reduction is not None:
+        terms &= ~reduction.vanishing
+    gradients, lengths = margins(likelihood, terms, anchors), terms.sum(axis=1)
     value = -(likelihood.counts[terms] @ gradients) @ beta
     for length in np.unique(lengths[lengths > 0]).tolist():
         rows = lengths == length
         logits = cp.reshape(-gradients[rows.repeat(lengths)] @ beta, (int(rows.sum()), length), order="C")
-        with_own = cp.hstack([np.zeros((logits.shape[0], 1)), logits])
-        value -= likelihood.weights[rows] @ cp.log_sum_exp(with_own, axis=1)
+        with_anchor = cp.hstack([np.zeros((logits.shape[0], 1)), logits])
+        value -= likelihood.weights[rows] @ cp.log_sum_exp(with_anchor, axis=1)
     if len(likelihood.root):
         value -= cp.sum_squares(likelihood.root @ beta - likelihood.packed.shift) / 2
     if not likelihood.smooth:
@@ -50,15 +55,13 @@ class LikelihoodProgram:
     def _state(self) -> None:
         """Make `shift`, `beta` and `problem`."""
         self.shift = cp.Variable(len(self.unknowns))
-        likelihood, terms = self.likelihood, rivals(self.likelihood)
+        likelihood = self.likelihood
         self.beta = (
             self.centre + sparse.eye_array(likelihood.size, format="csc")[:, self.unknowns] @ self.shift
         )
-        if self.reduction is not None:
-            terms &= ~self.reduction.vanishing
         # Where every class has coefficients, only differences of intercepts matter: the first is zero.
         gauge = [self.beta[0] == 0] if likelihood.blocks == likelihood.n_classes else []
-        objective = cp.Maximize(log_likelihood(likelihood, self.beta, terms))
+        objective = cp.Maximize(log_likelihood(likelihood, self.beta, self.reduction))
         self.problem = cp.Problem(objective, self._constraints() + gauge)
 
     def _constraints(self) -> list[cp.Constraint]:

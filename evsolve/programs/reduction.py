@@ -39,16 +39,20 @@ class Reduction:
         return coef + step * self.direction
 
 
-def rivals(likelihood: Likelihood) -> Bools:
-    """(rows, K): the terms of the likelihood, one for each class but the row's own."""
-    return np.arange(likelihood.n_classes) != likelihood.counts.argmax(axis=1)[:, None]
+def own_classes(likelihood: Likelihood) -> Ints:
+    return likelihood.counts.argmax(axis=1)
 
 
-def margins(likelihood: Likelihood, terms: Bools) -> sparse.csr_array:
-    """For each chosen row and class, the gradient of the row's own logit less that class's."""
+def rivals(likelihood: Likelihood, anchors: Ints) -> Bools:
+    """(rows, K): the terms of the likelihood, one for each class but the row's anchor."""
+    return np.arange(likelihood.n_classes) != anchors[:, None]
+
+
+def margins(likelihood: Likelihood, terms: Bools, anchors: Ints) -> sparse.csr_array:
+    """For each chosen row and class, the gradient of the logit of the row's anchor less that class's."""
     rows, others = np.nonzero(terms)
     classes = np.eye(likelihood.n_classes)[:, -likelihood.blocks :]
-    contrasts = classes[likelihood.counts.argmax(axis=1)[rows]] - classes[others]
+    contrasts = classes[anchors[rows]] - classes[others]
     design = likelihood.design[rows]
     return sparse.hstack([sparse.csr_array(sign[:, None] * design) for sign in contrasts.T], format="csr")
 
@@ -66,11 +70,11 @@ def under_equalities(likelihood: Likelihood, separation: Separation, matrix: Flo
 
 def of_the_fit(likelihood: Likelihood) -> Reduction | None:
     """For the likelihood alone, when nothing is known of its separation yet."""
-    unseen = likelihood.counts == 0
+    unseen, own = likelihood.counts == 0, own_classes(likelihood)
     pinned = likelihood.l1_weights > 0
     pinned[0] |= likelihood.blocks == likelihood.n_classes
     identity = np.eye(likelihood.size)
-    seen = margins(likelihood, rivals(likelihood) & ~unseen).toarray()
+    seen = margins(likelihood, rivals(likelihood, own) & ~unseen, own).toarray()
     held = np.vstack([identity[pinned], likelihood.root, seen])
     return _reduction(
         likelihood, unseen, _keeping(_unit(held), identity, _rounding(likelihood)), identity[:0]
@@ -79,7 +83,7 @@ def of_the_fit(likelihood: Likelihood) -> Reduction | None:
 
 def _reduction(likelihood: Likelihood, candidates: Bools, free: Floats, matrix: Floats) -> Reduction | None:
     """Among the `free` directions, which move no terms but the `candidates`."""
-    terms = margins(likelihood, candidates).toarray()
+    terms = margins(likelihood, candidates, own_classes(likelihood)).toarray()
     normals = _unit(np.vstack([terms, -matrix]))
     reduced, rounding = normals @ free, _rounding(likelihood)
     rising = np.linalg.norm(reduced, axis=1) > rounding
