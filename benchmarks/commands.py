@@ -84,7 +84,7 @@ def program_overhead(case):
     u /= u.sum(axis=1, keepdims=True)
     problems = [(k, point) for point in u for k in range(len(point)) if k != (probabilities / point).argmax()]
     own = seconds(lambda: model.class_possibility(x, u), budget=1) / len(problems)
-    options = solver_options("ECOS", model._current().chain().solvers[0].backend.tolerances[0])
+    options = solver_options("ECOS", model.model_.predictor.chain().solvers[0].backend.tolerances[0])
     bare = np.median([yardsticks.ecos(plain, x, problems, 0.0, np.inf, **options)[0] for _ in range(3)])
     return {
         "case": case.label,

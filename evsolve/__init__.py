@@ -8,16 +8,17 @@ if TYPE_CHECKING:
     from evsolve.belief import GaussianFuzzyVector as GaussianFuzzyVector
     from evsolve.belief import MassFunctions as MassFunctions
     from evsolve.belief import PredictiveBelief as PredictiveBelief
+    from evsolve.errors import CollinearityError as CollinearityError
     from evsolve.errors import EvsolveError as EvsolveError
     from evsolve.errors import InputError as InputError
     from evsolve.errors import LimitError as LimitError
     from evsolve.errors import SeparationError as SeparationError
     from evsolve.errors import SolverError as SolverError
     from evsolve.estimator import EvidentialLogisticRegression as EvidentialLogisticRegression
+    from evsolve.estimator import load as load
+    from evsolve.estimator import save as save
     from evsolve.inference.counts import from_counts as from_counts
     from evsolve.solvers.custom import register_solver as register_solver
-    from evsolve.storage import load as load
-    from evsolve.storage import save as save
     from evsolve.studies.compare import compare as compare
     from evsolve.studies.error_reject import study as study
     from evsolve.studies.validate import validate as validate
@@ -38,6 +39,7 @@ _HOMES = {
     "GaussianFuzzyVector": "belief",
     "MassFunctions": "belief",
     "PredictiveBelief": "belief",
+    "CollinearityError": "errors",
     "EvsolveError": "errors",
     "InputError": "errors",
     "LimitError": "errors",

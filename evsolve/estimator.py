@@ -43,6 +43,8 @@ class EvidentialLogisticRegression(ClassifierMixin, BaseEstimator):
     max_log_likelihood_ : the supremum of the log-likelihood, penalties included.
     separated_ : whether no finite coefficients reach that supremum.
     separation_ : the classes and columns involved, or None.
+    collinear_ : for each direction that the data do not identify, the names of its columns.
+    class_order_ : the classes from lowest to highest, or None for plain text.
     encoder_ : the training columns and their levels.
     """
 
@@ -202,6 +204,10 @@ class EvidentialLogisticRegression(ClassifierMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, its training data included, for `evsolve.load` and the command line."""
         save(self, path)
+
+    @property
+    def collinear_(self) -> list[list[str]]:
+        return self.model_.collinear
 
     @property
     def coef_(self) -> Floats:

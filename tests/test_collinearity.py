@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
@@ -102,3 +103,19 @@ def test_each_dropped_direction_has_its_own_columns():
     assert dropped(X, y) == []
     assert dropped(np.ones((len(y), 2)), y) == [[0], [1]]
     assert dropped(np.c_[a, b, np.full(len(y), 7.0), c, 3 * a + 1, d, b - c], y) == [[0, 4], [1, 3, 6], [2]]
+
+
+def test_the_columns_of_a_dropped_direction_are_named():
+    X, y = sample(0, rows=60)
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "site": list("pqr") * 20, "ward": list("uv") * 30})
+    assert fit(frame, y).collinear_ == []
+    model = fit(frame.assign(total=X.sum(axis=1), one=1.0), y)
+    assert sorted(model.collinear_) == [["a", "b", "total"], ["one"]]
+    assert "'a', 'b', 'total' are collinear" in " ".join(model.summary().notes)
+
+
+def test_a_refusal_names_the_columns():
+    year = np.resize(np.arange(2005.0, 2021.0), 400)
+    frame = pd.DataFrame({f"year{power}": year**power for power in range(1, 6)})
+    with pytest.raises(CollinearityError, match="'year5'"):
+        fit(frame, sample(0, rows=400, classes=2)[1])

@@ -55,7 +55,7 @@ def test_every_installed_solver_meets_the_same_problems_cold_and_warm(result):
 
 def test_problems_are_not_trivial_and_their_bounds_hold_the_estimators_values(wine):
     model, features = wine
-    sample = sample_problems(model._fit, model._encode(features), 12, 0)
+    sample = sample_problems(model.model_.fit, model.model_.encode(features), 12, 0)
     assert len(sample.members) == 12 and len({group.row for group in sample.groups}) == 6
     for group in sample.groups:
         values = model.class_possibility(features.iloc[group.row], np.exp(group.log_u))[:, group.k]

@@ -52,7 +52,7 @@ def test_profiles_on_separated_data(solver):
 
 @pytest.mark.parametrize(("mode", "solver"), [("exact", "clarabel"), ("normal", "osqp")])
 def test_without_pruning_the_solver_answers_even_negligible_problems(mode, solver):
-    model = fitted("wine2")._fit
+    model = fitted("wine2").model_.fit
     x, log_u = model.likelihood.design[:1], np.log([[[1e-4, 1, 1e-4], [1e-5, 1, 1e-5], [0.9, 0.05, 0.05]]])
     pruned, plain = (answers(model, solver, x, log_u, mode, prune) for prune in (True, False))
     assert (pruned.status == Status.BOUNDED).any()
@@ -68,7 +68,7 @@ def test_a_solver_that_gives_up_on_a_negligible_problem_is_not_credited(claim, p
         def propose(self, x, k, log_u, tolerance, state=None):
             return Proposal(None if claim == Status.NUMERICAL_FAILURE else 0 * self.fit.coef, claim, 1)
 
-    model = fitted("wine2")._fit
+    model = fitted("wine2").model_.fit
     solver = CheckedExact("quitter", Quitter, model)
     solver.prune = prune
     out = Chain([solver]).attempt(model.likelihood.design[:1], np.log([[[1e-4, 1, 1e-4]]]), 1e-7)
@@ -81,7 +81,7 @@ def test_clarabel_takes_shorter_steps_after_a_stall(monkeypatch):
         return solve(problem, solver, options, start) if "max_step_fraction" in options else cp.SOLVER_ERROR
 
     monkeypatch.setattr(conic, "solve", stalling)
-    model = fit(*sample(0))._fit
+    model = fit(*sample(0)).model_.fit
     x, log_u = model.likelihood.design[:1], np.log(simplex(0, 1, 3))[None]
     outside, newton = (answers(model, name, x, log_u, prune=False) for name in ("clarabel", "newton"))
     assert_allclose(outside.possibility, newton.possibility, atol=1e-6, rtol=0)
@@ -89,7 +89,7 @@ def test_clarabel_takes_shorter_steps_after_a_stall(monkeypatch):
 
 def test_with_an_untested_cvxpy_scs_starts_cold_and_is_still_right(monkeypatch):
     monkeypatch.setattr(cp, "__version__", "9.0.0")
-    model = fit(*sample(0, rows=12), l2=1.0)._fit
+    model = fit(*sample(0, rows=12), l2=1.0).model_.fit
     x, log_u = model.likelihood.design[:1], np.log(simplex(0, 2, 3))[None]
     warm, cold = (
         SolverChoice.of("scs", "exact").chain(model, start).solve(x, log_u, 1e-7) for start in (True, False)

@@ -21,7 +21,7 @@ from evsolve.solvers.registry import find_backends
 from tests.samples import fit, sample
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-model, rng = fit(*sample(0, rows=60))._fit, np.random.default_rng(0)
+model, rng = fit(*sample(0, rows=60)).model_.fit, np.random.default_rng(0)
 x, log_u, violation = model.likelihood.design[0], np.log([0.01, 0.5, 0.49]), rng.normal(size=(2, 500))
 
 def send(delay, sent):

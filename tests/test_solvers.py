@@ -25,7 +25,7 @@ from tests.samples import fit, sample, simplex
     ],
 )
 def test_warm_starts_save_iterations_and_change_no_answer(name, mode, solver, draws, accuracy):
-    model = fitted(name)._fit
+    model = fitted(name).model_.fit
     x = model.likelihood.design[70:71]
     log_u = np.log(np.random.default_rng(0).dirichlet([1, 6, 1], draws))[None]
     warm, cold = (
@@ -39,7 +39,7 @@ def test_the_cache_is_bounded():
     assert cache.WarmStarts.empty(6, 4000).points.size <= cache.MAX_ENTRIES
     model = fitted("wine2")
     model.class_possibility([[13, 2]], simplex(0, 5000, 3))
-    starts = model._current().chain().solvers[0]._cache
+    starts = model.model_.predictor.chain().solvers[0]._cache
     assert starts.stored.max() > cache.MAX_SLOTS >= starts.points.shape[1]
 
 
@@ -125,7 +125,7 @@ def test_saturated_models_where_the_first_metric_misleads(seed, weight):
 @pytest.mark.parametrize(("rows", "classes"), [(1500, 2), (1500, 3), (3000, 4), (400, 3)])
 def test_interpolated_answers_are_those_of_the_solver(rows, classes):
     X, y = sample(0, rows=rows, features=30, classes=classes, signal=0.2)
-    model = fit(X, y)._fit
+    model = fit(X, y).model_.fit
     x, log_u = model.likelihood.design[:1], np.log(simplex(0, 4000, classes))[None]
     chain = SolverChoice.of("newton", "exact").chain(model)
     together = chain.solve(x, log_u, 8e-8)

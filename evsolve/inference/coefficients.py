@@ -96,3 +96,29 @@ def diagnose(fit: Fit, evidence: Evidence) -> Diagnosis | None:
         complete=bool((vanishing.sum(axis=1) == len(classes) - 1).all()),
         rows=int(vanishing.any(axis=1).sum()),
     )
+
+
+def collinear_columns(fit: Fit, evidence: Evidence) -> list[list[str]]:
+    """The columns of each dropped direction, but for a category's own indicators, which always sum to one."""
+    design, features = evidence.design, evidence.training.features
+    names, categories = (
+        design.feature_names,
+        [span for span in design.terms.values() if span.stop > span.start + 1],
+    )
+
+    def expected(relation: list[int]) -> bool:
+        within = any(span.start <= min(relation) and max(relation) < span.stop for span in categories)
+        return within and bool((features[:, relation].sum(axis=1) == 1).all())
+
+    return [[names[at] for at in relation] for relation in fit.collinear if not expected(relation)]
+
+
+def collinear_note(relations: list[list[str]]) -> str:
+    shown = [
+        f"{listing(names, 6)} {'are collinear' if names[1:] else 'is constant'}" for names in relations[:4]
+    ]
+    more = f"; and {len(relations) - 4:,} more such relations hold" if relations[4:] else ""
+    return (
+        f"In the training rows {'; '.join(shown)}{more}. "
+        "The data say nothing about a new row that breaks such a relation."
+    )

@@ -12,7 +12,7 @@ from evsolve.belief import GaussianFuzzyVector
 from evsolve.belief.labels import Labels, as_labels, positions_of, sorting
 from evsolve.errors import InputError, LimitError, SeparationError
 from evsolve.inference.evidence import Evidence
-from evsolve.inference.fitting import fit_model
+from evsolve.inference.fitting import fit_evidence, fit_model
 from evsolve.inputs import checked_weights
 from evsolve.model.coordinates import Coordinates
 from evsolve.model.fitted import Fit
@@ -198,7 +198,7 @@ def fit_samples(pooled: Evidence, sizes: Sequence[int], solver: SolverChoice) ->
     """Rebuild a fit from its rows: in normal mode, consecutive samples are approximated one by one."""
     training = pooled.training
     if len(sizes) == 1 or solver.mode == "exact":
-        return fit_model(training, pooled.prior, solver)
+        return fit_evidence(pooled, solver)
     fits = []
     for size, stop in zip(sizes, np.cumsum(sizes), strict=True):
         rows = slice(stop - size, stop)

@@ -19,10 +19,10 @@ from evsolve.checks import (
     checked_seed,
 )
 from evsolve.errors import InputError, SeparationError
-from evsolve.inference.coefficients import Diagnosis, diagnose
+from evsolve.inference.coefficients import Diagnosis, collinear_columns, collinear_note, diagnose
 from evsolve.inference.combination import ProductFit, multiply, pool
 from evsolve.inference.evidence import Evidence, read_evidence
-from evsolve.inference.fitting import fit_model
+from evsolve.inference.fitting import fit_evidence
 from evsolve.inference.monte_carlo import MAX_DRAWS
 from evsolve.inference.plug_in import PlugIn
 from evsolve.inference.prediction import Predictor
@@ -62,7 +62,7 @@ class FittedModel:
         settings = Settings(**{name: options.pop(name) for name in Settings._fields if name in options})
         evidence = read_evidence(X, y, sample_weight, **options)
         solver = SolverChoice.of(settings.solver, settings.mode)
-        return cls.of(evidence, fit_model(evidence.training, evidence.prior, solver), settings)
+        return cls.of(evidence, fit_evidence(evidence, solver), settings)
 
     @classmethod
     def of(cls, evidence: Evidence, fit: Fit, settings: Settings) -> Self:
@@ -115,6 +115,10 @@ class FittedModel:
     def separation(self) -> Diagnosis | None:
         return diagnose(self.fit, self.evidence)
 
+    @cached_property
+    def collinear(self) -> list[list[str]]:
+        return collinear_columns(self.fit, self.evidence)
+
     @property
     def max_log_likelihood(self) -> float:
         return float(self.fit.log_likelihood)
@@ -122,7 +126,8 @@ class FittedModel:
     @property
     def notes(self) -> list[str]:
         """What a reader of the results must know about the training data."""
-        return [] if self.separation is None else [self.separation.note(self.fit.likelihood.n_rows)]
+        notes = [] if self.separation is None else [self.separation.note(self.fit.likelihood.n_rows)]
+        return notes + ([collinear_note(self.collinear)] if self.collinear else [])
 
     def adjusted(self, **settings: Any) -> Self:
         """The same fit under other `Settings`."""
@@ -206,7 +211,7 @@ class FittedModel:
         pooled, places = pool(self.evidence, other.evidence, self.mode)
         if self.mode == "normal":
             return self.of(pooled, multiply((self.fit, other.fit), places, pooled), self.settings)
-        return self.of(pooled, fit_model(pooled.training, pooled.prior, self.predictor.solver), self.settings)
+        return self.of(pooled, fit_evidence(pooled, self.predictor.solver), self.settings)
 
 
 def fitted_model(model: Any) -> FittedModel:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from evsolve.arrays import Floats
-from evsolve.errors import LimitError, SolverError
+from evsolve.errors import CollinearityError, LimitError, SolverError
+from evsolve.inference.evidence import Evidence
 from evsolve.inference.separation import find_separation, well_curved
 from evsolve.model.coordinates import Coordinates, resistant_weights
 from evsolve.model.fitted import Fit
@@ -19,6 +20,13 @@ _HEAVY = 1e7  # a total weight above which the rounding of the whole loss would 
 _SQUEEZING = 1e6  # beyond it, coordinates that this row scales leave the others too few digits
 _FARTHEST, _FARTHEST_OF_TWO = 1e10, 1e13  # with two classes, no difference of its huge logits is needed
 _PROGRAM_TOLERANCES = (1e-8, 1e-6)
+
+
+def fit_evidence(evidence: Evidence, solver: SolverChoice) -> Fit:
+    try:
+        return fit_model(evidence.training, evidence.prior, solver)
+    except CollinearityError as error:
+        raise CollinearityError(error.columns, evidence.design.feature_names) from None
 
 
 def fit_model(training: TrainingSet, prior: Prior, solver: SolverChoice) -> Fit:

@@ -10,6 +10,7 @@ import cvxpy as cp
 import numpy as np
 
 from evsolve.arrays import Floats
+from evsolve.errors import SolverError
 from evsolve.programs.native import call_native
 
 # Only SCS's explicit start takes cvxpy's internals. With any release but these, SCS starts cold.
@@ -44,7 +45,9 @@ def solve(problem: cp.Problem, solver: str, options: dict[str, Any], start: ScsS
                 _solve_in_steps(problem, solver, options, start)
             else:
                 problem.solve(solver=solver, warm_start=False, enforce_dpp=True, **options)
-        except cp.SolverError:
+        except cp.SolverError as error:
+            if solver not in cp.installed_solvers():
+                raise SolverError(f"The solver {solver.lower()!r} cannot be imported ({error}).") from error
             return cp.SOLVER_ERROR
     return problem.status
 

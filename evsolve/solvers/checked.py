@@ -25,8 +25,6 @@ _highest_plane, _remember = kernel(cache.highest_plane.py_func), kernel(cache.re
 class CheckedExact(Solver):
     """The exact problems on a back end. The answer is the likelihood at the back end's own point."""
 
-    prune = True  # whether a bound may answer a problem in the back end's place
-
     def __init__(
         self, name: str, backend: Callable[[Fit, bool], ExactBackend], fit: Fit, warm: bool = True
     ) -> None:
@@ -111,8 +109,6 @@ def normal_problems(fit: Fit, x: Floats, k: int, log_u: Floats) -> tuple[Floats,
 
 class CheckedNormal(Solver):
     """The normal problems on a back end. What a stack leaves is solved more tightly, and at last alone."""
-
-    prune = True  # whether a bound may answer a problem in the back end's place
 
     def __init__(
         self, name: str, backend: Callable[[bool], NormalBackend], fit: Fit, warm: bool = True

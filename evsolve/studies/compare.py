@@ -7,20 +7,20 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from evsolve import __version__
+from evsolve.checks import checked_count, checked_number
 from evsolve.errors import InputError
-from evsolve.inputs import checked_number
+from evsolve.inference.fitted_model import fitted_model
 from evsolve.solvers.certificates import Certifier
 from evsolve.solvers.checked import normal_problems
 from evsolve.solvers.registry import BATCHED, Backends, find_backends, registered
 from evsolve.studies import compare_scores as scores
 from evsolve.studies.compare_problems import (
-    fitted_predictor,
     no_approximation,
     normal_certificates,
     row_labels,
@@ -29,11 +29,7 @@ from evsolve.studies.compare_problems import (
 from evsolve.studies.compare_process import Child
 from evsolve.studies.compare_runners import Contender
 from evsolve.studies.compare_trials import Plan, run_contender
-from evsolve.studies.limits import checked_count
 from evsolve.studies.workers import map_tasks
-
-if TYPE_CHECKING:
-    from evsolve.estimator import EvidentialLogisticRegression
 
 MAX_PROBLEMS = 10_000
 TOLERANCES = (1e-5, 1e-7, 1e-9)
@@ -66,7 +62,7 @@ class Comparison:
 
 
 def compare(
-    model: "EvidentialLogisticRegression",
+    model: Any,
     X: Any,
     *,
     solvers: Sequence[str] | None = None,
@@ -90,11 +86,12 @@ def compare(
     n_jobs, scheduler : local processes, or a Dask scheduler's address, to share the solvers among.
     progress : called with the number of solvers done, and their total.
     """
-    predictor, contenders = fitted_predictor(model), _contenders(solvers)
+    model = fitted_model(model)
+    predictor, contenders = model.predictor, _contenders(solvers)
     fit, tolerances = predictor.fit, _checked_tolerances(tolerances)
     budget = checked_number("budget", budget, positive=True)
     time_limit = checked_number("time_limit", time_limit, positive=True)
-    count, features = checked_count("n_problems", n_problems, most=MAX_PROBLEMS), model._encode(X)
+    count, features = checked_count("n_problems", n_problems, most=MAX_PROBLEMS), model.encode(X)
     sample = sample_problems(fit, features, count, predictor.seed)
 
     notes, kinds = [], ["fit", "exact", "normal"] if sample.groups else ["fit"]
@@ -118,7 +115,7 @@ def compare(
         rows += found
         if progress:
             progress(done, len(contenders))
-    problems = _certified(plan, row_labels(X, len(features)), model.classes_)
+    problems = _certified(plan, row_labels(X, len(features)), model.classes)
     trials = scores.scored(pd.DataFrame(rows), problems)
     return Comparison(trials, problems, _environment(scheduler), notes + scores.remarks(trials), time_limit)
 
@@ -153,7 +150,7 @@ def _contenders(names: Sequence[str] | None) -> list[Contender]:
 
 def _checked_tolerances(tolerances: Any) -> tuple[float, ...]:
     listed = tolerances if isinstance(tolerances, Iterable) else [tolerances]
-    values = sorted({checked_number("A tolerance", each, positive=True) for each in listed}, reverse=True)
+    values = sorted({checked_number("tolerances", each, positive=True) for each in listed}, reverse=True)
     least, most = _TOLERANCE_RANGE
     if not values or values[0] > most or values[-1] < least:
         raise InputError(f"Give at least one tolerance, each between {least:g} and {most:g}.")

@@ -8,10 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evsolve.arrays import Floats, Ints
-from evsolve.errors import InputError
-from evsolve.estimator import EvidentialLogisticRegression
-from evsolve.inference.draws import Draws, draws_for
-from evsolve.inference.prediction import Predictor
+from evsolve.inference.draws import independent_draws
 from evsolve.model.fitted import Fit
 from evsolve.model.problems import RowProblem, Status
 from evsolve.solvers.backends import NormalProposal
@@ -50,12 +47,6 @@ class Sample:
         return [(group, draw) for group in self.groups for draw in range(len(group.log_u))]
 
 
-def fitted_predictor(model: Any) -> Predictor:
-    if not isinstance(model, EvidentialLogisticRegression):
-        raise InputError(f"model must be a fitted EvidentialLogisticRegression, not {type(model).__name__}.")
-    return model._current()
-
-
 def row_labels(X: Any, n_rows: int) -> pd.Index:
     return X.index.to_flat_index() if isinstance(X, pd.DataFrame) else pd.RangeIndex(n_rows)
 
@@ -76,11 +67,12 @@ def sample_problems(fit: Fit, features: Floats, count: int, seed: int) -> Sample
     candidates = generator.permutation(np.flatnonzero(fit.coordinates.identified(features)))
     size = max(_GROUP, -(-count // max(len(candidates), 1)))
     groups: list[Group] = []
+    draws = np.vstack(list(independent_draws(fit.likelihood.n_classes, seed, _SCREENS[-1])))
     for tried, row in enumerate(candidates.tolist()):
         if not count or tried - len(groups) > _BARREN_ROWS:
             break
         x = fit.coordinates.transform(features[row : row + 1])[0]
-        k, log_u = _screen(chain, x, draws_for(fit.likelihood.n_classes, seed), min(size, count), generator)
+        k, log_u = _screen(chain, x, draws, min(size, count), generator)
         if len(log_u):
             problem = RowProblem(fit.likelihood, x, k)
             lower, upper = np.array([certifier.certify(problem, point)[:2] for point in log_u]).T
@@ -90,21 +82,19 @@ def sample_problems(fit: Fit, features: Floats, count: int, seed: int) -> Sample
 
 
 def _screen(
-    chain: Chain, x: Floats, draws: Draws, count: int, generator: np.random.Generator
+    chain: Chain, x: Floats, draws: Floats, count: int, generator: np.random.Generator
 ) -> tuple[int, Floats]:
     """A class, and the first draws at which its possibility lies in `POSSIBILITY_RANGE`."""
-    points, hits = [], []
+    hits = []
     for start, stop in pairwise(_SCREENS):
-        for log_u in draws.between(start, stop):
-            out = chain.attempt(x[None], log_u[None], 1e-4)
-            possibility = np.where(out.unanswered, 0.0, out.possibility)[0]
-            points.append(log_u)
-            hits.append((possibility > POSSIBILITY_RANGE[0]) & (possibility < POSSIBILITY_RANGE[1]))
+        out = chain.attempt(x[None], draws[None, start:stop], 1e-4)
+        possibility = np.where(out.unanswered, 0.0, out.possibility)[0]
+        hits.append((possibility > POSSIBILITY_RANGE[0]) & (possibility < POSSIBILITY_RANGE[1]))
         found: Ints = np.minimum(np.vstack(hits).sum(axis=0), count)
         if found.max() == count:
             break
     k = int(generator.choice(np.flatnonzero(found == found.max())))
-    return k, np.vstack(points)[np.vstack(hits)[:, k]][:count]
+    return k, draws[:stop][np.vstack(hits)[:, k]][:count]
 
 
 def normal_certificates(root: Floats, violation: Floats) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from evsolve.arrays import Floats
-from evsolve.inference.draws import draws_for
+from evsolve.inference.draws import independent_draws
 from evsolve.model.likelihood import Likelihood
 from evsolve.model.problems import Kinks, Status
 from evsolve.solvers.backends import Proposal
@@ -73,8 +73,8 @@ class Runner(ABC):
 
     def _padded(self, group: Group) -> Floats:
         """The group's draws and then more, as predicting its row would bring."""
-        draws = draws_for(self.fit.likelihood.n_classes, self.sample.seed + 1)
-        return np.vstack([group.log_u, *draws.between(0, _BATCH if self.fit.regular else _IRREGULAR_BATCH)])
+        count = _BATCH if self.fit.regular else _IRREGULAR_BATCH
+        return np.vstack([group.log_u, *independent_draws(group.log_u.shape[1], self.sample.seed + 1, count)])
 
 
 class FitRunner(Runner):

@@ -57,8 +57,8 @@ def _on_cluster(run: Callable[[Task], Result], tasks: list[Task], address: str) 
     try:
         from distributed import Client, KilledWorker
         from distributed.client import FutureCancelledError
-    except ImportError:
-        raise InputError("A scheduler needs Dask: install evsolve with its extra, evsolve[dask].") from None
+    except ImportError as error:
+        raise InputError(f"A scheduler needs Dask ({error}): install the extra evsolve[dask].") from error
     if not address.strip():
         raise InputError("The scheduler's address is empty; give one such as tcp://127.0.0.1:8786.")
     try:
