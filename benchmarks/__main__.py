@@ -13,9 +13,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from benchmarks import cases, commands, counts, fitting, scaling, solves
 from benchmarks.pages import fill_page, markdown
 from benchmarks.timing import against, duration
+from evsolve._util.files import atomic_path
 from evsolve.errors import InputError
-from evsolve.files import atomic_path
-from evsolve.studies.compare import processor_name
+from evsolve.studies.compare.run import processor_name
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 PACKAGES = ("numpy", "scipy", "numba", "cvxpy", "ecos", "osqp", "scikit-learn", "statsmodels")

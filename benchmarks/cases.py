@@ -7,7 +7,7 @@ import numpy as np
 
 from evsolve import EvidentialLogisticRegression
 from evsolve.tables.dataset import load_dataset
-from evsolve.tables.examples import simulate
+from evsolve.tables.readers.examples import simulate
 
 PROBLEMS = Path(__file__).parents[1] / "problems"
 DESIGN = ("wine2", "simul4", "vowel6", "letter6", "simulated")

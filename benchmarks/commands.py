@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks import cases, yardsticks
 from benchmarks.timing import against, duration, seconds
-from evsolve.solvers.conic import solver_options
+from evsolve.solvers.external.conic import solver_options
 
 WINE = "example:wine --target cultivar --features alcohol,malic_acid"
 COMMANDS = (

@@ -17,7 +17,7 @@ import pandas as pd
 from scipy.stats import multinomial
 from threadpoolctl import threadpool_limits
 
-from evsolve.arrays import Floats
+from evsolve._util.arrays import Floats
 from evsolve.belief.subsets import members
 from evsolve.inference.counts import count_intervals, from_counts
 

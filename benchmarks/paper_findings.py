@@ -5,11 +5,11 @@ from functools import partial
 
 import pandas as pd
 
-from evsolve.arrays import Floats
+from evsolve._util.arrays import Floats
 from evsolve.belief.decisions import RULES
-from evsolve.studies.error_reject_curves import Interval
-from evsolve.studies.error_reject_repetition import LATENT, LATENT_RULES
-from evsolve.studies.error_reject_results import PLUG_IN, Study
+from evsolve.studies.accuracy.curves import Interval
+from evsolve.studies.accuracy.repetition import LATENT, LATENT_RULES
+from evsolve.studies.accuracy.results import PLUG_IN, Study
 
 MARGIN = 0.002  # areas closer than this count as the same, where a finding claims that there is no difference
 VERDICTS = ("holds", "reversed", "undecided")

@@ -15,15 +15,15 @@ import pandas as pd
 from benchmarks.pages import fill_page, markdown
 from benchmarks.paper_findings import MARGIN, case_name, findings_table
 from evsolve import __version__
+from evsolve._util.files import atomic_path
 from evsolve.errors import EvsolveError
-from evsolve.files import atomic_path
-from evsolve.reports.error_reject_plots import plot_error_reject
 from evsolve.reports.style import new_figure
-from evsolve.studies.error_reject import study
-from evsolve.studies.error_reject_curves import Interval
-from evsolve.studies.error_reject_plan import PAPER_REPETITIONS
-from evsolve.studies.error_reject_repetition import LATENT, LATENT_RULES
-from evsolve.studies.error_reject_results import PLUG_IN, Study
+from evsolve.studies.accuracy.curves import Interval
+from evsolve.studies.accuracy.plan import PAPER_REPETITIONS
+from evsolve.studies.accuracy.plots import plot_error_reject
+from evsolve.studies.accuracy.repetition import LATENT, LATENT_RULES
+from evsolve.studies.accuracy.results import PLUG_IN, Study
+from evsolve.studies.accuracy.run import study
 from evsolve.tables.dataset import load_dataset
 
 ROOT = Path(__file__).resolve().parents[1]

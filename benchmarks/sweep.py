@@ -158,7 +158,8 @@ def main() -> int:
     ours, theirs = np.mean(scores, axis=0)
     error = np.diff(scores).std(ddof=1) / np.sqrt(len(scores))
     print(
-        f"Held-out accuracy on {len(scores)} samples: {ours:.4f}; scikit-learn {theirs:.4f} (±{error:.4f}, paired)"
+        f"Held-out accuracy on {len(scores)} samples: {ours:.4f}; "
+        f"scikit-learn {theirs:.4f} (±{error:.4f}, paired)"
     )
     return 1 if faults or ours < theirs else 0
 

@@ -14,46 +14,45 @@ if TYPE_CHECKING:
     from evsolve.errors import LimitError as LimitError
     from evsolve.errors import SeparationError as SeparationError
     from evsolve.errors import SolverError as SolverError
-    from evsolve.estimator import EvidentialLogisticRegression as EvidentialLogisticRegression
-    from evsolve.estimator import load as load
-    from evsolve.estimator import save as save
+    from evsolve.estimators.logistic import EvidentialLogisticRegression as EvidentialLogisticRegression
+    from evsolve.estimators.saving import load as load
+    from evsolve.estimators.saving import save as save
     from evsolve.inference.counts import from_counts as from_counts
-    from evsolve.solvers.custom import register_solver as register_solver
-    from evsolve.studies.compare import compare as compare
-    from evsolve.studies.error_reject import study as study
-    from evsolve.studies.validate import validate as validate
+    from evsolve.solvers.registry import register_solver as register_solver
+    from evsolve.studies.accuracy.run import study as study
+    from evsolve.studies.compare.run import compare as compare
+    from evsolve.studies.validate.run import validate as validate
 
 __version__ = "0.1.0"
 
 # Exported lazily, so that the command line starts without the numerical libraries.
 _HOMES = {
-    "EvidentialLogisticRegression": "estimator",
-    "from_counts": "inference.counts",
-    "study": "studies.error_reject",
-    "validate": "studies.validate",
-    "compare": "studies.compare",
-    "register_solver": "solvers.custom",
-    "load": "estimator",
-    "save": "estimator",
-    "GaussianFuzzyNumber": "belief",
-    "GaussianFuzzyVector": "belief",
-    "MassFunctions": "belief",
-    "PredictiveBelief": "belief",
-    "CollinearityError": "errors",
-    "EvsolveError": "errors",
-    "InputError": "errors",
-    "LimitError": "errors",
-    "SeparationError": "errors",
-    "SolverError": "errors",
+    "estimators.logistic": ["EvidentialLogisticRegression"],
+    "estimators.saving": ["load", "save"],
+    "inference.counts": ["from_counts"],
+    "studies.accuracy.run": ["study"],
+    "studies.validate.run": ["validate"],
+    "studies.compare.run": ["compare"],
+    "solvers.registry": ["register_solver"],
+    "belief": ["GaussianFuzzyNumber", "GaussianFuzzyVector", "MassFunctions", "PredictiveBelief"],
+    "errors": [
+        "CollinearityError",
+        "EvsolveError",
+        "InputError",
+        "LimitError",
+        "SeparationError",
+        "SolverError",
+    ],
 }
-__all__ = sorted(_HOMES)
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
+__all__ = sorted(_HOME_OF)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _HOME_OF:
         raise AttributeError(f"module 'evsolve' has no attribute {name!r}")
     try:
-        return getattr(import_module(f"evsolve.{_HOMES[name]}"), name)
+        return getattr(import_module(f"evsolve.{_HOME_OF[name]}"), name)
     except AttributeError as error:  # Python would take it to mean that the name does not exist
         raise ImportError(f"evsolve.{name} failed to load: {error}") from error
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from evsolve.arrays import Floats, Ints
+from evsolve._util.arrays import Floats, Ints
 from evsolve.belief.labels import Labels, as_labels, positions_among
 from evsolve.belief.storage import (
     ClassSummary,

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from evsolve.arrays import Bools, Floats, Ints
-from evsolve.belief.labels import Labels, finite_floats, positions_of
-from evsolve.checks import (
+from evsolve._util.arrays import Bools, Floats, Ints
+from evsolve._util.checks import (
     checked_range,
 )
+from evsolve.belief.labels import Labels, finite_floats, positions_of
 from evsolve.errors import InputError
 
 RULES = ("plug-in", "pessimistic", "optimistic", "pignistic", "plausibility")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evsolve.arrays import Floats, Ints
+from evsolve._util.arrays import Floats, Ints
 from evsolve.belief.batch import Batch
 from evsolve.belief.labels import Labels, positions_among
 from evsolve.belief.storage import (

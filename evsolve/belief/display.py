@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evsolve.arrays import Bools, Floats
+from evsolve._util.arrays import Bools, Floats
+from evsolve._util.table_writer import aligned
 from evsolve.belief.labels import Labels, set_name
 from evsolve.belief.storage import ClassSummary
-from evsolve.table_writer import aligned
 
 if TYPE_CHECKING:
     import pandas as pd

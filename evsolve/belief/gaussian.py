@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evsolve.arrays import Bools, Floats
+from evsolve._util.arrays import Bools, Floats
+from evsolve._util.checks import checked_range
 from evsolve.belief.labels import finite_floats
 from evsolve.belief.precision import Spectrum, checked_precision, image_factors, spectrum_of
-from evsolve.checks import checked_range
 from evsolve.errors import InputError
 
 

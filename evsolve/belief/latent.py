@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evsolve.arrays import Floats, Ints
+from evsolve._util.arrays import Floats, Ints
 from evsolve.belief.labels import as_labels, finite_floats
 from evsolve.belief.masses import MassFunctions
 from evsolve.belief.storage import ClassSummary, MassTables, row_blocks

@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from evsolve.arrays import Bools, Floats
+from evsolve._util.arrays import Bools, Floats
+from evsolve._util.checks import (
+    checked_choice,
+)
 from evsolve.belief import decisions, display
 from evsolve.belief.batch import Batch
 from evsolve.belief.dempster import columns_in_order, combine_batches
@@ -20,9 +23,6 @@ from evsolve.belief.storage import (
     summarise,
 )
 from evsolve.belief.subsets import members, subset_sums
-from evsolve.checks import (
-    checked_choice,
-)
 from evsolve.errors import InputError
 
 if TYPE_CHECKING:

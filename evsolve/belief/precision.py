@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evsolve.arrays import Bools, Floats
+from evsolve._util.arrays import Bools, Floats
 from evsolve.belief.labels import finite_floats
 from evsolve.errors import InputError
 

@@ -3,7 +3,7 @@
 import textwrap
 from typing import TYPE_CHECKING
 
-from evsolve.arrays import Bools, Floats, Ints
+from evsolve._util.arrays import Bools, Floats, Ints
 from evsolve.belief.batch import Batch
 from evsolve.belief.labels import Labels
 from evsolve.belief.masses import MassFunctions

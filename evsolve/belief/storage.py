@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evsolve.arrays import Bools, Floats, Ints
+from evsolve._util.arrays import Bools, Floats, Ints
 from evsolve.belief.labels import finite_floats
 from evsolve.belief.subsets import columns_of, members, singletons, subset_sums
 from evsolve.errors import InputError, LimitError

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evsolve.arrays import Bools, Floats, Ints
+from evsolve._util.arrays import Bools, Floats, Ints
 
 
 def members(n_classes: int) -> Bools:

@@ -10,10 +10,10 @@ from typing import Any
 import typer
 
 from evsolve import __version__
-from evsolve.cli import compare, counts, fit, plot, predict, reproduce, study, summary, validate
-from evsolve.cli.terminal import note
+from evsolve._util.wording import command_line
+from evsolve.cli.commands import compare, counts, fit, plot, predict, reproduce, study, summary, validate
+from evsolve.cli.output.terminal import note
 from evsolve.errors import EvsolveError, InputError
-from evsolve.wording import command_line
 
 # Click's UsageError, which typer does not export and newer releases keep in a private copy of click.
 _UsageError: Any = typer.BadParameter.__base__

@@ -7,20 +7,20 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from evsolve.arrays import Floats
+from evsolve._util.arrays import Floats
+from evsolve._util.checks import (
+    checked_choice,
+)
+from evsolve._util.messages import listing
 from evsolve.belief import RULES, Decisions, PredictiveBelief, SetDecisions
 from evsolve.belief.decisions import checked_loss, checked_reject_cost
 from evsolve.belief.labels import Labels
 from evsolve.belief.storage import check_full_frame
-from evsolve.checks import (
-    checked_choice,
-)
 from evsolve.errors import InputError
 from evsolve.tables.columns import as_levels, as_numbers
 from evsolve.tables.encoding import as_floats, level_codes
-from evsolve.tables.messages import listing
 from evsolve.tables.numerals import NumberReader
-from evsolve.tables.sources import open_source
+from evsolve.tables.readers.sources import open_source
 
 DOMINANCE = "interval-dominance"
 

@@ -8,7 +8,7 @@ from evsolve.errors import InputError
 
 if TYPE_CHECKING:
     from evsolve.inference.fitted_model import FittedModel
-    from evsolve.storage import SavedModel
+    from evsolve.storage.models import SavedModel
 
 
 def fitted_model(train: str, table: TableOptions, model: ModelOptions) -> "FittedModel":
@@ -20,12 +20,12 @@ def saved_model(
     train: str, table: TableOptions, model: ModelOptions, used: Collection[str] = ()
 ) -> "SavedModel | None":
     """The saved model, or None for a table. `used` names table options that the command needs elsewhere."""
-    from evsolve.archive import is_archive
+    from evsolve.storage.archive import is_archive
 
     if not is_archive(train):
         return None
     from evsolve.inference.fitted_model import Settings
-    from evsolve.storage import read_model
+    from evsolve.storage.models import read_model
 
     if idle := given_flags(table, but=used) + given_flags(model, but=Settings._fields):
         raise InputError(

@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 from typer import Argument, Option
 
-from evsolve.checks import (
+from evsolve._util.checks import (
     checked_choice,
 )
-from evsolve.cli.terminal import note
+from evsolve._util.files import atomic_path
+from evsolve.cli.output.terminal import note
 from evsolve.errors import InputError
-from evsolve.files import atomic_path
 
 if TYPE_CHECKING:
     from evsolve.inference.fitted_model import FittedModel
@@ -101,7 +101,7 @@ class ModelOptions:
     def __post_init__(self) -> None:
         # Only a name that the user typed is imported, never one from a saved model or an instance.
         if self.solver is not None:
-            from evsolve.solvers.custom import register_if_imported
+            from evsolve.solvers.registry import register_if_imported
 
             register_if_imported(self.solver)
 

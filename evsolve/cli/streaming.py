@@ -13,11 +13,11 @@ import pandas as pd
 from evsolve.belief import MAX_FULL_CLASSES
 from evsolve.belief.predictive import undecided_remark
 from evsolve.cli.deciding import Decider
-from evsolve.cli.formats import Chunk, CsvFormat, JsonFormat
-from evsolve.cli.glance import TableFormat
 from evsolve.cli.models import saved_model
 from evsolve.cli.options import ModelOptions, TableOptions, names
-from evsolve.cli.terminal import counted, note, progress_bar, text_width
+from evsolve.cli.output.formats import Chunk, CsvFormat, JsonFormat
+from evsolve.cli.output.glance import TableFormat
+from evsolve.cli.output.terminal import counted, note, progress_bar, text_width
 from evsolve.inference.fitted_model import FittedModel
 from evsolve.tables.rows import CHUNK_ROWS, Rows, read_rows
 

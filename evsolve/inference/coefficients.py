@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from evsolve.arrays import Floats
+from evsolve._util.arrays import Floats
+from evsolve._util.messages import listing, quote
 from evsolve.inference.evidence import Evidence
-from evsolve.inference.separation import Limits, Margins
+from evsolve.inference.separation import Limits
 from evsolve.model.fitted import Fit
-from evsolve.tables.messages import listing, quote
 
 
 def coefficient_map(fit: Fit) -> tuple[Floats, Floats]:
@@ -27,7 +27,7 @@ def finite_coefficients(fit: Fit) -> Floats:
     classes, features = coefficient_map(fit)
     by_class = fit.likelihood.by_class(fit.coef) @ features.T
     coefficients = classes @ by_class
-    if fit.likelihood.blocks == fit.likelihood.n_classes:
+    if fit.likelihood.gauged:
         coefficients[:, 1:] = by_class[:, 1:]
     return coefficients
 
@@ -79,9 +79,8 @@ def diagnose(fit: Fit, evidence: Evidence) -> Diagnosis | None:
         return None
     likelihood, vanishing = fit.likelihood, fit.separation.vanishing
     classes, spans = evidence.classes.tolist(), evidence.design.terms
-    own = Margins(likelihood).own
-    present = np.bincount(own, minlength=len(classes)) > 0
-    apart = np.eye(len(classes))[own].T @ vanishing > 0
+    margins, present = likelihood.family.margins(likelihood), evidence.training.totals > 0
+    apart = margins.apart(vanishing)
     apart = np.triu(apart | apart.T) & present & present[:, None]
 
     free = np.zeros((len(classes), likelihood.rank, fit.separation.free.shape[1]))
@@ -93,7 +92,7 @@ def diagnose(fit: Fit, evidence: Evidence) -> Diagnosis | None:
         pairs=[(classes[a], classes[b]) for a, b in np.argwhere(apart)],
         empty_classes=[label for label, seen in zip(classes, present, strict=True) if not seen],
         columns=[name for name, span in spans.items() if involved[span].any()],
-        complete=bool((vanishing.sum(axis=1) == len(classes) - 1).all()),
+        complete=bool((vanishing == margins.exists).all()),
         rows=int(vanishing.any(axis=1).sum()),
     )
 

@@ -1,19 +1,20 @@
 """Combine independent samples by multiplying their likelihoods (requirement R2 of the paper)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from evsolve.arrays import Floats, Ints
+from evsolve._util.arrays import Floats, Ints
+from evsolve._util.messages import listing, quote
+from evsolve._util.wording import option
 from evsolve.belief import GaussianFuzzyVector
 from evsolve.belief.labels import Labels, as_labels, positions_of, sorting
 from evsolve.errors import InputError, LimitError, SeparationError
 from evsolve.inference.evidence import Evidence
 from evsolve.inference.fitting import fit_evidence, fit_model
-from evsolve.inputs import checked_weights
 from evsolve.model.coordinates import Coordinates
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import TrainingSet, build_likelihood
@@ -21,9 +22,8 @@ from evsolve.model.priors import against_class
 from evsolve.solvers.registry import SolverChoice
 from evsolve.tables.design import PlainDesign
 from evsolve.tables.encoding import Column, Encoder
+from evsolve.tables.inputs import checked_weights
 from evsolve.tables.labels import MAX_CLASSES
-from evsolve.tables.messages import listing, quote
-from evsolve.wording import option
 
 
 class Placement(NamedTuple):
@@ -86,7 +86,7 @@ def pool(first: Evidence, second: Evidence, mode: str) -> tuple[Evidence, list[P
         codes,
         checked_weights(weights, len(weights)),
         smoothing if smoothing.any() else None,
-        len(classes),
+        replace(first.training.family, n_classes=len(classes)),
     )
     return Evidence(
         training, features, PlainDesign(encoder), classes, first.prior, bool(orders), first.named
@@ -199,17 +199,9 @@ def fit_samples(pooled: Evidence, sizes: Sequence[int], solver: SolverChoice) ->
     training = pooled.training
     if len(sizes) == 1 or solver.mode == "exact":
         return fit_evidence(pooled, solver)
-    fits = []
-    for size, stop in zip(sizes, np.cumsum(sizes), strict=True):
-        rows = slice(stop - size, stop)
-        smoothing = None if training.smoothing is None else training.smoothing[rows]
-        sample = TrainingSet(
-            training.features[rows],
-            training.codes[rows],
-            training.weights[rows],
-            smoothing,
-            training.n_classes,
-        )
-        fits.append(fit_model(sample, pooled.prior, solver))
+    samples = (
+        training.take(slice(stop - size, stop)) for size, stop in zip(sizes, np.cumsum(sizes), strict=True)
+    )
+    fits = [fit_model(sample, pooled.prior, solver) for sample in samples]
     place = Placement(np.arange(training.features.shape[1]), np.arange(training.n_classes))
     return multiply(fits, [place] * len(fits), pooled)

@@ -5,17 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from evsolve import inputs
-from evsolve.arrays import Floats
-from evsolve.belief import GaussianFuzzyVector
-from evsolve.belief.labels import Labels, natural_order
-from evsolve.checks import (
+from evsolve._util.arrays import Floats
+from evsolve._util.checks import (
     checked_choice,
     checked_number,
 )
+from evsolve.belief import GaussianFuzzyVector
+from evsolve.belief.labels import Labels, natural_order
 from evsolve.errors import InputError
+from evsolve.model.families.softmax import Softmax
 from evsolve.model.likelihood import TrainingSet
 from evsolve.model.priors import Prior
+from evsolve.tables import inputs
 from evsolve.tables.design import Design, PlainDesign
 from evsolve.tables.labels import encode_labels
 
@@ -82,7 +83,7 @@ def read_evidence(
         variables, codes, weights = variables[weights > 0], codes[weights > 0], weights[weights > 0]
     design = PlainDesign(encoder)
     return Evidence(
-        TrainingSet.of(design.matrix(variables), codes, weights, len(labels), bool(soft_targets)),
+        TrainingSet.of(design.matrix(variables), codes, weights, Softmax(len(labels)), bool(soft_targets)),
         variables,
         design,
         labels,

@@ -8,31 +8,31 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from evsolve import inputs
-from evsolve.arrays import Floats
-from evsolve.belief import PredictiveBelief
-from evsolve.belief.labels import Labels, finite_floats
-from evsolve.checks import (
+from evsolve._util.arrays import Floats
+from evsolve._util.checks import (
     checked_count,
     checked_jobs,
     checked_number,
     checked_seed,
 )
+from evsolve.belief import PredictiveBelief
+from evsolve.belief.labels import Labels, finite_floats
 from evsolve.errors import InputError, SeparationError
 from evsolve.inference.coefficients import Diagnosis, collinear_columns, collinear_note, diagnose
 from evsolve.inference.combination import ProductFit, multiply, pool
 from evsolve.inference.evidence import Evidence, read_evidence
 from evsolve.inference.fitting import fit_evidence
-from evsolve.inference.monte_carlo import MAX_DRAWS
 from evsolve.inference.plug_in import PlugIn
-from evsolve.inference.prediction import Predictor
-from evsolve.inference.profiles import Profile
-from evsolve.inference.profiles_solver import ProfileSolver
-from evsolve.inference.summary import Summary, summarise
-from evsolve.inference.summary_terms import Terms
+from evsolve.inference.predictive.monte_carlo import MAX_DRAWS
+from evsolve.inference.predictive.predictor import Predictor
+from evsolve.inference.profiles.profile import Profile
+from evsolve.inference.profiles.solver import ProfileSolver
+from evsolve.inference.profiles.summary import Summary, summarise
+from evsolve.inference.profiles.terms import Terms
 from evsolve.model.fitted import Fit
 from evsolve.solvers.certificates import Bounds, Certifier
 from evsolve.solvers.registry import SolverChoice
+from evsolve.tables import inputs
 from evsolve.tables.encoding import Encoder
 
 Progress = Callable[[int], Any] | None
@@ -135,12 +135,11 @@ class FittedModel:
         return self if wanted == self.settings else self._with(self.evidence, self.predictor.plug_in, wanted)
 
     def in_mode(self, mode: str | None) -> Self:
-        """With its own solver where that can serve, as OSQP cannot in exact mode."""
-        if mode is None:
-            return self
-        choice = self.predictor.solver
-        able = choice.batched or getattr(choice.backends, str(mode), None) is not None
-        return self.adjusted(mode=mode, solver=choice.name if able else "auto")
+        return (
+            self
+            if mode is None
+            else self.adjusted(mode=mode, solver=self.predictor.solver.in_mode(mode).name)
+        )
 
     def encode(self, X: Any) -> Floats:
         """The user's rows as a matrix, in the user's units."""

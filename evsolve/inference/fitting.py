@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evsolve.arrays import Floats
+from evsolve._util.arrays import Floats
 from evsolve.errors import CollinearityError, LimitError, SolverError
 from evsolve.inference.evidence import Evidence
 from evsolve.inference.separation import find_separation, well_curved
@@ -11,7 +11,7 @@ from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import Likelihood, TrainingSet, build_likelihood
 from evsolve.model.priors import Prior
 from evsolve.model.problems import Kinks, Status
-from evsolve.solvers.full_newton import Minimum, find_minimum
+from evsolve.solvers.newton.full import Minimum, find_minimum
 from evsolve.solvers.registry import SolverChoice
 
 _LONG_TABLE, _THINNING = 200_000, 16
@@ -48,16 +48,18 @@ def fit_model(training: TrainingSet, prior: Prior, solver: SolverChoice) -> Fit:
             )
         separation = find_separation(likelihood, minimum)
     if likelihood.total_weight > _HEAVY:
-        likelihood = likelihood.anchored(minimum.coef)
+        likelihood = likelihood.family.anchored(likelihood, minimum.coef)
         minimum = find_minimum(likelihood, Kinks.of(likelihood), minimum.coef)
         if minimum.status != Status.SOLVED:
             raise SolverError("Rounding hides the maximum of the likelihood under weights this heavy.")
-    loss = minimum.loss if separation is None else likelihood.loss_without(minimum.coef, separation.vanishing)
+    loss = minimum.loss
+    if separation is not None:
+        loss = likelihood.family.margins(likelihood).limit(minimum.coef, separation.vanishing)
     return Fit(likelihood, coordinates, minimum.coef.copy(), loss, separation)
 
 
 def _refuse_far_row(likelihood: Likelihood, coordinates: Coordinates, training: TrainingSet) -> None:
-    limit = _FARTHEST if likelihood.n_classes > 2 else _FARTHEST_OF_TWO
+    limit = _FARTHEST if likelihood.n_outcomes > 2 else _FARTHEST_OF_TWO
     if likelihood.packed.longest > limit:
         row = training.features[likelihood.packed.lengths.argmax()]
         value = row[np.abs(coordinates.centre(row) / coordinates.scale).argmax()]
@@ -87,17 +89,9 @@ def _maximise(likelihood: Likelihood, solver: SolverChoice) -> Minimum | None:
 
 def _start(likelihood: Likelihood, kinks: Kinks) -> Floats:
     """The fit to a part of a very long table, if that comes easily; otherwise the best intercepts."""
-    start = _intercepts_only(likelihood)
+    start = likelihood.family.start(likelihood)
     if likelihood.n_rows > max(_LONG_TABLE, 50 * _THINNING * likelihood.size):
         rough = find_minimum(likelihood.thinned(_THINNING), kinks, start, 1e-6, max_iterations=10)
         if rough.status == Status.SOLVED:
             return rough.coef
     return start
-
-
-def _intercepts_only(likelihood: Likelihood) -> Floats:
-    totals = likelihood.packed.counts.sum(axis=(0, 2))
-    logits = np.log(np.maximum(totals, 1e-6 * likelihood.total_weight))
-    start = np.zeros((likelihood.n_classes, likelihood.rank))
-    start[:, 0] = logits - logits[0]
-    return start[likelihood.n_classes - likelihood.blocks :].ravel()

@@ -6,12 +6,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
-from evsolve.arrays import Bools, Floats, Ints
+from evsolve._util.arrays import Bools, Floats, Ints
 from evsolve.belief.decisions import TIE
 from evsolve.inference.fitting import fit_model
-from evsolve.inference.separation import Limits, contrast_normals
+from evsolve.inference.separation import Limits
 from evsolve.model.coordinates import row_blocks
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import TrainingSet
@@ -60,10 +59,8 @@ class PlugIn:
         fit = self.fit
         probabilities = np.empty((len(features), fit.likelihood.n_classes))
         for block, rows in self._blocks(features):
-            logits = fit.logits(rows)
-            if self.limits is not None:
-                logits[self.limits.along_one_path(_leads(fit, rows)) > 0] = -np.inf
-            probabilities[block] = _settle_ties(softmax(logits, axis=1))
+            limits = self.limits and self.limits.along_one_path(self._leads(rows))
+            probabilities[block] = _settle_ties(fit.likelihood.family.probabilities(fit.logits(rows), limits))
         return probabilities
 
     def _unique(self, features: Floats) -> Bools:
@@ -71,8 +68,13 @@ class PlugIn:
         if self.limits is not None:
             known = np.flatnonzero(unique)
             for block, rows in self._blocks(features[known]):
-                unique[known[block]] = self.limits.settled(_leads(self.fit, rows))
+                unique[known[block]] = self.limits.settled(self._leads(rows))
         return unique
+
+    def _leads(self, rows: Floats) -> Floats:
+        likelihood, separation = self.fit.likelihood, self.fit.separation
+        assert separation is not None
+        return likelihood.family.leads(likelihood, rows, separation.direction)
 
     def _blocks(self, features: Floats) -> Iterator[tuple[slice, Floats]]:
         likelihood = self.fit.likelihood
@@ -89,20 +91,8 @@ class PlugIn:
         rows = self.training
         if rows.smoothing is not None and rows.smoothing.all():
             return self
-        soft = TrainingSet.of(rows.features, rows.codes, rows.weights, rows.n_classes, soft=True)
+        soft = TrainingSet.of(rows.features, rows.codes, rows.weights, rows.family, soft=True)
         return PlugIn(fit_model(soft, self.prior, SolverChoice.of("auto", "exact")), soft, self.prior)
-
-
-def _leads(fit: Fit, rows: Floats) -> Floats:
-    """(rows, K, size): the gradient of the leading logit less each other one."""
-    assert fit.separation is not None
-    n_classes = fit.likelihood.n_classes
-    leader = (rows @ fit.likelihood.by_class(fit.separation.direction).T).argmax(axis=1)
-    others = np.tile(np.arange(n_classes), len(rows))
-    normals = contrast_normals(
-        fit.likelihood, rows.repeat(n_classes, axis=0), leader.repeat(n_classes), others
-    )
-    return normals.reshape(len(rows), n_classes, -1)
 
 
 def _settle_ties(probabilities: Floats) -> Floats:

@@ -1,11 +1,6 @@
-"""Whether the likelihood has a maximum, and what tends to a limit where it has none.
-
-A *margin* is a training row's own logit less that of another class. Data are separated when some direction
-raises a margin and lowers none; the probabilities behind the raised margins then vanish.
-"""
+"""Whether the likelihood has a maximum, and what tends to a limit where it has none."""
 
 import math
-from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 
@@ -13,11 +8,12 @@ import numpy as np
 from scipy.linalg import lapack, null_space
 from scipy.optimize import nnls
 
-from evsolve.arrays import Bools, Floats, Ints
+from evsolve._util.arrays import Bools, Floats, Ints, unit_rows
 from evsolve.model.coordinates import RANK_TOLERANCE, principal_directions, row_blocks
+from evsolve.model.families.base import Margins
 from evsolve.model.fitted import Separation
 from evsolve.model.likelihood import Likelihood
-from evsolve.solvers.full_newton import Minimum
+from evsolve.solvers.newton.full import Minimum
 
 _GAP = 1e-10  # for each unit of weight, far above what a converged fit leaves of the supremum
 _TOLERANCE = 10 * RANK_TOLERANCE
@@ -26,47 +22,15 @@ _WORKING_SET = 512
 _KNOWN_ENTRIES = 2**22
 
 
-class Margins:
-    """The margins of a training set as linear functions of the coefficients."""
-
-    def __init__(self, likelihood: Likelihood) -> None:
-        self.likelihood, self.design = likelihood, likelihood.design
-        self.own = likelihood.counts.argmax(axis=1)
-        self.lengths = likelihood.packed.lengths.ravel()[: likelihood.n_rows]
-
-    def along(self, direction: Floats) -> Floats:
-        """(rows, K), relative to the length of each row."""
-        logits = self.design @ self.likelihood.by_class(direction).T
-        return (np.take_along_axis(logits, self.own[:, None], axis=1) - logits) / self.lengths[:, None]
-
-    def normals(self, rows: Ints, others: Ints) -> Floats:
-        """The gradients of some margins."""
-        return contrast_normals(self.likelihood, self.design[rows], self.own[rows], others)
-
-    def blocks(self, chosen: Bools) -> Iterator[Floats]:
-        rows, others = np.nonzero(chosen)
-        for block in row_blocks(len(rows), self.likelihood.size, multiple=2 * self.likelihood.size):
-            yield self.normals(rows[block], others[block])
-
-
-def contrast_normals(likelihood: Likelihood, rows: Floats, winners: Ints, losers: Ints) -> Floats:
-    """For each row, the gradient of one logit less another, scaled by the row's length."""
-    classes = np.eye(likelihood.n_classes)[:, likelihood.n_classes - likelihood.blocks :]
-    unit = _unit(rows)
-    return ((classes[winners] - classes[losers])[:, :, None] * unit[:, None, :]).reshape(-1, likelihood.size)
-
-
 def find_separation(likelihood: Likelihood, minimum: Minimum) -> Separation | None:
     """Decide from a converged fit. The linear program runs only where the fit itself proves nothing."""
     gap = _gap(likelihood, minimum)
     evaluation = likelihood.new_evaluation()
     likelihood.loss_and_gradient(minimum.coef, evaluation)
-    # A probability that could vanish would add at least itself to the log-likelihood.
-    expected = likelihood.unpack(evaluation.probabilities) * likelihood.weights[:, None]
-    suspects = (expected < gap) & (likelihood.counts == 0)
+    margins = likelihood.family.margins(likelihood)
+    suspects = (margins.remaining(evaluation) < gap) & margins.can_vanish
     if not suspects.any():
         return None
-    margins = Margins(likelihood)
     free = _free_directions(margins, suspects)
     if not free.size:
         return None
@@ -113,15 +77,11 @@ def well_curved(likelihood: Likelihood, minimum: Minimum) -> bool:
 
 def _free_directions(margins: Margins, exempt: Bools) -> Floats:
     """The directions that change no penalty and no margin but the exempt ones."""
-    likelihood = margins.likelihood
-    held = ~exempt
-    held[np.arange(len(held)), margins.own] = False
-    pinned = likelihood.l1_weights > 0
-    pinned[0] |= likelihood.blocks == likelihood.n_classes
-    lengths = np.linalg.norm(likelihood.root, axis=1, keepdims=True)
-    penalties = np.vstack([np.diag(pinned)[pinned], likelihood.root / np.where(lengths > 0, lengths, 1.0)])
+    likelihood, held = margins.likelihood, margins.exists & ~exempt
     count = np.sqrt(max(held.sum(), 1))
-    _, fixed = principal_directions(chain([penalties], (block / count for block in margins.blocks(held))))
+    _, fixed = principal_directions(
+        chain([likelihood.penalised], (block / count for block in margins.blocks(held)))
+    )
     return null_space(fixed) if len(fixed) else np.eye(likelihood.size)
 
 
@@ -129,13 +89,13 @@ class Limits:
     """Where linear functions of the coefficients go, along all sequences that approach the supremum."""
 
     def __init__(self, likelihood: Likelihood, separation: Separation) -> None:
-        self.separation, self._margins = separation, Margins(likelihood)
+        self.separation, self._margins = separation, likelihood.family.margins(likelihood)
         self._pairs = np.nonzero(separation.vanishing)
         self._room = self._margins.along(separation.direction)[self._pairs]
         closest = np.argsort(self._room, kind="stable")
         self._batch = max(_WORKING_SET, 2 * separation.free.shape[1])
         self._working = np.unique(self._generators(closest[: self._batch]), axis=0)
-        self._known = _unit(self._generators(closest[: _KNOWN_ENTRIES // likelihood.size]))
+        self._known = unit_rows(self._generators(closest[: _KNOWN_ENTRIES // likelihood.size]))
 
     def of(self, functionals: Floats) -> Floats:
         """For each row of (count, size): 0 if it converges, ±inf if it diverges, NaN if it is left open."""
@@ -154,7 +114,7 @@ class Limits:
         """
         signs = np.sign(self.along_one_path(functionals))
         group, free = np.nonzero(signs)[0], self.separation.free
-        targets = _unit(functionals[signs != 0] @ free) * signs[signs != 0, None]
+        targets = unit_rows(functionals[signs != 0] @ free) * signs[signs != 0, None]
         undecided = np.flatnonzero(~self._is_margin(targets))
         # Those nearest to falling come first: one escape settles a whole group, and usually many others.
         undecided = undecided[np.argsort(targets[undecided] @ (self.separation.direction @ free))]
@@ -218,7 +178,3 @@ def _steepest_escape(generators: Floats, target: Floats) -> Floats | None:
 
     direction = lowering_direction(generators, target)
     return direction / np.linalg.norm(direction) if target @ direction < -10 * _TOLERANCE else None
-
-
-def _unit(rows: Floats) -> Floats:
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)

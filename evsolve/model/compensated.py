@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evsolve.arrays import Floats
+from evsolve._util.arrays import Floats
 
 
 def two_sum(a: Floats, b: Floats) -> tuple[Floats, Floats]:

@@ -7,7 +7,7 @@ from functools import cached_property, partial, reduce
 import numpy as np
 from scipy.linalg import lapack
 
-from evsolve.arrays import Bools, Floats, Ints
+from evsolve._util.arrays import Bools, Floats, Ints
 from evsolve.errors import InputError
 from evsolve.model import collinearity
 from evsolve.model.compensated import precise_product, two_sum

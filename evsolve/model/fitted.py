@@ -5,19 +5,20 @@ from functools import cached_property
 
 import numpy as np
 
-from evsolve.arrays import Bools, Floats
+from evsolve._util.arrays import Bools, Floats
 from evsolve.belief import GaussianFuzzyVector
 from evsolve.model.coordinates import Coordinates
 from evsolve.model.likelihood import Likelihood
 from evsolve.model.priors import against_class
-from evsolve.simd.products import aligned_zeros
+
+_INFLUENTIAL = 0.01  # of the information
 
 
 @dataclass(frozen=True)
 class Separation:
     """How the likelihood approaches a supremum that it does not reach."""
 
-    vanishing: Bools  # (rows, K): the fitted probabilities that tend to zero
+    vanishing: Bools  # the `Margins` whose terms tend to zero
     free: Floats  # (size, dimension): an orthonormal basis of what the other probabilities leave open
     direction: Floats  # (size,): along it every vanishing probability falls and nothing else changes
 
@@ -87,13 +88,13 @@ class Fit:
         parabolas = np.where(self.coef == 0, 1.0, 0.1 / (1 + weights * np.abs(self.coef))) * weights**2
         precision = self._information + np.diag(parabolas)
         precision += np.diag(1e-9 * precision.diagonal() + 1e-12)
-        contrasts = against_class(likelihood.n_classes, 0)[:, -likelihood.blocks :]
+        contrasts = against_class(likelihood.n_outcomes, 0)[:, -likelihood.blocks :]
         differences = np.kron(contrasts, np.eye(likelihood.rank))
         return differences @ np.linalg.solve(precision, differences.T)
 
     def logit_covariance(self, rows: Floats) -> Floats:
         """(rows, K, K): U I⁻¹ U' of (32), with a row and a column of zeros for the baseline."""
-        others, rank = self.likelihood.n_classes - 1, self.likelihood.rank
+        others, rank = self.likelihood.n_outcomes - 1, self.likelihood.rank
         half = rows[:, None, None, :] @ self.covariance.reshape(others, rank, -1)
         covariance = np.zeros((len(rows), others + 1, others + 1))
         covariance[:, 1:, 1:] = (half.reshape(len(rows), -1, rank) @ rows[:, :, None]).reshape(
@@ -113,37 +114,15 @@ class Fit:
         return vectors / np.sqrt(np.maximum(values, 1e-14 * max(values[-1], 1.0)))
 
     @cached_property
-    def probabilities(self) -> Floats:
-        """The fitted probabilities, chunked as the counts are."""
+    def terms(self) -> Floats:
+        """`Evaluation.terms` at the maximum."""
         evaluation = self.likelihood.new_evaluation()
         self.likelihood.loss_and_gradient(self.coef, evaluation)
-        return evaluation.probabilities
+        return evaluation.terms
 
     @cached_property
-    def steepness(self) -> float:
-        """About the largest variance of an influential training logit. A far outlier makes it huge."""
-        influential = self.leverage > 0.01
-        expected = self.probabilities * self.likelihood.packed.weights[:, None]
-        return float((self.leverage[influential] / expected[influential]).max(initial=0.0))
-
-    @cached_property
-    def leverage(self) -> Floats:
-        """For each fitted probability, a bound on the share of the information that rests on it."""
-        packed, n_classes = self.likelihood.packed, self.likelihood.n_classes
-        rank, chunk = packed.design.shape[1:]
-        leverage = aligned_zeros(*packed.counts.shape)
-        for span in self.likelihood.spans(n_classes * self.likelihood.size):
-            design, p = packed.design[span], self.probabilities[span]
-            half = (self.covariance.reshape(-1, rank) @ design).reshape(
-                len(p), n_classes - 1, rank, -1, chunk
-            )
-            logits = np.zeros((len(p), n_classes, n_classes, chunk))
-            logits[:, 1:, 1:] = np.einsum("cajbi,cji->cabi", half, design)
-            with_mean = np.einsum("cabi,cbi->cai", logits, p)
-            variance = (
-                np.einsum("caai->cai", logits) - 2 * with_mean + (with_mean * p).sum(axis=1, keepdims=True)
-            )
-            leverage[span] = (
-                packed.weights[span, None] * p / np.maximum(1 - p, 1e-6) * np.maximum(variance, 0.0)
-            )
-        return leverage
+    def influence(self) -> tuple[Floats, float]:
+        """Each term's leverage, and the *steepness*: about the largest variance of an influential logit."""
+        leverage, curvature = self.likelihood.family.leverage(self.likelihood, self.covariance, self.terms)
+        influential = leverage > _INFLUENTIAL
+        return leverage, float((leverage[influential] / curvature[influential]).max(initial=0.0))

@@ -1,35 +1,15 @@
-"""Value, gradient and Hessian of the negative penalised log-likelihood, (17) and (28).
+"""Value, gradient and Hessian of the loss: a family's routines for the rows, plus the Gaussian prior.
 
-Coefficients are flat, one block of `rank` for each of the last `blocks` classes. With K - 1 blocks the
-first class is the baseline and its logit is zero.
+Coefficients are flat, one block of `rank` for each of the last `blocks` outcomes.
 """
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from evsolve.arrays import Floats
-from evsolve.simd.elementary import exp, log
-from evsolve.simd.jit import inlined, routine
-from evsolve.simd.lanes import (
-    WIDTH,
-    Lanes,
-    any_positive,
-    if_less,
-    item,
-    load,
-    maximum,
-    polynomial,
-    splat,
-    store,
-    total,
-)
-from evsolve.simd.products import add_combination, add_inner, add_scaled, clear, dot, multiply
+from evsolve._simd.jit import by_type, inlined, routine
+from evsolve._simd.products import add_combination, add_scaled, clear, dot
+from evsolve._util.arrays import Floats
 
 _SUM_ERROR = 1e-15  # relative, of a compensated sum of logarithms
-_SMALL = 0.1  # below it, these series give every digit
-_EXPM1_SERIES = tuple(1 / math.factorial(power) for power in range(1, 11))
-_ATANH_SERIES = tuple(2 / power for power in range(1, 14, 2))
-_FAR_BEHIND = -5.0  # a log-probability at the anchor from which a class that now leads could overflow the sum
 
 
 class Packed(NamedTuple):
@@ -47,28 +27,48 @@ class Packed(NamedTuple):
     design_error: float
     loss_error: float  # how far rounding can move a computed loss that is small
     residual_size: float  # at zero loss, the length of the terms whose rounding the gradient carries
-    anchor: Floats  # (padded size,), or empty: if given, the rows' loss is counted from its value there
-    anchor_logs: Floats  # (chunks, K, chunk), or empty: the log-probabilities at the anchor
+    own: Any  # the family's NamedTuple, whose class chooses its routines
 
 
 class Evaluation(NamedTuple):
     """What an evaluation leaves behind, and its scratch space."""
 
-    probabilities: Floats  # (chunks, K, chunk)
+    terms: Floats  # (chunks, K, chunk): numbers of 0 or more, from which the family gets the curvature
     logits: Floats  # (K, chunk)
     residuals: Floats  # (K, chunk)
     prior_residuals: Floats  # (terms,)
-    move: Floats  # from the anchor
+    kept: Floats  # flat, for the family's own use
+
+
+class Curvature(NamedTuple):
+    """A Hessian and the scratch space for forming it."""
+
+    hessian: Floats  # (size, padded size)
+    prior: Floats  # (size, size), or empty: root.T @ root
+    sums: Floats  # (pairs of blocks, padded rank * rank)
+    weighted: Floats  # (rank, chunk)
+
+
+@by_type
+def rows_loss(own: Any, data: Packed, coef: Floats, gradient: Floats, out: Evaluation) -> Any:
+    """Return the rows' loss, add its gradient, and fill `out.terms`."""
+
+
+@by_type
+def rows_product(own: Any, data: Packed, vector: Floats, image: Floats, at: Evaluation) -> Any:
+    """The rows' part of `hessian_product`, added to `image`."""
+
+
+@by_type
+def rows_hessian(own: Any, data: Packed, at: Evaluation, out: Curvature) -> None:
+    """Fill `out.hessian` with the rows' observed information."""
 
 
 @inlined
 def evaluate(data: Packed, coef: Floats, gradient: Floats, out: Evaluation) -> float:
-    """Return the value at `coef`; fill `gradient` and `out.probabilities`."""
+    """Return the value at `coef`; fill `gradient` and `out.terms`."""
     clear(gradient)
-    if len(data.anchor):
-        value = _loss_from_anchor(data, coef, gradient, out)
-    else:
-        value = _loss_of_rows(data, coef, gradient, out)
+    value = rows_loss(data.own, data, coef, gradient, out)
     if len(data.root):
         for term in range(len(data.root)):
             residual = dot(data.root[term], coef) - data.shift[term]
@@ -76,101 +76,6 @@ def evaluate(data: Packed, coef: Floats, gradient: Floats, out: Evaluation) -> f
             value += 0.5 * residual * residual
         add_combination(gradient, out.prior_residuals, data.root, 0)
     return value
-
-
-@inlined
-def _loss_of_rows(data: Packed, coef: Floats, gradient: Floats, out: Evaluation) -> float:
-    logits, residuals, probabilities = out.logits, out.residuals, out.probabilities
-    n_classes = len(logits)
-    first = n_classes - data.blocks
-    value = rounding = 0.0
-    for chunk in range(len(data.design)):
-        multiply(logits[first:], coef, data.design[chunk])
-        # Three passes, so that the processor overlaps the long chains of the exponentials.
-        loss, product = splat(0.0), splat(1.0)
-        for i in range(0, logits.shape[1], WIDTH):
-            top = load(logits, (0, i))
-            for k in range(1, n_classes):
-                top = maximum(top, load(logits, (k, i)))
-            for k in range(n_classes):
-                lag = load(logits, (k, i)) - top
-                loss -= load(data.counts, (chunk, k, i)) * lag
-                store(residuals, (k, i), lag)
-        for i in range(0, residuals.size, WIDTH):
-            store(residuals, (0, i), exp(load(residuals, (0, i))))
-        for i in range(0, logits.shape[1], WIDTH):
-            normaliser = load(residuals, (0, i))
-            for k in range(1, n_classes):
-                normaliser += load(residuals, (k, i))
-            # Rows of weight one share a logarithm.
-            weight = load(data.weights, (chunk, i))
-            unusual = if_less(weight, 1.0, weight, if_less(1.0, weight, weight, 0.0))
-            product *= if_less(unusual, weight, normaliser, 1.0)
-            if any_positive(unusual):
-                loss += unusual * log(normaliser)
-            scale = 1.0 / normaliser
-            for k in range(n_classes):
-                probability = load(residuals, (k, i)) * scale
-                store(probabilities, (chunk, k, i), probability)
-                store(residuals, (k, i), weight * probability - load(data.counts, (chunk, k, i)))
-        add_inner(gradient, residuals[first:], data.design[chunk], False)
-        # Compensated summation: possibilities are differences of these long sums.
-        term = total(loss + log(product)) - rounding
-        rounding = (value + term - value) - term
-        value += term
-    return value
-
-
-@routine
-def _loss_from_anchor(data: Packed, coef: Floats, gradient: Floats, out: Evaluation) -> float:
-    """The change in the rows' loss, from small terms only, since a heavy weight magnifies their rounding."""
-    changes, residuals, logs = out.logits, out.residuals, data.anchor_logs
-    n_classes = len(changes)
-    first = n_classes - data.blocks
-    add_scaled(out.move, coef, -1.0, data.anchor)
-    loss = splat(0.0)
-    for chunk in range(len(data.design)):
-        multiply(changes[first:], out.move, data.design[chunk])
-        for i in range(0, changes.shape[1], WIDTH):
-            # Logits are taken against the class that is likeliest now, so that none overflows.
-            top, reference, leader = splat(-math.inf), splat(0.0), splat(0.0)
-            for k in range(n_classes):
-                logit = load(logs, (chunk, k, i)) + load(changes, (k, i))
-                reference = if_less(top, logit, load(changes, (k, i)), reference)
-                leader = if_less(top, logit, k, leader)
-                top = maximum(top, logit)
-            reference = if_less(top - reference, _FAR_BEHIND, top, reference)
-            growth = splat(0.0)
-            for k in range(n_classes):
-                change = load(changes, (k, i)) - reference
-                before, after = exp(load(logs, (chunk, k, i))), exp(load(logs, (chunk, k, i)) + change)
-                growth += if_less(change * change, _SMALL**2, before * _small_expm1(change), after - before)
-                loss -= load(data.counts, (chunk, k, i)) * change
-                store(residuals, (k, i), after)
-            weight, scale, others = load(data.weights, (chunk, i)), 1.0 / (1.0 + growth), splat(0.0)
-            loss += weight * if_less(growth * growth, _SMALL**2, _small_log1p(growth), log(1.0 + growth))
-            for k in range(n_classes):
-                probability = load(residuals, (k, i)) * scale
-                residual = weight * probability - load(data.counts, (chunk, k, i))
-                others += if_less((leader - k) * (leader - k), 0.5, 0.0, residual)
-                store(out.probabilities, (chunk, k, i), probability)
-                store(residuals, (k, i), residual)
-            for k in range(n_classes):  # the leader's own residual is a difference of large terms
-                residual = if_less((leader - k) * (leader - k), 0.5, 0.0 - others, load(residuals, (k, i)))
-                store(residuals, (k, i), residual)
-        add_inner(gradient, residuals[first:], data.design[chunk], False)
-    return total(loss)
-
-
-@inlined
-def _small_expm1(x: Lanes) -> Lanes:
-    return x * polynomial(x, _EXPM1_SERIES)
-
-
-@inlined
-def _small_log1p(x: Lanes) -> Lanes:
-    ratio = x / (2.0 + x)
-    return ratio * polynomial(ratio * ratio, _ATANH_SERIES)
 
 
 @inlined
@@ -185,84 +90,20 @@ def hessian_product(data: Packed, vector: Floats, image: Floats, at: Evaluation)
 
     The overshoot is the slope owed to probabilities that a step of `vector` would, to first order, take
     below zero. Without any, a Newton step gives a dual point, and its predicted gain can be trusted.
-    Logits are taken against each row's likeliest class, so that a tiny curvature is not lost in rounding.
     """
-    n_classes = len(at.logits)
-    first = n_classes - data.blocks
     clear(image)
-    curvature = overshoot = splat(0.0)
-    for chunk in range(len(data.design)):
-        multiply(at.logits[first:], vector, data.design[chunk])
-        for i in range(0, at.logits.shape[1], WIDTH):
-            likeliest = reference = mean = splat(0.0)
-            for k in range(n_classes):
-                probability = load(at.probabilities, (chunk, k, i))
-                reference = if_less(likeliest, probability, load(at.logits, (k, i)), reference)
-                likeliest = maximum(likeliest, probability)
-            for k in range(n_classes):
-                mean += load(at.probabilities, (chunk, k, i)) * (load(at.logits, (k, i)) - reference)
-            for k in range(n_classes):
-                change = load(at.logits, (k, i)) - reference - mean
-                expected = load(data.weights, (chunk, i)) * load(at.probabilities, (chunk, k, i))
-                curvature += expected * change * change
-                overshoot += expected * maximum(-1.0 - change, 0.0) * load(data.lengths, (chunk, i))
-                store(at.residuals, (k, i), expected * change)
-        add_inner(image, at.residuals[first:], data.design[chunk], False)
-    of_prior = 0.0
+    curvature, overshoot = rows_product(data.own, data, vector, image, at)
     for term in range(len(data.root)):
         along = dot(data.root[term], vector)
-        of_prior += along * along
+        curvature += along * along
         add_scaled(image, image, along, data.root[term])
-    return total(curvature) + of_prior, total(overshoot)
-
-
-class Curvature(NamedTuple):
-    """A Hessian and the scratch space for forming it."""
-
-    hessian: Floats  # (size, padded size)
-    prior: Floats  # (size, size), or empty: root.T @ root
-    sums: Floats  # (pairs of blocks, padded rank * rank)
-    weighted: Floats  # (rank, chunk)
-
-
-@inlined
-def _others(probabilities: Floats, chunk: int, k: int, i: int) -> Lanes:
-    """One less the probability of class k, as a sum: a far row would magnify the rounding of a difference."""
-    others = splat(0.0)
-    for other in range(probabilities.shape[1]):
-        if other != k:
-            others += load(probabilities, (chunk, other, i))
-    return others
+    return curvature, overshoot
 
 
 @routine
-def form_hessian(data: Packed, probabilities: Floats, out: Curvature) -> None:
-    """The observed information X' V X of Sections 3.1 and 4.1, plus the prior's precision."""
-    rank = data.design.shape[1]
-    first = probabilities.shape[1] - data.blocks
-    for pair in range(len(out.sums)):
-        clear(out.sums[pair])
-    for chunk in range(len(data.design)):
-        pair = 0
-        for a in range(data.blocks):
-            for b in range(a + 1):
-                for i in range(0, data.design.shape[2], WIDTH):
-                    variance = load(data.weights, (chunk, i)) * load(probabilities, (chunk, first + a, i))
-                    if a == b:
-                        variance *= _others(probabilities, chunk, first + a, i)
-                    else:
-                        variance *= 0.0 - load(probabilities, (chunk, first + b, i))
-                    for j in range(rank):
-                        store(out.weighted, (j, i), variance * load(data.design, (chunk, j, i)))
-                add_inner(out.sums[pair], out.weighted, data.design[chunk], True)
-                pair += 1
-    for a in range(data.blocks):
-        for b in range(a + 1):
-            pair = a * (a + 1) // 2 + b
-            for i in range(rank):
-                for j in range(rank):
-                    row, column = a * rank + i, b * rank + j
-                    entry = item(out.sums, (pair, max(i, j) * rank + min(i, j)))
-                    if len(out.prior):
-                        entry += item(out.prior, (row, column))
-                    out.hessian[row, column] = out.hessian[column, row] = entry
+def form_hessian(data: Packed, at: Evaluation, out: Curvature) -> None:
+    """The observed information plus the prior's precision."""
+    rows_hessian(data.own, data, at, out)
+    for row in range(len(out.prior)):
+        for column in range(len(out.prior)):
+            out.hessian[row, column] += out.prior[row, column]

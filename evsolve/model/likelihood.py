@@ -3,24 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import log_softmax, softmax
 
-from evsolve.arrays import Bools, Floats, Ints
+from evsolve._simd.jit import kernel
+from evsolve._simd.lanes import padded
+from evsolve._simd.products import aligned_zeros
+from evsolve._util.arrays import Floats, Ints, unit_rows
 from evsolve.errors import LimitError
 from evsolve.model.coordinates import Coordinates, find_coordinates, row_blocks
 from evsolve.model.kernels import Curvature, Evaluation, Packed, evaluate, form_hessian
 from evsolve.model.priors import Prior, against_class
-from evsolve.simd.jit import kernel
-from evsolve.simd.lanes import padded
-from evsolve.simd.products import aligned_zeros
 
+if TYPE_CHECKING:
+    from evsolve.model.families.base import Family
 MAX_PARAMETERS = 5000
 _STRONGEST_PRIOR = 1e14
 _LOG_ERROR = 2e-16  # each observation's logarithm is off in its last place
-_ANCHORED_ERROR = 2e-15  # times the root of the total weight, since plausible logits move by its reciprocal
-_NO_ANCHOR = np.empty(0), np.empty((0, 0, 0))
 _LONGEST_CHUNK = 240  # not a power of two, whose rows would compete for the same cache sets
 _SHORT_CHUNK = 112
 
@@ -33,15 +33,22 @@ class TrainingSet:
     codes: Ints  # (rows,): the position of each row's class
     weights: Floats
     smoothing: Floats | None  # (rows,): the soft target of each class but the row's own
-    n_classes: int
+    family: "Family"
 
     @classmethod
-    def of(cls, features: Floats, codes: Ints, weights: Floats, n_classes: int, soft: bool) -> "TrainingSet":
-        if np.count_nonzero(weights) < len(weights):
-            kept = weights > 0
-            features, codes, weights = features[kept], codes[kept], weights[kept]
-        smoothing = 1 / (np.bincount(codes, weights)[codes] + n_classes) if soft else None
-        return cls(features, codes, weights, smoothing, n_classes)
+    def of(
+        cls, features: Floats, codes: Ints, weights: Floats, family: "Family", soft: bool
+    ) -> "TrainingSet":
+        smoothing = 1 / (np.bincount(codes, weights)[codes] + family.n_classes) if soft else None
+        return cls(features, codes, weights, smoothing, family)
+
+    @property
+    def n_classes(self) -> int:
+        return self.family.n_classes
+
+    def take(self, rows: slice | Ints) -> "TrainingSet":
+        smoothing = None if self.smoothing is None else self.smoothing[rows]
+        return TrainingSet(self.features[rows], self.codes[rows], self.weights[rows], smoothing, self.family)
 
     @cached_property
     def totals(self) -> Floats:
@@ -60,6 +67,7 @@ class TrainingSet:
 class Likelihood:
     """The loss -ln L(β) plus penalties, as a function of `size` internal coefficients."""
 
+    family: "Family"
     packed: Packed
     l1_weights: Floats  # (size,)
     n_rows: int
@@ -67,7 +75,16 @@ class Likelihood:
 
     @property
     def n_classes(self) -> int:
-        return self.packed.counts.shape[1]
+        return self.family.n_classes
+
+    @property
+    def n_outcomes(self) -> int:
+        return self.family.n_outcomes
+
+    @property
+    def gauged(self) -> bool:
+        """Whether every outcome has coefficients. The first intercept is then held at 0."""
+        return self.blocks == self.n_outcomes
 
     @property
     def rank(self) -> int:
@@ -118,21 +135,21 @@ class Likelihood:
 
     def by_class(self, coef: Floats) -> Floats:
         """(K, rank): the coefficients with the baseline's zeros written out."""
-        matrix = np.zeros((self.n_classes, self.rank))
-        matrix[self.n_classes - self.blocks :] = coef.reshape(self.blocks, self.rank)
+        matrix = np.zeros((self.n_outcomes, self.rank))
+        matrix[-self.blocks :] = coef.reshape(self.blocks, self.rank)
         return matrix
 
     def constraints(self, x: Floats, k: int, log_u: Floats) -> tuple[Floats, Floats]:
         """(37b-d) as matrix @ coef <= bounds."""
-        contrasts = against_class(self.n_classes, k)
-        matrix = contrasts[:, self.n_classes - self.blocks :, None] * x
+        contrasts = against_class(self.n_outcomes, k)
+        matrix = contrasts[:, -self.blocks :, None] * x
         return matrix.reshape(len(contrasts), -1), contrasts @ log_u
 
     def new_evaluation(self) -> Evaluation:
         chunks, n_classes, chunk = self.packed.counts.shape
         space = aligned_zeros(chunks + 2, n_classes, chunk)
         return Evaluation(
-            space[2:], space[0], space[1], np.zeros(len(self.packed.root)), np.empty(len(self.packed.anchor))
+            space[2:], space[0], space[1], np.zeros(len(self.packed.root)), np.empty(padded(self.size))
         )
 
     def new_curvature(self) -> Curvature:
@@ -158,7 +175,7 @@ class Likelihood:
         """The observed information, the prior's precision included."""
         evaluation, curvature = self.new_evaluation(), self.new_curvature()
         self.loss_and_gradient(coef, evaluation)
-        _form_hessian(self.packed, evaluation.probabilities, curvature)
+        _form_hessian(self.packed, evaluation, curvature)
         return curvature.hessian[:, : self.size]
 
     def thinned(self, step: int) -> "Likelihood":
@@ -170,52 +187,26 @@ class Likelihood:
         return replace(self, packed=packed, n_rows=weights.size)
 
     def substituted(self, order: Ints, classes: Floats, features: Floats) -> "Likelihood":
-        """The same function of new coefficients, old = kron(classes, features) @ new, classes in `order`."""
+        """The same function of new coefficients, old = kron(classes, features) @ new, outcomes in `order`."""
         old = self.packed
-        design, counts = aligned_zeros(*old.design.shape), aligned_zeros(*old.counts.shape)
+        design, root = aligned_zeros(*old.design.shape), np.zeros_like(old.root)
         np.matmul(features.T, old.design, out=design)
-        counts[:] = old.counts[:, order]
-        root = np.zeros_like(old.root)
         if len(root):
             terms = self.root.reshape(-1, self.blocks, self.rank)
             root[:, : self.size] = (classes.T @ terms @ features).reshape(len(root), -1)
-        packed = old._replace(design=design, counts=counts, root=root)
-        if len(old.anchor):
-            by_class = np.linalg.solve(classes, old.anchor[: self.size].reshape(self.blocks, self.rank))
-            by_class = np.linalg.solve(features, by_class.T).T
-            if self.blocks == self.n_classes:  # solvers hold the first intercept at zero; moves must be small
-                by_class[:, 0] -= by_class[0, 0]
-            anchor = np.pad(by_class.ravel(), (0, len(old.anchor) - self.size))
-            packed = packed._replace(
-                anchor=anchor, anchor_logs=np.ascontiguousarray(old.anchor_logs[:, order])
-            )
+        packed = self.family.substituted(old._replace(design=design, root=root), order, classes, features)
         return replace(self, packed=packed)
 
-    def anchored(self, coef: Floats) -> "Likelihood":
-        """The same function less the rows' loss at `coef`, which keeps its digits under heavy weights."""
-        packed = self.packed
-        logs = self.by_class(coef) @ packed.design
-        behind = np.arange(self.n_classes)[:, None] != logs.argmax(axis=1, keepdims=True)
-        logs -= logs.max(axis=1, keepdims=True)
-        logs -= np.log1p((np.exp(logs) * behind).sum(axis=1, keepdims=True))
-        terms = (packed.weights[:, None] * np.exp(logs) + packed.counts) * behind
-        packed = packed._replace(
-            loss_error=_ANCHORED_ERROR * self.total_weight**0.5,
-            residual_size=float(np.linalg.norm(terms)),
-            anchor=np.pad(coef, (0, padded(self.size) - self.size)),
-            anchor_logs=np.ascontiguousarray(logs),
-        )
-        return replace(self, packed=packed, anchor_loss=-float(np.vdot(packed.counts, logs)))
-
-    def loss_without(self, coef: Floats, vanishing: Bools) -> float:
-        """The loss once some probabilities (rows, K) of unobserved classes have fallen to zero."""
-        logits = self.design @ self.by_class(coef).T
-        if len(self.packed.anchor):
-            freed = (softmax(logits, axis=1) * vanishing).sum(axis=1)
-            return float(self.loss_and_gradient(coef)[0] + self.weights @ np.log1p(-freed))
-        logs = np.where(vanishing, 0.0, log_softmax(np.where(vanishing, -np.inf, logits), axis=1))
+    def penalty(self, coef: Floats) -> float:
         prior = self.root @ coef - self.packed.shift
-        return float(prior @ prior / 2 + self.l1_weights @ np.abs(coef) - np.vdot(self.counts, logs))
+        return float(prior @ prior / 2 + self.l1_weights @ np.abs(coef))
+
+    @property
+    def penalised(self) -> Floats:
+        """Unit rows whose span holds every direction that a penalty or the gauge pins."""
+        pinned = self.l1_weights > 0
+        pinned[0] |= self.gauged
+        return np.vstack([np.diag(pinned)[pinned], unit_rows(self.root)])
 
 
 _evaluate = kernel(evaluate.py_func)
@@ -226,7 +217,8 @@ def build_likelihood(
     training: TrainingSet, prior: Prior, scaling: Floats | None = None
 ) -> tuple[Likelihood, Coordinates]:
     """`scaling` weighs the rows in the choice of coordinates, if not their own weights."""
-    (n_rows, n_features), n_classes = training.features.shape, training.n_classes
+    (n_rows, n_features), family = training.features.shape, training.family
+    n_classes = family.n_outcomes
     size = prior.blocks(n_classes) * (n_features + 1 if prior else min(n_features + 1, n_rows))
     if size > MAX_PARAMETERS:
         raise LimitError(
@@ -246,7 +238,10 @@ def build_likelihood(
         -n_rows // (_LONGEST_CHUNK if coordinates.rank <= 16 or n_rows <= _LONGEST_CHUNK else _SHORT_CHUNK)
     )
     chunk = padded(-(-n_rows // chunks))
-    design, counts = aligned_zeros(chunks, coordinates.rank, chunk), aligned_zeros(chunks, n_classes, chunk)
+    design, counts = (
+        aligned_zeros(chunks, coordinates.rank, chunk),
+        aligned_zeros(chunks, family.n_classes, chunk),
+    )
     weights = aligned_zeros(chunks, chunk)
     weights.ravel()[:n_rows] = training.weights
     design[:, 0] = 1.0
@@ -280,9 +275,9 @@ def build_likelihood(
         coordinates.error,
         _LOG_ERROR * total_weight,
         total_weight / weights.size,
-        *_NO_ANCHOR,
+        family.own_rows(counts),
     )
-    return Likelihood(packed, prior.l1_weights(n_classes, coordinates), n_rows), coordinates
+    return Likelihood(family, packed, prior.l1_weights(n_classes, coordinates), n_rows), coordinates
 
 
 def _pack(chunked: Floats, columns: Floats) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evsolve.arrays import Floats
+from evsolve._util.arrays import Floats
 from evsolve.belief import GaussianFuzzyVector
 from evsolve.errors import InputError
 from evsolve.model.coordinates import Coordinates

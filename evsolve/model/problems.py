@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evsolve.arrays import Floats, Ints
+from evsolve._util.arrays import Floats, Ints
 from evsolve.model.likelihood import Likelihood
 
 
@@ -56,7 +56,7 @@ class Kinks(NamedTuple):
     def of(cls, likelihood: Likelihood) -> "Kinks":
         """Those of the likelihood itself."""
         kinks = cls(np.zeros(likelihood.size), -likelihood.l1_weights, likelihood.l1_weights.copy())
-        if likelihood.blocks == likelihood.n_classes:  # only differences of intercepts matter
+        if likelihood.gauged:
             kinks.fix(np.array([0]), np.zeros(1))
         return kinks
 
@@ -71,7 +71,7 @@ class RowProblem:
     """
 
     def __init__(self, likelihood: Likelihood, x: Floats, k: int) -> None:
-        n_classes, rank, blocks = likelihood.n_classes, likelihood.rank, likelihood.blocks
+        n_classes, rank, blocks = likelihood.n_outcomes, likelihood.rank, likelihood.blocks
         self.order = np.array([k, *range(k), *range(k + 1, n_classes)])
         first = n_classes - blocks
         placement = np.eye(n_classes)[:, self.order]
@@ -101,7 +101,7 @@ class RowProblem:
 
     def to_local(self, coef: Floats) -> Floats:
         matrix = self._original.by_class(coef)[self.order] @ self._inverse.T
-        if self.likelihood.blocks < self.likelihood.n_classes:
+        if not self.likelihood.gauged:
             return (matrix[1:] - matrix[0]).ravel()
         matrix[:, 0] -= matrix[0, 0]
         return matrix.ravel()

@@ -23,7 +23,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import comb
 
-from evsolve.arrays import Bools, Floats, Ints
+from evsolve._util.arrays import Bools, Floats, Ints
 from evsolve.belief.subsets import orbits, singletons
 from evsolve.errors import SolverError
 from evsolve.programs.running import if_known, solve

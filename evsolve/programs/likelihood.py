@@ -6,29 +6,15 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from evsolve.arrays import Floats
+from evsolve._util.arrays import Floats
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import Likelihood
-from evsolve.programs.reduction import Reduction, margins, own_classes, rivals, under_inequalities
+from evsolve.programs.reduction import Reduction, under_inequalities
 
 
 def log_likelihood(likelihood: Likelihood, beta: cp.Expression, reduction: Reduction | None) -> cp.Expression:
-    """ln L(β) of (17) and (28) less the penalties of (22), without the terms that a reduction leaves out.
-
-    Logits against the first class make the sparsest program. A reduction may leave that class out of a row,
-    so it takes them against the row's own.
-    """
-    anchors = np.zeros(likelihood.n_rows, int) if reduction is None else own_classes(likelihood)
-    terms = rivals(likelihood, anchors)
-    if reduction is not None:
-        terms &= ~reduction.vanishing
-    gradients, lengths = margins(likelihood, terms, anchors), terms.sum(axis=1)
-    value = -(likelihood.counts[terms] @ gradients) @ beta
-    for length in np.unique(lengths[lengths > 0]).tolist():
-        rows = lengths == length
-        logits = cp.reshape(-gradients[rows.repeat(lengths)] @ beta, (int(rows.sum()), length), order="C")
-        with_anchor = cp.hstack([np.zeros((logits.shape[0], 1)), logits])
-        value -= likelihood.weights[rows] @ cp.log_sum_exp(with_anchor, axis=1)
+    """ln L(β) less the penalties of (22), without the terms that a reduction leaves out."""
+    value = likelihood.family.expression(likelihood, beta, None if reduction is None else reduction.vanishing)
     if len(likelihood.root):
         value -= cp.sum_squares(likelihood.root @ beta - likelihood.packed.shift) / 2
     if not likelihood.smooth:
@@ -59,8 +45,7 @@ class LikelihoodProgram:
         self.beta = (
             self.centre + sparse.eye_array(likelihood.size, format="csc")[:, self.unknowns] @ self.shift
         )
-        # Where every class has coefficients, only differences of intercepts matter: the first is zero.
-        gauge = [self.beta[0] == 0] if likelihood.blocks == likelihood.n_classes else []
+        gauge = [self.beta[0] == 0] if likelihood.gauged else []
         objective = cp.Maximize(log_likelihood(likelihood, self.beta, self.reduction))
         self.problem = cp.Problem(objective, self._constraints() + gauge)
 
@@ -91,7 +76,7 @@ class PossibilityProgram(LikelihoodProgram):
     def __init__(self, fit: Fit, reduction: Reduction | None = None) -> None:
         super().__init__(fit.likelihood, centre_for(fit), reduction)
         self._kept = (
-            np.ones(fit.likelihood.n_classes - 1, bool) if reduction is None else ~reduction.slackened
+            np.ones(fit.likelihood.n_outcomes - 1, bool) if reduction is None else ~reduction.slackened
         )
         if self._kept.any():
             self._state()
@@ -133,7 +118,7 @@ class PossibilityPrograms:
 
     def relaxed(self) -> PossibilityProgram:
         """With the constraints switched off. Infinite bounds would break the solvers."""
-        count = self._fit.likelihood.n_classes - 1
+        count = self._fit.likelihood.n_outcomes - 1
         return self._whole.pose(np.zeros((count, self._fit.likelihood.size)), np.ones(count))
 
     @cached_property

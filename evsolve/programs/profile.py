@@ -2,7 +2,7 @@
 
 import cvxpy as cp
 
-from evsolve.arrays import Floats
+from evsolve._util.arrays import Floats
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import Likelihood
 from evsolve.programs.likelihood import LikelihoodProgram, centre_for

@@ -9,10 +9,9 @@ long enough step in such a direction then turns a solution of the rest into one 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import qr
 
-from evsolve.arrays import Bools, Floats, Ints
+from evsolve._util.arrays import Bools, Floats, Ints, unit_rows
 from evsolve.errors import SolverError
 from evsolve.model.coordinates import RANK_TOLERANCE
 from evsolve.model.fitted import Separation
@@ -24,7 +23,7 @@ _LEFTOVER = 1e-11  # what the vanishing terms may still add to the loss after th
 
 @dataclass(frozen=True)
 class Reduction:
-    vanishing: Bools  # (rows, K): the terms that are left out
+    vanishing: Bools  # the margins whose terms that are left out
     slackened: Bools  # the inequalities that are left out
     unknowns: Ints  # the coefficients that the rest determines, once the others are held
     direction: Floats  # it takes every part left out towards its limit, and changes nothing else
@@ -39,24 +38,6 @@ class Reduction:
         return coef + step * self.direction
 
 
-def own_classes(likelihood: Likelihood) -> Ints:
-    return likelihood.counts.argmax(axis=1)
-
-
-def rivals(likelihood: Likelihood, anchors: Ints) -> Bools:
-    """(rows, K): the terms of the likelihood, one for each class but the row's anchor."""
-    return np.arange(likelihood.n_classes) != anchors[:, None]
-
-
-def margins(likelihood: Likelihood, terms: Bools, anchors: Ints) -> sparse.csr_array:
-    """For each chosen row and class, the gradient of the logit of the row's anchor less that class's."""
-    rows, others = np.nonzero(terms)
-    classes = np.eye(likelihood.n_classes)[:, -likelihood.blocks :]
-    contrasts = classes[anchors[rows]] - classes[others]
-    design = likelihood.design[rows]
-    return sparse.hstack([sparse.csr_array(sign[:, None] * design) for sign in contrasts.T], format="csr")
-
-
 def under_inequalities(likelihood: Likelihood, separation: Separation, matrix: Floats) -> Reduction | None:
     """For the constraints `matrix @ coef <= bounds`; None where their optimum is attained."""
     return _reduction(likelihood, separation.vanishing, separation.free, matrix)
@@ -64,32 +45,27 @@ def under_inequalities(likelihood: Likelihood, separation: Separation, matrix: F
 
 def under_equalities(likelihood: Likelihood, separation: Separation, matrix: Floats) -> Reduction | None:
     """For the constraints `matrix @ coef == values`."""
-    free = _keeping(_unit(matrix), separation.free, _rounding(likelihood))
+    free = _keeping(unit_rows(matrix), separation.free, _rounding(likelihood))
     return _reduction(likelihood, separation.vanishing, free, matrix[:0])
 
 
 def of_the_fit(likelihood: Likelihood) -> Reduction | None:
     """For the likelihood alone, when nothing is known of its separation yet."""
-    unseen, own = likelihood.counts == 0, own_classes(likelihood)
-    pinned = likelihood.l1_weights > 0
-    pinned[0] |= likelihood.blocks == likelihood.n_classes
-    identity = np.eye(likelihood.size)
-    seen = margins(likelihood, rivals(likelihood, own) & ~unseen, own).toarray()
-    held = np.vstack([identity[pinned], likelihood.root, seen])
-    return _reduction(
-        likelihood, unseen, _keeping(_unit(held), identity, _rounding(likelihood)), identity[:0]
-    )
+    margins, identity = likelihood.family.margins(likelihood), np.eye(likelihood.size)
+    held = np.vstack([likelihood.penalised, *margins.blocks(margins.exists & ~margins.can_vanish)])
+    free = _keeping(unit_rows(held), identity, _rounding(likelihood))
+    return _reduction(likelihood, margins.can_vanish, free, identity[:0])
 
 
 def _reduction(likelihood: Likelihood, candidates: Bools, free: Floats, matrix: Floats) -> Reduction | None:
     """Among the `free` directions, which move no terms but the `candidates`."""
-    terms = margins(likelihood, candidates, own_classes(likelihood)).toarray()
-    normals = _unit(np.vstack([terms, -matrix]))
+    terms = likelihood.family.margins(likelihood).gradients(*np.nonzero(candidates))
+    normals = unit_rows(np.vstack([terms, -matrix]))
     reduced, rounding = normals @ free, _rounding(likelihood)
     rising = np.linalg.norm(reduced, axis=1) > rounding
     if not rising.any():
         return None
-    movable = _unit(reduced[rising])
+    movable = unit_rows(reduced[rising])
     try:
         direction = separating_direction(np.unique(movable, axis=0), rounding)
     except SolverError:  # the whole program may still be solved, and its answer is checked
@@ -119,7 +95,3 @@ def _keeping(normals: Floats, basis: Floats, rounding: float) -> Floats:
         return basis
     _, slopes, directions = np.linalg.svd(np.linalg.qr(normals @ basis, mode="r"))
     return basis @ directions[np.count_nonzero(slopes > rounding) :].T
-
-
-def _unit(rows: Floats) -> Floats:
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from evsolve.arrays import Floats
+from evsolve._util.arrays import Floats
 from evsolve.errors import SolverError
 from evsolve.programs.native import call_native
 

@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 
-from evsolve.arrays import Floats
+from evsolve._util.arrays import Floats
 from evsolve.errors import SolverError
 
 

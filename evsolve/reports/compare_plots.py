@@ -1,4 +1,4 @@
-"""The performance profile and the time-against-accuracy plot of a comparison."""
+"""The performance profile and the time-against-accuracy plot of what `evsolve.compare` returns."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -7,8 +7,6 @@ import numpy as np
 import pandas as pd
 
 from evsolve.reports.style import MARKERS, PALETTE, axes_or_new, new_figure, plot_text
-from evsolve.studies.compare import Comparison
-from evsolve.studies.compare_scores import time_ratios
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,12 +20,19 @@ def label(solver: Any, batch: Any) -> str:
     return f"{solver} (batch)" if batch else str(solver)
 
 
-def middle_tolerance(result: Comparison) -> float:
+def time_ratios(trials: pd.DataFrame) -> pd.Series:
+    """Each time over the best on its problem: infinite for a failure, NaN if skipped."""
+    seconds = trials["solve_time"].where(trials["success"].fillna(False).astype(bool))
+    ratios = seconds / seconds.groupby(trials["number"]).transform("min")
+    return ratios.fillna(np.inf).where(trials["success"].notna())
+
+
+def middle_tolerance(result: Any) -> float:
     tolerances = np.unique(result.trials["tolerance"])
     return float(tolerances[(len(tolerances) - 1) // 2])
 
 
-def _by_solver(result: Comparison, rows: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, dict[str, Any]]]:
+def _by_solver(result: Any, rows: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, dict[str, Any]]]:
     """Each solver's rows with its style, which is the same in every plot."""
     names = result.trials["solver"].unique().tolist()
     for (solver, batch), part in rows.groupby(["solver", "batch"], sort=False):
@@ -42,7 +47,7 @@ def _of(rows: pd.DataFrame, kind: str, start: str) -> pd.DataFrame:
 
 
 def plot_profile(
-    result: Comparison,
+    result: Any,
     kind: str = "exact",
     tolerance: float | None = None,
     start: str = "warm",
@@ -65,9 +70,7 @@ def plot_profile(
     return ax
 
 
-def plot_accuracy(
-    result: Comparison, kind: str = "exact", start: str = "warm", ax: "Axes | None" = None
-) -> "Axes":
+def plot_accuracy(result: Any, kind: str = "exact", start: str = "warm", ax: "Axes | None" = None) -> "Axes":
     """Each solver's worst error against its time, one point for each tolerance."""
     ax = axes_or_new(ax)
     for part, style in _by_solver(result, _of(result.summary, kind, start)):
@@ -79,7 +82,7 @@ def plot_accuracy(
     return ax
 
 
-def overview(result: Comparison, kind: str) -> "Figure":
+def overview(result: Any, kind: str) -> "Figure":
     figure, (left, right) = new_figure(1, 2, size=(10.3, 4.6))
     plot_profile(result, kind, ax=left)
     plot_accuracy(result, kind, ax=right)

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from evsolve import __version__
+from evsolve._util.files import atomic_path
+from evsolve._util.table_writer import csv_text
+from evsolve._util.text import printable
 from evsolve.errors import InputError
-from evsolve.files import atomic_path
-from evsolve.table_writer import csv_text
-from evsolve.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from evsolve.text import printable
+from evsolve._util.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evsolve.arrays import Floats, Ints
+from evsolve._util.arrays import Floats, Ints
+from evsolve._util.wording import option
 from evsolve.errors import SolverError
 from evsolve.model.fitted import Fit
 from evsolve.model.problems import Solutions, Status
-from evsolve.wording import option
 
 
 class Solver(ABC):

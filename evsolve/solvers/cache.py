@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evsolve.arrays import Floats, Ints
-from evsolve.simd.jit import inlined
-from evsolve.simd.lanes import PADDING, WIDTH, if_less, item, lane_numbers, largest, load, maximum, splat
-from evsolve.simd.products import aligned_zeros
+from evsolve._simd.jit import inlined
+from evsolve._simd.lanes import PADDING, WIDTH, if_less, item, lane_numbers, largest, load, maximum, splat
+from evsolve._simd.products import aligned_zeros
+from evsolve._util.arrays import Floats, Ints
 
 MAX_SLOTS = 256
 MAX_ENTRIES = 2**21

@@ -1,23 +1,23 @@
 """Bounds on the answer to (37) that rest on no solver's status.
 
-A feasible point bounds the least loss from above. For the bound from below, any probabilities q give
-ln Σ exp(z) >= q'z + entropy(q), which makes the loss linear in β; where that linear function's slope is
-balanced by multipliers of the right sign, its value holds for every feasible β. Newton steps only propose q.
+A feasible point bounds the least loss from above. For the bound from below, the family's conjugate gives a
+linear function under the loss; where its slope is balanced by multipliers of the right sign, its value holds
+for every feasible β. Newton steps only propose that function.
 """
 
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import xlog1py
 
-from evsolve.arrays import Bools, Floats
+from evsolve._util.arrays import Floats
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import Likelihood
 from evsolve.model.problems import Kinks, RowProblem
-from evsolve.solvers.full_newton import find_minimum
+from evsolve.solvers.newton.full import find_minimum
 
 _CORRECTIONS, _NEGLIGIBLE = 2, 1e-8
+_DAMPING = 1e-12  # relative to the Hessian, which may be singular
 _WIDE = 1e-6  # bounds further apart are worth a second start, from the maximum
 _IMBALANCE = 1e-8  # of the total weight: a dual point whose slope is further from balance proves nothing
 
@@ -36,12 +36,6 @@ class Certificate(NamedTuple):
     multipliers: Floats  # (K,), summing to zero: the slope of that bound in -ln u
 
 
-class _DualPoint(NamedTuple):
-    growth: Floats  # (rows, K): q / p - 1, for the probabilities p at the coefficients
-    prior_change: Floats  # (terms,): of the prior's residuals
-    slope: Floats  # (size,): of the linear function below the loss
-
-
 def dual_bound(likelihood: Likelihood, kinks: Kinks, coef: Floats) -> tuple[float, Floats]:
     """A lower bound on the loss plus `kinks` from the probabilities at `coef`, and its multipliers.
 
@@ -51,17 +45,15 @@ def dual_bound(likelihood: Likelihood, kinks: Kinks, coef: Floats) -> tuple[floa
     evaluation = likelihood.new_evaluation()
     loss, slope = likelihood.loss_and_gradient(coef, evaluation)
     loss -= float(likelihood.l1_weights @ np.abs(coef))
-    p = likelihood.unpack(evaluation.probabilities)
-    dual = _DualPoint(np.zeros_like(p), np.zeros(len(likelihood.root)), slope)
+    conjugate, root = likelihood.family.conjugate(likelihood, coef, evaluation), likelihood.root
+    prior_change = np.zeros(len(root))  # of the prior's residuals
     reach, best = 2 * (1 + np.linalg.norm(coef)), (-np.inf, np.zeros_like(coef))
     for corrections in range(_CORRECTIONS + 1):
-        growth, prior_change, slope = dual
         multipliers = np.clip(-slope, kinks.left, kinks.right)
         imbalance = float(np.linalg.norm(slope + multipliers))
         if not np.isfinite(imbalance):
             break
-        divergence = likelihood.weights @ (p * (xlog1py(1 + growth, growth) - growth)).sum(axis=1)
-        bound = loss - divergence - prior_change @ prior_change / 2
+        bound = loss - conjugate.divergence - prior_change @ prior_change / 2
         bound += multipliers @ (coef - kinks.at) - imbalance * reach
         if bound > best[0] and imbalance <= _IMBALANCE * (1 + likelihood.total_weight):
             best = bound, multipliers
@@ -69,29 +61,11 @@ def dual_bound(likelihood: Likelihood, kinks: Kinks, coef: Floats) -> tuple[floa
             break
         free = (coef != kinks.at) | (kinks.left == kinks.right) | (multipliers != -slope)
         held = np.where(np.isinf(kinks.right) & (coef != kinks.at), 0.0, multipliers)
-        dual = _rebalanced(likelihood, coef, p, dual, slope + held, free)
+        hessian, step = likelihood.hessian(coef)[np.ix_(free, free)], np.zeros_like(coef)
+        damping = _DAMPING * (1 + hessian.diagonal().max(initial=0.0)) * np.eye(len(hessian))
+        step[free] = -np.linalg.solve(hessian + damping, (slope + held)[free])
+        slope, prior_change = slope + conjugate.move(step) + root @ step @ root, prior_change + root @ step
     return best
-
-
-def _rebalanced(
-    likelihood: Likelihood, coef: Floats, p: Floats, dual: _DualPoint, imbalance: Floats, free: Bools
-) -> _DualPoint:
-    """A Newton step taken on the probabilities themselves, which the rounding of long logits cannot reach."""
-    hessian, step = likelihood.hessian(coef)[np.ix_(free, free)], np.zeros_like(coef)
-    damping = 1e-12 * (1 + hessian.diagonal().max(initial=0.0)) * np.eye(len(hessian))
-    step[free] = -np.linalg.solve(hessian + damping, imbalance[free])
-    design, root, q = likelihood.design, likelihood.root, p * (1 + dual.growth)
-    change = design @ likelihood.by_class(step).T
-    change -= np.take_along_axis(change, q.argmax(axis=1)[:, None], axis=1)
-    change = np.maximum(change - (q * change).sum(axis=1, keepdims=True), -1.0)
-    excess = (q * change).sum(axis=1, keepdims=True)  # over a total of one, where some were cut off at zero
-    change = (change - excess) / (1 + excess)
-    shift = ((likelihood.weights[:, None] * q * change).T @ design)[-likelihood.blocks :].ravel()
-    return _DualPoint(
-        np.maximum(dual.growth + change * (1 + dual.growth), -1.0),
-        dual.prior_change + root @ step,
-        dual.slope + shift + root @ step @ root,
-    )
 
 
 class Certifier:
@@ -120,7 +94,7 @@ class Certifier:
         point[problem.bounded] = np.minimum(point[problem.bounded], kinks.at[problem.bounded])
         attained, _ = likelihood.loss_and_gradient(point)
 
-        multipliers = np.zeros(likelihood.n_classes)
+        multipliers = np.zeros(likelihood.n_outcomes)
         multipliers[problem.order[1:]] = slopes[problem.bounded] / problem.length
         multipliers[problem.order[0]] = -multipliers.sum()
         least, greatest = self.least_loss

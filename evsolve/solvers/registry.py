@@ -1,32 +1,41 @@
 """Every solver by name, with what it can do. cvxpy and OSQP are imported only when a problem reaches them."""
 
+import os
+import pkgutil
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+from evsolve._util.checks import checked_choice
+from evsolve._util.wording import option
 from evsolve.errors import InputError
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import Likelihood
-from evsolve.solvers.backends import ExactBackend, NormalBackend, Proposal
 from evsolve.solvers.base import Chain, Solver
-from evsolve.solvers.checked import CheckedExact, CheckedNormal
-from evsolve.solvers.newton import FullNewton, QuasiNewton
-from evsolve.solvers.normal import NormalNewton
+from evsolve.solvers.external import custom
+from evsolve.solvers.external.backends import ExactBackend, NormalBackend, Proposal
+from evsolve.solvers.external.checked import CheckedExact, CheckedNormal
+from evsolve.solvers.newton import batched
 
 MODES = ("exact", "normal")
-BATCHED = ("auto", "newton")
 
 
 @dataclass(frozen=True)
 class Backends:
-    """An outside solver's abilities; None where it lacks one."""
+    """A solver's abilities; None where it lacks one. The first four propose points, which are checked."""
 
     fit: Callable[[Likelihood, float], Proposal] | None = None  # takes the likelihood and a tolerance
     exact: Callable[[Fit, bool], ExactBackend] | None = None  # takes the fit and whether to start warm
     normal: Callable[[bool], NormalBackend] | None = None
+    profile: Callable[[Fit], Any] | None = None
+    batched: Callable[[Fit, str, bool], list[Solver]] | None = None  # takes the fit, the mode and that flag
+
+    def solves(self, kind: str) -> bool:
+        return self.batched is not None or getattr(self, kind, None) is not None
 
 
 def _call(module: str, name: str, *arguments: Any) -> Any:
@@ -34,22 +43,48 @@ def _call(module: str, name: str, *arguments: Any) -> Any:
 
 
 def _through_cvxpy(solver: str) -> Backends:
-    return Backends(
-        partial(_call, "conic", "propose_fit", solver),
-        partial(_call, "conic", "ScsExact" if solver == "SCS" else "ConicExact", solver),
-        partial(_call, "conic", "ConicNormal", solver),
-    )
+    jobs = "propose_fit", "ScsExact" if solver == "SCS" else "ConicExact", "ConicNormal", "ConicProfile"
+    return Backends(*(partial(_call, "external.conic", job, solver) for job in jobs))
 
 
-_REGISTRY = {name: _through_cvxpy(name.upper()) for name in ("ecos", "clarabel", "scs") if find_spec(name)}
-_REGISTRY["osqp"] = Backends(normal=partial(_call, "stacked_osqp", "StackedOsqp"))
-_REGISTRY["slsqp"] = Backends(*(partial(_call, "slsqp", job) for job in ("fit", "exact", "normal")))
+def of_function(solve: custom.Solve) -> Backends:
+    jobs: Any = custom.propose_fit, custom.CustomExact, custom.CustomNormal
+    return Backends(*(partial(job, solve) for job in jobs))
 
 
-def register(name: str, backends: Backends) -> None:
-    if name in BATCHED:
-        raise InputError(f"The solver name {name!r} is taken by the batched solver.")
-    _REGISTRY[name] = backends
+_REGISTRY = {"newton": Backends(batched=batched.solvers)}
+_REGISTRY |= {name: _through_cvxpy(name.upper()) for name in ("ecos", "clarabel", "scs") if find_spec(name)}
+_REGISTRY["osqp"] = Backends(normal=partial(_call, "external.stacked_osqp", "StackedOsqp"))
+_REGISTRY["slsqp"] = of_function(partial(_call, "slsqp", "solve"))
+_BUILT_IN = ("auto", "newton", "ecos", "clarabel", "scs", "osqp", "slsqp")
+
+
+def register_solver(name: str, solve: custom.Solve) -> None:
+    """Make `solve` available to `compare` and as `solver=name`. Its answers are checked like any other's.
+
+    `solve(problem)` gets a `Problem` and returns the point, `(point, success)` or
+    `(point, success, iterations)`. A bare point is a claim of success.
+    """
+    if not isinstance(name, str) or not name or name.lower() in _BUILT_IN:
+        raise InputError(f"A solver's name must be text other than {', '.join(_BUILT_IN)}, not {name!r}.")
+    if not callable(solve):
+        raise InputError(
+            f"The solver {name!r} must be a function of one problem, not {type(solve).__name__}."
+        )
+    _REGISTRY[name] = of_function(solve)
+
+
+def register_if_imported(name: str) -> None:
+    """Register a solver written as `module:function`. The module may lie in the working folder."""
+    if ":" not in name:
+        return
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        solve = pkgutil.resolve_name(name)
+    except Exception as error:  # importing runs the user's code, which may raise anything
+        raise InputError(f"Cannot import the solver {name!r} ({type(error).__name__}: {error}).") from error
+    register_solver(name, solve)
 
 
 def registered() -> list[str]:
@@ -66,7 +101,7 @@ def find_backends(name: str) -> Backends:
 
     installed = [solver.lower() for solver in cvxpy.installed_solvers()]
     if not isinstance(name, str) or name.lower() not in installed:
-        known = ", ".join(dict.fromkeys([*BATCHED, *_REGISTRY, *installed]))
+        known = ", ".join(dict.fromkeys(["auto", *_REGISTRY, *installed]))
         raise InputError(f"The solver {name!r} is not installed; choose from {known}.")
     if name.lower() in _REGISTRY:
         return _REGISTRY[name.lower()]
@@ -86,42 +121,33 @@ class SolverChoice:
     name: str
     mode: str
     backends: Backends
+    outside: str  # whose proposals are checked
 
     @classmethod
     def of(cls, name: str, mode: str) -> "SolverChoice":
-        if mode not in MODES:
-            raise InputError(f"mode must be 'exact' or 'normal', not {mode!r}.")
-        backends = (
-            Backends() if name == "newton" else find_backends(fallback(mode) if name == "auto" else name)
-        )
-        if name != "newton" and getattr(backends, mode) is None:
-            reason = (
-                "has no exponential cones, so it needs mode='normal'"
-                if mode == "exact"
-                else "cannot solve the normal approximation, so it needs mode='exact'"
-            )
-            raise InputError(f"The solver {name!r} {reason}.")
-        return cls(name, mode, backends)
+        outside = fallback(checked_choice("mode", mode, MODES)) if name == "auto" else name
+        backends = find_backends(outside)
+        if not backends.solves(mode):
+            lack = "has no exponential cones" if mode == "exact" else "cannot solve the normal approximation"
+            raise InputError(f"The solver {name!r} {lack}, so it needs {option('mode', *{*MODES} - {mode})}.")
+        if name == "auto":
+            backends = replace(backends, batched=_REGISTRY["newton"].batched)
+        return cls(name, mode, backends, outside)
+
+    def in_mode(self, mode: str) -> "SolverChoice":
+        """The same solver where it can serve, as OSQP cannot in exact mode."""
+        return self.of(self.name if self.backends.solves(str(mode)) else "auto", mode)
 
     @property
     def batched(self) -> bool:
-        return self.name in BATCHED
+        return self.backends.batched is not None
 
     def chain(self, fit: Fit, warm: bool = True, prune: bool = True) -> Chain:
-        solvers: list[Solver] = []
-        if self.batched and self.mode == "normal":
-            solvers = [NormalNewton(fit, warm)]
-        elif self.batched:
-            solvers = (
-                [QuasiNewton(fit, warm), FullNewton(fit, warm)]
-                if QuasiNewton.suits(fit)
-                else [FullNewton(fit, warm)]
+        solvers = self.backends.batched(fit, self.mode, warm) if self.backends.batched else []
+        if backend := getattr(self.backends, self.mode):
+            solvers.append(
+                (CheckedExact if self.mode == "exact" else CheckedNormal)(self.outside, backend, fit, warm)
             )
-        outside = fallback(self.mode) if self.name == "auto" else self.name
-        if self.mode == "exact" and self.backends.exact:
-            solvers.append(CheckedExact(outside, self.backends.exact, fit, warm))
-        if self.mode == "normal" and self.backends.normal:
-            solvers.append(CheckedNormal(outside, self.backends.normal, fit, warm))
         for solver in solvers:
             solver.prune = prune
         return Chain(solvers)

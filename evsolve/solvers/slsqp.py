@@ -1,11 +1,9 @@
 """SciPy's SLSQP, on the adapter that users' solvers get: whitened coordinates and an analytic gradient."""
 
-from functools import partial
-
 from scipy.optimize import minimize
 
-from evsolve.arrays import Floats
-from evsolve.solvers import custom
+from evsolve._util.arrays import Floats
+from evsolve.solvers.external import custom
 
 
 def solve(problem: custom.Problem) -> tuple[Floats, bool, int]:
@@ -20,8 +18,3 @@ def solve(problem: custom.Problem) -> tuple[Floats, bool, int]:
         options={"ftol": problem.tolerance, "maxiter": 1000},
     )
     return result.x, result.success, result.nit
-
-
-fit = partial(custom.propose_fit, solve)
-exact = partial(custom.CustomExact, solve)
-normal = partial(custom.CustomNormal, solve)

@@ -10,12 +10,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evsolve._util.messages import name_rows, quote
+from evsolve._util.wording import option
 from evsolve.errors import InputError
-from evsolve.tables.cells import HEAD_ROWS, Cells, flags, tidy
 from evsolve.tables.kinds import MAX_LEVELS, plain, table_fixes
-from evsolve.tables.messages import name_rows, quote
 from evsolve.tables.numerals import NumberReader, is_zero_padded, looks_numeric
-from evsolve.wording import option
+from evsolve.tables.readers.cells import HEAD_ROWS, Cells, flags, tidy
 
 _TRUTHS = {"true": True, "false": False}
 _CHOICES = "^(0|[1-9][0-9]?)(,[1-9][0-9]?)*$"  # the boxes ticked in answer to one question

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from evsolve.arrays import Floats
+from evsolve._util.arrays import Floats
+from evsolve._util.messages import listing, name_first, quote
+from evsolve._util.wording import option
 from evsolve.errors import InputError
-from evsolve.tables.cells import Cells, RawTable, tidy
 from evsolve.tables.columns import (
     as_categories,
     as_levels,
@@ -24,13 +25,12 @@ from evsolve.tables.encoding import Encoder, as_floats
 from evsolve.tables.instances import Instance, StudySettings, is_instance, read_instance
 from evsolve.tables.kinds import refuse_identifier, table_fixes
 from evsolve.tables.labels import encode_labels
-from evsolve.tables.messages import listing, name_first, quote
 from evsolve.tables.missing import Missing
 from evsolve.tables.numerals import NumberReader, has_units, is_zero_padded
+from evsolve.tables.readers.cells import Cells, RawTable, tidy
+from evsolve.tables.readers.sources import Source, is_file, open_source
 from evsolve.tables.roles import default_features, identifier_notes, refuse_other_rows, refuse_remarks
 from evsolve.tables.rows import read_ids, read_rows
-from evsolve.tables.sources import Source, is_file, open_source
-from evsolve.wording import option
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evsolve.arrays import Floats
+from evsolve._util.arrays import Floats
+from evsolve._util.messages import position_of, quote
 from evsolve.errors import InputError
 from evsolve.tables.encoding import Encoder
-from evsolve.tables.messages import position_of, quote
 
 
 class Coding(NamedTuple):

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from evsolve.arrays import Floats, Ints
+from evsolve._util.arrays import Floats, Ints
+from evsolve._util.messages import listing, name_cells, name_first
 from evsolve.errors import InputError, LimitError
 from evsolve.tables.kinds import FRAME_FIXES, NUMBER_KINDS, TIME_OBJECTS, Fixes, find_levels, plain, unusable
-from evsolve.tables.messages import listing, name_cells, name_first
 
 MAX_INDICATOR_CELLS = 250_000_000  # rows times levels: 2 GB of floats from a table that may be small
 

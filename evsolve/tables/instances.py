@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evsolve.arrays import Bools
+from evsolve._util.arrays import Bools
+from evsolve._util.messages import listing, quote
 from evsolve.errors import InputError
-from evsolve.tables.examples import PREFIX, simulate
-from evsolve.tables.messages import listing, quote
+from evsolve.tables.readers.examples import PREFIX, simulate
 
 _COUNT = "a positive whole number"
 _NUMBER = (int, float)

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from evsolve.arrays import Bools
+from evsolve._util.arrays import Bools
+from evsolve._util.messages import name_first, quote
+from evsolve._util.wording import option
 from evsolve.errors import InputError, LimitError
-from evsolve.tables.messages import name_first, quote
-from evsolve.wording import option
 
 MAX_LEVELS = 1000
 NUMBER_KINDS = "fiub"  # of NumPy and pandas dtypes

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evsolve.arrays import Bools, Ints
+from evsolve._util.arrays import Bools, Ints
+from evsolve._util.messages import listing, name_rows, quote
 from evsolve.errors import InputError, LimitError
-from evsolve.tables.messages import listing, name_rows, quote
 
 MAX_CLASSES = 64
 _HEAD = 4096  # rows in which an identifier or a measurement shows itself, before all are hashed

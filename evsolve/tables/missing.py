@@ -10,12 +10,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evsolve.arrays import Bools
+from evsolve._util.arrays import Bools
+from evsolve._util.messages import listing, name_cells, name_first
+from evsolve._util.wording import option
 from evsolve.errors import InputError
-from evsolve.tables.cells import Cells, tidy
-from evsolve.tables.messages import listing, name_cells, name_first
 from evsolve.tables.numerals import looks_numeric
-from evsolve.wording import option
+from evsolve.tables.readers.cells import Cells, tidy
 
 WORDS = ("NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "<NA>", "?", ".")
 ERRORS = ("#N/A", "#NULL!", "#VALUE!", "#DIV/0!", "#REF!", "#NAME?", "#NUM!", "#SPILL!", "#CALC!", "#ERROR!")

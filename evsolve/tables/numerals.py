@@ -7,10 +7,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evsolve._util.messages import quote
+from evsolve._util.wording import option
 from evsolve.errors import InputError
-from evsolve.tables.cells import HEAD_ROWS, Cells
-from evsolve.tables.messages import quote
-from evsolve.wording import option
+from evsolve.tables.readers.cells import HEAD_ROWS, Cells
 
 _OTHER_MARK = {".": ",", ",": "."}
 _GAPS = " \u202f'’"

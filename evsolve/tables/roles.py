@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import pyarrow.compute as pc
 
+from evsolve._util.messages import name_rows, quote
+from evsolve._util.wording import option
 from evsolve.errors import InputError
-from evsolve.tables.cells import HEAD_ROWS, Block, Cells, RawTable, flags
-from evsolve.tables.messages import name_rows, quote
 from evsolve.tables.missing import Missing
 from evsolve.tables.numerals import are_numbers
-from evsolve.wording import option
+from evsolve.tables.readers.cells import HEAD_ROWS, Block, Cells, RawTable, flags
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale?|totaal|mean|average):?", re.IGNORECASE)
 _PROSE = re.compile(r"\w.*(\?|: )|(\S+\s+){4}\S")  # a question, a caption, or five words

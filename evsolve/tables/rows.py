@@ -6,15 +6,15 @@ from typing import Any
 
 import pandas as pd
 
+from evsolve._util.messages import quote
 from evsolve.errors import InputError
-from evsolve.tables.cells import Cells
 from evsolve.tables.columns import as_levels, as_numbers
 from evsolve.tables.encoding import Column, Encoder, as_floats, level_codes
-from evsolve.tables.messages import quote
 from evsolve.tables.missing import Missing
 from evsolve.tables.numerals import NumberReader
+from evsolve.tables.readers.cells import Cells
+from evsolve.tables.readers.sources import Source, open_source
 from evsolve.tables.roles import refuse_remarks
-from evsolve.tables.sources import Source, open_source
 
 CHUNK_ROWS = 8192
 

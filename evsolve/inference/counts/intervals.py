@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainccinv, betaincinv, chdtri
 
-from evsolve.arrays import Bools, Floats
+from evsolve._util.arrays import Bools, Floats
 from evsolve.belief import MassFunctions
 from evsolve.belief.labels import Labels
 from evsolve.belief.storage import check_full_frame

@@ -10,12 +10,12 @@ import numpy as np
 from scipy.special import betainc, xlogy
 from scipy.stats import binom
 
-from evsolve.arrays import Floats, Ints
+from evsolve._util.arrays import Floats, Ints
 from evsolve.belief import MassFunctions
 from evsolve.belief.labels import Labels
 from evsolve.belief.subsets import orbits
-from evsolve.inference.estimates import Estimates, of_masses, set_count
-from evsolve.inference.monte_carlo import MonteCarlo
+from evsolve.inference.predictive.estimates import Estimates, of_masses, set_count
+from evsolve.inference.predictive.monte_carlo import MonteCarlo
 
 
 def likelihood_belief(classes: Labels, counts: Floats, tol: float, seed: int) -> MassFunctions:

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from evsolve.arrays import Floats
-from evsolve.belief import MassFunctions
-from evsolve.belief.labels import Labels
-from evsolve.checks import (
+from evsolve._util.arrays import Floats
+from evsolve._util.checks import (
     checked_choice,
     checked_count,
     checked_number,
     checked_range,
 )
+from evsolve.belief import MassFunctions
+from evsolve.belief.labels import Labels
 from evsolve.errors import InputError
 from evsolve.inference.counts.intervals import (
     Intervals,
@@ -97,7 +97,7 @@ def _belief(
         return (ordered_belief if ordered else unordered_belief)(labels, intervals)
     if method == "likelihood":
         from evsolve.inference.counts.likelihood import likelihood_belief
-        from evsolve.inference.monte_carlo import MIN_TOL
+        from evsolve.inference.predictive.monte_carlo import MIN_TOL
 
         checked_range("tol", tol, MIN_TOL, 1, reached=False)
         return likelihood_belief(labels, values, tol, checked_count("random_state", seed, 0))

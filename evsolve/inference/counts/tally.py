@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from evsolve.arrays import Floats
+from evsolve._util.arrays import Floats
 from evsolve.belief.labels import Labels, as_labels, finite_floats, natural_order, positions_of
 from evsolve.errors import InputError, LimitError
 

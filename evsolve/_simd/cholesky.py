@@ -1,0 +1,68 @@
+"""Cholesky factors inside kernels: by hand where a call would cost more than the work, else by LAPACK."""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import binding
+from numba import types
+from numba.extending import get_cython_function_address
+
+from evsolve._simd.jit import inlined
+from evsolve._simd.lanes import WIDTH, item, load, store
+from evsolve._util.arrays import Floats
+
+_LARGE = 200
+
+# A named symbol, unlike an address, lets the compiled kernel be kept on disk.
+binding.add_symbol("evsolve_dpotrf", get_cython_function_address("scipy.linalg.cython_lapack", "dpotrf"))
+_INTEGER = types.CPointer(types.int32)
+_dpotrf: Any = types.ExternalFunction(
+    "evsolve_dpotrf", types.void(_INTEGER, _INTEGER, types.CPointer(types.float64), _INTEGER, _INTEGER)
+)
+
+
+def lapack_arguments() -> np.ndarray:
+    """Scratch for `factorise`. LAPACK's lower triangle is the upper one of an array in row order."""
+    return np.frombuffer(bytearray(b"L".ljust(16, b"\0")), dtype=np.int32)
+
+
+@inlined
+def factorise(matrix: Floats, size: int, least_pivot: float, arguments: np.ndarray) -> bool:
+    """Replace the leading block's upper triangle by U, with U'U the block. False on too small a pivot."""
+    if size > _LARGE:
+        arguments[1], arguments[2] = size, matrix.shape[1]
+        _dpotrf(
+            arguments.ctypes, arguments[1:].ctypes, matrix.ctypes, arguments[2:].ctypes, arguments[3:].ctypes
+        )
+        sound = arguments[3] == 0
+        for i in range(size):
+            sound &= item(matrix, (i, i)) * item(matrix, (i, i)) >= least_pivot
+        return sound
+    for i in range(size):
+        scale = 0.0
+        for start in range(i - i % WIDTH, size, WIDTH):
+            row = load(matrix, (i, start))
+            for j in range(i):
+                row -= item(matrix, (j, i)) * load(matrix, (j, start))
+            if start <= i:
+                store(matrix, (i, start), row)
+                if item(matrix, (i, i)) < least_pivot:
+                    return False
+                scale = 1.0 / math.sqrt(item(matrix, (i, i)))
+            store(matrix, (i, start), row * scale)
+    return True
+
+
+@inlined
+def substitute(factor: Floats, size: int, out: Floats) -> None:
+    """Replace `out` by the inverse of U'U times it."""
+    for i in range(size):
+        out[i] /= item(factor, (i, i))
+        for j in range(i + 1, size):
+            out[j] -= item(factor, (i, j)) * item(out, i)
+    for i in range(size - 1, -1, -1):
+        rest = item(out, i)
+        for j in range(i + 1, size):
+            rest -= item(factor, (i, j)) * item(out, j)
+        out[i] = rest / item(factor, (i, i))

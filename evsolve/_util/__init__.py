@@ -1,0 +1,1 @@
+"""Arrays, text, files, parameter checks and the table writer."""

@@ -1,0 +1,73 @@
+"""`evsolve summary`."""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from evsolve._util.files import refuse_overwriting
+from evsolve._util.table_writer import csv_text
+from evsolve.cli.models import fitted_model
+from evsolve.cli.options import ModelOptions, OutputOptions, TableOptions, TrainOrModel, with_groups
+from evsolve.cli.output.terminal import progress_bar
+from evsolve.errors import InputError
+
+if TYPE_CHECKING:
+    from evsolve.inference.profiles.summary import Summary
+
+Baseline = Annotated[str | None, Option(help="The class to measure against. Default: the first.")]
+BaselineLevels = Annotated[
+    list[str] | None, Option(metavar="COLUMN=LEVEL", help="A category's baseline level. Default: the first.")
+]
+
+
+def assignments(given: list[str] | None, columns: list[str], option: str) -> dict[str, str]:
+    """Read COLUMN=VALUE options. Either side may itself hold an equals sign."""
+    values = {}
+    for text in given or []:
+        name = max(
+            (each for each in columns if text.startswith(f"{each}=")), key=len, default=text.split("=")[0]
+        )
+        if name == text or name in values:
+            raise InputError(f"{option} takes COLUMN=VALUE, once for each column, not {text!r}.")
+        values[name] = text[len(name) + 1 :]
+    return values
+
+
+@with_groups
+def summary(
+    train: TrainOrModel,
+    table: TableOptions,
+    model: ModelOptions,
+    output: OutputOptions,
+    possibility: Annotated[
+        float | None, Option(help="The cut that gives the intervals. Default: 0.1465, the 95% level.")
+    ] = None,
+    baseline: Baseline = None,
+    baseline_level: BaselineLevels = None,
+) -> None:
+    """Show each coefficient, its likelihood interval and the plausibility that it is zero."""
+    refuse_overwriting(output.out, train)
+    with output.open() as stream:
+        fitted = fitted_model(train, table, model)
+        levels = assignments(baseline_level, list(fitted.encoder.spans), "--baseline-level")
+        terms = fitted.terms(baseline, levels)
+        with progress_bar("Profiling", len(terms.others) * len(terms.names)) as advance:
+            result = fitted.summary(terms, possibility, advance)
+        stream.write({"json": _as_json, "csv": _as_csv, "table": "{}\n".format}[output.kind](result))
+
+
+def _as_json(result: "Summary") -> str:
+    from evsolve.reports.page import json_value
+
+    return json.dumps(json_value(vars(result)), allow_nan=False) + "\n"
+
+
+def _as_csv(result: "Summary") -> str:
+    """One table: a group's row has a `df` and no class."""
+    import pandas as pd
+
+    coefficients = result.coefficients.astype({"class": object})
+    coefficients.insert(1, "baseline", pd.Series([result.baseline] * len(coefficients), dtype=object))
+    groups = [result.groups.rename(columns={"column": "term"})] if len(result.groups) else []
+    return csv_text(pd.concat([coefficients, *groups]).reindex(columns=[*coefficients, "df"]))

@@ -1,0 +1,207 @@
+"""The scikit-learn face of evsolve."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import DataConversionWarning, NotFittedError
+
+from evsolve._util.arrays import Floats
+from evsolve.belief import GaussianFuzzyVector, PredictiveBelief
+from evsolve.belief.labels import finite_floats, sorting
+from evsolve.errors import InputError
+from evsolve.inference.coefficients import limiting_coefficients
+from evsolve.inference.fitted_model import FittedModel, Progress, Settings
+from evsolve.inference.profiles.summary import Summary, normal_in_user_units
+from evsolve.solvers.certificates import Bounds
+from evsolve.storage.models import SavedModel, write_model
+
+
+class EvidentialClassifier(ClassifierMixin, BaseEstimator):
+    """What the estimators share. Their parameters are those of `EvidentialLogisticRegression`."""
+
+    def __init__(
+        self,
+        mode: str = "exact",
+        solver: str = "auto",
+        soft_targets: bool = False,
+        l2: float = 0.0,
+        l1: float = 0.0,
+        prior: GaussianFuzzyVector | None = None,
+        classes: Any = None,
+        tol: float = 1e-3,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        draws: int | None = None,
+    ) -> None:
+        self.mode = mode
+        self.solver = solver
+        self.soft_targets = soft_targets
+        self.l2 = l2
+        self.l1 = l1
+        self.prior = prior
+        self.classes = classes
+        self.tol = tol
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.draws = draws
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to a matrix or a DataFrame. Weights are frequencies: doubling them doubles the evidence."""
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        if getattr(y, "shape", ())[1:] == (1,):
+            warnings.warn(
+                "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 2
+            )
+        return self._adopt(FittedModel.train(X, y, sample_weight, **self.get_params(deep=False)))
+
+    @classmethod
+    def of(cls, model: FittedModel) -> Self:
+        """The estimator over a model that is fitted already."""
+        return cls(**model.evidence.options, **model.settings._asdict())._adopt(model)
+
+    def _adopt(self, model: FittedModel) -> Self:
+        self._model, self._sorting = model, sorting(model.classes)
+        self.classes_, self.class_order_ = model.classes[self._sorting], model.evidence.order
+        self.encoder_, self.n_features_in_ = model.encoder, len(model.encoder.columns)
+        self.max_log_likelihood_ = model.max_log_likelihood
+        self.separated_, self.separation_ = model.separation is not None, model.separation
+        self.__dict__.pop("feature_names_in_", None)
+        if model.evidence.named:
+            self.feature_names_in_ = np.array(list(model.encoder.spans), dtype=object)
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    @property
+    def model_(self) -> FittedModel:
+        """The fitted model under today's parameters: those that do not affect the fit may be set after it."""
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+        settings = {name: getattr(self, name) for name in Settings._fields}
+        if not isinstance(self.random_state, int | np.integer):  # it gave its one seed at the fit
+            del settings["random_state"]
+        return self._model.adjusted(**settings)
+
+    def predict_belief(self, X: Any, progress: Progress = None) -> PredictiveBelief:
+        """One mass function for each row. `progress` is called with each count of rows finished."""
+        return self.model_.beliefs(X, progress).reordered(self.classes_)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The plug-in probabilities or their limit; the soft-target fit's where that is not unique."""
+        return self._sorted(self.model_.probabilities(X))
+
+    def predict(self, X: Any) -> Any:
+        """The class of greatest `predict_proba`."""
+        model = self.model_
+        best = model.predictor.plug_in.best(model.encode(X), self._sorting)
+        return self.classes_[best]
+
+    def class_possibility(self, x: Any, u: Any) -> Floats:
+        """(draws, K): the solutions of (37), or of (38), at one row and points u of the simplex."""
+        return self._sorted(self.model_.class_possibility(x, self._unsorted(u)))
+
+    def certify(self, x: Any, u: Any) -> Bounds:
+        """Lower and upper bounds (draws, K) on the solutions of (37), which rest on no solver's status."""
+        return Bounds(*map(self._sorted, self.model_.certify(x, self._unsorted(u))))
+
+    def summary(
+        self,
+        possibility: float | None = None,
+        *,
+        baseline: Any = None,
+        baseline_levels: Mapping[str, Any] | None = None,
+        mode: str | None = None,
+        progress: Progress = None,
+    ) -> Summary:
+        """Each coefficient, its likelihood interval at `possibility` and the plausibility that it is zero.
+
+        The default possibility, 0.1465, gives the 95% level. `progress` is called after each coefficient.
+        """
+        model = self.model_.in_mode(mode)
+        return model.summary(model.terms(baseline, baseline_levels), possibility, progress)
+
+    def coefficient_possibility(
+        self,
+        coefficients: Any,
+        values: Any,
+        *,
+        baseline: Any = None,
+        baseline_levels: Mapping[str, Any] | None = None,
+        mode: str | None = None,
+    ) -> Floats:
+        """The marginal possibility (20), or (21) in normal mode, of one coefficient or a list of them.
+
+        A coefficient is a term of `summary`, or with more than two classes a tuple (class, term). For a list,
+        the last axis of `values` runs over it.
+        """
+        model = self.model_.in_mode(mode)
+        return model.coefficient_possibility(model.terms(baseline, baseline_levels), coefficients, values)
+
+    def probability_possibility(self, x: Any, theta: Any, *, mode: str | None = None) -> Floats:
+        """The possibility that the class probabilities at one row are `theta`: (24), (29), or (26), (32).
+
+        With two classes each entry of `theta` is a probability of the second class. With more, its last
+        axis holds a positive probability for each class.
+        """
+        model, points = self.model_.in_mode(mode), finite_floats(theta, "theta")
+        n_classes = len(self.classes_)
+        if n_classes == 2:
+            if ((points < 0) | (points > 1)).any():
+                raise InputError("theta must hold probabilities of the second class, from 0 to 1.")
+            points = np.stack([1 - points, points], axis=-1)
+        elif (
+            points.shape[-1:] != (n_classes,) or (points <= 0).any() or (abs(points.sum(-1) - 1) > 0.01).any()
+        ):
+            raise InputError(f"Each theta must hold {n_classes} positive probabilities that sum to 1.")
+        return model.probability_possibility(x, self._unsorted(points))
+
+    def normal_approximation(self) -> GaussianFuzzyVector:
+        """(19) in the user's units, priors included, laid out as `prior=` expects: for each class after the
+        first, its intercept and then a slope for each of `encoder_.feature_names`.
+        """
+        return normal_in_user_units(self.model_.in_mode("normal").fit)
+
+    def combine(self, other: "EvidentialClassifier") -> Self:
+        """A new model whose likelihood is the product of both, for independent samples.
+
+        A shared prior counts once. The solver, `tol`, the seed and `n_jobs` are this model's.
+        """
+        if not isinstance(other, EvidentialClassifier):
+            raise InputError(f"Only two fitted models can be combined, not a {type(other).__name__}.")
+        return self.of(self.model_.combine(other.model_))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, its training data included, for `evsolve.load` and the command line."""
+        write_model(SavedModel.of(self.model_), path)
+
+    @property
+    def collinear_(self) -> list[list[str]]:
+        return self.model_.collinear
+
+    @property
+    def coef_(self) -> Floats:
+        return self._coefficients()[:, 1:]
+
+    @property
+    def intercept_(self) -> Floats:
+        return self._coefficients()[:, 0]
+
+    def _coefficients(self) -> Floats:
+        table = limiting_coefficients(self.model_.fit)
+        return table[self._sorting] if len(table) > 1 else table * (-1) ** self._sorting[0]
+
+    def _sorted(self, by_class: Floats) -> Floats:
+        """From the model's order of classes to that of `classes_`, along the last axis."""
+        return by_class[..., self._sorting] if self._model.evidence.declared else by_class
+
+    def _unsorted(self, values: Any) -> Any:
+        """The other way. Values of the wrong shape are left for the model to refuse."""
+        if not self._model.evidence.declared or np.shape(values)[-1:] != self._sorting.shape:
+            return values
+        return np.asarray(values)[..., np.argsort(self._sorting)]

@@ -1,0 +1,24 @@
+"""Estimators to and from files."""
+
+import os
+from typing import Any
+
+from evsolve.estimators.base import EvidentialClassifier
+from evsolve.estimators.logistic import EvidentialLogisticRegression
+from evsolve.inference.fitted_model import fitted_model
+from evsolve.storage.models import SavedModel, read_model, write_model
+
+
+def save(model: EvidentialClassifier, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model, its training data included. The file is replaced whole or not at all."""
+    write_model(SavedModel.of(fitted_model(model)), path)
+
+
+def load(path: str | os.PathLike[str], **settings: Any) -> EvidentialClassifier:
+    """Read a saved model.
+
+    Parameters
+    ----------
+    settings : `mode`, `solver`, `tol`, `random_state`, `draws` or `n_jobs`, in place of the saved ones.
+    """
+    return EvidentialLogisticRegression.of(read_model(path, **settings).model)

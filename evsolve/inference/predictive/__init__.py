@@ -1,0 +1,1 @@
+"""From the possibilities of a row to its masses."""

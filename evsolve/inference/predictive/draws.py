@@ -1,0 +1,70 @@
+"""Scrambled Sobol points on the simplex, in independent replicates whose scatter gives the standard error."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from evsolve._util.arrays import Floats
+
+REPLICATES = 16
+_BITS = 30
+_KEPT_ENTRIES = 2**20
+_BLOCK_ENTRIES = 2**17
+
+
+class Draws:
+    """The points of one seed, which every row shares. Draw i belongs to replicate i % REPLICATES.
+
+    A block is (K + 1, draws): a uniform point of the simplex, then a uniform number.
+    """
+
+    def __init__(self, n_classes: int, seed: int) -> None:
+        from scipy.stats import qmc
+
+        self.n_classes = n_classes
+        self._block = _power_of_two_below(_BLOCK_ENTRIES // n_classes)
+        self._kept = _power_of_two_below(min(_KEPT_ENTRIES // n_classes, 2**13 * n_classes))
+        streams = np.random.default_rng(seed).spawn(REPLICATES)
+        self._engines = [qmc.Sobol(n_classes, bits=_BITS, rng=stream) for stream in streams]
+        self._head = self._next(self._engines, self._kept)
+
+    def between(self, start: int, stop: int) -> Iterator[Floats]:
+        """Draws start to stop, both zero or powers of two, in blocks of bounded size."""
+        for first in range(start, min(stop, self._kept), self._block):
+            yield np.ascontiguousarray(self._head[:, first : min(first + self._block, stop, self._kept)])
+        if stop > self._kept:
+            engines, start = deepcopy(self._engines), max(start, self._kept)
+            for engine in engines if start > self._kept else ():
+                engine.fast_forward((start - self._kept) // REPLICATES)
+            for first in range(start, stop, self._block):
+                yield self._next(engines, min(self._block, stop - first))
+
+    def _next(self, engines: list[Any], draws: int) -> Floats:
+        """Stick breaking: each class in turn takes a Beta(1, classes left) share of what remains."""
+        cube = np.stack([engine.random(draws // REPLICATES) for engine in engines], axis=1).reshape(draws, -1)
+        cube = cube.T + 0.5 ** (_BITS + 1)  # half a step of the grid keeps the points off zero
+        log_left = np.log(cube[1:]) / np.arange(self.n_classes - 1, 0, -1)[:, None]
+        points = np.ones((self.n_classes + 1, draws))
+        points[1:-1] = np.exp(np.cumsum(log_left, axis=0))
+        points[:-2] *= -np.expm1(log_left)
+        points[-1] = cube[0]
+        return points
+
+
+def _power_of_two_below(limit: int) -> int:
+    return 1 << (limit.bit_length() - 1)
+
+
+@lru_cache(maxsize=4)
+def draws_for(n_classes: int, seed: int) -> Draws:
+    return Draws(n_classes, seed)
+
+
+def independent_draws(n_classes: int, seed: int, count: int) -> Iterator[Floats]:
+    """ln u for independent uniform points of the simplex, in (draws, K) blocks of whole replicates."""
+    random, block = np.random.default_rng(seed), _power_of_two_below(_BLOCK_ENTRIES // n_classes)
+    for first in range(0, count, block):
+        yield np.log(random.dirichlet(np.ones(n_classes), min(block, count - first)))

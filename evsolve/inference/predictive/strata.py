@@ -1,0 +1,157 @@
+"""Where a row's draws go: into the subsimplices of its plug-in probabilities, crowded towards their faces.
+
+Subsimplex s of (33) has the known weight θ_s, and class s is fully possible throughout it. Its points are
+u ∝ θ + r, where r_s = 0 and the other *excesses* r_l are ratios of uniform shares. Class l is possible only
+where r_l is small. That corner is tiny for a rare class or a large sample, so some draws have r_l scaled
+down, and every draw is weighted by its density under that mixture.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from evsolve._simd.elementary import exp, log
+from evsolve._simd.jit import inlined, kernel
+from evsolve._simd.lanes import WIDTH, Lanes, if_less, item, load, put, splat, store
+from evsolve._util.arrays import Floats, Ints
+from evsolve.inference.predictive.draws import REPLICATES
+
+# From the positions of some rows and their ln u (rows, draws, K), the possibilities (rows, draws, K).
+Possibility = Callable[[Ints, Floats], Floats]
+
+_RUNG = 8.0
+_EXCESSES = _RUNG ** np.arange(1.0, -17.0, -1.0)  # at which each class is probed
+_CHANCES = -np.diff(1 - 1 / (1 + _EXCESSES * _RUNG**0.5), append=0.0)  # of an excess near each
+_PROBED_ENTRIES = 2**20
+_SMALL_CORNER = 0.1  # plain draws find a larger one often enough
+_FAINT = 0.01  # a corner of lower possibilities holds less than the solver's accuracy can show
+_CROWDED_SHARE = 0.125  # of all crowded draws, against 1 for the plain draws of a row full of doubt
+_LEAST_PLAIN_SHARE = 0.05
+_RARE_STRATA_SHARE = 0.2
+
+
+class Strata(NamedTuple):
+    """Each array has a row axis, then one for the classes."""
+
+    centre: Floats  # θ
+    chance: Floats  # that a draw falls in each subsimplex
+    crowding: Floats  # the chance that a draw has this class's excess scaled down
+    scale: Floats  # by how much
+    typical: Floats  # (rows, K, K): the possibilities at a point well inside each subsimplex
+
+    @classmethod
+    def of(cls, centre: Floats, rough: Possibility) -> "Strata":
+        """`rough` only guides the draws: whatever it says, the estimate is unbiased."""
+        n_classes = centre.shape[1]
+        possibility, typical = _probe(centre, rough)
+        gains = possibility * _CHANCES
+        reach = gains.sum(axis=2)  # roughly, how far each plausibility lies above θ
+        shares = gains / np.maximum(reach, 1e-300)[:, :, None]
+        location = (shares * np.log(_EXCESSES)).sum(axis=2)
+        width = np.sqrt((shares * (np.log(_EXCESSES) - location[:, :, None]) ** 2).sum(axis=2))
+        scale = np.minimum(2 * np.exp(location + width / 2), 1.0)
+        crowded = (scale < _SMALL_CORNER) & ((shares * possibility).sum(axis=2) > _FAINT)
+
+        # Without a small corner strata would only break up the sequence, and a vertex has just one.
+        centre = np.where(crowded.any(axis=1, keepdims=True), centre, np.eye(1, n_classes))
+        crowding = crowded * (1 - centre) * (_CROWDED_SHARE / (n_classes - 1))
+        plain = (reach * (1 - centre)).sum(axis=1, keepdims=True).clip(_LEAST_PLAIN_SHARE, 1.0)
+        crowding /= plain + crowding.sum(axis=1, keepdims=True)
+        chance = centre + crowded * centre / (centre + reach + 1e-300) * (_RARE_STRATA_SHARE / n_classes)
+        return cls(centre, chance / chance.sum(axis=1, keepdims=True), crowding, scale, typical)
+
+    def place(self, positions: Ints, points: Floats) -> "Placed":
+        """The rows' own draws for a block of `Draws`."""
+        n_classes, n_draws = len(points) - 1, points.shape[1]
+        placed = Placed(
+            np.empty((len(positions), n_draws, n_classes)),
+            np.empty((len(positions), n_draws)),
+            np.repeat(self.centre[positions, :, None] * (n_draws / REPLICATES), REPLICATES, axis=2),
+        )
+        _place(self, positions, points, np.empty((n_classes, WIDTH)), placed)
+        return placed
+
+
+class Placed(NamedTuple):
+    log_u: Floats  # (rows, draws, K), each draw up to a constant
+    weights: Floats  # (rows, draws)
+    shortfall: Floats  # (rows, K, REPLICATES): what each replicate's draws lack of each subsimplex's weight
+
+
+def _probe(centre: Floats, rough: Possibility) -> tuple[Floats, Floats]:
+    """Each class's possibility at `_EXCESSES` in its chief rival's subsimplex, and `Strata.typical`."""
+    (n_rows, n_classes), rungs = centre.shape, len(_EXCESSES)
+    possibility, typical = np.empty((n_rows, n_classes, rungs)), np.empty((n_rows, n_classes, n_classes))
+    step = max(_PROBED_ENTRIES // (centre.size * rungs), 1)
+    for some in (slice(first, first + step) for first in range(0, n_classes, step)):
+        own = np.eye(n_classes)[some, None]
+        rival = np.eye(n_classes)[(centre[:, None, None] - own).argmax(axis=3)]
+        excess = np.empty((n_rows, len(own), rungs + 1, n_classes))
+        excess[:, :, :-1], excess[:, :, -1:] = 1 - rival - own + own * _EXCESSES[:, None], 1 - own
+        log_u = np.log(np.maximum(centre[:, None, None] + excess, _EXCESSES[-1]))
+        found = rough(np.arange(n_rows), log_u.reshape(n_rows, -1, n_classes)).reshape(log_u.shape)
+        possibility[:, some], typical[:, some] = (found[:, :, :-1] * own).sum(axis=3), found[:, :, -1]
+    return possibility, typical
+
+
+@kernel
+def _place(strata: Strata, positions: Ints, points: Floats, excess: Floats, out: Placed) -> None:
+    n_classes = len(excess)
+    for at in range(len(positions)):
+        row = positions[at]
+        centre, crowding, scale = strata.centre[row], strata.crowding[row], strata.scale[row]
+        for start in range(0, points.shape[1], WIDTH):
+            crowded, rest = _choose(crowding, load(points, (n_classes, start)))
+            stratum, _ = _choose(strata.chance[row], rest)
+            own_share, weight, total = splat(1.0), splat(0.0), splat(1.0)
+            for k in range(n_classes):
+                own_share = _if_equal(stratum, k, load(points, (k, start)), own_share)
+                weight = _if_equal(stratum, k, splat(centre[k] / strata.chance[row, k]), weight)
+            for k in range(n_classes):
+                ratio = load(points, (k, start)) / own_share
+                ratio = _if_equal(stratum, k, splat(0.0), _if_equal(crowded, k, ratio * scale[k], ratio))
+                store(excess, (k, 0), ratio)
+                total += ratio
+
+            density = splat(1.0)  # of the mixture, against that of a uniform point of the subsimplex
+            for k in range(n_classes):
+                ratio = load(excess, (k, 0))
+                if crowding[k] > 0.0:
+                    stretch = log(1.0 + ratio * (1.0 / scale[k] - 1.0) / total)
+                    scaled = exp(stretch * -n_classes) * (1.0 / scale[k])
+                    density += _if_equal(stratum, k, splat(0.0), crowding[k] * (scaled - 1.0))
+                store(excess, (k, 0), log(centre[k] + ratio))
+                for lane in range(WIDTH):
+                    put(out.log_u, (at, start + lane, k), item(excess, (k, lane)))
+            weight /= density
+            store(out.weights, (at, start), weight)
+            for k in range(n_classes):
+                column = at, k, start % REPLICATES
+                store(
+                    out.shortfall,
+                    column,
+                    load(out.shortfall, column) - _if_equal(stratum, k, weight, splat(0.0)),
+                )
+
+
+@inlined
+def _choose(chances: Floats, uniform: Lanes) -> tuple[Lanes, Lanes]:
+    """The interval that holds each number, -1 past them all, and a fresh uniform number: its place there."""
+    low = 0.0
+    chosen, rest = splat(-1.0), uniform
+    for k in range(len(chances)):
+        if chances[k] > 0.0:
+            chosen = if_less(uniform, low, chosen, k)
+            rest = if_less(uniform, low, rest, (uniform - low) * (1.0 / chances[k]))
+            low += chances[k]
+    if low > 1.0 - 1e-12:  # the chances sum to 1 but for rounding
+        return chosen, rest
+    return if_less(uniform, low, chosen, -1.0), if_less(
+        uniform, low, rest, (uniform - low) * (1.0 / (1.0 - low))
+    )
+
+
+@inlined
+def _if_equal(numbers: Lanes, k: int, then: Lanes, otherwise: Lanes) -> Lanes:
+    return if_less((numbers - k) * (numbers - k), 0.25, then, otherwise)

@@ -1,0 +1,1 @@
+"""Possibility distributions of coefficients and probabilities."""

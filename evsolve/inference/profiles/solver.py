@@ -1,0 +1,78 @@
+"""Who solves a profile's problems. Every answer is checked before it is used."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from evsolve._util.arrays import Floats
+from evsolve._util.wording import option
+from evsolve.errors import SolverError
+from evsolve.inference.profiles.equalities import Equalities, Point
+from evsolve.inference.separation import Limits
+from evsolve.model.fitted import Fit
+from evsolve.solvers.registry import SolverChoice
+
+ACCURACY = 1e-6  # in the possibility
+_RELATIVE_ACCURACY = 1e-3  # in its logarithm, which keeps tiny possibilities meaningful
+_ROUNDING = 1e-13  # of the loss
+
+
+class ProfileSolver:
+    """What the profiles of one fitted model share: the choice of solver and the compiled programs."""
+
+    def __init__(self, fit: Fit, choice: SolverChoice) -> None:
+        self.fit, self.choice = fit, choice
+
+    @cached_property
+    def limits(self) -> Limits | None:
+        return None if self.fit.separation is None else Limits(self.fit.likelihood, self.fit.separation)
+
+    def solve(self, problem: Equalities, values: Floats, start: Floats) -> Point:
+        """Accept a point whose loss is near a dual bound. With huge coefficients or weights, rounding
+        loosens that bound; two Newton runs that converge to one value from different starts then replace it.
+        """
+        bound = self.fit.loss
+        earlier: list[float] = []
+        for point in self._attempts(problem, values, start):
+            bound = max(bound, point.bound)
+            agreed = [min(each, point.converged) for each in earlier if self._close(each, point.converged)]
+            if any(self._close(least, point.loss) for least in (bound, *agreed)):
+                return point
+            earlier.append(point.converged)
+        remedy = "soft targets or an l2 penalty" if self.choice.name == "auto" else option("solver", "auto")
+        raise SolverError(
+            f"The solver {self.choice.name!r} could not maximise the likelihood with coefficients or "
+            f"probabilities held fixed; try {remedy}."
+        )
+
+    def _close(self, one: float, other: float) -> bool:
+        """Whether two losses give the same possibility."""
+        gap, excess = abs(one - other) - _ROUNDING * one, max(min(one, other) - self.fit.loss, 0.0)
+        return gap <= _RELATIVE_ACCURACY * (1 + excess) and gap * np.exp(-excess) <= ACCURACY
+
+    def _attempts(self, problem: Equalities, values: Floats, start: Floats) -> Iterator[Point]:
+        backends = self.choice.backends
+        if backends.profile and not backends.batched:
+            yield from self._proposals(problem, values)
+            return
+        yield problem.minimise(values, start)
+        yield problem.minimise(values, np.zeros_like(start))
+        for proposal in self._proposals(problem, values):
+            yield problem.minimise(values, proposal.coef)
+            yield proposal
+
+    @cached_property
+    def _outside(self) -> Any:
+        """A solver that knows no profiles is treated as `auto`."""
+        choice = self.choice
+        if not choice.backends.profile and choice.name != "newton":
+            choice = choice.of("auto", "exact")
+        return choice.backends.profile and choice.backends.profile(self.fit)
+
+    def _proposals(self, problem: Equalities, values: Floats) -> Iterator[Point]:
+        """The loss is that of the solver's own point; Newton steps from there supply only the bound."""
+        for proposed in self._outside.points(problem.functionals, values) if self._outside else ():
+            coef, loss = problem.feasible(values, proposed)
+            yield problem.minimise(values, coef)._replace(coef=coef, loss=loss)

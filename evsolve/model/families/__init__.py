@@ -1,0 +1,1 @@
+"""A family is the only code that knows a likelihood."""

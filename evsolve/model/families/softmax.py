@@ -1,0 +1,167 @@
+"""The logistic and multinomial models, (17) and (28)."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import log_softmax, softmax, xlog1py
+
+from evsolve._simd.lanes import padded
+from evsolve._simd.products import aligned_zeros
+from evsolve._util.arrays import Bools, Floats, Ints, unit_rows
+from evsolve.model.families.base import Conjugate, Family, Margins
+from evsolve.model.families.softmax_kernels import SoftmaxRows
+from evsolve.model.kernels import Evaluation, Packed
+from evsolve.model.likelihood import Likelihood
+
+_ANCHORED_ERROR = 2e-15  # times the root of the total weight, since plausible logits move by its reciprocal
+_NO_ANCHOR = SoftmaxRows(np.empty(0), np.empty((0, 0, 0)))
+_EMPTY_SHARE = 1e-6  # stands in for that of a class without rows
+
+
+class Softmax(Family):
+    @property
+    def n_outcomes(self) -> int:
+        return self.n_classes
+
+    def own_rows(self, counts: Floats) -> SoftmaxRows:
+        return _NO_ANCHOR
+
+    def start(self, likelihood: Likelihood) -> Floats:
+        totals = likelihood.packed.counts.sum(axis=(0, 2))
+        logits = np.log(np.maximum(totals, _EMPTY_SHARE * likelihood.total_weight))
+        start = np.zeros((self.n_classes, likelihood.rank))
+        start[:, 0] = logits - logits[0]
+        return start[-likelihood.blocks :].ravel()
+
+    def leverage(self, likelihood: Likelihood, covariance: Floats, terms: Floats) -> tuple[Floats, Floats]:
+        packed, n_classes = likelihood.packed, self.n_classes
+        rank, chunk = packed.design.shape[1:]
+        leverage, expected = aligned_zeros(*terms.shape), terms * packed.weights[:, None]
+        for span in likelihood.spans(n_classes * likelihood.size):
+            design, p = packed.design[span], terms[span]
+            half = (covariance.reshape(-1, rank) @ design).reshape(len(p), n_classes - 1, rank, -1, chunk)
+            logits = np.zeros((len(p), n_classes, n_classes, chunk))
+            logits[:, 1:, 1:] = np.einsum("cajbi,cji->cabi", half, design)
+            with_mean = np.einsum("cabi,cbi->cai", logits, p)
+            variance = np.einsum("caai->cai", logits) - 2 * with_mean + (with_mean * p).sum(1, keepdims=True)
+            leverage[span] = expected[span] / np.maximum(1 - p, 1e-6) * np.maximum(variance, 0.0)
+        return leverage, expected
+
+    def conjugate(self, likelihood: Likelihood, coef: Floats, evaluation: Evaluation) -> Conjugate:
+        return _Entropy(likelihood, likelihood.unpack(evaluation.terms))
+
+    def margins(self, likelihood: Likelihood) -> Margins:
+        return _RivalMargins(likelihood)
+
+    def expression(self, likelihood: Likelihood, beta: Any, vanishing: Bools | None) -> Any:
+        """Logits against the first class are sparsest; where it may vanish, the row's own class serves."""
+        import cvxpy as cp
+
+        anchors = np.zeros(likelihood.n_rows, int) if vanishing is None else likelihood.counts.argmax(axis=1)
+        terms = np.arange(self.n_classes) != anchors[:, None]
+        terms = terms if vanishing is None else terms & ~vanishing
+        (rows, others), lengths = np.nonzero(terms), terms.sum(axis=1)
+        signs, design = _contrasts(likelihood, anchors[rows], others), likelihood.design[rows]
+        gradients = sparse.hstack(
+            [sparse.csr_array(sign[:, None] * design) for sign in signs.T], format="csr"
+        )
+        value = -(likelihood.counts[terms] @ gradients) @ beta
+        for length in np.unique(lengths[lengths > 0]).tolist():
+            rows = lengths == length
+            logits = cp.reshape(-gradients[rows.repeat(lengths)] @ beta, (int(rows.sum()), length), order="C")
+            with_anchor = cp.hstack([np.zeros((logits.shape[0], 1)), logits])
+            value -= likelihood.weights[rows] @ cp.log_sum_exp(with_anchor, axis=1)
+        return value
+
+    def leads(self, likelihood: Likelihood, rows: Floats, direction: Floats) -> Floats:
+        """The leading logit less each other one."""
+        leader = (rows @ likelihood.by_class(direction).T).argmax(axis=1)
+        signs = _contrasts(likelihood, leader[:, None], np.arange(self.n_classes))
+        return (signs[..., None] * unit_rows(rows)[:, None, None]).reshape(len(rows), self.n_classes, -1)
+
+    def probabilities(self, logits: Floats, limits: Floats | None = None) -> Floats:
+        return softmax(logits if limits is None else np.where(limits > 0, -np.inf, logits), axis=1)
+
+    def substituted(self, packed: Packed, order: Ints, classes: Floats, features: Floats) -> Packed:
+        counts, (anchor, logs) = aligned_zeros(*packed.counts.shape), packed.own
+        counts[:] = packed.counts[:, order]
+        if len(anchor):
+            size = len(classes) * len(features)
+            by_class = np.linalg.solve(classes, anchor[:size].reshape(len(classes), -1))
+            anchor = np.pad(np.linalg.solve(features, by_class.T).T.ravel(), (0, len(anchor) - size))
+            logs = np.ascontiguousarray(logs[:, order])
+        return packed._replace(counts=counts, own=SoftmaxRows(anchor, logs))
+
+    def anchored(self, likelihood: Likelihood, coef: Floats) -> Likelihood:
+        packed = likelihood.packed
+        logs = likelihood.by_class(coef) @ packed.design
+        behind = np.arange(self.n_classes)[:, None] != logs.argmax(axis=1, keepdims=True)
+        logs -= logs.max(axis=1, keepdims=True)
+        logs -= np.log1p((np.exp(logs) * behind).sum(axis=1, keepdims=True))
+        terms = (packed.weights[:, None] * np.exp(logs) + packed.counts) * behind
+        packed = packed._replace(
+            loss_error=_ANCHORED_ERROR * packed.total_weight**0.5,
+            residual_size=float(np.linalg.norm(terms)),
+            own=SoftmaxRows(np.pad(coef, (0, padded(len(coef)) - len(coef))), np.ascontiguousarray(logs)),
+        )
+        return replace(likelihood, packed=packed, anchor_loss=-float(np.vdot(packed.counts, logs)))
+
+
+def _contrasts(likelihood: Likelihood, winners: Ints, losers: Ints) -> Floats:
+    """(..., blocks): how each block enters one logit less another."""
+    classes = np.eye(likelihood.n_classes)[:, -likelihood.blocks :]
+    return classes[winners] - classes[losers]
+
+
+class _RivalMargins(Margins):
+    """(rows, K): a row's own logit less that of each other class."""
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        super().__init__(likelihood)
+        self._own, self.can_vanish = likelihood.counts.argmax(axis=1), likelihood.counts == 0
+        self.exists = np.arange(likelihood.n_classes) != self._own[:, None]
+
+    def values(self, coef: Floats) -> Floats:
+        logits = self.design @ self.likelihood.by_class(coef).T
+        return np.take_along_axis(logits, self._own[:, None], axis=1) - logits
+
+    def gradients(self, lines: Ints, places: Ints) -> Floats:
+        signs = _contrasts(self.likelihood, self._own[lines], places)
+        return (signs[:, :, None] * self.design[lines, None]).reshape(-1, self.likelihood.size)
+
+    def remaining(self, evaluation: Evaluation) -> Floats:
+        return self.likelihood.unpack(evaluation.terms) * self.likelihood.weights[:, None]
+
+    def apart(self, vanishing: Bools) -> Bools:
+        return np.eye(self.likelihood.n_classes)[self._own].T @ vanishing > 0
+
+    def limit(self, coef: Floats, vanishing: Bools) -> float:
+        likelihood, logits = self.likelihood, -self.values(coef)
+        if len(likelihood.packed.own.anchor):
+            freed = (softmax(logits, axis=1) * vanishing).sum(axis=1)
+            return float(likelihood.loss_and_gradient(coef)[0] + likelihood.weights @ np.log1p(-freed))
+        logs = np.where(vanishing, 0.0, log_softmax(np.where(vanishing, -np.inf, logits), axis=1))
+        return likelihood.penalty(coef) - float(np.vdot(likelihood.counts, logs))
+
+
+class _Entropy(Conjugate):
+    """Any probabilities q give ln Σ exp(z) >= q'z + entropy(q)."""
+
+    def __init__(self, likelihood: Likelihood, p: Floats) -> None:
+        self._likelihood, self._p = likelihood, p
+        self._growth = np.zeros_like(p)  # q / p - 1
+
+    def move(self, step: Floats) -> Floats:
+        """The step is taken on the probabilities themselves, out of reach of the logits' rounding."""
+        likelihood, q = self._likelihood, self._p * (1 + self._growth)
+        design, weights = likelihood.design, likelihood.weights
+        change = design @ likelihood.by_class(step).T
+        change -= np.take_along_axis(change, q.argmax(axis=1)[:, None], axis=1)
+        change = np.maximum(change - (q * change).sum(axis=1, keepdims=True), -1.0)
+        excess = (q * change).sum(axis=1, keepdims=True)  # over a total of one, where some were cut off at 0
+        change = (change - excess) / (1 + excess)
+        self._growth = growth = np.maximum(self._growth + change * (1 + self._growth), -1.0)
+        self.divergence = float(weights @ (self._p * (xlog1py(1 + growth, growth) - growth)).sum(axis=1))
+        return ((weights[:, None] * q * change).T @ design)[-likelihood.blocks :].ravel()

@@ -1,0 +1,18 @@
+"""Plots of a fitted model. Each takes matplotlib axes, or makes a figure without pyplot, and returns them."""
+
+from evsolve.reports.plots.contours import plot_contours, plot_simplex
+from evsolve.reports.plots.curves import plot_coefficients, plot_probability
+from evsolve.reports.plots.masses import plot_mass_maps, plot_masses, plot_overview, plot_plausibility_maps
+from evsolve.reports.plots.parts import save_figure
+
+__all__ = [
+    "plot_coefficients",
+    "plot_contours",
+    "plot_mass_maps",
+    "plot_masses",
+    "plot_overview",
+    "plot_plausibility_maps",
+    "plot_probability",
+    "plot_simplex",
+    "save_figure",
+]

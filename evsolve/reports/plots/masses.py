@@ -1,0 +1,235 @@
+"""Predictions along one feature (Figure 5) and over two (Figures 11 and 12)."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from evsolve._util.arrays import Floats
+from evsolve._util.messages import quote
+from evsolve.belief import PredictiveBelief
+from evsolve.errors import InputError
+from evsolve.inference.fitted_model import FittedModel, fitted_model
+from evsolve.reports.plots.curves import modes_of
+from evsolve.reports.plots.parts import Held, Section, add_caption, label, panels
+from evsolve.reports.style import GREY, MARKERS, axes_or_new, colour
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+PICTURE_TOL = 0.005  # a standard error that the eye cannot see
+MAX_COLOURED_CLASSES = 12
+_ALL_SETS = 4  # classes up to which every set gets a map
+_MAP_WORK = 1.2e8
+_SHOWN_ROWS = 2000
+_BELIEF_BANDS = (0.5, 0.7, 0.9, 1.001)
+
+Progress = Callable[[int], Any] | None
+
+
+def plot_masses(
+    model: Any,
+    along: str | None = None,
+    at: Held = None,
+    *,
+    points: int = 61,
+    tol: float = PICTURE_TOL,
+    progress: Progress = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """The mass of each class, of the whole frame and of the sets between, as one feature varies."""
+    model = fitted_model(model)
+    modes = modes_of(model)
+    _check_colours(model)
+    section = Section(model, [model.encoder.columns[0].name if along is None else along], at)
+    name = section.varying[0]
+    levels = section.columns[name].levels
+    positions = section.grid(name, points, 0.0) if levels is None else np.arange(len(levels), dtype=float)
+    rows = section.rows(positions if levels is None else list(levels))
+    names = [f"{{{label(each)}}}" for each in model.classes] + ["all classes (ignorance)", "other sets"]
+    colours = [*map(_class_colour, range(len(model.classes))), "black", "#A6A6A6"]
+    ax = axes_or_new(ax, (7.6, 4.2))
+    for mode in modes:
+        belief, first = _predict(model.in_mode(mode), rows, tol, progress), mode == modes[0]
+        curves = [*belief.belief().T, belief.ignorance]
+        if len(model.classes) > 2:
+            curves.append(np.maximum(1 - np.sum(curves, axis=0), 0.0))
+        for index, curve in enumerate(curves):
+            style: dict[str, Any] = {"color": colours[index], "label": names[index] if first else None}
+            if levels is None:
+                ax.plot(positions, curve, "-" if first else "--", linewidth=1.7 if first else 1.0, **style)
+            else:
+                beside = positions + 0.8 * ((index + 0.5) / len(curves) - 0.5)
+                if first:
+                    ax.bar(beside, curve, 0.75 / len(curves), **style)
+                else:
+                    ax.plot(beside, curve, "o", markerfacecolor="white", markersize=3.5, **style)
+    if len(modes) > 1:
+        mark = "--" if levels is None else "o"
+        ax.plot([], [], mark, color=GREY, markerfacecolor="white", linewidth=1, label="normal approximation")
+    if levels is not None:
+        ax.set_xticks(positions, [label(level) for level in levels], rotation=90 if len(levels) > 6 else 0)
+    ax.set(xlabel=label(name), ylabel=f"mass ({modes[0]} mode)", ylim=(0, 1.02))
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
+    add_caption([ax], section.caption(rows))
+    return ax
+
+
+class Map:
+    """Predictions on a grid over two number columns, computed once and drawn in several ways."""
+
+    def __init__(
+        self,
+        model: Any,
+        along: Sequence[str] | None = None,
+        at: Held = None,
+        *,
+        points: int | None = None,
+        tol: float = PICTURE_TOL,
+        progress: Progress = None,
+    ) -> None:
+        model = fitted_model(model)
+        _check_colours(model)
+        numbers = [column.name for column in model.encoder.columns if column.levels is None]
+        chosen = numbers[:2] if along is None else along
+        if isinstance(chosen, str) or len(chosen) != 2:
+            raise InputError("A map needs exactly two number features; plot the masses along one instead.")
+        self.model, self._section = model, Section(model, chosen, at)
+        for name in set(self._section.varying) - set(numbers):
+            raise InputError(
+                f"A map needs number features, and {quote(name)} is a category; plot its masses."
+            )
+        if points is None:
+            points = _affordable_points(model)
+        self._x, self._y = np.meshgrid(
+            *(self._section.grid(name, points, 0.1) for name in self._section.varying)
+        )
+        self._rows = self._section.rows(self._x.ravel(), self._y.ravel())
+        self.belief = _predict(model, self._rows, tol, progress)
+
+    def plausibility(self, axes: Any = None) -> list["Axes"]:
+        drawn = panels(len(self.model.classes), axes)
+        for k, (ax, name) in enumerate(zip(drawn, self.model.classes, strict=True)):
+            self._shade(
+                ax, self.belief.plausibility()[:, k], f"Plausibility of class {label(name)}", [k], top=1.0
+            )
+        return self._finish(drawn)
+
+    def masses(self, axes: Any = None) -> list["Axes"]:
+        classes = self.model.classes
+        everyone = list(range(len(classes)))
+        if len(classes) <= _ALL_SETS:
+            mass = self.belief.mass
+            sets = [([k for k in everyone if i >> k & 1], mass[:, i]) for i in range(1, mass.shape[1])]
+        else:
+            sets = [*(([k], self.belief.belief()[:, k]) for k in everyone), (everyone, self.belief.ignorance)]
+        drawn = panels(len(sets), axes)
+        for ax, (held, values) in zip(drawn, sorted(sets, key=lambda each: len(each[0])), strict=True):
+            name = f"{{{', '.join(label(classes[k]) for k in held)}}}"
+            title = "Mass of all classes (ignorance)" if held == everyone else f"Mass of {name}"
+            self._shade(ax, values, title, held, top=1.0 if len(held) == 1 else None)
+        return self._finish(drawn)
+
+    def overview(self, axes: Any = None) -> list["Axes"]:
+        from matplotlib.colors import to_rgba
+
+        believed, unknown = drawn = panels(2, axes, (4.9, 3.9))
+        everyone = list(range(len(self.model.classes)))
+        for k in everyone:
+            tints = [to_rgba(_class_colour(k), alpha) for alpha in (0.13, 0.26, 0.42)]
+            values = self.belief.belief()[:, k].reshape(self._x.shape)
+            believed.contourf(self._x, self._y, values, levels=_BELIEF_BANDS, colors=tints)
+        self._scatter(believed, everyone)
+        believed.set_title("Belief in a class above 0.5, 0.7 and 0.9", fontsize=11)
+        believed.legend(
+            title="class", fontsize=8, title_fontsize=8, loc="upper left", handletextpad=0.1, markerscale=1.4
+        )
+        undecided = 1 - self.belief.belief().sum(axis=1)
+        self._shade(unknown, undecided, "Mass that the data give to no single class", everyone, None)
+        return self._finish(drawn)
+
+    def _shade(self, ax: "Axes", values: Floats, title: str, classes: list[int], top: float | None) -> None:
+        from matplotlib.colors import LinearSegmentedColormap
+        from matplotlib.ticker import MaxNLocator
+
+        levels = MaxNLocator(10, steps=[1, 2, 5, 10]).tick_values(0, top or np.clip(values.max(), 0.02, 1))
+        shades = LinearSegmentedColormap.from_list("", ["white", "#77718F"])
+        surface = values.clip(1e-9, levels[-1] - 1e-9).reshape(self._x.shape)
+        filled = ax.contourf(self._x, self._y, surface, levels=levels, cmap=shades)
+        ax.figure.colorbar(filled, ax=ax, pad=0.02).ax.tick_params(labelsize=8)
+        self._scatter(ax, classes)
+        ax.set_title(title, fontsize=11)
+
+    def _scatter(self, ax: "Axes", classes: list[int]) -> None:
+        codes = self.model.evidence.training.codes
+        shown = np.linspace(0, len(codes) - 1, min(len(codes), _SHOWN_ROWS)).astype(int)
+        x, y = (self._section.observed(name)[shown] for name in self._section.varying)
+        for k in classes:
+            own, name = codes[shown] == k, label(self.model.classes[k])
+            ax.scatter(
+                x[own],
+                y[own],
+                15 if len(shown) < 400 else 7,
+                _class_colour(k),
+                marker=MARKERS[k % len(MARKERS)],
+                edgecolors="white",
+                linewidths=0.4,
+                label=name,
+            )
+
+    def _finish(self, drawn: list["Axes"]) -> list["Axes"]:
+        for ax in drawn:
+            ax.set(xlabel=label(self._section.varying[0]), ylabel=label(self._section.varying[1]))
+            ax.set(xlim=self._x[0, [0, -1]], ylim=self._y[[0, -1], 0])
+        mode = "Normal approximation. " if self.model.mode == "normal" else ""
+        marks = "Points are training rows, whatever their other features. " if self._section.held else ""
+        add_caption(drawn, (mode + marks + self._section.caption(self._rows)).strip())
+        return drawn
+
+
+def plot_plausibility_maps(
+    model: Any, along: Sequence[str] | None = None, at: Held = None, *, axes: Any = None, **grid: Any
+) -> list["Axes"]:
+    """One panel for each class. `grid` takes `points`, `tol` and `progress`."""
+    return Map(model, along, at, **grid).plausibility(axes)
+
+
+def plot_mass_maps(
+    model: Any, along: Sequence[str] | None = None, at: Held = None, *, axes: Any = None, **grid: Any
+) -> list["Axes"]:
+    """One panel for each set of classes; above four classes, for single classes and the whole frame."""
+    return Map(model, along, at, **grid).masses(axes)
+
+
+def plot_overview(
+    model: Any, along: Sequence[str] | None = None, at: Held = None, *, axes: Any = None, **grid: Any
+) -> list["Axes"]:
+    """Two panels: where each class is believed, and the mass left on sets of several classes."""
+    return Map(model, along, at, **grid).overview(axes)
+
+
+def _predict(model: FittedModel, rows: pd.DataFrame, tol: float, progress: Progress) -> PredictiveBelief:
+    return model.adjusted(tol=tol).beliefs(rows, progress)
+
+
+def _affordable_points(model: FittedModel) -> int:
+    """A coarser grid where each row costs more. It depends on the model alone, never on the clock."""
+    likelihood = model.fit.likelihood
+    passes = 1 if likelihood.n_classes == 2 else 9 * (likelihood.n_classes - 1)
+    steps = 1 if model.fit.regular else 2 + likelihood.size / 2
+    work = passes * steps * (likelihood.n_rows if model.mode == "exact" else 1) * likelihood.size
+    return int(np.clip(np.sqrt(_MAP_WORK / work), 13, 41))
+
+
+def _class_colour(k: int) -> str:
+    """Black is kept for ignorance."""
+    return colour(k) if k < 6 else ("#332288", "#999933", "#882255", "#44AA99", "#DDCC77", "#661100")[k - 6]
+
+
+def _check_colours(model: FittedModel) -> None:
+    if len(model.classes) > MAX_COLOURED_CLASSES:
+        raise InputError(
+            f"This plot tells up to {MAX_COLOURED_CLASSES} classes apart and the model has "
+            f"{len(model.classes)}; merge classes, or read the predictions as a table."
+        )

@@ -1,0 +1,1 @@
+"""Other people's solvers, and the checks of their answers."""

@@ -1,0 +1,123 @@
+"""The batched solver of (37): quasi-Newton steps first, the exact Hessian for what they leave."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from evsolve._simd.lanes import padded
+from evsolve._util.arrays import Floats
+from evsolve.model.fitted import Fit
+from evsolve.model.problems import RowProblem, Solutions
+from evsolve.solvers.base import Solver
+from evsolve.solvers.cache import WarmStarts
+from evsolve.solvers.newton import full, quasi
+from evsolve.solvers.newton.normal import NormalNewton
+from evsolve.solvers.newton.pivoting import Pivoting
+from evsolve.solvers.newton.step import StepWorkspace
+
+_STEEPEST = 1e3  # beyond it a training row acts as a wall
+_LEAST_CONDITIONING = 1e-6  # below it, updates of the inverse information lose too many digits
+_LONGEST_START = 20.0  # times the maximiser; beyond it warm starts have drifted along a level direction
+
+
+def _bursts(count: int, cost: float) -> Iterator[slice]:
+    length = max(int(full.BURST / cost), 1)
+    return (slice(start, start + length) for start in range(0, count, length))
+
+
+class QuasiNewton(Solver):
+    """For fits that it `suits`: the normal approximation is its first metric."""
+
+    name = "newton"
+
+    @staticmethod
+    def suits(fit: Fit) -> bool:
+        return fit.conditioning > _LEAST_CONDITIONING and fit.influence[1] < _STEEPEST
+
+    def __init__(self, fit: Fit, warm: bool = True) -> None:
+        super().__init__(fit, warm)
+        likelihood = fit.likelihood
+        size, n_classes = likelihood.size, likelihood.n_outcomes
+        self._work = quasi.MetricWorkspace.of(fit)
+        self._evaluation = likelihood.new_evaluation()
+        self._pivoting = Pivoting.for_classes(n_classes)
+        self._cache = WarmStarts.empty(n_classes, len(self._work.centre))
+        self._draw_cost = 10.0 * n_classes * (size + 10 * n_classes) * (2 * likelihood.n_rows + size)
+
+    def complete(self, rows: Floats, log_u: Floats, accuracy: float, out: Solutions) -> None:
+        request = quasi.Request(self.fit.loss, accuracy, self.warm, self.prune)
+        for some in _bursts(len(rows), self._draw_cost * log_u.shape[1]):
+            if some.start:
+                self.forget()
+            for draws in _bursts(log_u.shape[1], self._draw_cost):
+                quasi.solve_batch(
+                    self.fit.likelihood.packed,
+                    self._evaluation,
+                    self._work,
+                    self._pivoting,
+                    self._cache,
+                    request,
+                    rows[some],
+                    log_u[some, draws],
+                    out.possibility[some, draws],
+                    out.status[some, draws],
+                    out.iterations[some, draws],
+                )
+
+    def forget(self) -> None:
+        self._cache.stored[:] = 0
+
+
+class FullNewton(Solver):
+    name = "newton (full Hessian)"
+
+    def __init__(self, fit: Fit, warm: bool = True) -> None:
+        super().__init__(fit, warm)
+        self._seen: set[int] = set()
+
+    @cached_property
+    def _work(self) -> StepWorkspace:
+        return StepWorkspace.of(self.fit.likelihood)
+
+    @cached_property
+    def _cache(self) -> WarmStarts:
+        likelihood = self.fit.likelihood
+        return WarmStarts.empty(likelihood.n_outcomes, padded(likelihood.size))
+
+    def complete(self, rows: Floats, log_u: Floats, accuracy: float, out: Solutions) -> None:
+        for row, k, draws in self.open_problems(rows, log_u, out):
+            problem = RowProblem(self.fit.likelihood, rows[row], k)
+            if k not in self._seen:
+                self._seen.add(k)
+                self._cache.stored[k] = 0
+                self._cache.points[k, 0, : problem.likelihood.size] = problem.to_local(self.fit.coef)
+            curvature = self._work.curvature._replace(prior=problem.likelihood.prior_precision)
+            work, kinks = self._work._replace(curvature=curvature), problem.kinks(log_u[row, 0])
+            for some in _bursts(len(draws), 10 * full.iteration_cost(problem.likelihood)):
+                batch = full.RowDraws(
+                    k=k,
+                    bounded=problem.bounded,
+                    length=problem.length,
+                    least_loss=self.fit.loss,
+                    draws=draws[some],
+                    log_u=log_u[row],
+                    cache=self._cache,
+                    longest_start=self.warm * _LONGEST_START * (10.0 + math.hypot(*self.fit.coef)),
+                    prune=self.prune,
+                    multipliers=np.zeros(log_u.shape[2]),
+                    possibility=out.possibility[row],
+                    status=out.status[row],
+                    iterations=out.iterations[row],
+                )
+                full.solve_draws(problem.likelihood.packed, work, kinks, accuracy, batch)
+
+    def forget(self) -> None:
+        self._seen.clear()
+
+
+def solvers(fit: Fit, mode: str, warm: bool) -> list[Solver]:
+    if mode == "normal":
+        return [NormalNewton(fit, warm)]
+    return [*([QuasiNewton(fit, warm)] if QuasiNewton.suits(fit) else []), FullNewton(fit, warm)]

@@ -1,0 +1,135 @@
+"""Problems solved on the exact Hessian: the fit, profiles, and the hard cases of (37)."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from evsolve._simd.jit import inlined, kernel
+from evsolve._simd.products import clear, copy, dot
+from evsolve._util.arrays import Floats, Ints
+from evsolve.model.kernels import Packed
+from evsolve.model.likelihood import Likelihood
+from evsolve.model.problems import Kinks, Status
+from evsolve.solvers.cache import WarmStarts, highest_plane, negligible_loss, remember
+from evsolve.solvers.newton.damped import minimise
+from evsolve.solvers.newton.step import StepWorkspace
+
+MAX_ITERATIONS = 500
+BURST = 4e9  # multiplications in one call of a kernel, during which Ctrl-C is not heard
+_WARM_ITERATIONS = 60
+_TIE = 10.0  # times the tolerance: an excess that may be the solver's own error
+_SAFETY = 2e-4  # a vanishing probability can hide a long gentle slope from the predicted gain
+_BOUNDED, _SOLVED, _LIMIT = (
+    status.value for status in (Status.BOUNDED, Status.SOLVED, Status.ITERATION_LIMIT)
+)
+
+
+class RowDraws(NamedTuple):
+    """Some draws of one `RowProblem`, and the (draws, K) arrays that take their answers."""
+
+    k: int
+    bounded: Ints
+    length: float
+    least_loss: float
+    draws: Ints
+    log_u: Floats
+    cache: WarmStarts  # slot 0 is the latest point known to lose nothing
+    longest_start: float  # zero for cold starts
+    prune: bool  # whether solved problems may answer others
+    multipliers: Floats  # (K,), scratch
+    possibility: Floats
+    status: np.ndarray
+    iterations: np.ndarray
+
+
+_minimise = kernel(minimise.py_func)
+
+
+@kernel
+def solve_draws(data: Packed, work: StepWorkspace, kinks: Kinks, accuracy: float, batch: RowDraws) -> None:
+    for draw in batch.draws:
+        at = draw, batch.k
+        batch.status[at], batch.possibility[at], batch.iterations[at] = _solve_draw(
+            data, work, kinks, accuracy, batch, batch.log_u[draw]
+        )
+
+
+@inlined
+def _solve_draw(
+    data: Packed,
+    work: StepWorkspace,
+    kinks: Kinks,
+    accuracy: float,
+    batch: RowDraws,
+    log_u: Floats,
+) -> tuple[int, float, int]:
+    k, bounded, cache, point = batch.k, batch.bounded, batch.cache, work.point
+    lossless = True
+    for a in range(len(bounded)):
+        kinks.at[bounded[a]] = (log_u[a + (a >= k)] - log_u[k]) / batch.length
+        lossless &= cache.points[k, 0, bounded[a]] <= kinks.at[bounded[a]]
+    bound, slot = highest_plane(cache, k, log_u)
+    if batch.prune and (lossless or bound > negligible_loss(accuracy)):
+        return _BOUNDED, 1.0 if lossless else 0.0, 0
+
+    copy(point, cache.points[k, slot])
+    outcome, loss, warm_count, cold_count, tolerance = _LIMIT, 0.0, 0, 0, _SAFETY * accuracy
+    if math.sqrt(dot(point, point)) < batch.longest_start:
+        work.damping[0] = 0.0
+        outcome, loss, warm_count = minimise(
+            data, work, kinks, batch.least_loss, tolerance, _WARM_ITERATIONS, False
+        )
+    if outcome != _SOLVED:  # far up a slope the Hessian is blind, and zero is the better start
+        clear(point)
+        work.damping[0] = 0.0
+        outcome, loss, cold_count = minimise(
+            data, work, kinks, batch.least_loss, tolerance, MAX_ITERATIONS, False
+        )
+
+    excess = loss - batch.least_loss
+    if excess <= _TIE * tolerance:  # exactly, so that classes which are equally possible tie
+        excess = 0.0
+    if outcome == _SOLVED and batch.longest_start > 0.0:
+        slot, multipliers = 0, batch.multipliers
+        if excess > 0.0:
+            multipliers[k] = 0.0
+            for a in range(len(bounded)):
+                multipliers[a + (a >= k)] = max(-work.pull[bounded[a]], 0.0) / batch.length
+                multipliers[k] -= multipliers[a + (a >= k)]
+            slot = remember(cache, k, log_u, excess, multipliers)
+        copy(cache.points[k, slot], point)
+    return outcome, math.exp(-excess), warm_count + cold_count
+
+
+class Minimum(NamedTuple):
+    status: Status
+    coef: Floats
+    loss: float
+    hessian: Floats  # very near `coef`
+    iterations: int
+
+
+def find_minimum(
+    likelihood: Likelihood,
+    kinks: Kinks,
+    start: Floats,
+    tolerance: float = 1e-13,
+    max_iterations: int = MAX_ITERATIONS,
+) -> Minimum:
+    """Minimise to `tolerance` in the loss, in calls short enough for Ctrl-C to be heard."""
+    work = StepWorkspace.of(likelihood)
+    work.point[: likelihood.size] = start
+    burst = min(int(BURST / iteration_cost(likelihood)) + 1, max_iterations)
+    status, loss, iterations = _LIMIT, np.inf, 0
+    while status == _LIMIT and iterations < max_iterations:
+        status, loss, count = _minimise(likelihood.packed, work, kinks, np.inf, tolerance, burst, True)
+        iterations += count
+    size = likelihood.size
+    return Minimum(Status(status), work.point[:size], loss, work.curvature.hessian[:, :size], iterations)
+
+
+def iteration_cost(likelihood: Likelihood) -> float:
+    """Multiplications in one step, roughly. Under l1 each change of the zeros takes a factorisation."""
+    factorisations = 1 if likelihood.smooth else 1 + likelihood.size / 10
+    return (likelihood.n_rows / 4 + factorisations * likelihood.size) * (likelihood.size + 10) ** 2

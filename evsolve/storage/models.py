@@ -1,0 +1,188 @@
+"""Saved models. A file holds the training data and the settings, and loading fits them again."""
+
+import os
+import zipfile
+from dataclasses import dataclass
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from evsolve import __version__
+from evsolve._util.messages import listing, quote
+from evsolve._util.wording import option
+from evsolve.belief import GaussianFuzzyVector
+from evsolve.belief.labels import Labels
+from evsolve.errors import InputError
+from evsolve.inference.combination import fit_samples, sample_sizes
+from evsolve.inference.evidence import Evidence, checked_prior
+from evsolve.inference.fitted_model import FittedModel, Settings
+from evsolve.model.families.softmax import Softmax
+from evsolve.model.likelihood import TrainingSet
+from evsolve.solvers.registry import MODES, SolverChoice
+from evsolve.storage.archive import NewerFormatError, read_archive, write_archive
+from evsolve.tables import inputs
+from evsolve.tables.design import PlainDesign
+from evsolve.tables.encoding import Encoder
+from evsolve.tables.labels import encode_labels
+
+# What zipfile, json, NumPy and the checks below raise on a file that is not as `save` wrote it.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    ArithmeticError,
+    EOFError,
+    LookupError,
+    RuntimeError,
+    SyntaxError,
+    TokenError,
+    TypeError,
+    ValueError,
+)
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """A model, and the numbers and ids of its training rows."""
+
+    model: FittedModel
+    rows: pd.Index
+    ids: pd.Series | None = None
+
+    @classmethod
+    def of(cls, model: FittedModel) -> "SavedModel":
+        return cls(model, pd.RangeIndex(1, len(model.evidence.training.codes) + 1))
+
+    def features(self) -> pd.DataFrame:
+        """The training rows as a table."""
+        encoder, encoded = self.model.encoder, self.model.evidence.variables
+        columns = {
+            column.name: encoded[:, span.start]
+            if column.levels is None
+            else pd.Categorical.from_codes(encoded[:, span].argmax(axis=1), column.levels)
+            for column, span in zip(encoder.columns, encoder.spans.values(), strict=True)
+        }
+        return pd.DataFrame(columns, index=self.rows)
+
+
+def write_model(saved: SavedModel, path: str | os.PathLike[str]) -> None:
+    model = saved.model
+    predictor, (training, variables, design, classes, prior, declared, named) = (
+        model.predictor,
+        model.evidence,
+    )
+    arrays: dict[str, Any] = {
+        "features": variables,
+        "codes": training.codes,
+        "weights": training.weights,
+        "smoothing": training.smoothing,
+        "rows": saved.rows.to_numpy(dtype=np.int64),
+        "classes": None if classes.dtype == object else classes,
+    }
+    if prior.gaussian is not None:
+        arrays |= {"prior_mode": prior.gaussian.mode, "prior_precision": prior.gaussian.precision}
+    document = {
+        "written_by": f"evsolve {__version__}",
+        "settings": {
+            "mode": predictor.solver.mode,
+            "solver": predictor.solver.name,
+            "soft_targets": training.smoothing is not None,
+            "l2": prior.l2,
+            "l1": prior.l1,
+            "tol": predictor.tol,
+            "random_state": predictor.seed,
+            "draws": predictor.draws,
+        },
+        "encoder": design.encoder.to_dict(),
+        "named_features": named,
+        "classes": [_plain_label(label) for label in classes] if classes.dtype == object else None,
+        "declared_classes": declared,
+        "sample_sizes": sample_sizes(predictor.fit),
+        "ids": None if saved.ids is None else {"column": saved.ids.name, "values": saved.ids.tolist()},
+    }
+    write_archive(path, document, {name: array for name, array in arrays.items() if array is not None})
+
+
+def _plain_label(label: Any) -> Any:
+    value = label.item() if isinstance(label, np.generic) else label
+    if type(value) not in (str, int, float, bool):
+        raise InputError(
+            f"The class {quote(label)} cannot be saved; use text, numbers or booleans as labels."
+        )
+    return value
+
+
+def read_model(path: str | os.PathLike[str], **settings: Any) -> SavedModel:
+    name = repr(os.fspath(path))
+    if fixed := [setting for setting in settings if setting not in Settings._fields]:
+        raise InputError(
+            f"A saved model cannot take {listing(fixed)}; only {listing(Settings._fields)} can change."
+        )
+    try:
+        document, arrays = read_archive(path)
+        saved, evidence = _unfitted(document, arrays)
+        sizes, rows, ids = _rows(document, arrays)
+    except NewerFormatError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read {name}: {error.strerror or 'the file is damaged'}.") from None
+    except _DAMAGE as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:120].rstrip(".")
+        raise InputError(f"{name} is damaged or is not a saved model ({cause}); fit it again.") from None
+
+    chosen = saved._replace(**settings)
+    try:
+        solver = SolverChoice.of(chosen.solver, chosen.mode)
+    except InputError as error:
+        if "solver" in settings or chosen.mode not in MODES:
+            raise
+        raise InputError(
+            f"{name} was saved with the solver {chosen.solver!r}, which cannot be used here; "
+            f"choose another, as in {option('solver', 'auto')}."
+        ) from error
+    return SavedModel(FittedModel.of(evidence, fit_samples(evidence, sizes, solver), chosen), rows, ids)
+
+
+def _unfitted(document: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> tuple[Settings, Evidence]:
+    listed = document["classes"]
+    classes: Labels = arrays["classes"] if listed is None else np.array(listed, dtype=object)
+    encode_labels(classes, classes)
+    options, gaussian = dict(document["settings"]), None
+    if "prior_mode" in arrays:
+        gaussian = GaussianFuzzyVector(arrays["prior_mode"], arrays["prior_precision"])
+    prior = checked_prior(options.pop("l2"), options.pop("l1"), gaussian)
+    soft_targets, settings = options.pop("soft_targets"), Settings(**options)
+    _require(settings.mode in MODES and isinstance(settings.solver, str), "settings")
+
+    encoder = Encoder.from_dict(document["encoder"])
+    _require(len(encoder.spans) == len(set(encoder.columns)) == len(encoder.columns) > 0, "columns")
+    codes = arrays["codes"].astype(np.int64, casting="safe", copy=False)
+    _require(codes.ndim == 1 and 0 <= codes.min() <= codes.max() < len(classes), "labels")
+    features = arrays["features"].astype(np.float64, casting="safe", copy=False)
+    _require(features.shape == (len(codes), len(encoder.feature_names)), "features")
+    _require(np.isfinite(features).all(), "features")
+    weights = inputs.checked_weights(arrays["weights"], len(codes))
+    _require(weights.all(), "weights")
+    smoothing = arrays["smoothing"].astype(np.float64, casting="safe") if soft_targets else None
+    if smoothing is not None:
+        valid = (smoothing >= 0) & (smoothing <= 1 / len(classes))
+        _require(smoothing.shape == codes.shape and valid.all(), "soft targets")
+    training = TrainingSet(features, codes, weights, smoothing, Softmax(len(classes)))
+    declared, named = bool(document["declared_classes"]), bool(document["named_features"])
+    return settings, Evidence(training, features, PlainDesign(encoder), classes, prior, declared, named)
+
+
+def _rows(
+    document: dict[str, Any], arrays: dict[str, NDArray[Any]]
+) -> tuple[list[int], pd.Index, pd.Series | None]:
+    sizes, ids = document["sample_sizes"], document["ids"]
+    rows = pd.Index(arrays["rows"].astype(np.int64, casting="safe"))
+    _require(all(isinstance(size, int) and size > 0 for size in sizes), "samples")
+    _require(sum(sizes) == len(rows) == len(arrays["codes"]), "rows")
+    return sizes, rows, ids and pd.Series(list(map(str, ids["values"])), rows, name=str(ids["column"]))
+
+
+def _require(condition: Any, part: str) -> None:
+    if not condition:
+        raise ValueError(f"its {part} are not valid")

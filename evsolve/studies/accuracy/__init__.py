@@ -1,0 +1,1 @@
+"""Error-reject curves over random training sets."""

@@ -1,0 +1,1 @@
+"""Solvers timed on the same problems."""

@@ -1,0 +1,179 @@
+"""One solver on one kind of problem. Only the solver's own call is timed; its answer is not repaired."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from time import perf_counter
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from evsolve._util.arrays import Floats
+from evsolve.inference.predictive.draws import independent_draws
+from evsolve.model.likelihood import Likelihood
+from evsolve.model.problems import Kinks, Status
+from evsolve.solvers.external.backends import Proposal
+from evsolve.solvers.external.checked import normal_problems
+from evsolve.solvers.newton.full import find_minimum
+from evsolve.solvers.registry import Backends, SolverChoice
+from evsolve.studies.compare.problems import Group, Sample, relative_likelihood, value_and_violation
+
+_BATCH, _IRREGULAR_BATCH = 1024, 64
+_REHEARSAL_TOLERANCE = 0.1
+T = TypeVar("T")
+
+
+class Contender(NamedTuple):
+    """It carries its back ends, so that another process needs no registration."""
+
+    name: str
+    backends: Backends
+
+    def solves(self, kind: str) -> bool:
+        return self.backends.solves(kind)
+
+
+class Attempt(NamedTuple):
+    status: str  # the solver's own claim, or "error", "time limit" or "skipped"
+    solve_time: float = np.nan
+    iterations: float = np.nan
+    value: float = np.nan
+    violation: float = np.nan
+    setup_time: float = np.nan
+    detail: str = ""
+
+
+def timed(function: Callable[..., T], *arguments: Any) -> tuple[T, float]:
+    began = perf_counter()
+    return function(*arguments), perf_counter() - began
+
+
+def _claim(status: int) -> str:
+    return Status(max(status, Status.SOLVED)).name.lower().replace("_", " ")
+
+
+class Runner(ABC):
+    """Constructing it is the set-up. That includes one loose solve, because programs compile on first use."""
+
+    def __init__(self, sample: Sample, contender: Contender, kind: str, warm: bool, batch: bool) -> None:
+        self.sample, self.fit, self.contender = sample, sample.fit, contender
+        self.kind, self.warm, self.batch = kind, warm, batch
+        self._set_up()
+
+    @abstractmethod
+    def _set_up(self) -> None: ...
+
+    @abstractmethod
+    def solve(self, group: Group, draw: int, tolerance: float) -> Attempt:
+        """The draws of a group come in order, from 0."""
+
+    def _rehearse(self) -> None:
+        with suppress(Exception):  # a failure here says nothing of the other problems, and will show again
+            self.solve(self.sample.groups[0], 0, _REHEARSAL_TOLERANCE)
+
+    def _padded(self, group: Group) -> Floats:
+        """The group's draws and then more, as predicting its row would bring."""
+        count = _BATCH if self.fit.regular else _IRREGULAR_BATCH
+        return np.vstack([group.log_u, *independent_draws(group.log_u.shape[1], self.sample.seed + 1, count)])
+
+
+class FitRunner(Runner):
+    def _set_up(self) -> None:
+        """A fit is solved once, so building it counts as solving it."""
+
+    def solve(self, group: Group, draw: int, tolerance: float) -> Attempt:
+        propose = _newton_fit if self.contender.backends.batched else self.contender.backends.fit
+        assert propose is not None
+        answer, seconds = timed(propose, self.fit.likelihood, tolerance)
+        outcome = Attempt(_claim(answer.claim), seconds, answer.iterations)
+        if answer.coef is None:
+            return outcome
+        return outcome._replace(value=relative_likelihood(self.fit, answer.coef), violation=0.0)
+
+
+def _newton_fit(likelihood: Likelihood, tolerance: float) -> Proposal:
+    minimum = find_minimum(likelihood, Kinks.of(likelihood), np.zeros(likelihood.size), tolerance)
+    return Proposal(minimum.coef, minimum.status, minimum.iterations)
+
+
+class ExactRunner(Runner):
+    def _set_up(self) -> None:
+        assert self.contender.backends.exact is not None
+        self._backend, self._state = self.contender.backends.exact(self.fit, self.warm), None
+        self._rehearse()
+
+    def solve(self, group: Group, draw: int, tolerance: float) -> Attempt:
+        if draw == 0 and self.fit.separation is not None:  # a program is compiled for each row and class
+            with suppress(Exception):
+                self._backend.propose(group.x, group.k, group.log_u[0], _REHEARSAL_TOLERANCE)
+        state = self._state if self.warm and draw else None
+        answer, seconds = timed(self._backend.propose, group.x, group.k, group.log_u[draw], tolerance, state)
+        self._state = answer.state
+        measures = () if answer.coef is None else value_and_violation(self.fit, group, draw, answer.coef)
+        return Attempt(_claim(answer.claim), seconds, answer.iterations, *measures)
+
+
+class NormalRunner(Runner):
+    def _set_up(self) -> None:
+        assert self.contender.backends.normal is not None
+        self._backend = self.contender.backends.normal(self.warm)
+        self._rehearse()
+
+    def solve(self, group: Group, draw: int, tolerance: float) -> Attempt:
+        width = self._backend.stack if self.batch else 1
+        if draw % width == 0:
+            self._stack: list[Attempt] = []  # if the solver raises, nothing stale is left to report
+            self._stack = list(self._solve_stack(group, draw, width, tolerance))
+        return self._stack[draw % width]
+
+    def _solve_stack(self, group: Group, first: int, width: int, tolerance: float) -> Iterator[Attempt]:
+        log_u = self._padded(group) if self.batch else group.log_u
+        root, violation = normal_problems(self.fit, group.x, group.k, log_u[first:])
+        violation = violation[:, violation.max(axis=0) > 0][:, :width]
+        answer, seconds = timed(self._backend.propose, root, violation.copy(), tolerance)
+        outcome = Attempt(_claim(answer.claim), seconds / violation.shape[1], answer.iterations)
+        for column in range(min(width, len(group.log_u) - first)):
+            if answer.w is not None:
+                w = answer.w[:, column]
+                broken = (root @ w + violation[:, column]).max(initial=0.0)
+                outcome = outcome._replace(value=float(np.exp(-w @ w / 2)), violation=broken)
+            yield outcome
+
+
+class BatchedRunner(Runner):
+    """The batched solver returns values and no points, and answers every class of a draw in one call."""
+
+    def _set_up(self) -> None:
+        choice = SolverChoice.of(self.contender.name, self.kind)
+        self._chain = choice.chain(self.fit, self.warm)
+        self._chain.attempt(self.sample.groups[0].x[None], self.sample.groups[0].log_u[None, :1], 1e-3)
+
+    def solve(self, group: Group, draw: int, tolerance: float) -> Attempt:
+        if not (self.batch and draw):
+            log_u = self._padded(group) if self.batch else group.log_u[draw : draw + 1]
+            resume = self.warm and draw > 0
+            self._out, self._seconds = timed(
+                self._chain.attempt, group.x[None], log_u[None], tolerance, resume
+            )
+            if self.batch:  # problems that are trivial or settled by a bound take time, but are not counted
+                worked = (self._out.status >= Status.SOLVED) & (self._out.possibility != 1)
+                self._seconds /= max(int(worked.sum()), 1)
+        out, at = self._out, (0, draw if self.batch else 0, group.k)
+        outcome = Attempt(_claim(out.status[at]), self._seconds, int(out.iterations[at]))
+        return outcome if out.unanswered[at] else outcome._replace(value=out.possibility[at], violation=0.0)
+
+
+def runner_for(sample: Sample, contender: Contender, kind: str, warm: bool, batch: bool) -> Runner:
+    outside = ExactRunner if kind == "exact" else NormalRunner
+    runner = FitRunner if kind == "fit" else BatchedRunner if contender.backends.batched else outside
+    return runner(sample, contender, kind, warm, batch)
+
+
+def takes_batches(contender: Contender, kind: str) -> bool:
+    if contender.backends.batched:
+        return kind != "fit"
+    return (
+        kind == "normal"
+        and contender.backends.normal is not None
+        and contender.backends.normal(False).stack > 1
+    )

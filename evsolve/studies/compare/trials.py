@@ -1,0 +1,127 @@
+"""Put one solver through every problem and setting, within a time budget."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from itertools import product
+from time import perf_counter
+from typing import Any, NamedTuple
+
+from joblib import wrap_non_picklable_objects
+
+from evsolve.errors import EvsolveError, SolverError
+from evsolve.solvers.registry import find_backends
+from evsolve.studies.compare.problems import Sample
+from evsolve.studies.compare.process import Child
+from evsolve.studies.compare.runners import Attempt, Contender, Runner, runner_for, takes_batches, timed
+
+
+class Setting(NamedTuple):
+    tolerance: float
+    warm: bool
+    batch: bool
+
+
+@dataclass(frozen=True)
+class Plan:
+    sample: Sample
+    kinds: tuple[str, ...]
+    tolerances: tuple[float, ...]  # the loosest first
+    budget: float  # seconds for one solver, kind of problem and setting
+    time_limit: float  # seconds for one solve
+
+    def settings(self, contender: Contender, kind: str) -> list[Setting]:
+        starts = (False,) if kind == "fit" else (False, True)
+        batches = (False, True) if takes_batches(contender, kind) else (False,)
+        return [Setting(*each) for each in product(self.tolerances, starts, batches)]
+
+    def members(self, kind: str) -> list[tuple[Any, int]]:
+        return [(None, 0)] if kind == "fit" else self.sample.members
+
+
+def run_contender(plan: Plan, contender: Contender, shared: Child | None = None) -> list[dict[str, Any]]:
+    """The raw rows of one solver. A `shared` child is left running for the next."""
+    child, rows = shared or Child(), []
+    try:
+        for kind in filter(contender.solves, plan.kinds):
+            trials = list(product(plan.settings(contender, kind), range(len(plan.members(kind)))))
+            outcomes = _watched(plan, contender, kind, child)
+            outcomes += [Attempt("skipped", detail="after the solver was stopped")] * (
+                len(trials) - len(outcomes)
+            )
+            rows += [
+                {"problem": kind, "number": number, "solver": contender.name}
+                | setting._asdict()
+                | outcome._asdict()
+                for (setting, number), outcome in zip(trials, outcomes, strict=True)
+            ]
+    finally:
+        if shared is None:
+            child.stop()
+    return rows
+
+
+def _watched(plan: Plan, contender: Contender, kind: str, child: Child) -> list[Attempt]:
+    """The outcomes up to the first solve that overruns or kills its process."""
+    if not child.running:
+        try:
+            list(child.stream(partial(_load_libraries, plan), None))
+        except ChildProcessError as error:
+            raise SolverError(f"The process that times the solvers did not start ({error}).") from None
+    # The wrapper lets functions defined in a script or a notebook travel.
+    job = wrap_non_picklable_objects(partial(_outcomes, plan, contender, kind), keep_wrapper=False)
+    outcomes = []
+    try:
+        for outcome in child.stream(job, plan.time_limit):
+            if outcome is not None:
+                outcomes.append(outcome)
+    except TimeoutError as error:
+        outcomes.append(Attempt("time limit", plan.time_limit, detail=str(error)))
+    except ChildProcessError as error:
+        outcomes.append(Attempt("error", detail=str(error)))
+    return outcomes
+
+
+def _load_libraries(plan: Plan) -> Iterator[None]:
+    """Pay for imports and kernels before any clock runs."""
+    import cvxpy
+
+    for module in ("external.conic", "slsqp", "external.stacked_osqp"):
+        import_module(f"evsolve.solvers.{module}")
+    cvxpy.installed_solvers()
+    point = cvxpy.Variable(2)
+    cvxpy.Problem(cvxpy.Minimize(cvxpy.log_sum_exp(point) + cvxpy.sum_squares(point))).solve("CLARABEL")
+    plan.sample.fit.likelihood.hessian(plan.sample.fit.coef)
+    for kind in plan.kinds:
+        runner = runner_for(
+            plan.sample, Contender("newton", find_backends("newton")), kind, True, kind != "fit"
+        )
+        runner.solve(*plan.members(kind)[0], plan.tolerances[-1])
+    yield None
+
+
+def _outcomes(plan: Plan, contender: Contender, kind: str) -> Iterator[Attempt | None]:
+    """Runs in the child. None says that a set-up has finished, which restarts the parent's clock."""
+    runners: dict[tuple[bool, bool], tuple[Runner, float]] = {}
+    for tolerance, warm, batch in plan.settings(contender, kind):
+        spent, skipping = 0.0, False
+        for group, draw in plan.members(kind):
+            if not (batch and draw):  # a batch answers its whole group at once
+                skipping = spent > plan.budget
+            if skipping:
+                yield Attempt("skipped", detail="time budget")
+                continue
+            began = perf_counter()
+            try:
+                if (warm, batch) not in runners:
+                    runners[warm, batch] = timed(runner_for, plan.sample, contender, kind, warm, batch)
+                    yield None
+                    began = perf_counter()
+                runner, setup_time = runners[warm, batch]
+                outcome = runner.solve(group, draw, tolerance)._replace(setup_time=setup_time)
+            except Exception as error:
+                named = "" if isinstance(error, EvsolveError) else f"{type(error).__name__}: "
+                outcome = Attempt("error", perf_counter() - began, detail=f"{named}{error}"[:300])
+            spent += perf_counter() - began
+            yield outcome

@@ -1,0 +1,54 @@
+"""Finished pieces of a long job, kept on disk so that the job can resume."""
+
+import json
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from evsolve import __version__
+from evsolve._util.files import atomic_path
+from evsolve.errors import InputError
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    """One small file for each piece: a checksum, then JSON. Without a folder nothing is kept."""
+
+    folder: Path | None
+    key: str = ""
+
+    @classmethod
+    def of(cls, parent: Path | None, *inputs: Any) -> Self:
+        """The checkpoints of the job that these arrays and JSON values determine, in this version."""
+        if parent is None:
+            return cls(None)
+        key = sha256(json.dumps([__version__, inputs], default=_fingerprint).encode()).hexdigest()
+        folder = parent / "checkpoints" / key[:16]
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot keep checkpoints in {str(parent)!r}: {error.strerror}.") from None
+        return cls(folder, key)
+
+    def load(self, name: str) -> Any:
+        """The saved value, or None where it is absent, damaged or another job's."""
+        if self.folder is None or not (self.folder / name).is_file():
+            return None
+        checksum, _, content = (self.folder / name).read_bytes().partition(b"\n")
+        return json.loads(content) if checksum == self._checksum(name, content) else None
+
+    def save(self, name: str, value: Any) -> None:
+        if self.folder is not None:
+            content = json.dumps(value, default=np.ndarray.tolist).encode()
+            with atomic_path(self.folder / name) as temporary:
+                temporary.write_bytes(self._checksum(name, content) + b"\n" + content)
+
+    def _checksum(self, name: str, content: bytes) -> bytes:
+        return sha256(f"{self.key} {name} ".encode() + content).hexdigest().encode()
+
+
+def _fingerprint(array: np.ndarray) -> list[Any]:
+    return [array.dtype.str, array.shape, sha256(np.ascontiguousarray(array).data).hexdigest()]

@@ -1,0 +1,1 @@
+"""Approximate masses against exact ones."""

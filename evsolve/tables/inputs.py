@@ -1,0 +1,129 @@
+"""Checks of what users pass to the estimator."""
+
+from itertools import pairwise
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evsolve._util.arrays import Floats
+from evsolve._util.messages import name_cells
+from evsolve.errors import InputError, LimitError
+from evsolve.tables.encoding import Column, Encoder
+
+MAX_TOTAL_WEIGHT = 1e10  # beyond it, rounding in the log-likelihood shows in the possibilities
+_LARGEST = 1e140
+
+
+def framed(X: Any) -> Any:
+    """Named values as a DataFrame: one row, a list of rows, or a mapping of columns."""
+    if isinstance(X, pd.Series) and X.index.inferred_type == "string" and X.index.is_unique:
+        X = dict(X)
+    if type(X) is dict and all(np.ndim(value) == 0 for value in X.values()):
+        X = [X]
+    if type(X) is dict or (isinstance(X, list) and X and isinstance(X[0], dict)):
+        return pd.DataFrame(X)
+    return X
+
+
+def as_table(X: Any) -> pd.DataFrame | Floats:
+    """A DataFrame as it is, rows that hold text as a DataFrame, and anything else as a matrix of floats."""
+    if isinstance(X, pd.DataFrame):
+        return X
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
+        return X.astype(np.float64, copy=False)  # scikit-learn's general check costs more than a small fit
+    if hasattr(X, "to_pandas"):
+        return as_table(X.to_pandas())
+    from sklearn.utils import check_array
+
+    array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+    if array.dtype.kind in "Mm":
+        raise InputError("X holds dates or durations; turn them into numbers in a unit of your choice.")
+    if array.dtype.kind in "OU" and any(isinstance(cell, str) for cell in array.flat):
+        return pd.DataFrame(np.asarray(X, dtype=object)).infer_objects().rename(columns="x{}".format)
+    return check_array(array, dtype=np.float64, ensure_all_finite=False, input_name="X")
+
+
+def encoder_for(table: pd.DataFrame | Floats) -> Encoder:
+    if isinstance(table, pd.DataFrame):
+        if not table.size:
+            raise InputError(f"X needs at least one row and one column, but has the shape {table.shape}.")
+        return Encoder.fit(table)
+    return Encoder(tuple(Column(f"x{j}") for j in range(table.shape[1])))
+
+
+def encode(encoder: Encoder, table: pd.DataFrame | Floats, by_name: bool) -> Floats:
+    """The encoded rows. Columns are matched by name, or else by position."""
+    names = [column.name for column in encoder.columns]
+    if not by_name and table.shape[1] != len(names):
+        raise InputError(
+            f"X has {table.shape[1]} features, but EvidentialLogisticRegression is expecting "
+            f"{len(names)} features as input."
+        )
+    if isinstance(table, pd.DataFrame):
+        features = encoder.transform(table if by_name else table.set_axis(names, axis=1))
+    elif any(column.levels is not None for column in encoder.columns):
+        features = encoder.transform(pd.DataFrame(table, columns=names))
+    else:
+        features = table
+    if features.size and not -_LARGEST < features.min() <= features.max() < _LARGEST:
+        unusable = dict(zip(encoder.feature_names, ~(np.abs(features) < _LARGEST).T, strict=True))
+        cells = name_cells(
+            pd.RangeIndex(len(features)), {name: bad for name, bad in unusable.items() if bad.any()}
+        )
+        raise InputError(f"X is missing (NaN), infinite or beyond {_LARGEST:g} in {cells}.")
+    return features
+
+
+def check_aligned(**parts: Any) -> None:
+    """Rows are paired by position, so row labels that pair them otherwise are a mistake."""
+    indexes = {name: part.index for name, part in parts.items() if isinstance(part, pd.Series | pd.DataFrame)}
+    for (name, index), (other_name, other) in pairwise(indexes.items()):
+        if index.equals(other):
+            continue
+        shared, other_shared = index[index.isin(other)], other[other.isin(index)]
+        # A table whose index was reset shares some labels with any other, by chance.
+        reset = len(shared) < len(index) and any(
+            each.equals(pd.RangeIndex(len(each))) for each in (index, other)
+        )
+        if not reset and not shared.equals(other_shared):
+            raise InputError(
+                f"{name} and {other_name} have the same row labels in different orders: align them, as in "
+                f"{other_name}.loc[{name}.index], or pass arrays, as in {other_name}.to_numpy(), "
+                "to pair the rows by position."
+            )
+
+
+def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    try:
+        weights = np.array(
+            np.full(n_rows, sample_weight) if isinstance(sample_weight, Real) else sample_weight, float
+        )
+    except (TypeError, ValueError):
+        raise InputError("sample_weight must hold numbers.") from None
+    if weights.shape != (n_rows,):
+        raise InputError(f"sample_weight has the shape {weights.shape}, but X has {n_rows} rows.")
+    for row in np.flatnonzero(~((weights >= 0) & (weights < np.inf))):
+        raise InputError(
+            f"Weights must be finite and not negative, but that of row {row} is {weights[row]:g}."
+        )
+    if not weights.any():
+        raise InputError("Every weight is zero; at least one row needs a positive weight.")
+    if weights.sum() > MAX_TOTAL_WEIGHT:
+        raise LimitError(
+            f"The weights sum to {weights.sum():g}, past the limit of {MAX_TOTAL_WEIGHT:g} observations."
+        )
+    return weights
+
+
+def checked_log_u(u: Any, n_classes: int) -> Floats:
+    points = np.atleast_2d(np.asarray(u, dtype=np.float64))
+    if points.ndim != 2 or points.shape[1] != n_classes:
+        raise InputError(f"u must have the shape (draws, {n_classes}), not {points.shape}.")
+    sums = points @ np.ones(n_classes)
+    if len(points) and not (points.min() > 0 and sums.min() >= 0.99 and sums.max() <= 1.01):
+        raise InputError("Each row of u must lie inside the simplex: positive numbers that sum to 1.")
+    return np.log(points, order="C")

@@ -1,0 +1,1 @@
+"""Each kind of source as cells of text or numbers."""
