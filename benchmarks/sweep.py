@@ -15,6 +15,7 @@ from zlib import crc32
 
 import numpy as np
 import pandas as pd
+from scipy.stats import sem
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -25,6 +26,12 @@ from evsolve.errors import EvsolveError
 SIZES = (20, 60, 300)
 ACCURACY = 1e-7  # promised for a possibility
 WIDEST = 1e-5  # of a certificate
+PEERS = {
+    "unpenalised scikit-learn": LogisticRegression(C=np.inf),
+    "the same on standardised columns": make_pipeline(
+        StandardScaler(), LogisticRegression(C=np.inf, max_iter=2000)
+    ),
+}
 _MAX_CLASSES, _MAX_LEVELS, _MAX_COLUMNS = 5, 10, 30
 _HELD_OUT = 100
 _ROWS, _DRAWS = 2, 3
@@ -106,17 +113,17 @@ def certified(sample: Sample, seed: int) -> tuple[float, float]:
     return outside, width
 
 
-def accuracies(sample: Sample) -> tuple[float, float]:
-    """On the held-out rows: of the default model, and of scikit-learn's without a penalty."""
+def accuracies(sample: Sample) -> list[float]:
+    """On the held-out rows: of the default model, then of each of `PEERS`."""
     (_, features, target), (_, rows, truth) = sample
     model = EvidentialLogisticRegression().fit(features, target)
-    encode, peer = (
-        model.encoder_.transform,
-        make_pipeline(StandardScaler(), LogisticRegression(C=np.inf, max_iter=2000)),
-    )
+    inside, outside = map(model.encoder_.transform, (features, rows))
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # it need not converge on separated data
-        return model.score(rows, truth), peer.fit(encode(features), target).score(encode(rows), truth)
+        warnings.simplefilter("ignore")  # they need not converge on separated data
+        return [
+            model.score(rows, truth),
+            *(peer.fit(inside, target).score(outside, truth) for peer in PEERS.values()),
+        ]
 
 
 def fault(sample: Sample, seed: int) -> tuple[str, str] | None:
@@ -155,13 +162,11 @@ def main() -> int:
             elif len(sample.held_out.target):
                 scores.append(accuracies(sample))
     print(f"{n_tables} tables, {n_samples} samples, {n_skipped} skipped, faults: {dict(faults) or 'none'}")
-    ours, theirs = np.mean(scores, axis=0)
-    error = np.diff(scores).std(ddof=1) / np.sqrt(len(scores))
-    print(
-        f"Held-out accuracy on {len(scores)} samples: {ours:.4f}; "
-        f"scikit-learn {theirs:.4f} (±{error:.4f}, paired)"
-    )
-    return 1 if faults or ours < theirs else 0
+    ours, *theirs = np.transpose(scores)
+    print(f"Held-out accuracy on {len(ours)} samples: {ours.mean():.3f}")
+    for name, peer in zip(PEERS, theirs, strict=True):
+        print(f"{name}: {peer.mean():.3f} (standard error of the difference {sem(ours - peer):.3f})")
+    return 1 if faults or ours.mean() < theirs[0].mean() else 0
 
 
 if __name__ == "__main__":

@@ -44,7 +44,7 @@ def checked_choice(name: str, value: Any, choices: Collection[Any]) -> Any:
 def checked_jobs(n_jobs: Any) -> int | None:
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         _refuse("n_jobs", "a number of workers, or -1 for all cores", n_jobs)
-    return n_jobs
+    return None if n_jobs is None else int(n_jobs)
 
 
 def checked_seed(random_state: Any) -> int:

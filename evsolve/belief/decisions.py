@@ -82,7 +82,8 @@ def loss_range(sets: Bools, loss: Floats) -> Floats:
 def choose(classes: Labels, expected_loss: Floats, reject_cost: float, preference: Floats) -> Decisions:
     """The class preferred among those within `TIE` of the least loss. A tie with rejection is accepted."""
     least = expected_loss.min(axis=-1)
-    position = np.where(expected_loss <= least[..., None] + TIE, preference, -1.0).argmax(axis=-1)
+    preference = np.where(expected_loss <= least[..., None] + TIE, preference, -1.0)
+    position = (preference >= preference.max(axis=-1, keepdims=True) - TIE).argmax(axis=-1)
     return Decisions(classes, position, least, least > reject_cost + TIE)
 
 

@@ -70,7 +70,7 @@ class FocalSets(NamedTuple):
         return summary, ClassSummary(*((np.ones(part.T.shape) * self.stderr).T for part in summary))
 
 
-TableSource = MassTables | Callable[[Ints], MassTables] | None
+TableSource = MassTables | FocalSets | Callable[[Ints], MassTables] | None
 
 
 def check_full_frame(n_classes: int) -> None:

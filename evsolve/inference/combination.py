@@ -64,7 +64,8 @@ def pool(first: Evidence, second: Evidence, mode: str) -> tuple[Evidence, list[P
         _unite_columns(first.design.encoder, second.design.encoder),
         _unite_classes(first, second, mode),
     )
-    orders = [each.classes for each in (first, second) if each.declared and len(each.classes) == len(classes)]
+    whole = [each for each in (first, second) if len(each.classes) == len(classes)]
+    orders = [each.classes for each in whole[:1] if each.declared]
     classes = orders[0] if orders else classes[sorting(classes)]
     parts = first.training, second.training
     places = [

@@ -59,7 +59,7 @@ class PlugIn:
         fit = self.fit
         probabilities = np.empty((len(features), fit.likelihood.n_classes))
         for block, rows in self._blocks(features):
-            limits = self.limits and self.limits.along_one_path(self._leads(rows))
+            limits = None if self.limits is None else self.limits.along_one_path(self._leads(rows))
             probabilities[block] = _settle_ties(fit.likelihood.family.probabilities(fit.logits(rows), limits))
         return probabilities
 

@@ -56,7 +56,7 @@ def dual_bound(likelihood: Likelihood, kinks: Kinks, coef: Floats) -> tuple[floa
         bound = loss - conjugate.divergence - prior_change @ prior_change / 2
         bound += multipliers @ (coef - kinks.at) - imbalance * reach
         if bound > best[0] and imbalance <= _IMBALANCE * (1 + likelihood.total_weight):
-            best = bound, multipliers
+            best = float(bound), multipliers
         if imbalance * reach < _NEGLIGIBLE or corrections == _CORRECTIONS:
             break
         free = (coef != kinks.at) | (kinks.left == kinks.right) | (multipliers != -slope)

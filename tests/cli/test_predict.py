@@ -144,7 +144,7 @@ def test_sixty_four_classes_fit_a_narrow_terminal(evsolve, monkeypatch):
         ("--mode fast", "mode must be"),
         ("--n-jobs 0", "--n-jobs"),
         ("--rule bold", "--rule must be"),
-        ("--reject-cost nan", "reject_cost"),
+        ("--reject-cost nan", "--reject-cost"),
         ("--rule interval-dominance --reject-cost 1", "never rejects"),
         ("--at absent.csv", "absent.csv"),
         ("--loss base.csv", "--loss needs"),

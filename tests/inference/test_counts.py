@@ -176,7 +176,7 @@ def test_goodman_alone_falls_short_on_a_small_skewed_sample():
         ([3], {}, "two classes"),
         ([[1, 2], [3, 4]], {}, "one number for each class"),
         ([1, 2], {"alpha": 1}, "alpha"),
-        ([1, 2], {"method": "wald"}, "Unknown method"),
+        ([1, 2], {"method": "wald"}, "method must be"),
         ([1, 2], {"method": "idm", "strength": 0}, "strength"),
         ([1, 2, 3], {"method": "dempster"}, "two classes"),
         ([1, 2], {"classes": ["a"]}, "2 counts but 1"),

@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from evsolve.belief.subsets import members
 from tests.samples import fit, sample, simplex
 
 DATA = st.builds(
@@ -77,10 +76,8 @@ def test_order_of_classes(data, penalty):
     order = np.roll(np.unique(y), 1)
     plain, rolled = fit(X, y, **penalty), fit(X, y, classes=order, **penalty)
     u = simplex(0, 10, len(order))
-    expected = plain.class_possibility(X[:1], u)[:, order]
-    assert_allclose(rolled.class_possibility(X[:1], u[:, order]), expected, atol=1e-7, rtol=0)
-    columns = members(len(order)) @ (1 << order)
-    gap = rolled.predict_belief(X[:1]).mass - plain.predict_belief(X[:1]).mass[:, columns]
+    assert_allclose(rolled.class_possibility(X[:1], u), plain.class_possibility(X[:1], u), atol=1e-7, rtol=0)
+    gap = rolled.predict_belief(X[:1]).mass - plain.predict_belief(X[:1]).mass
     assert np.abs(gap).max() <= 4 * np.sqrt(2) * plain.tol
 
 

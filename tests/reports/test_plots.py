@@ -127,7 +127,7 @@ def test_plots_that_do_not_fit_the_model(wine, patients):
         (lambda: plots.plot_probability(two, {"age": "old"}), "finite number"),
         (lambda: plots.plot_probability(two, {"site": "c"}), "choose from 'a', 'b'"),
         (lambda: plots.plot_contours(two, ["age"]), "exactly two"),
-        (lambda: plots.plot_masses(two, points=10**9), "points must"),
+        (lambda: plots.plot_masses(two, points=10**9), "points can be at most"),
     ]:
         with pytest.raises(InputError, match=message):
             draw()

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from evsolve import EvidentialLogisticRegression, InputError, compare, register_solver
-from evsolve.reports.compare_plots import plot_profile
+from evsolve.reports.compare_plots import plot_profile, time_ratios
 from evsolve.solvers import registry, slsqp
 from evsolve.studies.compare import scores as compare_scores
 from evsolve.studies.compare.problems import sample_problems
@@ -139,7 +139,7 @@ def test_scores_by_hand():
     np.testing.assert_allclose(trials["error"], [0, 0, 0, 0, 0.1, np.nan])
     summary = compare_scores.summarise(trials, 12.0)
     np.testing.assert_allclose(summary[["time", "success_rate", "false_claims"]], [[2, 1, 0], [6, 0.5, 1]])
-    np.testing.assert_allclose(compare_scores.time_ratios(trials), [1, 1, 1, 3, np.inf, np.nan])
+    np.testing.assert_allclose(time_ratios(trials), [1, 1, 1, 3, np.inf, np.nan])
 
 
 @pytest.fixture

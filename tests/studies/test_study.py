@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from typer.testing import CliRunner
 
 from evsolve import EvidentialLogisticRegression, InputError, LimitError, SeparationError, study
+from evsolve._util.wording import command_line
 from evsolve.cli import app
 from evsolve.studies.accuracy.curves import REJECTION_RATES, error_reject_curve
 from evsolve.studies.accuracy.splits import Components, Part, Sampler, draw_observations
@@ -159,10 +160,10 @@ def test_a_level_without_training_rows_gives_ignorance(components):
     assert "get ignorance" in result.notes[-1]
 
 
-def test_total_ignorance_is_a_guess_under_every_rule():
+def test_total_ignorance_leaves_every_rule_to_the_plug_in():
     result = study(*table(30, 12, 3), training_sizes=6, repetitions=2, mode="both")
-    np.testing.assert_allclose(result.curves["error_rate"], 2 / 3)
-    assert set(result.areas["verdict"]) == {"baseline", "undecided"}
+    plain = result.areas.query("rule == 'plug-in'")["error_without_rejection"].iloc[0]
+    np.testing.assert_allclose(result.curves.query("rule != 'plug-in'")["error_rate"], plain)
 
 
 @pytest.mark.parametrize("soft_targets", [True, False])
@@ -173,11 +174,8 @@ def test_draws_of_one_class_are_kept(soft_targets):
     assert "of the 6 training sets of size 5 lack a class" in result.notes[0]
     X_train, y_train, X_test, y_test = first_split(X, y, 5)
     assert not y_train.any()
-    # With plain labels the other class may start anywhere past the training rows, which leaves a guess.
-    guessed = ((X_test < X_train.min()) | (X_test > X_train.max()))[:, 0] & (not soft_targets)
-    assert first_curve(result, "exact", "pignistic")[0] == pytest.approx(
-        np.where(guessed, 0.5, y_test).mean()
-    )
+    # Past the training rows plain labels leave a tie, which the soft-target fit settles.
+    assert first_curve(result, "exact", "pignistic")[0] == pytest.approx(y_test.mean())
 
 
 def test_normal_mode_refuses_a_separated_draw_before_any_repetition(tmp_path):
@@ -222,7 +220,10 @@ def test_command_on_a_table_with_text(tmp_path):
     frame = X.assign(colour=["red", "blue"] * 30, kind=y.map({1: "<b>$x$", 2: "=1+1"}))
     frame.to_csv(path := tmp_path / "areas.csv", index=False)
     arguments = ["study", str(path), "--target", "kind", "--repetitions", "3", "--mode", "both"]
-    printed = CliRunner().invoke(app, [*arguments, "--out", str(tmp_path / "out")], catch_exceptions=False)
+    with command_line():
+        printed = CliRunner().invoke(
+            app, [*arguments, "--out", str(tmp_path / "out")], catch_exceptions=False
+        )
     assert "3 random training sets of 30 out of 60" in printed.stdout
     assert "--repetitions 50" in printed.stderr
     assert "&lt;b&gt;$x$" in (tmp_path / "out" / "study.html").read_text(encoding="utf-8")

@@ -126,7 +126,7 @@ def test_ordered_categories_keep_their_order(tmp_path, in_file):
     if in_file:
         source.to_parquet(source := tmp_path / "t.parquet")
     data = load_dataset(source, target="y")
-    assert (data.classes, data.options, data.target.tolist()) == (order, {"classes": order}, values)
+    assert (data.classes, data.options, data.target.tolist()) == (order[:3], {"classes": order[:3]}, values)
     assert [list(column.levels) for column in Encoder.fit(data.features).columns] == [order, order]
     assert load_dataset(source, target="y", classes=order[::-1]).classes == order[::-1]
     assert load_dataset(source, target="a").options == {}

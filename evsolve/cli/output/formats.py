@@ -125,7 +125,7 @@ class CsvFormat:
     def text(self, chunk: Chunk, first: bool) -> str:
         belief, decisions, classes = chunk.belief, chunk.decisions, chunk.belief.classes
         best = classes.astype(object)[decisions.position]
-        decision = np.where(decisions.rejected, None, best)
+        decision = np.where(decisions.rejected, "", best)
         if chunk.sets is not None:
             decision = set_texts(classes, chunk.sets.kept, set_name).to_numpy(zero_copy_only=False)
         columns: list[tuple[str, Any]] = [("row", chunk.rows)]

@@ -45,7 +45,8 @@ class Estimates(NamedTuple):
 
 
 def _summary(quantities: Floats, k: int) -> ClassSummary:
-    return ClassSummary(*(quantities[:, at * k : at * k + k] for at in range(3)), quantities[:, 3 * k])
+    belief, plausibility, pignistic = (quantities[:, at * k : at * k + k] for at in range(3))
+    return ClassSummary(belief, plausibility, pignistic, quantities[:, 3 * k])
 
 
 def vacuous(n_classes: int) -> Floats:

@@ -14,6 +14,7 @@ from evsolve._util.checks import (
     checked_number,
     checked_seed,
 )
+from evsolve._util.wording import option
 from evsolve.errors import InputError
 from evsolve.inference.evidence import read_evidence
 from evsolve.inference.predictive.monte_carlo import MAX_DRAWS
@@ -154,6 +155,8 @@ def _extent(
         count = checked_count("repetitions", repetitions, 2, plan.MAX_FITS // len(sizes))
     if test_rows == "all" or (test_rows is None and tested >= n_rows):
         tested = left
+    elif isinstance(test_rows, str):
+        raise InputError(f"{option('test_rows')} must be a whole number or 'all', not {test_rows!r}.")
     elif test_rows is not None:
         tested = checked_count("test_rows", test_rows, most=plan.MAX_DRAWN)
     return sizes, count, tested if tested < left else None

@@ -77,7 +77,7 @@ def example_6(model: FittedModel) -> Reproduction:
     exact, normal = (
         model.in_mode(mode).class_possibility(WINE, POINTS_U).ravel() for mode in ("exact", "normal")
     )
-    labels = [f"u = {u}, class {k}" for u in POINTS_U for k in model.classes_]
+    labels = [f"u = {u}, class {k}" for u in POINTS_U for k in model.classes]
     columns = {
         "exact": ("1 0.929 0.245 5.48e-05 0.0313 1", exact),
         "normal": ("1 0.928 0.264 5.35e-05 0.0188 1", normal),
@@ -93,7 +93,7 @@ def example_6(model: FittedModel) -> Reproduction:
 def table_2(model: FittedModel) -> Reproduction:
     row = pd.DataFrame([WINE])
     exact, normal = (model.in_mode(mode).beliefs(row)[0] for mode in ("exact", "normal"))
-    names = [set_name(model.classes_[held]) for held in members(3)[1:]]
+    names = [set_name(model.classes[held]) for held in members(3)[1:]]
     labels = [f"{quantity}({name})" for quantity in ("m", "Bel", "Pl") for name in names]
     published = {
         "exact": "0.142 0.464 0.102 0.133 0.0244 0.0895 0.0449 0.142 0.464 0.708 0.133 0.2993 0.6865 1"

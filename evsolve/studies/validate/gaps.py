@@ -59,12 +59,13 @@ def _paired(exact: Predictor, normal: Predictor, features: Floats) -> Gaps:
     )
     if (known := fit.coordinates.identified(features)).any():
         rows, centre = fit.coordinates.transform(features[known]), exact.plug_in.limit(features[known])[0]
-        both = (each.averaged(rows, Counter(), _ACCURACY) for each in (exact, normal))
-        average = MonteCarlo(*both, centre, exact.plug_in.training.totals, exact.tol, exact.seed)
+        solver, control = (each.averaged(rows, Counter(), _ACCURACY) for each in (exact, normal))
+        average = MonteCarlo(solver, control, centre, exact.plug_in.training.totals, exact.tol, exact.seed)
         for whole, found in (ours, average.run()), (gap, average.difference()):
             whole.mean[known], whole.stderr[known], whole.draws[known] = found
 
     def by_set(quantities: Floats) -> Floats:
         return quantities[:, summary_size(n_classes) :].reshape(len(features), 2, -1)
 
-    return Gaps(*map(by_set, (ours.mean, ours.mean - gap.mean, ours.stderr, gap.stderr)), ours.draws)
+    other = ours.mean - gap.mean
+    return Gaps(by_set(ours.mean), by_set(other), by_set(ours.stderr), by_set(gap.stderr), ours.draws)
