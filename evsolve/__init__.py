@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from evsolve import errors
+
 if TYPE_CHECKING:
     from evsolve.belief import GaussianFuzzyNumber as GaussianFuzzyNumber
     from evsolve.belief import GaussianFuzzyVector as GaussianFuzzyVector
@@ -35,15 +37,8 @@ _HOMES = {
     "studies.compare.run": ["compare"],
     "solvers.registry": ["register_solver"],
     "belief": ["GaussianFuzzyNumber", "GaussianFuzzyVector", "MassFunctions", "PredictiveBelief"],
-    "errors": [
-        "CollinearityError",
-        "EvsolveError",
-        "InputError",
-        "LimitError",
-        "SeparationError",
-        "SolverError",
-    ],
 }
+_HOMES["errors"] = [name for name in vars(errors) if name.endswith("Error")]
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)
 

@@ -16,9 +16,9 @@ from evsolve.belief.storage import (
     TableSource,
     check_dense_size,
     check_full_frame,
-    row_blocks,
     select_classes,
     select_rows,
+    table_rows,
 )
 from evsolve.errors import LimitError
 
@@ -107,7 +107,7 @@ class Batch:
 
     def _blocks(self) -> Iterator[tuple[Ints, MassTables]]:
         check_full_frame(len(self.classes))
-        for rows in row_blocks(len(self), 1 << len(self.classes)):
+        for rows in table_rows(len(self), 1 << len(self.classes)):
             yield rows, self._tables_of(rows)
 
     def _by_block(self, query: Callable[[Floats], Floats], *shape: int) -> Floats:

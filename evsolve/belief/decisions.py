@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from evsolve._util.arrays import Bools, Floats, Ints
-from evsolve._util.checks import (
-    checked_range,
-)
+from evsolve._util.checks import checked_range
 from evsolve.belief.labels import Labels, finite_floats, positions_of
 from evsolve.errors import InputError
 

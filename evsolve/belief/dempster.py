@@ -7,46 +7,39 @@ import numpy as np
 
 from evsolve._util.arrays import Floats, Ints
 from evsolve.belief.batch import Batch
-from evsolve.belief.labels import Labels, positions_among
 from evsolve.belief.storage import (
     BLOCK_ENTRIES,
     ClassSummary,
     MassTables,
     TableSource,
     check_full_frame,
-    row_blocks,
     summarise,
+    table_rows,
 )
-from evsolve.belief.subsets import members, subset_sums, superset_sums, undo_superset_sums
+from evsolve.belief.subsets import subset_sums, superset_sums, undo_superset_sums
 from evsolve.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def columns_in_order(classes: Labels, order: Labels) -> Ints:
-    """The columns to take from a table over `classes` to get the table over the same labels in `order`."""
-    positions = positions_among(classes, order)
-    check_full_frame(len(classes))
-    return members(len(classes)) @ (1 << positions)
-
-
 def combine_batches(
     first: Batch, second: Batch
 ) -> tuple[ClassSummary, ClassSummary, TableSource, "pd.Index | None"]:
     """The parts of the combined batch, on the frame of `first`. Large tables are left deferred."""
-    columns = columns_in_order(second.classes, first.classes)
+    second, width = second.reordered(first.classes), 1 << len(first.classes)
+    check_full_frame(len(first.classes))
     if not (first._single or second._single):
         _check_same_rows(first, second)
     n_rows = len(second if first._single else first)
     indexes = [batch.index for batch in (first, second) if batch.index is not None and not batch._single]
     index = indexes[0] if indexes else None
 
-    tables_of = partial(_combine_rows, first, second, columns)
-    if n_rows * len(columns) <= BLOCK_ENTRIES:
+    tables_of = partial(_combine_rows, first, second)
+    if n_rows * width <= BLOCK_ENTRIES:
         tables = tables_of(np.arange(n_rows))
         return *summarise(tables), tables, index
-    blocks = [_detached(*summarise(tables_of(rows))) for rows in row_blocks(n_rows, len(columns))]
+    blocks = [_detached(*summarise(tables_of(rows))) for rows in table_rows(n_rows, width)]
     parts = [np.concatenate(part) for part in zip(*blocks, strict=True)]
     return ClassSummary(*parts[:4]), ClassSummary(*parts[4:]), tables_of, index
 
@@ -66,11 +59,11 @@ def _check_same_rows(first: Batch, second: Batch) -> None:
         )
 
 
-def _combine_rows(first: Batch, second: Batch, columns: Ints, rows: Ints) -> MassTables:
+def _combine_rows(first: Batch, second: Batch, rows: Ints) -> MassTables:
     one, two = (
         batch._tables_of(np.zeros(1, np.int64) if batch._single else rows) for batch in (first, second)
     )
-    common_one, common_two = superset_sums(one.mass), superset_sums(two.mass[:, columns])
+    common_one, common_two = superset_sums(one.mass), superset_sums(two.mass)
     joint = _non_empty_masses(common_one * common_two)
     # Summed over the non-empty sets, agreement keeps its digits where 1 - conflict would lose them.
     agreement = joint.sum(axis=1, keepdims=True)
@@ -83,7 +76,7 @@ def _combine_rows(first: Batch, second: Batch, columns: Ints, rows: Ints) -> Mas
         return MassTables.exact(mass)
 
     # The standard error of a sum is at most the sum of the standard errors, whatever the correlations.
-    spread = superset_sums(one.stderr) * common_two + common_one * superset_sums(two.stderr[:, columns])
+    spread = superset_sums(one.stderr) * common_two + common_one * superset_sums(two.stderr)
     error = _non_empty_masses(spread) / agreement
     total = error.sum(axis=1, keepdims=True)
     return MassTables(

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from evsolve._util.arrays import Floats, Ints
 from evsolve.belief.labels import as_labels, finite_floats
 from evsolve.belief.masses import MassFunctions
-from evsolve.belief.storage import ClassSummary, MassTables, row_blocks
+from evsolve.belief.storage import ClassSummary, MassTables, table_rows
 from evsolve.belief.subsets import singletons
 from evsolve.errors import InputError
 
@@ -62,7 +62,7 @@ def _weights_of_evidence(features: Floats, slopes: Floats, offsets: Floats) -> t
         features, slopes = np.zeros((len(features), 1)), np.zeros((len(offsets), 1))
     support, doubt = np.empty((2, len(features), len(offsets)))
     with np.errstate(over="ignore"):
-        for rows in row_blocks(len(features), slopes.size):
+        for rows in table_rows(len(features), slopes.size):
             weights = features[rows, None, :] * slopes + offsets[:, None] / features.shape[1]
             support[rows], doubt[rows] = (
                 np.maximum(weights, 0).sum(axis=2),

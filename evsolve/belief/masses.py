@@ -7,12 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from evsolve._util.arrays import Bools, Floats
-from evsolve._util.checks import (
-    checked_choice,
-)
+from evsolve._util.checks import checked_choice
 from evsolve.belief import decisions, display
 from evsolve.belief.batch import Batch
-from evsolve.belief.dempster import columns_in_order, combine_batches
+from evsolve.belief.dempster import combine_batches
 from evsolve.belief.labels import Labels, as_labels, finite_floats, flags_of, positions_of
 from evsolve.belief.storage import (
     ClassSummary,
@@ -207,8 +205,7 @@ class MassFunctions(Batch):
 
     def to_array(self, classes: Iterable[Any] | None = None) -> Floats:
         """A copy of the masses in binary order, with bit k standing for `classes[k]` (by default ours)."""
-        order = self.classes if classes is None else as_labels(classes)
-        return self.mass[..., columns_in_order(self.classes, order)]
+        return (self if classes is None else self.reordered(classes)).mass.copy()
 
     def to_frame(self, by: str = "set") -> "pd.DataFrame":
         """One row for each mass function: `by="set"` gives the masses, `by="class"` the summary."""

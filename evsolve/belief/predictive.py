@@ -1,46 +1,31 @@
 """The mass functions that a model predicts, with the record of how they were computed."""
 
 import textwrap
-from typing import TYPE_CHECKING
+from typing import Self
 
 from evsolve._util.arrays import Bools, Floats, Ints
-from evsolve.belief.batch import Batch
-from evsolve.belief.labels import Labels
 from evsolve.belief.masses import MassFunctions
-from evsolve.belief.storage import ClassSummary, TableSource
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class PredictiveBelief(MassFunctions):
-    """Predicted mass functions. The parts are taken as they are, with no check and no copy.
+    """Predicted mass functions.
 
-    `tables` is the dense tables, a function from row positions to their tables (which must be picklable
-    for the result to be), or None above `MAX_FULL_CLASSES`. `solver_counts` says how many problems each
-    solver solved in the call that made the batch; a selection of rows keeps that call's counts.
+    `solver_counts` says how many problems each solver solved in the call that made the batch; a selection of
+    rows keeps that call's counts. `separated` says whether the training data are.
     """
 
-    def __init__(
-        self,
-        *,
-        classes: Labels,
-        summary: ClassSummary,
-        summary_stderr: ClassSummary,
-        tables: TableSource,
-        plug_in: Floats,
-        plug_in_unique: Bools,
-        draws: Ints,
-        solver_counts: dict[str, int],
-        separated: bool = False,
-        index: "pd.Index | None" = None,
-    ) -> None:
-        Batch.__init__(self, classes, summary, summary_stderr, tables, index)
-        self._plug_in = plug_in
-        self._plug_in_unique = plug_in_unique
-        self._draws = draws
-        self.solver_counts = solver_counts
-        self.separated = separated
+    solver_counts: dict[str, int]
+    separated = False
+    _plug_in: Floats
+    _plug_in_unique: Bools
+    _draws: Ints
+
+    @classmethod
+    def of(cls, masses: MassFunctions, plug_in: Floats, unique: Bools, draws: Ints) -> Self:
+        belief = cls.like(masses)
+        belief._plug_in, belief._plug_in_unique, belief._draws = plug_in, unique, draws
+        belief.solver_counts = {}
+        return belief
 
     @property
     def plug_in(self) -> Floats:
@@ -87,8 +72,5 @@ def undecided_remark(separated: bool, undecided: int, n_rows: int) -> str:
             f"The training data are separated, which leaves {share}{stand_in}. "
             "Soft targets or an l2 penalty sharpen the masses."
         )
-    return (
-        f"Rows outside the span of the training rows leave {share}{stand_in}. An l2 penalty sharpens them."
-        if undecided
-        else ""
-    )
+    outside = f"Rows outside the span of the training rows leave {share}{stand_in}."
+    return f"{outside} An l2 penalty sharpens them." if undecided else ""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from evsolve._util.arrays import Bools, Floats, Ints
 from evsolve.belief.labels import finite_floats
-from evsolve.belief.subsets import columns_of, members, singletons, subset_sums
+from evsolve.belief.subsets import columns_in_order, columns_of, members, singletons, subset_sums
 from evsolve.errors import InputError, LimitError
 
 MAX_FULL_CLASSES = 16
@@ -91,7 +91,7 @@ def check_dense_size(n_rows: int, n_classes: int) -> None:
         )
 
 
-def row_blocks(n_rows: int, width: int) -> Iterator[Ints]:
+def table_rows(n_rows: int, width: int) -> Iterator[Ints]:
     """Row positions, in blocks small enough to give each row `width` numbers."""
     step = max(1, BLOCK_ENTRIES // width)
     for start in range(0, n_rows, step):
@@ -116,7 +116,7 @@ def select_classes(source: TableSource, positions: Ints) -> TableSource:
     if isinstance(source, FocalSets):
         return source._replace(sets=source.sets[:, positions])
     if isinstance(source, MassTables):
-        columns = members(len(positions)) @ (1 << positions)
+        columns = columns_in_order(positions)
         return MassTables(*(table[:, columns] for table in source))
     return None if source is None else partial(_permuted, source, positions)
 

@@ -59,3 +59,8 @@ def _sweep(table: Floats, operation: np.ufunc, into: int) -> Floats:
         halves = result.reshape(-1, 2, 1 << bit)
         operation(halves[:, into], halves[:, 1 - into], out=halves[:, into])
     return result
+
+
+def columns_in_order(positions: Ints) -> Ints:
+    """The columns that give a table with the classes taken in the order of `positions`."""
+    return members(len(positions)) @ (1 << positions)

@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evsolve._util.arrays import Floats
-from evsolve._util.checks import (
-    checked_choice,
-)
+from evsolve._util.checks import checked_choice
 from evsolve._util.messages import listing
 from evsolve.belief import RULES, Decisions, PredictiveBelief, SetDecisions
 from evsolve.belief.decisions import checked_loss, checked_reject_cost

@@ -15,9 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 from typer import Argument, Option
 
-from evsolve._util.checks import (
-    checked_choice,
-)
+from evsolve._util.checks import checked_choice
 from evsolve._util.files import atomic_path
 from evsolve.cli.output.terminal import note
 from evsolve.errors import InputError
@@ -36,6 +34,7 @@ TrainOrModel = Annotated[
 MISSING_HELP = (
     "The words that mean a missing value, a,b, or '' for none. Default: NA, NaN, NULL and the like."
 )
+_LISTS = ("features", "categorical", "classes", "missing")
 FORMATS = ("table", "csv", "json")
 
 
@@ -45,37 +44,30 @@ def names(listed: str | None) -> list[str] | None:
 
 
 @dataclass(frozen=True)
-class TableOptions:
-    target: Annotated[str | None, Option(help="The column of classes.")] = None
-    features: Annotated[str | None, Option(help="Feature columns, a,b,c. Default: all the others.")] = None
-    weights: Annotated[str | None, Option(help="A column of frequencies.")] = None
-    categorical: Annotated[str | None, Option(help="Number columns to read as categories, a,b.")] = None
-    id: Annotated[str | None, Option(help="A column that names the rows.")] = None
-    classes: Annotated[str | None, Option(help="The classes in order, a,b,c; some may have no rows.")] = None
+class ReadingOptions:
     drop_missing: Annotated[bool, Option("--drop-missing", help="Drop rows with missing values.")] = False
     missing: Annotated[str | None, Option(help=MISSING_HELP)] = None
     encoding: Annotated[str | None, Option(help="The text encoding, if not UTF-8.")] = None
     decimal: Annotated[str | None, Option(help="The decimal mark, where a file is ambiguous.")] = None
     sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None
 
+
+@dataclass(frozen=True)
+class TableOptions(ReadingOptions):
+    target: Annotated[str | None, Option(help="The column of classes.")] = None
+    features: Annotated[str | None, Option(help="Feature columns, a,b,c. Default: all the others.")] = None
+    weights: Annotated[str | None, Option(help="A column of frequencies.")] = None
+    categorical: Annotated[str | None, Option(help="Number columns to read as categories, a,b.")] = None
+    id: Annotated[str | None, Option(help="A column that names the rows.")] = None
+    classes: Annotated[str | None, Option(help="The classes in order, a,b,c; some may have no rows.")] = None
+
     def load(self, source: str) -> "Dataset":
         """Read the training table, and tell the user what was noticed."""
         from evsolve.tables.dataset import load_dataset
 
-        dataset = load_dataset(
-            source,
-            target=self.target,
-            features=names(self.features),
-            weights=self.weights,
-            id_column=self.id,
-            categorical=names(self.categorical) or (),
-            classes=names(self.classes),
-            drop_missing=self.drop_missing,
-            missing=names(self.missing),
-            encoding=self.encoding,
-            decimal=self.decimal,
-            sheet=self.sheet,
-        )
+        given = {name: names(value) if name in _LISTS else value for name, value in vars(self).items()}
+        del given["id"]
+        dataset = load_dataset(source, id_column=self.id, **given)
         for line in dataset.notes:
             note(line)
         return dataset

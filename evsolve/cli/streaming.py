@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import TextIO
+from typing import Any, TextIO
 
 import pandas as pd
 
@@ -14,14 +14,14 @@ from evsolve.belief import MAX_FULL_CLASSES
 from evsolve.belief.predictive import undecided_remark
 from evsolve.cli.deciding import Decider
 from evsolve.cli.models import saved_model
-from evsolve.cli.options import ModelOptions, TableOptions, names
+from evsolve.cli.options import ModelOptions, ReadingOptions, TableOptions, names
 from evsolve.cli.output.formats import Chunk, CsvFormat, JsonFormat
 from evsolve.cli.output.glance import TableFormat
 from evsolve.cli.output.terminal import counted, note, progress_bar, text_width
 from evsolve.inference.fitted_model import FittedModel
 from evsolve.tables.rows import CHUNK_ROWS, Rows, read_rows
 
-_READING_OPTIONS = ("id", "drop_missing", "missing", "encoding", "decimal", "sheet")  # they apply to --at too
+_READING = tuple(vars(ReadingOptions()))  # the options that apply to --at too, as --id does
 _CHUNK_MASSES = 2**19
 _SAMPLED_CHUNK_ROWS = 1024  # with three or more classes rows are slow, and the reader should not wait
 
@@ -38,7 +38,7 @@ def prepare(
     train: str, at: str | None, table: TableOptions, model: ModelOptions
 ) -> tuple[FittedModel, RowSource]:
     """The fitted model and the rows to predict: those of `at`, else an instance's, else the training rows."""
-    saved = saved_model(train, table, model, used=() if at is None else _READING_OPTIONS)
+    saved = saved_model(train, table, model, used=() if at is None else ("id", *_READING))
     if saved is None:
         dataset = table.load(train)
         fitted, ids, missing = model.fit(dataset), dataset.ids, dataset.missing
@@ -50,16 +50,9 @@ def prepare(
         note(line)
     if at is None:
         return fitted, RowSource([own], own)
-    parts = read_rows(
-        at,
-        fitted.encoder,
-        id_column=table.id or (None if ids is None else str(ids.name)),
-        drop_missing=table.drop_missing,
-        missing=missing,
-        encoding=table.encoding,
-        decimal=table.decimal,
-        sheet=table.sheet,
-    )
+    reading: dict[str, Any] = {name: getattr(table, name) for name in _READING} | {"missing": missing}
+    id_column = table.id or (None if ids is None else str(ids.name))
+    parts = read_rows(at, fitted.encoder, id_column=id_column, **reading)
     head = list(islice(parts, 2))
     return fitted, RowSource(chain(head, parts), head[0] if len(head) == 1 else None)
 

@@ -50,7 +50,13 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         self.draws = draws
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to a matrix or a DataFrame. Weights are frequencies: doubling them doubles the evidence."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        X, y : a matrix or a DataFrame, and each row's class.
+        sample_weight : frequencies: doubling them doubles the evidence.
+        """
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if getattr(y, "shape", ())[1:] == (1,):
@@ -89,7 +95,12 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         return self._model.adjusted(**settings)
 
     def predict_belief(self, X: Any, progress: Progress = None) -> PredictiveBelief:
-        """One mass function for each row. `progress` is called with each count of rows finished."""
+        """One mass function for each row.
+
+        Parameters
+        ----------
+        X, progress : the rows, and a function to call with each count of rows finished.
+        """
         return self.model_.beliefs(X, progress).reordered(self.classes_)
 
     def predict_proba(self, X: Any) -> Floats:
@@ -103,11 +114,16 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[best]
 
     def class_possibility(self, x: Any, u: Any) -> Floats:
-        """(draws, K): the solutions of (37), or of (38), at one row and points u of the simplex."""
+        """The solutions (draws, K) of (37), or in normal mode of (38).
+
+        Parameters
+        ----------
+        x, u : one row, and points (draws, K) strictly inside the simplex.
+        """
         return self._sorted(self.model_.class_possibility(x, self._unsorted(u)))
 
     def certify(self, x: Any, u: Any) -> Bounds:
-        """Lower and upper bounds (draws, K) on the solutions of (37), which rest on no solver's status."""
+        """Lower and upper bounds on the exact `class_possibility`, which rest on no solver's status."""
         return Bounds(*map(self._sorted, self.model_.certify(x, self._unsorted(u))))
 
     def summary(
@@ -121,7 +137,11 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
     ) -> Summary:
         """Each coefficient, its likelihood interval at `possibility` and the plausibility that it is zero.
 
-        The default possibility, 0.1465, gives the 95% level. `progress` is called after each coefficient.
+        Parameters
+        ----------
+        possibility : the default, 0.1465, gives the 95% level.
+        baseline, baseline_levels : the class, and each category's level, to measure against.
+        mode, progress : a mode in place of the model's; a function to call after each coefficient.
         """
         model = self.model_.in_mode(mode)
         return model.summary(model.terms(baseline, baseline_levels), possibility, progress)
@@ -137,8 +157,10 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
     ) -> Floats:
         """The marginal possibility (20), or (21) in normal mode, of one coefficient or a list of them.
 
-        A coefficient is a term of `summary`, or with more than two classes a tuple (class, term). For a list,
-        the last axis of `values` runs over it.
+        Parameters
+        ----------
+        coefficients : a term of `summary`, or with more than two classes a tuple (class, term); or a list.
+        values : for a list, the last axis runs over it. The other parameters are those of `summary`.
         """
         model = self.model_.in_mode(mode)
         return model.coefficient_possibility(model.terms(baseline, baseline_levels), coefficients, values)
@@ -146,8 +168,9 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
     def probability_possibility(self, x: Any, theta: Any, *, mode: str | None = None) -> Floats:
         """The possibility that the class probabilities at one row are `theta`: (24), (29), or (26), (32).
 
-        With two classes each entry of `theta` is a probability of the second class. With more, its last
-        axis holds a positive probability for each class.
+        Parameters
+        ----------
+        theta : with two classes, probabilities of the second. With more, (..., K) positive probabilities.
         """
         model, points = self.model_.in_mode(mode), finite_floats(theta, "theta")
         n_classes = len(self.classes_)

@@ -100,10 +100,8 @@ def diagnose(fit: Fit, evidence: Evidence) -> Diagnosis | None:
 def collinear_columns(fit: Fit, evidence: Evidence) -> list[list[str]]:
     """The columns of each dropped direction, but for a category's own indicators, which always sum to one."""
     design, features = evidence.design, evidence.training.features
-    names, categories = (
-        design.feature_names,
-        [span for span in design.terms.values() if span.stop > span.start + 1],
-    )
+    names = design.feature_names
+    categories = [span for span in design.terms.values() if span.stop > span.start + 1]
 
     def expected(relation: list[int]) -> bool:
         within = any(span.start <= min(relation) and max(relation) < span.stop for span in categories)

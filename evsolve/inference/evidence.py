@@ -6,10 +6,7 @@ import numpy as np
 import pandas as pd
 
 from evsolve._util.arrays import Floats
-from evsolve._util.checks import (
-    checked_choice,
-    checked_number,
-)
+from evsolve._util.checks import checked_choice, checked_number
 from evsolve.belief import GaussianFuzzyVector
 from evsolve.belief.labels import Labels, natural_order
 from evsolve.errors import InputError

@@ -9,12 +9,7 @@ import numpy as np
 import pandas as pd
 
 from evsolve._util.arrays import Floats
-from evsolve._util.checks import (
-    checked_count,
-    checked_jobs,
-    checked_number,
-    checked_seed,
-)
+from evsolve._util.checks import checked_count, checked_jobs, checked_number, checked_seed
 from evsolve.belief import PredictiveBelief
 from evsolve.belief.labels import Labels, finite_floats
 from evsolve.errors import InputError, SeparationError
@@ -180,7 +175,7 @@ class FittedModel:
         return Terms(self.evidence, baseline, baseline_levels)
 
     def profile_solver(self) -> ProfileSolver:
-        return ProfileSolver(self.fit, self.predictor.solver)
+        return ProfileSolver(self.fit, self.predictor.solver, self.predictor.plug_in.limits)
 
     def logit_profile(self, x: Any) -> Profile:
         return Profile.of_logits(self.profile_solver(), self.encode_one(x)[0])

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evsolve._util.arrays import Bools, Floats, Ints
+from evsolve._util.arrays import Bools, Floats, Ints, row_blocks
 from evsolve.belief.decisions import TIE
 from evsolve.inference.fitting import fit_model
 from evsolve.inference.separation import Limits
-from evsolve.model.coordinates import row_blocks
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import TrainingSet
 from evsolve.model.priors import Prior

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg import lapack, null_space
 from scipy.optimize import nnls
 
-from evsolve._util.arrays import Bools, Floats, Ints, unit_rows
-from evsolve.model.coordinates import RANK_TOLERANCE, principal_directions, row_blocks
+from evsolve._util.arrays import Bools, Floats, Ints, row_blocks, unit_rows
+from evsolve.model.coordinates import RANK_TOLERANCE, principal_directions
 from evsolve.model.families.base import Margins
 from evsolve.model.fitted import Separation
 from evsolve.model.likelihood import Likelihood

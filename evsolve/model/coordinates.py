@@ -7,7 +7,7 @@ from functools import cached_property, partial, reduce
 import numpy as np
 from scipy.linalg import lapack
 
-from evsolve._util.arrays import Bools, Floats, Ints
+from evsolve._util.arrays import Bools, Floats, Ints, row_blocks
 from evsolve.errors import InputError
 from evsolve.model import collinearity
 from evsolve.model.compensated import precise_product, two_sum
@@ -20,13 +20,6 @@ _HUGE = 1e9  # a scale that can hide whole units, or ordinary values beside a co
 _PRODUCT_ERROR = 4e-16
 _LARGEST_ERROR = 1e-11  # the numbers count as given beyond it, since more slack would cost accuracy
 _OUTLYING = 30.0  # times the typical distance from the median
-_BLOCK_ENTRIES = 2**15
-
-
-def row_blocks(n_rows: int, n_columns: int, multiple: int = 1) -> Iterator[slice]:
-    """Slices of rows small enough for the processor's cache."""
-    length = max(_BLOCK_ENTRIES // max(n_columns, 1) // multiple, 256 // multiple, 1) * multiple
-    return (slice(start, start + length) for start in range(0, n_rows, length))
 
 
 @dataclass(frozen=True)

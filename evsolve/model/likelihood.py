@@ -10,9 +10,9 @@ import numpy as np
 from evsolve._simd.jit import kernel
 from evsolve._simd.lanes import padded
 from evsolve._simd.products import aligned_zeros
-from evsolve._util.arrays import Floats, Ints, unit_rows
+from evsolve._util.arrays import Floats, Ints, row_blocks, unit_rows
 from evsolve.errors import LimitError
-from evsolve.model.coordinates import Coordinates, find_coordinates, row_blocks
+from evsolve.model.coordinates import Coordinates, find_coordinates
 from evsolve.model.kernels import Curvature, Evaluation, Packed, evaluate, form_hessian
 from evsolve.model.priors import Prior, against_class
 
@@ -238,10 +238,8 @@ def build_likelihood(
         -n_rows // (_LONGEST_CHUNK if coordinates.rank <= 16 or n_rows <= _LONGEST_CHUNK else _SHORT_CHUNK)
     )
     chunk = padded(-(-n_rows // chunks))
-    design, counts = (
-        aligned_zeros(chunks, coordinates.rank, chunk),
-        aligned_zeros(chunks, family.n_classes, chunk),
-    )
+    design = aligned_zeros(chunks, coordinates.rank, chunk)
+    counts = aligned_zeros(chunks, family.n_classes, chunk)
     weights = aligned_zeros(chunks, chunk)
     weights.ravel()[:n_rows] = training.weights
     design[:, 0] = 1.0

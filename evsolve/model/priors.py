@@ -6,6 +6,7 @@ import numpy as np
 
 from evsolve._util.arrays import Floats
 from evsolve.belief import GaussianFuzzyVector
+from evsolve.belief.precision import spectrum_of
 from evsolve.errors import InputError
 from evsolve.model.coordinates import Coordinates
 
@@ -70,12 +71,7 @@ class Prior:
                 f"The prior has {len(mode)} coordinates but the model has {expected}: an intercept and "
                 f"{n_features} slopes for each class after the first."
             )
-        scale = np.sqrt(np.diag(precision))
-        held = scale > 0
-        values, vectors = np.linalg.eigh(precision[np.ix_(held, held)] / np.outer(scale[held], scale[held]))
-        kept = values > 4 * expected * np.finfo(float).eps
-        root = np.zeros((kept.sum(), expected))
-        root[:, held] = (vectors[:, kept] * np.sqrt(values[kept])).T * scale[held]
+        root = spectrum_of(precision).root.T
         return root, root @ mode
 
 

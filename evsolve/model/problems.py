@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,18 @@ class Status(IntEnum):
     NUMERICAL_FAILURE = 6
 
 
+# As plain numbers, for kernels.
+TRIVIAL, BOUNDED, SOLVED, PENDING, INACCURATE, LIMIT, FAILURE = (status.value for status in Status)
+
+
+class Answers(NamedTuple):
+    """The arrays of some `Solutions`, as kernels take them."""
+
+    possibility: Floats
+    status: np.ndarray
+    iterations: np.ndarray
+
+
 @dataclass
 class Solutions:
     """Answers to (37) or (38), each array (rows, draws, K)."""
@@ -34,12 +46,15 @@ class Solutions:
 
     @classmethod
     def pending(cls, shape: tuple[int, ...]) -> "Solutions":
-        status = np.full(shape, Status.PENDING.value, dtype=np.int8)
+        status = np.full(shape, PENDING, dtype=np.int8)
         return cls(np.empty(shape), status, np.zeros(shape, dtype=np.int32))
+
+    def at(self, index: Any) -> Answers:
+        return Answers(self.possibility[index], self.status[index], self.iterations[index])
 
     @property
     def unanswered(self) -> np.ndarray:
-        return self.status > Status.SOLVED.value
+        return self.status > SOLVED
 
 
 class Kinks(NamedTuple):

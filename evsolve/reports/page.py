@@ -129,29 +129,20 @@ def write_tables(folder: str | os.PathLike[str], tables: Mapping[str, pd.DataFra
     return paths
 
 
-def json_records(frame: pd.DataFrame) -> list[dict[str, Any]]:
-    """One strict JSON object a row, without the index."""
-    return [json_value(record) for record in frame.to_dict("records")]
-
-
 def json_value(value: Any) -> Any:
     """Plain JSON: a missing value is null, and infinities are the texts "inf" and "-inf"."""
     if isinstance(value, pd.DataFrame):
-        return json_records(value)
+        value = value.to_dict("records")
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if isinstance(value, Mapping):
         return {str(key): json_value(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):
         return [json_value(entry) for entry in value]
-    if _is_missing(value):
+    if pd.isna(value) is True:
         return None
     plain = isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
     return value if plain else str(value)
-
-
-def _is_missing(value: Any) -> bool:
-    return pd.isna(value) is True
 
 
 def _text(value: Any) -> str:
@@ -159,7 +150,7 @@ def _text(value: Any) -> str:
 
 
 def _cell(value: Any, spec: str) -> str:
-    if _is_missing(value):
+    if pd.isna(value) is True:
         return "–"
     if isinstance(value, bool):
         return "yes" if value else "no"

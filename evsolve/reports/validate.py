@@ -43,11 +43,6 @@ def _scatter(ax: "Axes", sets: pd.DataFrame, column: str) -> None:
     kinds = {"one class": size == 1, "several classes": (size > 1) & ~whole, "all classes (ignorance)": whole}
     for at, (label, members) in enumerate(kinds.items()):
         if len(part := sets[members & held]):
-            style: dict[str, Any] = {
-                "color": colour(at),
-                "marker": MARKERS[at],
-                "alpha": 0.6,
-                "linewidths": 0,
-            }
-            ax.scatter(part["mass_exact"], part[column], s=16, label=label, **style)
+            style: dict[str, Any] = {"color": colour(at), "marker": MARKERS[at], "label": label}
+            ax.scatter(part["mass_exact"], part[column], s=16, alpha=0.6, linewidths=0, **style)
     ax.set_xlabel("exact mass")

@@ -62,8 +62,9 @@ _BUILT_IN = ("auto", "newton", "ecos", "clarabel", "scs", "osqp", "slsqp")
 def register_solver(name: str, solve: custom.Solve) -> None:
     """Make `solve` available to `compare` and as `solver=name`. Its answers are checked like any other's.
 
-    `solve(problem)` gets a `Problem` and returns the point, `(point, success)` or
-    `(point, success, iterations)`. A bare point is a claim of success.
+    Parameters
+    ----------
+    solve : gets a `Problem`, and returns the point, `(point, success)` or `(point, success, iterations)`.
     """
     if not isinstance(name, str) or not name or name.lower() in _BUILT_IN:
         raise InputError(f"A solver's name must be text other than {', '.join(_BUILT_IN)}, not {name!r}.")

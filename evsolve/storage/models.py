@@ -40,6 +40,7 @@ _DAMAGE = (
     TypeError,
     ValueError,
 )
+_NOT_SETTINGS = ("n_jobs", "classes", "prior")  # the first belongs to a machine; the others have own keys
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,7 @@ class SavedModel:
 
 def write_model(saved: SavedModel, path: str | os.PathLike[str]) -> None:
     model = saved.model
-    predictor, (training, variables, design, classes, prior, declared, named) = (
-        model.predictor,
-        model.evidence,
-    )
+    training, variables, design, classes, prior, declared, named = model.evidence
     arrays: dict[str, Any] = {
         "features": variables,
         "codes": training.codes,
@@ -82,23 +80,15 @@ def write_model(saved: SavedModel, path: str | os.PathLike[str]) -> None:
     }
     if prior.gaussian is not None:
         arrays |= {"prior_mode": prior.gaussian.mode, "prior_precision": prior.gaussian.precision}
+    options = model.settings._asdict() | model.evidence.options
     document = {
         "written_by": f"evsolve {__version__}",
-        "settings": {
-            "mode": predictor.solver.mode,
-            "solver": predictor.solver.name,
-            "soft_targets": training.smoothing is not None,
-            "l2": prior.l2,
-            "l1": prior.l1,
-            "tol": predictor.tol,
-            "random_state": predictor.seed,
-            "draws": predictor.draws,
-        },
+        "settings": {name: value for name, value in options.items() if name not in _NOT_SETTINGS},
         "encoder": design.encoder.to_dict(),
         "named_features": named,
         "classes": [_plain_label(label) for label in classes] if classes.dtype == object else None,
         "declared_classes": declared,
-        "sample_sizes": sample_sizes(predictor.fit),
+        "sample_sizes": sample_sizes(model.fit),
         "ids": None if saved.ids is None else {"column": saved.ids.name, "values": saved.ids.tolist()},
     }
     write_archive(path, document, {name: array for name, array in arrays.items() if array is not None})

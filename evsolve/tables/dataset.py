@@ -32,6 +32,9 @@ from evsolve.tables.readers.sources import Source, is_file, open_source
 from evsolve.tables.roles import default_features, identifier_notes, refuse_other_rows, refuse_remarks
 from evsolve.tables.rows import read_ids, read_rows
 
+_ROLES = {"target", "features", "weights", "categorical", "classes"}
+_SETTINGS = _ROLES | {"drop_missing", "missing", "encoding", "decimal", "sheet"}
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -54,43 +57,23 @@ class Dataset:
     missing: Sequence[str] | None = None  # the words for a missing value, where they were set
 
 
-def load_dataset(
-    source: Source,
-    *,
-    target: str | None = None,
-    features: Sequence[str] | None = None,
-    weights: str | None = None,
-    id_column: str | None = None,
-    categorical: Sequence[str] = (),
-    classes: Sequence[Any] | None = None,
-    drop_missing: bool = False,
-    missing: Sequence[str] | None = None,
-    encoding: str | None = None,
-    decimal: str | None = None,
-    sheet: str | None = None,
-) -> Dataset:
-    """Load a table file, `example:NAME` or an instance (`.toml`), whose settings the arguments override.
+def load_dataset(source: Source, *, id_column: str | None = None, **given: Any) -> Dataset:
+    """Read and check training data.
 
-    `features` defaults to every column without another role; an empty list reads the target alone.
-    `missing` replaces the list of words, such as NA, that mean a missing value.
+    Parameters
+    ----------
+    source : a table file, `example:NAME` or an instance (`.toml`), whose settings the arguments override.
+    target, weights, id_column : the names of the columns with these roles.
+    features : by default every column without another role; an empty list reads the target alone.
+    categorical, classes : number columns to read as categories; the classes in order.
+    missing, drop_missing : the words, such as NA, that mean a missing value; whether to drop such rows.
+    encoding, decimal, sheet : the text encoding, the decimal mark, and a workbook's sheet.
     """
+    for name in given.keys() - _SETTINGS:
+        raise TypeError(f"load_dataset() got an unexpected keyword argument {name!r}")
     instance = read_instance(str(source)) if is_instance(source) else Instance(source)
-    given: dict[str, Any] = {
-        "target": target,
-        "features": features,
-        "weights": weights,
-        "id": id_column,
-        "categorical": categorical or None,
-        "classes": classes,
-        "drop_missing": drop_missing or None,
-        "missing": missing,
-        "encoding": encoding,
-        "decimal": decimal,
-        "sheet": sheet,
-    }
-    settings: dict[str, Any] = instance.data | {
-        key: value for key, value in given.items() if value is not None
-    }
+    given |= {"id": id_column} | {key: given.get(key) or None for key in ("categorical", "drop_missing")}
+    settings = instance.data | {key: value for key, value in given.items() if value is not None}
     gaps = Missing(settings.get("missing"))
     cells, categories, table = _read_cells(instance.source, settings, gaps)
     label_column, weights, notes = settings["target"], settings.get("weights"), table.notes
@@ -131,7 +114,7 @@ def load_dataset(
         ids=None if ids is None else ids.loc[frame.index].set_axis(positions),
         notes=notes,
         options=instance.options | ({} if declared is None else {"classes": declared}),
-        at=_rows_to_predict(instance, encoder, overridden=features is not None),
+        at=_rows_to_predict(instance, encoder, overridden=given.get("features") is not None),
         study=instance.study,
         description=instance.description,
         missing=settings.get("missing"),

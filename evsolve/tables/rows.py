@@ -42,9 +42,12 @@ def read_rows(
 ) -> Iterator[Rows]:
     """Yield a table in chunks of 1 to `chunk_rows` rows, with the encoder's columns in its order.
 
-    Columns are matched by name and others are ignored. CSV and Parquet files are streamed, so a
-    fault late in a long file is raised after earlier chunks have been yielded. Rows are indexed as in
-    a `Dataset`, so that titles and empty lines change no result; messages name the file's own lines.
+    CSV and Parquet files are streamed, so a late fault is raised after earlier chunks were yielded.
+
+    Parameters
+    ----------
+    encoder : its columns are found by name, and others are ignored.
+    source, id_column, drop_missing, missing, encoding, decimal, sheet : as for `load_dataset`.
     """
     names = [column.name for column in encoder.columns]
     with open_source(source, names, encoding, sheet) as table:

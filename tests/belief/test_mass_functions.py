@@ -43,17 +43,11 @@ class Vacuous:
 def vacuous_prediction(rows, n_classes, tables):
     even = np.full((rows, n_classes), 1 / n_classes)
     summary = ClassSummary(0 * even, np.ones_like(even), even, np.ones(rows))
-    return PredictiveBelief(
-        classes=np.arange(n_classes),
-        summary=summary,
-        summary_stderr=summary.zeros(),
-        tables=tables,
-        plug_in=np.eye(n_classes)[np.arange(rows) % n_classes],
-        plug_in_unique=np.ones(rows, bool),
-        draws=np.arange(rows),
-        solver_counts={"newton": 3},
-        index=pd.RangeIndex(100, 100 + rows),
-    )
+    index, plug_in = pd.RangeIndex(100, 100 + rows), np.eye(n_classes)[np.arange(rows) % n_classes]
+    masses = MassFunctions.from_summary(np.arange(n_classes), summary, summary.zeros(), tables, index)
+    belief = PredictiveBelief.of(masses, plug_in, np.ones(rows, bool), np.arange(rows))
+    belief.solver_counts = {"newton": 3}
+    return belief
 
 
 def test_one_mass_function_worked_by_hand():

@@ -100,7 +100,7 @@ def test_heavy_weights_on_three_classes(total, signal):
     assert_certified(model, X[5:6], u / u.sum(axis=1, keepdims=True))
 
 
-@pytest.mark.parametrize("seed", [4, 7])
+@pytest.mark.parametrize("seed", [3, 4, 7])
 def test_heavy_weights_under_an_l1_penalty(seed):
     X, y = sample(seed, rows=30)
     model = fit(X, y, np.full(30, 3e8), l1=1.0)

@@ -8,7 +8,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from evsolve.errors import InputError
-from evsolve.reports.page import Page, json_records, output_folder, write_tables
+from evsolve.reports.page import Page, json_value, output_folder, write_tables
 
 MARKUP = '<b title="x">a & b</b>'
 
@@ -54,7 +54,7 @@ def test_csv_holds_no_formula_and_keeps_numbers(tmp_path):
 
 def test_records_are_strict_json():
     frame = pd.DataFrame({"x": [np.nan, -np.inf], "n": pd.array([1, None]), 3: [np.array([1.5]), np.True_]})
-    assert json.loads(json.dumps(json_records(frame), allow_nan=False)) == [
+    assert json.loads(json.dumps(json_value(frame), allow_nan=False)) == [
         {"x": None, "n": 1, "3": [1.5]},
         {"x": "-inf", "n": None, "3": True},
     ]

@@ -39,7 +39,7 @@ def test_the_cache_is_bounded():
     assert cache.WarmStarts.empty(6, 4000).points.size <= cache.MAX_ENTRIES
     model = fitted("wine2")
     model.class_possibility([[13, 2]], simplex(0, 5000, 3))
-    starts = model.model_.predictor.chain().solvers[0]._cache
+    starts = model.model_.predictor.chain().solvers[0]._work.cache
     assert starts.stored.max() > cache.MAX_SLOTS >= starts.points.shape[1]
 
 

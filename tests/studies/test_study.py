@@ -172,7 +172,7 @@ def test_draws_of_one_class_are_kept(soft_targets):
     result = study(X, y, training_sizes=5, repetitions=6, soft_targets=soft_targets)
     assert len(result.outcomes[5]) == 6
     assert "of the 6 training sets of size 5 lack a class" in result.notes[0]
-    X_train, y_train, X_test, y_test = first_split(X, y, 5)
+    _, y_train, _, y_test = first_split(X, y, 5)
     assert not y_train.any()
     # Past the training rows plain labels leave a tie, which the soft-target fit settles.
     assert first_curve(result, "exact", "pignistic")[0] == pytest.approx(y_test.mean())

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from evsolve._util.files import refuse_overwriting
-from evsolve.cli.options import MISSING_HELP, OutputOptions, TableOptions, given_flags, names, with_groups
+from evsolve.cli.options import OutputOptions, ReadingOptions, TableOptions, given_flags, names, with_groups
 from evsolve.errors import InputError
 
 _METHODS_OF_OPTION = {
@@ -18,16 +18,11 @@ _METHODS_OF_OPTION = {
 
 
 @dataclass(frozen=True)
-class ColumnOptions:
+class ColumnOptions(ReadingOptions):
     target: Annotated[str | None, Option("--target", "--column", help="The table's column to count.")] = None
     weights: Annotated[str | None, Option(help="A column of whole frequencies.")] = None
     categorical: Annotated[str | None, Option(help="The column again, to take its cells as they are.")] = None
     classes: Annotated[str | None, Option(help="The classes in order, a,b,c.")] = None
-    drop_missing: Annotated[bool, Option("--drop-missing", help="Drop rows with missing values.")] = False
-    missing: Annotated[str | None, Option(help=MISSING_HELP)] = None
-    encoding: Annotated[str | None, Option(help="The text encoding, if not UTF-8.")] = None
-    decimal: Annotated[str | None, Option(help="The decimal mark, where a file is ambiguous.")] = None
-    sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from evsolve._util.checks import (
-    checked_choice,
-)
+from evsolve._util.checks import checked_choice
 from evsolve._util.files import refuse_overwriting
 from evsolve.cli.options import ModelOptions, TableOptions, Train, names, with_groups
 from evsolve.cli.output.terminal import note, print_json, print_table, share_done

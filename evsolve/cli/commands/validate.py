@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-from evsolve._util.checks import (
-    checked_choice,
-)
+from evsolve._util.checks import checked_choice
 from evsolve._util.files import refuse_overwriting
 from evsolve._util.text import printable
 from evsolve.cli.options import ModelOptions, TableOptions, TrainOrModel, with_groups

@@ -6,12 +6,7 @@ from typing import Any
 import numpy as np
 
 from evsolve._util.arrays import Floats
-from evsolve._util.checks import (
-    checked_choice,
-    checked_count,
-    checked_number,
-    checked_range,
-)
+from evsolve._util.checks import checked_choice, checked_count, checked_number, checked_range
 from evsolve.belief import MassFunctions
 from evsolve.belief.labels import Labels
 from evsolve.errors import InputError
@@ -69,7 +64,19 @@ def from_counts(
     checked_range("alpha", alpha, MIN_ALPHA, 1, reached=False)
     labels, values = read_counts(counts, classes, ordered)
     method = _resolved(method, values)
-    found = _belief(labels, values, alpha, ordered, method, strength, tol, random_state)
+    if method in INTERVAL_METHODS:
+        intervals = INTERVAL_METHODS[method](values, alpha)
+        found = (ordered_belief if ordered else unordered_belief)(labels, intervals)
+    elif method == "likelihood":
+        from evsolve.inference.counts.likelihood import likelihood_belief
+        from evsolve.inference.predictive.monte_carlo import MIN_TOL
+
+        checked_range("tol", tol, MIN_TOL, 1, reached=False)
+        found = likelihood_belief(labels, values, tol, checked_count("random_state", random_state, 0))
+    elif method == "dempster" and len(labels) != 2:
+        raise InputError(f"Dempster's solution is for two classes, not {len(labels)}; use the method 'idm'.")
+    else:
+        found = _imprecise_dirichlet(labels, values, 1.0 if method == "dempster" else strength)
     belief = CountsBelief.like(found)
     belief.method = method
     belief.order = labels if ordered or classes is not None else declared_order(counts, labels)
@@ -80,30 +87,6 @@ def _resolved(method: str, counts: Floats) -> str:
     if method != "auto":
         return method
     return "goodman" if counts.min() >= _GOODMAN_LEAST_COUNT else "clopper-pearson"
-
-
-def _belief(
-    labels: Labels,
-    values: Floats,
-    alpha: float,
-    ordered: bool,
-    method: str,
-    strength: float,
-    tol: float,
-    seed: int,
-) -> MassFunctions:
-    if method in INTERVAL_METHODS:
-        intervals = INTERVAL_METHODS[method](values, alpha)
-        return (ordered_belief if ordered else unordered_belief)(labels, intervals)
-    if method == "likelihood":
-        from evsolve.inference.counts.likelihood import likelihood_belief
-        from evsolve.inference.predictive.monte_carlo import MIN_TOL
-
-        checked_range("tol", tol, MIN_TOL, 1, reached=False)
-        return likelihood_belief(labels, values, tol, checked_count("random_state", seed, 0))
-    if method == "dempster" and len(labels) != 2:
-        raise InputError(f"Dempster's solution is for two classes, not {len(labels)}; use the method 'idm'.")
-    return _imprecise_dirichlet(labels, values, 1.0 if method == "dempster" else strength)
 
 
 def count_intervals(

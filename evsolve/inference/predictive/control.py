@@ -4,6 +4,8 @@ Any function of the draw would leave the estimate unbiased, so nothing here need
 derivative of the loss at the solution of (38) removes most of what separates that solution from (37).
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from evsolve._simd.elementary import exp
@@ -21,22 +23,26 @@ _SWEEPS = 4
 _LARGEST_CORRECTION = 1.0  # of the logarithm of the loss; further out, the cubic term is no guide
 
 
+class _Scratch(NamedTuple):
+    pivoting: Pivoting
+    lanes: Floats
+    pulls: Floats
+
+
 class Control:
     """Approximate possibilities at some rows."""
 
     def __init__(self, fit: Fit, rows: Floats) -> None:
         self.fit = fit
         n_classes = fit.likelihood.n_classes
-        self._pivoting = Pivoting.for_classes(n_classes)
-        self._lanes, self._pulls = aligned_zeros(2, n_classes + 1, PADDING)
+        lanes, pulls = aligned_zeros(2, n_classes + 1, PADDING)
+        self._scratch = _Scratch(Pivoting.for_classes(n_classes), lanes, pulls)
         self._moments = fit.logits(rows), fit.logit_covariance(rows), self._cubic(rows)
 
     def __call__(self, positions: Ints, log_u: Floats) -> Floats:
         """(rows, draws, K) at the rows in `positions`, for ln u of that shape."""
         possibility = np.empty(log_u.shape)
-        _approximate_rows(
-            self._pivoting, self._lanes, self._pulls, *self._moments, positions, log_u, possibility
-        )
+        _approximate_rows(self._scratch, self._moments, positions, log_u, possibility)
         return possibility
 
     def _cubic(self, rows: Floats) -> Floats:
@@ -66,34 +72,16 @@ class Control:
 
 
 @kernel
-def _approximate_rows(
-    work: Pivoting,
-    lanes: Floats,
-    pulls: Floats,
-    logits: Floats,
-    covariance: Floats,
-    cubic: Floats,
-    positions: Ints,
-    log_u: Floats,
-    possibility: Floats,
-) -> None:
-    for at in range(len(positions)):
-        row = positions[at]
-        _approximate(work, lanes, pulls, logits[row], covariance[row], cubic[row], log_u[at], possibility[at])
+def _approximate_rows(scratch: _Scratch, moments: Any, rows: Ints, log_u: Floats, out: Floats) -> None:
+    for at, row in enumerate(rows):
+        _approximate(scratch, moments[0][row], moments[1][row], moments[2][row], log_u[at], out[at])
 
 
 @inlined
 def _approximate(
-    work: Pivoting,
-    lanes: Floats,
-    pulls: Floats,
-    logits: Floats,
-    covariance: Floats,
-    cubic: Floats,
-    log_u: Floats,
-    possibility: Floats,
+    scratch: _Scratch, logits: Floats, covariance: Floats, cubic: Floats, log_u: Floats, possibility: Floats
 ) -> None:
-    n_classes = len(logits)
+    (work, lanes, pulls), n_classes = scratch, len(logits)
     for start in range(0, len(log_u), WIDTH):
         count = gather_margins(lanes, logits, log_u[start:])
         for k in range(n_classes):

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from evsolve._util.arrays import Bools, Floats, Ints
+from evsolve._util.arrays import Bools, Floats, Ints, row_blocks
 from evsolve._util.wording import option
 from evsolve.errors import SolverError
 from evsolve.inference.predictive.draws import REPLICATES, draws_for, independent_draws
 from evsolve.inference.predictive.estimates import Estimates, make_valid, quantity_count
 from evsolve.inference.predictive.strata import Placed, Possibility, Strata
 from evsolve.inference.predictive.tally import add_draws, new_tallies, replicates
-from evsolve.model.coordinates import row_blocks
 
 MIN_TOL = 1e-5
 MAX_DRAWS = 2**30
@@ -44,10 +43,8 @@ class MonteCarlo:
         self._possibility, self._control, self._tol = possibility, control, tol
         n_rows, self._n_classes = centre.shape
         self._centre, self._rare = centre, totals < _RARE * totals.mean()
-        self._draws, self._strata = (
-            draws_for(self._n_classes, seed),
-            Strata.of(centre, control or possibility),
-        )
+        self._draws = draws_for(self._n_classes, seed)
+        self._strata = Strata.of(centre, control or possibility)
         self._of_control, self._of_difference = (new_tallies(n_rows, self._n_classes) for _ in range(2))
         self._wide, self._narrow, self._informative = np.zeros((3, n_rows), dtype=np.int64)
         # Fewer could all miss a region that holds a few times `tol`, and report no error.

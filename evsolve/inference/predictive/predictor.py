@@ -13,7 +13,7 @@ from joblib import effective_n_jobs
 from evsolve._util.arrays import Floats, Ints
 from evsolve._util.parallel import in_order
 from evsolve._util.wording import option
-from evsolve.belief import MassTables, PredictiveBelief
+from evsolve.belief import MassFunctions, MassTables, PredictiveBelief
 from evsolve.belief.storage import TableSource
 from evsolve.errors import InputError, LimitError, SeparationError
 from evsolve.inference.plug_in import PlugIn
@@ -122,19 +122,10 @@ class Predictor:
             tables = whole.tables(self.n_classes)
         elif n_sets:
             tables = partial(self._recompute, features.copy(), limit.probabilities)
-        summary, summary_stderr = whole.summaries(self.n_classes)
-        return PredictiveBelief(
-            classes=classes,
-            summary=summary,
-            summary_stderr=summary_stderr,
-            tables=tables,
-            plug_in=self.plug_in.point(features, limit),
-            plug_in_unique=limit.unique,
-            draws=whole.draws,
-            solver_counts=dict(solved),
-            separated=self.fit.separation is not None,
-            index=index,
-        )
+        masses = MassFunctions.from_summary(classes, *whole.summaries(self.n_classes), tables, index)
+        belief = PredictiveBelief.of(masses, self.plug_in.point(features, limit), limit.unique, whole.draws)
+        belief.solver_counts, belief.separated = dict(solved), self.fit.separation is not None
+        return belief
 
     def _recompute(self, features: Floats, centre: Floats, positions: Ints) -> MassTables:
         whole, _ = self._gather(features[positions], centre[positions], quantity_count(self.n_classes))
@@ -190,24 +181,14 @@ class Predictor:
         return found, solved
 
     def _estimate(self, rows: Floats, centre: Floats, solved: Counter[str]) -> Estimates:
+        solver, totals = self.averaged(rows, solved), self.plug_in.training.totals
         if self.draws:
-            return plain_average(
-                self.averaged(rows, solved), len(rows), self.n_classes, self.draws, self.seed
-            )
+            return plain_average(solver, len(rows), self.n_classes, self.draws, self.seed)
         if self.n_classes > 2:
             controlled = self.solver.mode == "exact" and self.fit.separation is None
             control = Control(self.fit, rows) if controlled else None
-            return MonteCarlo(
-                self.averaged(rows, solved),
-                control,
-                centre,
-                self.plug_in.training.totals,
-                self.tol,
-                self.seed,
-            ).run()
-        masses, errors, nodes, counts = two_class_masses(
-            self.fit, self.chain(), rows, self.plug_in.training.totals
-        )
+            return MonteCarlo(solver, control, centre, totals, self.tol, self.seed).run()
+        masses, errors, nodes, counts = two_class_masses(self.fit, self.chain(), rows, totals)
         solved.update(counts)
         masses = np.column_stack([np.zeros(len(rows)), masses, np.maximum(1 - masses.sum(axis=1), 0.0)])
         return Estimates(of_masses(masses, centre), errors @ _TWO_CLASS_ERRORS, nodes)

@@ -128,11 +128,8 @@ def _place(strata: Strata, positions: Ints, points: Floats, excess: Floats, out:
             store(out.weights, (at, start), weight)
             for k in range(n_classes):
                 column = at, k, start % REPLICATES
-                store(
-                    out.shortfall,
-                    column,
-                    load(out.shortfall, column) - _if_equal(stratum, k, weight, splat(0.0)),
-                )
+                own = _if_equal(stratum, k, weight, splat(0.0))
+                store(out.shortfall, column, load(out.shortfall, column) - own)
 
 
 @inlined

@@ -16,10 +16,7 @@ from evsolve.solvers.newton.full import Minimum, find_minimum
 _SPAN_TOLERANCE = 1e-12
 _PENALTY = 1e3  # times the loss's own curvature: each round then gains three digits
 _NEAR = 30.0  # in logits: beyond it the penalty starts softer
-_SLOW, _STIFFEN = (
-    0.01,
-    30.0,
-)  # a round that leaves this share of the gap stiffens the penalty's root by so much
+_SLOW, _STIFFEN = 0.01, 30.0  # a round that leaves this share of the gap stiffens the penalty's root so much
 _GAP, _RELATIVE_GAP = 1e-10, 1e-14  # between a feasible point's loss and the least, when the rounds end
 _MAX_ROUNDS = 20
 

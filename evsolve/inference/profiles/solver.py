@@ -22,12 +22,8 @@ _ROUNDING = 1e-13  # of the loss
 class ProfileSolver:
     """What the profiles of one fitted model share: the choice of solver and the compiled programs."""
 
-    def __init__(self, fit: Fit, choice: SolverChoice) -> None:
-        self.fit, self.choice = fit, choice
-
-    @cached_property
-    def limits(self) -> Limits | None:
-        return None if self.fit.separation is None else Limits(self.fit.likelihood, self.fit.separation)
+    def __init__(self, fit: Fit, choice: SolverChoice, limits: Limits | None) -> None:
+        self.fit, self.choice, self.limits = fit, choice, limits
 
     def solve(self, problem: Equalities, values: Floats, start: Floats) -> Point:
         """Accept a point whose loss is near a dual bound. With huge coefficients or weights, rounding

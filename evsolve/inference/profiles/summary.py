@@ -9,9 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri
 
-from evsolve._util.checks import (
-    checked_range,
-)
+from evsolve._util.checks import checked_range
 from evsolve._util.table_writer import aligned
 from evsolve._util.text import printable
 from evsolve.belief import GaussianFuzzyVector

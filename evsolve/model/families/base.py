@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from evsolve._util.arrays import Bools, Floats, Ints
-from evsolve.model.coordinates import row_blocks
+from evsolve._util.arrays import Bools, Floats, Ints, row_blocks
 from evsolve.model.kernels import Evaluation, Packed
 from evsolve.model.likelihood import Likelihood
 

@@ -90,7 +90,10 @@ class Softmax(Family):
         if len(anchor):
             size = len(classes) * len(features)
             by_class = np.linalg.solve(classes, anchor[:size].reshape(len(classes), -1))
-            anchor = np.pad(np.linalg.solve(features, by_class.T).T.ravel(), (0, len(anchor) - size))
+            by_class = np.linalg.solve(features, by_class.T).T
+            if len(classes) == self.n_classes:  # in another gauge, all logits would be far from the anchor's
+                by_class[:, 0] -= by_class[0, 0]
+            anchor = np.pad(by_class.ravel(), (0, len(anchor) - size))
             logs = np.ascontiguousarray(logs[:, order])
         return packed._replace(counts=counts, own=SoftmaxRows(anchor, logs))
 

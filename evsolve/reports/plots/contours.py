@@ -33,7 +33,7 @@ def plot_contours(
     points: int = 41,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """The joint possibility of two coefficients, named as in `coefficient_possibility`."""
+    """The joint possibility of two coefficients. The parameters are as for `plot_coefficients`."""
     model = fitted_model(model)
     solvers = [model.in_mode(mode).profile_solver() for mode in modes_of(model)]
     terms = model.terms(baseline, baseline_levels)
@@ -72,8 +72,10 @@ def plot_simplex(
 ) -> "Axes":
     """For three classes: how possible each vector of probabilities is at one row.
 
-    With a point `u` of the simplex, show its regions R_k(u) and the contours that just touch them, whose
-    levels solve (37) and (38).
+    Parameters
+    ----------
+    at, points, ax : as for `plot_masses`.
+    u : a point of the simplex. Its regions R_k(u) are shown, with the contours whose levels solve (37).
     """
     model = fitted_model(model)
     section, n_classes = Section(model, [], at), len(model.classes)
@@ -95,15 +97,8 @@ def plot_simplex(
         _draw(ax, profiles, logits, positions, triangles, LEVELS)
     else:
         for profile, levels in zip(profiles, touching, strict=True):
-            _draw(
-                ax,
-                [profile],
-                logits,
-                positions,
-                triangles,
-                levels[(levels < 1) & (levels > _FAINTEST)],
-                False,
-            )
+            visible = levels[(levels < 1) & (levels > _FAINTEST)]
+            _draw(ax, [profile], logits, positions, triangles, visible, shaded=False)
         _regions(ax, np.asarray(u, dtype=float))
         lines = [
             f"class {label(name)}: {touching[0][k]:.3g}"
@@ -128,9 +123,8 @@ def _square(points: int) -> tuple[Floats, Ints]:
     steps = np.linspace(-1, 1, checked_points(points))
     x, y = np.meshgrid(steps, steps)
     x[1::2] = x[1::2, ::-1]
-    return np.column_stack([x.ravel(), y.ravel()]), Triangulation(x.ravel(), y.ravel()).triangles.astype(
-        np.int64
-    )
+    mesh = Triangulation(x.ravel(), y.ravel())
+    return np.column_stack([mesh.x, mesh.y]), mesh.triangles.astype(np.int64)
 
 
 def _simplex_mesh(profile: Profile, points: int, radius: float) -> tuple[Floats, Ints]:
@@ -170,14 +164,8 @@ def _draw(
         style = STYLES[profile.solver.choice.mode]
         surface = np.sqrt(profile.excess(values, enough=(heights[-1] + 1.5) ** 2))
         ax.plot([], [], **style)
-        ax.tricontour(
-            mesh,
-            surface,
-            levels=heights,
-            colors=style["color"],
-            linestyles=style["linestyle"],
-            linewidths=1.1,
-        )
+        look = {"colors": style["color"], "linestyles": style["linestyle"], "linewidths": 1.1}
+        ax.tricontour(mesh, surface, levels=heights, **look)
         if shaded and profile is profiles[0]:
             tints = [to_rgba(style["color"], 0.08 + 0.4 * np.exp(-(height**2))) for height in heights]
             ax.tricontourf(mesh, surface, levels=[-1, *heights], colors=tints)

@@ -56,7 +56,13 @@ def plot_coefficients(
     points: int = 81,
     axes: Any = None,
 ) -> list["Axes"]:
-    """One panel for each coefficient, named as in `coefficient_possibility`; by default all of them."""
+    """One panel for each coefficient's possibility distribution.
+
+    Parameters
+    ----------
+    coefficients, baseline, baseline_levels : as for `coefficient_possibility`; by default all coefficients.
+    points, axes : the values on each curve, and the matplotlib axes to draw on.
+    """
     model = fitted_model(model)
     solvers = [model.in_mode(mode).profile_solver() for mode in modes_of(model)]
     terms = model.terms(baseline, baseline_levels)
@@ -120,13 +126,5 @@ def _draw(ax: "Axes", profiles: list[Profile], values: Floats, positions: Floats
 
 def _legend(ax: "Axes", short: bool) -> None:
     """Above the curves, which it would otherwise cover."""
-    ax.legend(
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        ncols=3,
-        frameon=False,
-        fontsize=7.5 if short else 9,
-        columnspacing=1,
-        handlelength=1.6,
-        borderaxespad=0,
-    )
+    tight: dict[str, Any] = {"columnspacing": 1, "handlelength": 1.6, "borderaxespad": 0, "frameon": False}
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, fontsize=7.5 if short else 9, **tight)

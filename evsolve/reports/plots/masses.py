@@ -38,7 +38,14 @@ def plot_masses(
     progress: Progress = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """The mass of each class, of the whole frame and of the sets between, as one feature varies."""
+    """The mass of each class, of the whole frame and of the sets between, as one feature varies.
+
+    Parameters
+    ----------
+    along, at : the feature on the axis, by default the first, and values at which to hold others.
+    points, tol : the grid points, and the bound on the standard errors.
+    progress, ax : called with each count of rows finished; the matplotlib axes to draw on.
+    """
     model = fitted_model(model)
     modes = modes_of(model)
     _check_colours(model)
@@ -167,16 +174,8 @@ class Map:
         x, y = (self._section.observed(name)[shown] for name in self._section.varying)
         for k in classes:
             own, name = codes[shown] == k, label(self.model.classes[k])
-            ax.scatter(
-                x[own],
-                y[own],
-                15 if len(shown) < 400 else 7,
-                _class_colour(k),
-                marker=MARKERS[k % len(MARKERS)],
-                edgecolors="white",
-                linewidths=0.4,
-                label=name,
-            )
+            look: dict[str, Any] = {"marker": MARKERS[k % len(MARKERS)], "edgecolors": "white", "label": name}
+            ax.scatter(x[own], y[own], 15 if len(shown) < 400 else 7, _class_colour(k), lw=0.4, **look)
 
     def _finish(self, drawn: list["Axes"]) -> list["Axes"]:
         for ax in drawn:
@@ -191,7 +190,7 @@ class Map:
 def plot_plausibility_maps(
     model: Any, along: Sequence[str] | None = None, at: Held = None, *, axes: Any = None, **grid: Any
 ) -> list["Axes"]:
-    """One panel for each class. `grid` takes `points`, `tol` and `progress`."""
+    """One panel for each class. The parameters are as for `plot_masses`, with two features `along`."""
     return Map(model, along, at, **grid).plausibility(axes)
 
 

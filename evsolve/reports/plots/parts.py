@@ -10,9 +10,7 @@ import numpy as np
 import pandas as pd
 
 from evsolve._util.arrays import Bools, Floats
-from evsolve._util.checks import (
-    checked_count,
-)
+from evsolve._util.checks import checked_count
 from evsolve._util.files import atomic_path
 from evsolve._util.messages import listing, position_of, quote
 from evsolve._util.text import printable

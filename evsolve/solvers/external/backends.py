@@ -55,6 +55,11 @@ class NormalBackend(ABC):
         """Minimise |w|² / 2 under root @ w + violation <= 0, for each column of `violation`."""
 
 
+def normal_multipliers(root: Floats, violation: Floats) -> Floats:
+    """The multipliers (K - 1, 1) of one problem (38): its dual is a non-negative least-squares problem."""
+    return nnls(root.T, solve_triangular(root, violation[:, 0], lower=True, check_finite=False))[0][:, None]
+
+
 def most_plausible_start(fit: Fit, x: Floats, k: int, log_u: Floats) -> Floats:
     """β* of Proposition 1 at the solution of (38); the maximiser itself where (38) does not exist."""
     if not fit.regular:
@@ -62,5 +67,5 @@ def most_plausible_start(fit: Fit, x: Floats, k: int, log_u: Floats) -> Floats:
     matrix, bounds = fit.likelihood.constraints(x, k, log_u)
     gain = matrix @ fit.normal.covariance
     root = np.linalg.cholesky(gain @ matrix.T)
-    multipliers, _ = nnls(root.T, solve_triangular(root, matrix @ fit.coef - bounds, lower=True))
-    return fit.coef - multipliers @ gain
+    multipliers = normal_multipliers(root.astype(float), (matrix @ fit.coef - bounds)[:, None])
+    return fit.coef - gain.T @ multipliers[:, 0]

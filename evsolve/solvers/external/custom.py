@@ -5,21 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
-from scipy.optimize import nnls
+from scipy.linalg import cholesky
 
 from evsolve._util.arrays import Floats
 from evsolve.errors import SolverError
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import Likelihood
 from evsolve.model.problems import Status
-from evsolve.solvers.external.backends import (
-    ExactBackend,
-    NormalBackend,
-    NormalProposal,
-    Proposal,
-    most_plausible_start,
-)
+from evsolve.solvers.external import backends
+from evsolve.solvers.external.backends import ExactBackend, NormalBackend, NormalProposal, Proposal
 
 _TOLERANCES = (1e-9, 1e-12, 1e-15)
 
@@ -134,18 +128,13 @@ class CustomExact(ExactBackend):
     def propose(self, x: Floats, k: int, log_u: Floats, tolerance: float, state: Any = None) -> Proposal:
         # On separated data the fitted point lies far out on a plateau, where gradients vanish.
         warm = self.warm and self.fit.separation is None
-        start = most_plausible_start(self.fit, x, k, log_u) if warm else self._scaled.centre
+        start = backends.most_plausible_start(self.fit, x, k, log_u) if warm else self._scaled.centre
         matrix, bounds = self.fit.likelihood.constraints(x, k, log_u)
         return self._scaled.propose(self.solve, "exact", matrix, bounds, start, tolerance)
 
 
 def _half_square(point: Floats) -> tuple[float, Floats]:
     return float(point @ point) / 2, np.array(point)
-
-
-def normal_multipliers(root: Floats, violation: Floats) -> Floats:
-    """The multipliers (K - 1, 1) of one problem (38): its dual is a non-negative least-squares problem."""
-    return nnls(root.T, solve_triangular(root, violation[:, 0], lower=True, check_finite=False))[0][:, None]
 
 
 class CustomNormal(NormalBackend):
@@ -167,5 +156,5 @@ class CustomNormal(NormalBackend):
         if answer.coef is None:
             return NormalProposal(None, None, answer.claim, answer.iterations)
         # The function gives no multipliers. These serve only the bound that its point is checked against.
-        multipliers = normal_multipliers(root, violation)
+        multipliers = backends.normal_multipliers(root, violation)
         return NormalProposal(answer.coef[:, None], multipliers, answer.claim, answer.iterations)

@@ -14,7 +14,6 @@ from evsolve.solvers.base import Solver
 from evsolve.solvers.cache import WarmStarts
 from evsolve.solvers.newton import full, quasi
 from evsolve.solvers.newton.normal import NormalNewton
-from evsolve.solvers.newton.pivoting import Pivoting
 from evsolve.solvers.newton.step import StepWorkspace
 
 _STEEPEST = 1e3  # beyond it a training row acts as a wall
@@ -41,9 +40,6 @@ class QuasiNewton(Solver):
         likelihood = fit.likelihood
         size, n_classes = likelihood.size, likelihood.n_outcomes
         self._work = quasi.MetricWorkspace.of(fit)
-        self._evaluation = likelihood.new_evaluation()
-        self._pivoting = Pivoting.for_classes(n_classes)
-        self._cache = WarmStarts.empty(n_classes, len(self._work.centre))
         self._draw_cost = 10.0 * n_classes * (size + 10 * n_classes) * (2 * likelihood.n_rows + size)
 
     def complete(self, rows: Floats, log_u: Floats, accuracy: float, out: Solutions) -> None:
@@ -52,22 +48,13 @@ class QuasiNewton(Solver):
             if some.start:
                 self.forget()
             for draws in _bursts(log_u.shape[1], self._draw_cost):
+                at = some, draws
                 quasi.solve_batch(
-                    self.fit.likelihood.packed,
-                    self._evaluation,
-                    self._work,
-                    self._pivoting,
-                    self._cache,
-                    request,
-                    rows[some],
-                    log_u[some, draws],
-                    out.possibility[some, draws],
-                    out.status[some, draws],
-                    out.iterations[some, draws],
+                    self.fit.likelihood.packed, self._work, request, rows[some], log_u[at], out.at(at)
                 )
 
     def forget(self) -> None:
-        self._cache.stored[:] = 0
+        self._work.cache.stored[:] = 0
 
 
 class FullNewton(Solver):
@@ -107,9 +94,7 @@ class FullNewton(Solver):
                     longest_start=self.warm * _LONGEST_START * (10.0 + math.hypot(*self.fit.coef)),
                     prune=self.prune,
                     multipliers=np.zeros(log_u.shape[2]),
-                    possibility=out.possibility[row],
-                    status=out.status[row],
-                    iterations=out.iterations[row],
+                    out=out.at(row),
                 )
                 full.solve_draws(problem.likelihood.packed, work, kinks, accuracy, batch)
 

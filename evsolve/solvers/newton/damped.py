@@ -13,7 +13,7 @@ from evsolve._simd.jit import inlined, routine
 from evsolve._simd.products import add_scaled, copy, dot
 from evsolve._util.arrays import Floats
 from evsolve.model.kernels import Packed, evaluate, form_hessian, hessian_product, rounding_error
-from evsolve.model.problems import Kinks, Status
+from evsolve.model.problems import FAILURE, LIMIT, PENDING, SOLVED, Kinks
 from evsolve.solvers.newton.step import StepWorkspace, minimise_model
 
 # The line search.
@@ -45,11 +45,6 @@ _BLIND = 10.0  # a slope under this many times the damping's share shows a step 
 _DRIFT = 2e-3  # the longest move
 _LOGIT_DRIFT = 0.1  # the most that it may change a logit: a far row's curvature comes and goes within it
 _FAST = 0.01  # the largest ratio of successive slopes
-
-_SOLVED, _PENDING, _LIMIT, _FAILURE = (
-    status.value
-    for status in (Status.SOLVED, Status.PENDING, Status.ITERATION_LIMIT, Status.NUMERICAL_FAILURE)
-)
 
 
 class _Slack(NamedTuple):
@@ -104,7 +99,7 @@ def minimise(
         reach = 1.0 + _length(work.point)
         share, new_loss, kinked = _search_line(data, work, kinks, loss, slope, reach)
         if share < _SHORTEST:
-            return _FAILURE, loss, iteration
+            return FAILURE, loss, iteration
         if iteration:  # the damping that would have given the accepted step's length
             work.damping[0] = _EASE * damping + (1.0 / share - 1.0) * -slope / dot(work.step, work.step)
         loss, last_slope = new_loss, slope
@@ -117,13 +112,13 @@ def minimise(
         tolerance = _tolerance(max(loss - least_loss, 0.0), accuracy) + rounding_error(data, kinked)
         slack = _slack(data, work, loss, kinked, reach, tolerance)
         outcome, slope, damping = _choose_step(data, work, kinks, kinked, reach, slack, polish)
-        if outcome == _FAILURE:
-            return _FAILURE, loss, iteration
-        if outcome == _SOLVED:
-            return _SOLVED, loss + 0.5 * slope, iteration + 1
+        if outcome == FAILURE:
+            return FAILURE, loss, iteration
+        if outcome == SOLVED:
+            return SOLVED, loss + 0.5 * slope, iteration + 1
         stale = _length(work.step) > drift or slope < _FAST * last_slope or iteration == 0
         copy(work.trial, work.target)
-    return _LIMIT, loss, max_iterations
+    return LIMIT, loss, max_iterations
 
 
 @inlined
@@ -191,20 +186,20 @@ def _choose_step(
         if blind or not (modelled and slope <= doubt):
             damping = least = _STIFFEN * damping
             if not damping < _STIFFEST:
-                return _FAILURE, slope, damping
+                return FAILURE, slope, damping
         elif last:
             copy(work.point, work.target)
-            return _SOLVED, slope, damping
+            return SOLVED, slope, damping
         elif -slope > doubt:
-            return _PENDING, slope, damping
+            return PENDING, slope, damping
         elif damping > least:
             damping = max(_RELEASE * damping, least)
         elif _hidden_slope(data, work, damping) > _HIDDEN * doubt / reach + slack.slope:
-            return _PENDING, slope, damping
+            return PENDING, slope, damping
         elif polish:
             damping, last = slack.curvature + _LAST_DAMPING * slack.gain, True
         else:
-            return _SOLVED, slope, damping
+            return SOLVED, slope, damping
 
 
 @inlined

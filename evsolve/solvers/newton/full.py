@@ -10,7 +10,7 @@ from evsolve._simd.products import clear, copy, dot
 from evsolve._util.arrays import Floats, Ints
 from evsolve.model.kernels import Packed
 from evsolve.model.likelihood import Likelihood
-from evsolve.model.problems import Kinks, Status
+from evsolve.model.problems import BOUNDED, LIMIT, SOLVED, Answers, Kinks, Status
 from evsolve.solvers.cache import WarmStarts, highest_plane, negligible_loss, remember
 from evsolve.solvers.newton.damped import minimise
 from evsolve.solvers.newton.step import StepWorkspace
@@ -20,9 +20,6 @@ BURST = 4e9  # multiplications in one call of a kernel, during which Ctrl-C is n
 _WARM_ITERATIONS = 60
 _TIE = 10.0  # times the tolerance: an excess that may be the solver's own error
 _SAFETY = 2e-4  # a vanishing probability can hide a long gentle slope from the predicted gain
-_BOUNDED, _SOLVED, _LIMIT = (
-    status.value for status in (Status.BOUNDED, Status.SOLVED, Status.ITERATION_LIMIT)
-)
 
 
 class RowDraws(NamedTuple):
@@ -38,9 +35,7 @@ class RowDraws(NamedTuple):
     longest_start: float  # zero for cold starts
     prune: bool  # whether solved problems may answer others
     multipliers: Floats  # (K,), scratch
-    possibility: Floats
-    status: np.ndarray
-    iterations: np.ndarray
+    out: Answers
 
 
 _minimise = kernel(minimise.py_func)
@@ -49,20 +44,15 @@ _minimise = kernel(minimise.py_func)
 @kernel
 def solve_draws(data: Packed, work: StepWorkspace, kinks: Kinks, accuracy: float, batch: RowDraws) -> None:
     for draw in batch.draws:
-        at = draw, batch.k
-        batch.status[at], batch.possibility[at], batch.iterations[at] = _solve_draw(
+        at, out = (draw, batch.k), batch.out
+        out.status[at], out.possibility[at], out.iterations[at] = _solve_draw(
             data, work, kinks, accuracy, batch, batch.log_u[draw]
         )
 
 
 @inlined
 def _solve_draw(
-    data: Packed,
-    work: StepWorkspace,
-    kinks: Kinks,
-    accuracy: float,
-    batch: RowDraws,
-    log_u: Floats,
+    data: Packed, work: StepWorkspace, kinks: Kinks, accuracy: float, batch: RowDraws, log_u: Floats
 ) -> tuple[int, float, int]:
     k, bounded, cache, point = batch.k, batch.bounded, batch.cache, work.point
     lossless = True
@@ -71,16 +61,16 @@ def _solve_draw(
         lossless &= cache.points[k, 0, bounded[a]] <= kinks.at[bounded[a]]
     bound, slot = highest_plane(cache, k, log_u)
     if batch.prune and (lossless or bound > negligible_loss(accuracy)):
-        return _BOUNDED, 1.0 if lossless else 0.0, 0
+        return BOUNDED, 1.0 if lossless else 0.0, 0
 
     copy(point, cache.points[k, slot])
-    outcome, loss, warm_count, cold_count, tolerance = _LIMIT, 0.0, 0, 0, _SAFETY * accuracy
+    outcome, loss, warm_count, cold_count, tolerance = LIMIT, 0.0, 0, 0, _SAFETY * accuracy
     if math.sqrt(dot(point, point)) < batch.longest_start:
         work.damping[0] = 0.0
         outcome, loss, warm_count = minimise(
             data, work, kinks, batch.least_loss, tolerance, _WARM_ITERATIONS, False
         )
-    if outcome != _SOLVED:  # far up a slope the Hessian is blind, and zero is the better start
+    if outcome != SOLVED:  # far up a slope the Hessian is blind, and zero is the better start
         clear(point)
         work.damping[0] = 0.0
         outcome, loss, cold_count = minimise(
@@ -90,7 +80,7 @@ def _solve_draw(
     excess = loss - batch.least_loss
     if excess <= _TIE * tolerance:  # exactly, so that classes which are equally possible tie
         excess = 0.0
-    if outcome == _SOLVED and batch.longest_start > 0.0:
+    if outcome == SOLVED and batch.longest_start > 0.0:
         slot, multipliers = 0, batch.multipliers
         if excess > 0.0:
             multipliers[k] = 0.0
@@ -121,8 +111,8 @@ def find_minimum(
     work = StepWorkspace.of(likelihood)
     work.point[: likelihood.size] = start
     burst = min(int(BURST / iteration_cost(likelihood)) + 1, max_iterations)
-    status, loss, iterations = _LIMIT, np.inf, 0
-    while status == _LIMIT and iterations < max_iterations:
+    status, loss, iterations = LIMIT, np.inf, 0
+    while status == LIMIT and iterations < max_iterations:
         status, loss, count = _minimise(likelihood.packed, work, kinks, np.inf, tolerance, burst, True)
         iterations += count
     size = likelihood.size

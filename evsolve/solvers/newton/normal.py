@@ -1,19 +1,16 @@
 """The batched solver of (38)."""
 
-import numpy as np
-
 from evsolve._simd.elementary import exp
 from evsolve._simd.jit import inlined, kernel
 from evsolve._simd.lanes import PADDING, WIDTH, if_less, item, lane_numbers, load, put, splat, store
 from evsolve._simd.products import aligned_zeros
 from evsolve._util.arrays import Floats
 from evsolve.model.fitted import Fit
-from evsolve.model.problems import Solutions, Status
+from evsolve.model.problems import LIMIT, SOLVED, TRIVIAL, Answers, Solutions
 from evsolve.solvers.base import Solver
 from evsolve.solvers.newton.pivoting import Pivoting, relax, set_covariance, solve_complementarity
 
 _SWEEPS = 3
-_TRIVIAL, _SOLVED, _LIMIT = Status.TRIVIAL.value, Status.SOLVED.value, Status.ITERATION_LIMIT.value
 
 
 class NormalNewton(Solver):
@@ -30,8 +27,7 @@ class NormalNewton(Solver):
     def complete(self, rows: Floats, log_u: Floats, accuracy: float, out: Solutions) -> None:
         if self._moments is None:
             self._moments = self.fit.logits(rows), self.fit.logit_covariance(rows)
-        arrays = out.possibility, out.status, out.iterations
-        _solve_batch(self._pivoting, self._lanes, *self._moments, log_u, self.warm, *arrays)
+        _solve_batch(self._pivoting, self._lanes, *self._moments, log_u, self.warm, out.at(...))
 
     def forget(self) -> None:
         self._moments = None
@@ -39,17 +35,9 @@ class NormalNewton(Solver):
 
 @kernel
 def _solve_batch(
-    work: Pivoting,
-    lanes: Floats,
-    logits: Floats,
-    covariance: Floats,
-    log_u: Floats,
-    warm: bool,
-    possibility: Floats,
-    status: np.ndarray,
-    iterations: np.ndarray,
+    work: Pivoting, lanes: Floats, logits: Floats, covariance: Floats, log_u: Floats, warm: bool, out: Answers
 ) -> None:
-    n_rows, n_draws, n_classes = log_u.shape
+    (n_rows, n_draws, n_classes), (possibility, status, iterations) = log_u.shape, out
     for row in range(n_rows):
         for start in range(0, n_draws, WIDTH):
             count = gather_margins(lanes, logits[row], log_u[row, start:])
@@ -62,13 +50,9 @@ def _solve_batch(
                     distance += load(work.multipliers, (a, 0)) * load(work.violation, (a, 0))
                 store(lanes, (n_classes, 0), if_less(distance, 600.0, exp(-0.5 * distance), 0.0))
                 for lane in range(count):
-                    value = item(lanes, (n_classes, lane))
-                    put(possibility, (row, start + lane, k), value)
-                    put(
-                        status,
-                        (row, start + lane, k),
-                        (_SOLVED if value < 1.0 else _TRIVIAL) if passes else _LIMIT,
-                    )
+                    at, value = (row, start + lane, k), item(lanes, (n_classes, lane))
+                    put(possibility, at, value)
+                    put(status, at, (SOLVED if value < 1.0 else TRIVIAL) if passes else LIMIT)
                 for lane in range(0 if passes == 1 else count):
                     put(iterations, (row, start + lane, k), max(passes - 1, 0))
 

@@ -16,7 +16,7 @@ from evsolve._simd.products import add_combination, add_scaled, aligned_zeros, c
 from evsolve._util.arrays import Floats
 from evsolve.model.fitted import Fit
 from evsolve.model.kernels import Evaluation, Packed, evaluate, rounding_error
-from evsolve.model.problems import Status
+from evsolve.model.problems import BOUNDED, FAILURE, INACCURATE, LIMIT, SOLVED, TRIVIAL, Answers
 from evsolve.solvers.cache import WarmStarts, highest_plane, negligible_loss, remember
 from evsolve.solvers.newton.damped import ROUNDING_MARGIN, shorter_step
 from evsolve.solvers.newton.pivoting import Pivoting, relax, set_covariance, solve_complementarity
@@ -26,15 +26,11 @@ _SAFETY = 5.0  # how far the predicted gain of a step may fall short of the gain
 _FADED = 0.15  # a smaller fall in the terms of the curvature is covered by _SAFETY
 _PLANE_ERROR = 0.1  # relative to the loss, so that even a negligible problem leaves a usable plane
 
-_TRIVIAL, _BOUNDED, _SOLVED, _PENDING = (
-    status.value for status in (Status.TRIVIAL, Status.BOUNDED, Status.SOLVED, Status.PENDING)
-)
-_INACCURATE, _LIMIT, _FAILURE = (
-    status.value for status in (Status.INACCURATE, Status.ITERATION_LIMIT, Status.NUMERICAL_FAILURE)
-)
-
 
 class MetricWorkspace(NamedTuple):
+    evaluation: Evaluation
+    pivoting: Pivoting
+    cache: WarmStarts
     centre: Floats  # (width,): the maximiser
     metric: Floats  # (size + K, width)
     logit_rows: Floats  # (K, width): the last rows of the metric under the updates so far
@@ -62,6 +58,9 @@ class MetricWorkspace(NamedTuple):
         centre, metric = aligned_zeros(width), aligned_zeros(size + n_classes, width)
         centre[:size], metric[:size, :size] = fit.coef, fit.normal.covariance
         return cls(
+            fit.likelihood.new_evaluation(),
+            Pivoting.for_classes(n_classes),
+            WarmStarts.empty(n_classes, width),
             centre,
             metric,
             aligned_zeros(n_classes, width),
@@ -70,7 +69,8 @@ class MetricWorkspace(NamedTuple):
             np.zeros(n_updates),
             np.zeros(n_classes),
             fit.terms,
-            *fit.influence,
+            fit.influence[0],
+            fit.influence[1],
             *aligned_zeros(len(cls._fields) - cls._fields.index("trial"), width),
         )
 
@@ -84,22 +84,12 @@ class Request(NamedTuple):
 
 @kernel
 def solve_batch(
-    data: Packed,
-    evaluation: Evaluation,
-    work: MetricWorkspace,
-    pivoting: Pivoting,
-    cache: WarmStarts,
-    request: Request,
-    rows: Floats,
-    log_u: Floats,
-    possibility: Floats,
-    status: np.ndarray,
-    iterations: np.ndarray,
+    data: Packed, work: MetricWorkspace, request: Request, rows: Floats, log_u: Floats, out: Answers
 ) -> None:
     """Solve every class's problem for each row (rows, rank) and its draws (rows, draws, K)."""
     n_classes = log_u.shape[2]
     size = len(work.metric) - n_classes
-    warm = request.warm
+    (possibility, status, iterations), warm, cache = out, request.warm, work.cache
     negligible = negligible_loss(request.accuracy) if request.prune else np.inf
     base = work.trial
     for row in range(len(rows)):
@@ -109,26 +99,24 @@ def solve_batch(
                 cache.stored[k] = 0
             copy(cache.points[k, 0], work.centre)
             for draw in range(log_u.shape[1]):
-                if status[row, draw, k] <= _SOLVED:
+                if status[row, draw, k] <= SOLVED:
                     continue
                 u = log_u[row, draw]
                 feasible = True
                 for other in range(n_classes):
                     feasible &= work.centre[size + other] - u[other] <= work.centre[size + k] - u[k]
-                outcome, value = _TRIVIAL, 1.0
+                outcome, value = TRIVIAL, 1.0
                 if not feasible:
                     bound, slot = highest_plane(cache, k, u)
-                    outcome, value = _BOUNDED, 0.0
+                    outcome, value = BOUNDED, 0.0
                     if bound < negligible:
                         copy(base, cache.points[k, slot])
                         if not warm:
                             clear(base)
-                        outcome, loss, count = _solve(
-                            data, evaluation, work, pivoting, request, rows[row], k, u
-                        )
+                        outcome, loss, count = _solve(data, work, request, rows[row], k, u)
                         iterations[row, draw, k] = count
                         value = math.exp(-max(loss, 0.0))
-                        if warm and outcome == _SOLVED:
+                        if warm and outcome == SOLVED:
                             slot = remember(cache, k, u, loss, work.multipliers)
                             add_combination(base, work.multipliers, work.metric[size:], 0)
                             copy(cache.points[k, slot], base)
@@ -155,11 +143,9 @@ def _extend_metric(work: MetricWorkspace, x: Floats) -> None:
 
 
 @inlined
-def _project(
-    work: MetricWorkspace, pivoting: Pivoting, point: Floats, k: int, log_u: Floats, fresh: bool
-) -> bool:
+def _project(work: MetricWorkspace, point: Floats, k: int, log_u: Floats, fresh: bool) -> bool:
     """Move `point` to the nearest feasible one in the current metric: (38), then Proposition 1."""
-    n_classes = len(log_u)
+    n_classes, pivoting = len(log_u), work.pivoting
     size = len(work.metric) - n_classes
     set_covariance(pivoting, work.logit_rows, size, k)
     own = item(point, size + k) - item(log_u, k)
@@ -185,14 +171,7 @@ def _project(
 
 @inlined
 def _solve(
-    data: Packed,
-    evaluation: Evaluation,
-    work: MetricWorkspace,
-    pivoting: Pivoting,
-    request: Request,
-    x: Floats,
-    k: int,
-    log_u: Floats,
+    data: Packed, work: MetricWorkspace, request: Request, x: Floats, k: int, log_u: Floats
 ) -> tuple[int, float, int]:
     """Start from `work.trial` and leave the solution there. Return status, excess loss and evaluations."""
     n_classes = len(log_u)
@@ -205,7 +184,7 @@ def _solve(
     least_loss, accuracy, _, _ = request
     rounding = rounding_error(data, least_loss)
     loss, slope, n_updates, count = np.inf, 0.0, 0, 0
-    while _project(work, pivoting, trial, k, log_u, count == 0):
+    while _project(work, trial, k, log_u, count == 0):
         if count:
             add_scaled(step, trial, -1.0, point)
             slope = dot(gradient, step)
@@ -223,17 +202,17 @@ def _solve(
                 first_gain = _first_metric_gain(work, gradient, first_scaled)
                 stride = math.sqrt(abs(first_gain) * work.steepness)  # in a training logit, at most
                 ratio = min(max(0.5 * first_gain / allowed, 0.5 * stride, 1e-9), _FADED)
-                if first_gain < allowed and stride < 0.5 and not _faded(work, evaluation.terms, ratio):
-                    return _SOLVED if _consistent(work, point, x) else _INACCURATE, loss - gain, count
+                if first_gain < allowed and stride < 0.5 and not _faded(work, work.evaluation.terms, ratio):
+                    return SOLVED if _consistent(work, point, x) else INACCURATE, loss - gain, count
                 if abs(gain) < rounding:
-                    return _INACCURATE, loss, count
+                    return INACCURATE, loss, count
 
         length = 1.0
         while True:
             if count == MAX_EVALUATIONS:
-                return _LIMIT, 0.0, count
+                return LIMIT, 0.0, count
             count += 1
-            new_loss = evaluate(data, trial, new_gradient, evaluation) - least_loss
+            new_loss = evaluate(data, trial, new_gradient, work.evaluation) - least_loss
             if new_loss <= loss + 1e-4 * length * slope + ROUNDING_MARGIN * rounding:
                 break
             length = shorter_step(length, slope, new_loss - loss)
@@ -255,7 +234,7 @@ def _solve(
         gradient, new_gradient, scaled, new_scaled = new_gradient, gradient, new_scaled, scaled
         copy(point, trial)
         add_scaled(trial, point, -1.0, scaled)
-    return _FAILURE, 0.0, count
+    return FAILURE, 0.0, count
 
 
 @inlined

@@ -3,9 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from evsolve._util.checks import (
-    checked_count,
-)
+from evsolve._util.checks import checked_count
 from evsolve.errors import InputError
 from evsolve.solvers.registry import SolverChoice
 

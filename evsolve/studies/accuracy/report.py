@@ -1,11 +1,10 @@
 """The summary tables and the HTML report of an error-reject study."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from evsolve.reports.page import Page, write_tables
+from evsolve.reports.page import Page
 from evsolve.studies.accuracy.curves import DEFINITIONS, PLUG_IN
 from evsolve.studies.accuracy.plots import curves_figure, differences_figure
 from evsolve.studies.accuracy.repetition import LATENT
@@ -87,8 +86,3 @@ def study_page(study: "Study", title: str) -> Page:
         f"Tolerance: {settings['tol']:g}. Seed: {settings['random_state']}."
     )
     return page.paragraph(study.advice)
-
-
-def write_study(study: "Study", folder: str | Path, title: str) -> Path:
-    write_tables(folder, study.tables)
-    return study_page(study, title).write(Path(folder) / "study.html")

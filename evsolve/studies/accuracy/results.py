@@ -13,6 +13,7 @@ from evsolve._util.arrays import Floats
 from evsolve._util.wording import on_command_line, option
 from evsolve.belief.decisions import RULES
 from evsolve.errors import InputError
+from evsolve.reports.page import write_tables
 from evsolve.studies.accuracy.curves import PLUG_IN, REJECTION_RATES, Interval, area_under
 from evsolve.studies.accuracy.plan import PAPER_REPETITIONS
 from evsolve.studies.accuracy.repetition import LATENT, Outcome
@@ -169,9 +170,10 @@ class Study:
 
     def write(self, folder: str | Path, title: str = "Error-reject study") -> Path:
         """Write the tables as CSV files and an HTML report, whose path is returned."""
-        from evsolve.studies.accuracy.report import write_study
+        from evsolve.studies.accuracy.report import study_page
 
-        return write_study(self, folder, title)
+        write_tables(folder, self.tables)
+        return study_page(self, title).write(Path(folder) / "study.html")
 
     def _samples(self, size: int, method: tuple[str, str]) -> Floats:
         at = self.methods.index(method)

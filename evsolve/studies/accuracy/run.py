@@ -8,12 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from evsolve._util.checks import (
-    checked_choice,
-    checked_count,
-    checked_number,
-    checked_seed,
-)
+from evsolve._util.checks import checked_choice, checked_count, checked_number, checked_seed
 from evsolve._util.wording import option
 from evsolve.errors import InputError
 from evsolve.inference.evidence import read_evidence
@@ -33,22 +28,31 @@ Progress = Callable[[int, int], Any]
 def study(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> Study:
     """Trace error-reject curves over repeated random training sets.
 
-    Give features, labels and weights as to `EvidentialLogisticRegression.fit`; or a table file,
-    `example:NAME` or problem instance, with the names of its target and weight columns; or a `Dataset`.
-    The `options` are those of `run_study`, and override an instance's.
+    Parameters
+    ----------
+    X, y, sample_weight : as for `fit`; or a table file, `example:NAME` or problem instance, with the names
+        of its target and weight columns; or a `Dataset` alone, whose settings the options override.
+    training_sizes : observations in a training set. Default: 25 a class or 3 a feature, at most half.
+    repetitions, test_rows : training sets of each size, and observations to test each on, or "all".
+        Default: 50 and all, or fewer where that would take more than about a minute.
+    components : replace the number columns by this many principal components of each training set.
+    mode : "exact", "normal" or "both". The estimator's other parameters apply too, with soft targets on.
+    n_jobs, scheduler : local processes, or the address of a Dask scheduler, that share the repetitions.
+    checkpoints : a folder that keeps finished repetitions, from which the same study resumes.
+    progress : called with the number of repetitions finished, and their total.
     """
     if isinstance(X, str | Path):
         X, y, sample_weight = load_dataset(X, target=y, weights=sample_weight), None, None
     if not isinstance(X, Dataset):
-        return run_study(X, y, sample_weight, **options)
+        return _study(X, y, sample_weight, **options)
     if y is not None or sample_weight is not None:
         raise InputError("A Dataset holds its own labels and weights; pass it alone.")
     defaults = {"training_sizes": X.study.training_sizes or None, "components": X.study.components}
     options = {**defaults, **X.options, **options}
-    return run_study(X.features, X.target, X.weights, **options)
+    return _study(X.features, X.target, X.weights, **options)
 
 
-def run_study(
+def _study(
     X: Any,
     y: Any,
     sample_weight: Any = None,
@@ -60,9 +64,6 @@ def run_study(
     mode: str = "exact",
     solver: str = "auto",
     soft_targets: bool = True,
-    l2: float = 0.0,
-    l1: float = 0.0,
-    classes: Any = None,
     tol: float = 1e-3,
     random_state: Any = 0,
     draws: int | None = None,
@@ -70,25 +71,13 @@ def run_study(
     scheduler: str | None = None,
     checkpoints: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
+    **model: Any,
 ) -> Study:
-    """Run the study. Parameters not listed here are the estimator's.
-
-    Parameters
-    ----------
-    training_sizes : observations in a training set. Default: 25 a class or 3 a feature, at most half.
-    repetitions, test_rows : training sets of each size, and observations to test each on, or "all".
-        Default: 50 and all, or fewer where that would take more than about a minute.
-    components : replace the number columns by this many principal components of each training set.
-    mode : "exact", "normal" or "both".
-    n_jobs, scheduler : local processes, or the address of a Dask scheduler, that share the repetitions.
-    checkpoints : a folder that keeps finished repetitions, from which the same study resumes.
-    progress : called with the number of repetitions finished, and their total.
-    """
     checked_choice("mode", mode, (*MODES, "both"))
     if y is None:
         raise InputError("A study needs the labels y.")
     # Classes and levels come from the whole table, so that every draw has the same frame and columns.
-    whole = read_evidence(X, y, sample_weight, classes=classes, soft_targets=soft_targets, l2=l2, l1=l1)
+    whole = read_evidence(X, y, sample_weight, soft_targets=soft_targets, prior=None, **model)
     table = Part(whole.training.features, whole.training.codes, whole.training.weights)
     numeric = np.array(
         [column.levels is None for column in whole.design.encoder.columns for _ in column.feature_names]

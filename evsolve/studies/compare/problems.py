@@ -13,9 +13,8 @@ from evsolve.model.fitted import Fit
 from evsolve.model.problems import RowProblem, Status
 from evsolve.solvers.base import Chain
 from evsolve.solvers.certificates import Certifier
-from evsolve.solvers.external.backends import NormalProposal
+from evsolve.solvers.external.backends import NormalProposal, normal_multipliers
 from evsolve.solvers.external.checked import normal_bounds
-from evsolve.solvers.external.custom import normal_multipliers
 from evsolve.solvers.registry import SolverChoice
 
 # Outside this range a solver could be right by returning the maximiser, or any point far away.

@@ -102,7 +102,7 @@ def compare(
     if sample.groups and (reason := no_approximation(fit)):
         kinds.remove("normal")
         notes.append(f"Problem (38) does not exist, because {reason}.")
-    idle = [each.name for each in contenders if not any(map(each.solves, kinds))]
+    idle = [each.name for each in contenders if not any(map(each.backends.solves, kinds))]
     if len(idle) == len(contenders):
         raise InputError(
             f"{', '.join(idle)} can solve only (38), which is not posed here; add another solver."

@@ -29,9 +29,6 @@ class Contender(NamedTuple):
     name: str
     backends: Backends
 
-    def solves(self, kind: str) -> bool:
-        return self.backends.solves(kind)
-
 
 class Attempt(NamedTuple):
     status: str  # the solver's own claim, or "error", "time limit" or "skipped"

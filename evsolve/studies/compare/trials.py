@@ -44,7 +44,7 @@ def run_contender(plan: Plan, contender: Contender, shared: Child | None = None)
     """The raw rows of one solver. A `shared` child is left running for the next."""
     child, rows = shared or Child(), []
     try:
-        for kind in filter(contender.solves, plan.kinds):
+        for kind in filter(contender.backends.solves, plan.kinds):
             trials = list(product(plan.settings(contender, kind), range(len(plan.members(kind)))))
             outcomes = _watched(plan, contender, kind, child)
             outcomes += [Attempt("skipped", detail="after the solver was stopped")] * (

@@ -12,9 +12,7 @@ from typing import TypeVar
 import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded before its threads can be limited)
 from threadpoolctl import threadpool_limits
 
-from evsolve._util.checks import (
-    checked_jobs,
-)
+from evsolve._util.checks import checked_jobs
 from evsolve._util.parallel import in_order
 from evsolve._util.wording import command_line, on_command_line
 from evsolve.errors import EvsolveError, InputError

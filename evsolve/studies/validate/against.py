@@ -13,9 +13,8 @@ import pandas as pd
 from evsolve._util.arrays import Floats
 from evsolve._util.wording import on_command_line
 from evsolve.belief import MassFunctions
-from evsolve.belief.dempster import columns_in_order
-from evsolve.belief.labels import Labels, as_labels, finite_floats, set_name
-from evsolve.belief.subsets import members
+from evsolve.belief.labels import Labels, as_labels, finite_floats, positions_among, set_name
+from evsolve.belief.subsets import columns_in_order, members
 from evsolve.errors import InputError
 from evsolve.studies.validate.rounding import decimals_of, unrounded_bounds
 from evsolve.tables.columns import as_numbers
@@ -93,7 +92,7 @@ def _in_our_order(mass: Floats, theirs: Any, classes: Labels) -> Floats:
     if sorted(given) != sorted(ours):
         raise InputError(f"The given masses are on the classes {given}, but the model's are {ours}.")
     _check_width(mass, len(classes))
-    return mass[:, columns_in_order(as_labels(given), as_labels(ours))]
+    return mass[:, columns_in_order(positions_among(as_labels(given), as_labels(ours)))]
 
 
 def _from_json(path: Path, classes: Labels) -> tuple[Floats, list[list[str]]]:

@@ -13,17 +13,8 @@ from evsolve.studies.compare.problems import Group, sample_problems, value_and_v
 from evsolve.studies.jobs.workers import map_tasks
 
 ALLOWED_ERROR = 1e-5
-COLUMNS = [
-    "row",
-    "class",
-    "possibility",
-    "lower",
-    "upper",
-    "confirmed",
-    "cvxpy",
-    "cvxpy_solver",
-    "cvxpy_agrees",
-]
+_BOUNDS = ["row", "class", "possibility", "lower", "upper", "confirmed"]
+COLUMNS = [*_BOUNDS, "cvxpy", "cvxpy_solver", "cvxpy_agrees"]
 
 
 def certified_sample(

@@ -10,14 +10,11 @@ import numpy as np
 import pandas as pd
 
 from evsolve._util.arrays import Floats, Ints
-from evsolve._util.checks import (
-    checked_count,
-    checked_number,
-)
+from evsolve._util.checks import checked_count, checked_number
 from evsolve._util.wording import option
-from evsolve.belief.dempster import columns_in_order
+from evsolve.belief.labels import positions_among
 from evsolve.belief.storage import check_full_frame
-from evsolve.belief.subsets import subset_sums
+from evsolve.belief.subsets import columns_in_order, subset_sums
 from evsolve.errors import InputError, LimitError
 from evsolve.inference.fitted_model import fitted_model
 from evsolve.inference.predictive.monte_carlo import MIN_TOL
@@ -109,7 +106,9 @@ def validate(
     offered = row_labels(X, len(features))
     given, order = None, getattr(model, "classes_", classes)  # unlabelled masses follow the caller's arrays
     if against is not None:
-        given = given_masses(against, order, offered, encoding)[:, columns_in_order(order, classes)]
+        given = given_masses(against, order, offered, encoding)[
+            :, columns_in_order(positions_among(order, classes))
+        ]
     decimals = None if given is None else decimals_of(given)
     # Rounded masses get the benefit of the doubt, but not against a limit that is finer than they are.
     lenient = max_gap is None or max_gap >= half_unit(decimals)
@@ -147,19 +146,9 @@ def validate(
     grade, verdict, passed = judge(
         subject, findings.bounds, max_gap, by_row, len(features), decisions, certificates
     )
-    return Validation(
-        grade,
-        verdict + rounding_remark(decimals, lenient),
-        passed,
-        subject,
-        len(features),
-        findings.bounds,
-        summary,
-        by_row,
-        by_set,
-        decisions,
-        certificates,
-    )
+    verdict += rounding_remark(decimals, lenient)
+    frames = summary, by_row, by_set, decisions, certificates
+    return Validation(grade, verdict, passed, subject, len(features), findings.bounds, *frames)
 
 
 def _gaps(
