@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from evsolve.errors import SeparationError as SeparationError
     from evsolve.errors import SolverError as SolverError
     from evsolve.estimators.logistic import EvidentialLogisticRegression as EvidentialLogisticRegression
+    from evsolve.estimators.ordinal import EvidentialOrdinalRegression as EvidentialOrdinalRegression
+    from evsolve.estimators.probit import EvidentialProbitRegression as EvidentialProbitRegression
     from evsolve.estimators.saving import load as load
     from evsolve.estimators.saving import save as save
     from evsolve.inference.counts import from_counts as from_counts
@@ -30,6 +32,8 @@ __version__ = "0.1.0"
 # Exported lazily, so that the command line starts without the numerical libraries.
 _HOMES = {
     "estimators.logistic": ["EvidentialLogisticRegression"],
+    "estimators.ordinal": ["EvidentialOrdinalRegression"],
+    "estimators.probit": ["EvidentialProbitRegression"],
     "estimators.saving": ["load", "save"],
     "inference.counts": ["from_counts"],
     "studies.accuracy.run": ["study"],

@@ -10,11 +10,11 @@ import pytest
 from evsolve import EvidentialLogisticRegression
 from evsolve.tables.dataset import load_dataset
 
-MODELS = {
+FILES = {
     path.stem: json.loads(path.read_text())
     for path in sorted((Path(__file__).parent / "reference").glob("*.json"))
-    if path.stem != "counts"
 }
+MODELS = {name: content for name, content in FILES.items() if "file" in content}
 REGULAR = [name for name, model in MODELS.items() if not model["separated"]]
 SEPARATED = [name for name, model in MODELS.items() if model["separated"]]
 

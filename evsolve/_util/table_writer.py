@@ -1,7 +1,8 @@
-"""The one table writer: aligned text for people, and CSV. Users' text stays text in both."""
+"""The one table writer: aligned text and HTML for people, and CSV. Users' text stays text in each."""
 
 import re
 from collections.abc import Iterable, Sequence
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 from evsolve._util.text import printable
@@ -30,6 +31,31 @@ def aligned(rows: Iterable[Sequence[Any]], left: int = 1) -> str:
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
     lines = (GAP.join(pad(cell, widths[at], at < left) for at, cell in enumerate(row)) for row in table)
     return "\n".join(line.rstrip() for line in lines)
+
+
+def html_table(rows: Iterable[Sequence[Any]], left: int = 1) -> str:
+    """As `aligned`, for a notebook. The first row is the heading."""
+
+    def line(cells: Sequence[Any], tag: str) -> str:
+        sides = ["left"] * left + ["right"] * len(cells)
+        each = (
+            f'<{tag} style="text-align:{side}">{_inert(cell)}</{tag}>'
+            for cell, side in zip(cells, sides, strict=False)
+        )
+        return f"<tr>{''.join(each)}</tr>"
+
+    head, *body = rows
+    cells = "".join(line(row, "td") for row in body)
+    return f"<table><thead>{line(head, 'th')}</thead><tbody>{cells}</tbody></table>"
+
+
+def html_text(text: str) -> str:
+    return f"<p>{'<br>'.join(map(_inert, text.splitlines()))}</p>"
+
+
+def _inert(value: Any) -> str:
+    """A notebook would typeset what lies between dollar signs, unless they are in different elements."""
+    return escape(printable(value)).replace("$", "<span>$</span>")
 
 
 def csv_cell(value: Any) -> str:

@@ -1,14 +1,18 @@
 """Decisions from expected losses: one class with an option to reject, or a set of classes."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from evsolve._util.arrays import Bools, Floats, Ints
 from evsolve._util.checks import checked_range
+from evsolve.belief.display import frame_html
 from evsolve.belief.labels import Labels, finite_floats, positions_of
 from evsolve.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 RULES = ("plug-in", "pessimistic", "optimistic", "pignistic", "plausibility")
 TIE = 1e-9
@@ -22,6 +26,7 @@ class Decisions:
     position: Ints
     expected_loss: Floats
     rejected: Bools
+    index: Any = None
 
     @property
     def best(self) -> Labels:
@@ -34,6 +39,25 @@ class Decisions:
         chosen = np.ma.MaskedArray(self.classes[np.atleast_1d(self.position)], mask=self.rejected)
         return chosen if np.ndim(self.position) else chosen[0]
 
+    def to_frame(self) -> "pd.DataFrame":
+        """The columns best, decision (missing where rejected), expected_loss and rejected."""
+        import pandas as pd
+
+        best, rejected = np.atleast_1d(self.best), np.atleast_1d(self.rejected)
+        decision = pd.Series(
+            np.where(rejected, np.array(None), best.astype(object)), self.index, dtype=object
+        )
+        columns = {
+            "best": best,
+            "decision": decision,
+            "expected_loss": self.expected_loss,
+            "rejected": rejected,
+        }
+        return pd.DataFrame(columns, index=self.index)
+
+    def _repr_html_(self) -> str:
+        return frame_html(self.to_frame())
+
 
 @dataclass(frozen=True, eq=False)
 class SetDecisions:
@@ -43,12 +67,22 @@ class SetDecisions:
     kept: Bools
     lower_loss: Floats
     upper_loss: Floats
+    index: Any = None
 
     @property
     def labels(self) -> list[Any]:
         """For each row, the list of labels kept."""
         lists = [self.classes[flags].tolist() for flags in np.atleast_2d(self.kept)]
         return lists if self.kept.ndim == 2 else lists[0]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """For each class, a column that says whether it is kept."""
+        import pandas as pd
+
+        return pd.DataFrame(np.atleast_2d(self.kept), self.index, self.classes.tolist())
+
+    def _repr_html_(self) -> str:
+        return frame_html(self.to_frame())
 
 
 def checked_reject_cost(reject_cost: Any) -> float:
@@ -85,8 +119,8 @@ def choose(classes: Labels, expected_loss: Floats, reject_cost: float, preferenc
     return Decisions(classes, position, least, least > reject_cost + TIE)
 
 
-def undominated(classes: Labels, lower: Floats, upper: Floats) -> SetDecisions:
+def undominated(lower: Floats, upper: Floats) -> Bools:
     kept = lower <= upper.min(axis=-1, keepdims=True) + TIE
     # Estimated bounds can cross by their standard error, and a class never dominates itself.
     np.put_along_axis(kept, upper.argmin(axis=-1, keepdims=True), True, axis=-1)
-    return SetDecisions(classes, kept, lower, upper)
+    return kept

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from evsolve._util.arrays import Bools, Floats
-from evsolve._util.table_writer import aligned
+from evsolve._util.table_writer import html_table, html_text
 from evsolve.belief.labels import Labels, set_name
 from evsolve.belief.storage import ClassSummary
 
@@ -31,16 +31,28 @@ def class_frame(classes: Labels, summary: ClassSummary, index: "pd.Index | None"
     return pd.DataFrame(np.column_stack(summary), index=index, columns=header)
 
 
-def describe(name: str, classes: Labels, summary: ClassSummary, single: bool) -> str:
-    """The first rows and classes. Labels go through `repr`, which keeps control codes off the terminal."""
+def describe(name: str, classes: Labels, summary: ClassSummary, single: bool) -> tuple[str, list[list[str]]]:
+    """A title, and the cells of the first rows and classes."""
     n_rows, shown = len(summary.ignorance), classes[:SHOWN_CLASSES].tolist()
-    more = ["..."] if len(classes) > len(shown) else []
-    cells = [["", *map(repr, shown), *more, "ignorance"]]
-    for row in range(min(n_rows, SHOWN_ROWS)):
-        bounds = [
-            f"[{summary.belief[row, k]:.3f}, {summary.plausibility[row, k]:.3f}]" for k in range(len(shown))
-        ]
-        cells.append(["" if single else str(row), *bounds, *more, f"{summary.ignorance[row]:.3f}"])
+    more, head = ["..."] * (len(classes) > len(shown)), ClassSummary(*(part[:SHOWN_ROWS] for part in summary))
+    cells = [["", *map(repr, shown), *more, rest_name(len(classes))]]
+    for row, (low, high, rest) in enumerate(
+        zip(head.belief, head.plausibility, head.unassigned, strict=True)
+    ):
+        bounds = [f"[{low[k]:.3f}, {high[k]:.3f}]" for k in range(len(shown))]
+        cells.append(["" if single else str(row), *bounds, *more, f"{rest:.3f}"])
+    cells += [["..."] + [""] * (len(cells[0]) - 1)] * (n_rows > SHOWN_ROWS)
     rows = "" if single else f"{n_rows:,} row{'s' * (n_rows != 1)}, "
-    title = f"{name}: {rows}{len(classes)} classes, [belief, plausibility]"
-    return "\n".join([title, aligned(cells, left=0), *["..."] * (n_rows > SHOWN_ROWS)])
+    return f"{name}: {rows}{len(classes)} classes, [belief, plausibility]", cells
+
+
+def rest_name(n_classes: int) -> str:
+    """What the mass on no single class is called. With two classes it is that of the frame."""
+    return "ignorance" if n_classes == 2 else "unassigned"
+
+
+def frame_html(frame: "pd.DataFrame") -> str:
+    head = frame.head(4 * SHOWN_ROWS)
+    rows = ([f"{cell:.3f}" if isinstance(cell, float) else cell for cell in row] for row in head.itertuples())
+    more = html_text(f"The first {len(head)} of {len(frame):,} rows.") if len(head) < len(frame) else ""
+    return html_table([["", *frame], *rows]) + more

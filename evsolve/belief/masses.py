@@ -1,6 +1,8 @@
 """A batch of mass functions on one frame of classes."""
 
+import textwrap
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -8,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from evsolve._util.arrays import Bools, Floats
 from evsolve._util.checks import checked_choice
+from evsolve._util.table_writer import aligned, html_table, html_text
 from evsolve.belief import decisions, display
 from evsolve.belief.batch import Batch
 from evsolve.belief.dempster import combine_batches
@@ -112,6 +115,11 @@ class MassFunctions(Batch):
         """(rows,) mass on the whole frame."""
         return self._shaped(self._summary.ignorance)
 
+    @property
+    def unassigned(self) -> Floats:
+        """(rows,) mass on no single class: on all the sets of two or more."""
+        return self._shaped(self._summary.unassigned)
+
     def belief(self, subset: Any = None) -> Floats:
         """Bel(A) = Σ_{B ⊆ A} m(B): (rows,) for a collection of labels, (rows, K) for each class without."""
         if subset is None:
@@ -184,13 +192,17 @@ class MassFunctions(Batch):
         checked_choice("rule", rule, decisions.RULES)
         cost = decisions.checked_reject_cost(reject_cost)
         expected = self._expected_loss(rule, decisions.checked_loss(self.classes, loss))
-        return decisions.choose(self.classes, self._shaped(expected), cost, self._shaped(self._preference()))
+        chosen = decisions.choose(
+            self.classes, self._shaped(expected), cost, self._shaped(self._preference())
+        )
+        return replace(chosen, index=self.index)
 
     def interval_dominance(self, loss: ArrayLike | None = None) -> decisions.SetDecisions:
         """Keep each class unless another's upper expected loss is below its lower expected loss."""
         matrix = decisions.checked_loss(self.classes, loss)
         bounds = self._shaped(self._loss_bounds(matrix))
-        return decisions.undominated(self.classes, bounds[..., 0, :], bounds[..., 1, :])
+        kept = decisions.undominated(bounds[..., 0, :], bounds[..., 1, :])
+        return decisions.SetDecisions(self.classes, kept, bounds[..., 0, :], bounds[..., 1, :], self.index)
 
     def combine(self, other: "MassFunctions") -> "MassFunctions":
         """Dempster's rule, row by row, for independent sources. One mass function combines with every row.
@@ -215,8 +227,19 @@ class MassFunctions(Batch):
         return display.class_frame(shown.classes, shown._summary, self.index)
 
     def __repr__(self) -> str:
+        title, cells = self._described()
+        return "\n".join([title, aligned(cells, left=0), *textwrap.wrap(self._remark(), 100)])
+
+    def _repr_html_(self) -> str:
+        title, cells = self._described()
+        return html_text(title) + html_table(cells, left=0) + html_text(self._remark())
+
+    def _described(self) -> tuple[str, list[list[str]]]:
         shown = self._as_shown()
         return display.describe(type(self).__name__, shown.classes, shown._summary, self._single)
+
+    def _remark(self) -> str:
+        return ""
 
     def _as_shown(self) -> Self:
         return self if self.order is None else self.reordered(self.order)

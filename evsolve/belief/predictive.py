@@ -1,6 +1,5 @@
 """The mass functions that a model predicts, with the record of how they were computed."""
 
-import textwrap
 from typing import Self
 
 from evsolve._util.arrays import Bools, Floats, Ints
@@ -42,9 +41,8 @@ class PredictiveBelief(MassFunctions):
         """(rows,) the number of points behind each row's masses."""
         return self._shaped(self._draws)
 
-    def __repr__(self) -> str:
-        remark = undecided_remark(self.separated, int((~self._plug_in_unique).sum()), len(self))
-        return "\n".join([super().__repr__(), *textwrap.wrap(remark, 100)])
+    def _remark(self) -> str:
+        return undecided_remark(self.separated, int((~self._plug_in_unique).sum()), len(self))
 
     def _permute(self, positions: Ints) -> None:
         super()._permute(positions)

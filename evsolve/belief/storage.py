@@ -40,6 +40,11 @@ class ClassSummary(NamedTuple):
     pignistic: Floats
     ignorance: Floats
 
+    @property
+    def unassigned(self) -> Floats:
+        """The mass on no single class."""
+        return np.maximum(1 - self.belief.sum(axis=-1), self.ignorance)
+
     def zeros(self) -> "ClassSummary":
         return ClassSummary(*(np.zeros_like(part) for part in self))
 

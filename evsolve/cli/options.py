@@ -56,7 +56,9 @@ class ReadingOptions:
 class TableOptions(ReadingOptions):
     target: Annotated[str | None, Option(help="The column of classes.")] = None
     features: Annotated[str | None, Option(help="Feature columns, a,b,c. Default: all the others.")] = None
+    formula: Annotated[str | None, Option(help='Target and terms, as in "y ~ age * sex + log(dose)".')] = None
     weights: Annotated[str | None, Option(help="A column of frequencies.")] = None
+    trials: Annotated[str | None, Option(help="A column of trials; the target holds their successes.")] = None
     categorical: Annotated[str | None, Option(help="Number columns to read as categories, a,b.")] = None
     id: Annotated[str | None, Option(help="A column that names the rows.")] = None
     classes: Annotated[str | None, Option(help="The classes in order, a,b,c; some may have no rows.")] = None
@@ -77,14 +79,16 @@ class TableOptions(ReadingOptions):
 class ModelOptions:
     """None leaves a setting to the problem instance, or else to the default."""
 
+    model: Annotated[str | None, Option(help="logit (default), probit, ordinal or ordinal-probit.")] = None
     mode: Annotated[str | None, Option(help="exact (default) or normal.")] = None
     solver: Annotated[
         str | None,
         Option(help="auto (default), newton, ecos, clarabel, scs, osqp, slsqp or your module:function."),
     ] = None
     soft_targets: Annotated[bool | None, Option(help="Smooth the labels, as the paper does.")] = None
-    l2: Annotated[float | None, Option(help="Ridge penalty, scikit-learn's 1/C.")] = None
+    l2: Annotated[str | None, Option(help="Ridge penalty, scikit-learn's 1/C, or auto.")] = None
     l1: Annotated[float | None, Option(help="Lasso penalty, scikit-learn's 1/C.")] = None
+    standardize: Annotated[bool | None, Option(help="Let penalties act on standardised columns.")] = None
     tol: Annotated[float | None, Option(help="Bound on the standard errors. Default: 0.001.")] = None
     random_state: Annotated[int | None, Option("--seed", help="Seed of the draws. Default: 0.")] = None
     draws: Annotated[int | None, Option(help="Average this many plain draws, each solved in full.")] = None
@@ -99,13 +103,20 @@ class ModelOptions:
 
     @property
     def given(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value is not None}
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        if self.l2 not in (None, "auto"):
+            try:
+                given["l2"] = float(given["l2"])
+            except ValueError:
+                raise InputError(f"--l2 must be a number or auto, not {self.l2!r}.") from None
+        return given
 
     def fit(self, dataset: "Dataset") -> "FittedModel":
         from evsolve.inference.fitted_model import FittedModel
 
+        options = dataset.options | self.given
         return FittedModel.train(
-            dataset.features, dataset.target, dataset.weights, **dataset.options | self.given
+            dataset.features, dataset.target, dataset.weights, trials=dataset.trials, **options
         )
 
 

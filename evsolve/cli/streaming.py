@@ -18,6 +18,7 @@ from evsolve.cli.options import ModelOptions, ReadingOptions, TableOptions, name
 from evsolve.cli.output.formats import Chunk, CsvFormat, JsonFormat
 from evsolve.cli.output.glance import TableFormat
 from evsolve.cli.output.terminal import counted, note, progress_bar, text_width
+from evsolve.cli.queries import Queries
 from evsolve.inference.fitted_model import FittedModel
 from evsolve.tables.rows import CHUNK_ROWS, Rows, read_rows
 
@@ -45,7 +46,7 @@ def prepare(
         own = Rows(dataset.features, ids, []) if dataset.at is None else Rows(dataset.at, None, [])
     else:
         fitted, ids, missing = saved.model, saved.ids, names(table.missing)
-        own = Rows(saved.features(), ids, [])
+        own = saved.training_rows()
     for line in fitted.notes:
         note(line)
     if at is None:
@@ -58,24 +59,31 @@ def prepare(
 
 
 def write_predictions(
-    model: FittedModel, source: RowSource, decider: Decider, kind: str, stream: TextIO
+    model: FittedModel, source: RowSource, decider: Decider, queries: Queries, kind: str, stream: TextIO
 ) -> None:
     if kind == "table":
         form: TableFormat | CsvFormat | JsonFormat = TableFormat(
-            model.classes, decider, source.whole, text_width(stream)
+            model.classes, decider, queries, source.whole, text_width(stream)
         )
     else:
         form = CsvFormat() if kind == "csv" else JsonFormat(model, decider)
     totals, n_rows = _Totals(), None if source.whole is None else len(source.whole.features)
     with ExitStack() as bar:
         advance = None
-        for features, ids in _chunks(source.parts, len(model.classes)):
+        for features, ids in _chunks(source.parts, model):
             advance = advance or bar.enter_context(progress_bar("Predicting", n_rows, totals.rows))
             belief = model.beliefs(features, advance)
             if stream is sys.stdout:  # the rows may reach the terminal on which the bar is drawn
                 bar.close()
                 advance = None
-            chunk = Chunk(features.index, ids, belief, *decider.decide(belief))
+            chunk = Chunk(
+                features.index,
+                ids,
+                belief,
+                *decider.decide(belief),
+                queries.runs,
+                queries.answer(features, belief),
+            )
             stream.write(form.text(chunk, first=not totals.rows))
             stream.flush()
             totals.add(chunk)
@@ -86,8 +94,9 @@ def write_predictions(
         note(line)
 
 
-def _chunks(parts: Iterable[Rows], n_classes: int) -> Iterator[tuple[pd.DataFrame, pd.Series | None]]:
+def _chunks(parts: Iterable[Rows], model: FittedModel) -> Iterator[tuple[pd.DataFrame, pd.Series | None]]:
     """Short enough for a prediction to keep its masses, so that no row is computed twice."""
+    n_classes = len(model.classes)
     length = CHUNK_ROWS if n_classes == 2 else _SAMPLED_CHUNK_ROWS
     if n_classes <= MAX_FULL_CLASSES:
         length = min(length, _CHUNK_MASSES >> n_classes)

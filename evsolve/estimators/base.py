@@ -15,7 +15,8 @@ from evsolve.belief.labels import finite_floats, sorting
 from evsolve.errors import InputError
 from evsolve.inference.coefficients import limiting_coefficients
 from evsolve.inference.fitted_model import FittedModel, Progress, Settings
-from evsolve.inference.profiles.summary import Summary, normal_in_user_units
+from evsolve.inference.intervals import ProbabilityIntervals
+from evsolve.inference.profiles.summary import POSSIBILITY_95, Summary, normal_in_user_units
 from evsolve.solvers.certificates import Bounds
 from evsolve.storage.models import SavedModel, write_model
 
@@ -28,7 +29,7 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         mode: str = "exact",
         solver: str = "auto",
         soft_targets: bool = False,
-        l2: float = 0.0,
+        l2: float | str = 0.0,
         l1: float = 0.0,
         prior: GaussianFuzzyVector | None = None,
         classes: Any = None,
@@ -36,6 +37,8 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         random_state: Any = 0,
         n_jobs: int | None = None,
         draws: int | None = None,
+        formula: str | None = None,
+        standardize: bool = False,
     ) -> None:
         self.mode = mode
         self.solver = solver
@@ -48,22 +51,29 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.draws = draws
+        self.formula = formula
+        self.standardize = standardize
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def _model_options(self) -> dict[str, Any]:
+        """Those of `FittedModel.train`."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, trials: Any = None) -> Self:
         """Fit the model.
 
         Parameters
         ----------
-        X, y : a matrix or a DataFrame, and each row's class.
+        X, y : a matrix or a DataFrame, and each row's class. A formula can name y among the columns of X.
         sample_weight : frequencies: doubling them doubles the evidence.
+        trials : how many trials each row had. y is then their successes, which count as the second class.
         """
-        if y is None:
+        if y is None and self.formula is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if getattr(y, "shape", ())[1:] == (1,):
             warnings.warn(
                 "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 2
             )
-        return self._adopt(FittedModel.train(X, y, sample_weight, **self.get_params(deep=False)))
+        return self._adopt(FittedModel.train(X, y, sample_weight, trials=trials, **self._model_options()))
 
     @classmethod
     def of(cls, model: FittedModel) -> Self:
@@ -74,7 +84,7 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         self._model, self._sorting = model, sorting(model.classes)
         self.classes_, self.class_order_ = model.classes[self._sorting], model.evidence.order
         self.encoder_, self.n_features_in_ = model.encoder, len(model.encoder.columns)
-        self.max_log_likelihood_ = model.max_log_likelihood
+        self.max_log_likelihood_, self.l2_ = model.max_log_likelihood, model.evidence.prior.l2
         self.separated_, self.separation_ = model.separation is not None, model.separation
         self.__dict__.pop("feature_names_in_", None)
         if model.evidence.named:
@@ -94,6 +104,16 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
             del settings["random_state"]
         return self._model.adjusted(**settings)
 
+    def _checked(self, X: Any) -> FittedModel:
+        """The model, after scikit-learn's own complaints about rows without column names."""
+        model, name = self.model_, type(self).__name__
+        if isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {X.shape[1]} features, but {name} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return model
+
     def predict_belief(self, X: Any, progress: Progress = None) -> PredictiveBelief:
         """One mass function for each row.
 
@@ -101,30 +121,54 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         ----------
         X, progress : the rows, and a function to call with each count of rows finished.
         """
-        return self.model_.beliefs(X, progress).reordered(self.classes_)
+        return self._checked(X).beliefs(X, progress).reordered(self.classes_)
 
     def predict_proba(self, X: Any) -> Floats:
         """The plug-in probabilities or their limit; the soft-target fit's where that is not unique."""
-        return self._sorted(self.model_.probabilities(X))
+        return self._sorted(self._checked(X).probabilities(X))
 
     def predict(self, X: Any) -> Any:
         """The class of greatest `predict_proba`."""
-        model = self.model_
+        model = self._checked(X)
         best = model.predictor.plug_in.best(model.encode(X), self._sorting)
         return self.classes_[best]
+
+    def probability_interval(
+        self,
+        X: Any,
+        possibility: float = POSSIBILITY_95,
+        *,
+        at_least: bool = False,
+        mode: str | None = None,
+        progress: Progress = None,
+    ) -> ProbabilityIntervals:
+        """The least and the greatest probability of each class, `lower` and `upper`, each (rows, K).
+
+        Parameters
+        ----------
+        possibility : that of the coefficients allowed. The default, 0.1465, gives the 95% level.
+        at_least : for an ordinal model, give the probability of each class or a higher one.
+        mode, progress : a mode in place of the model's; a function to call with each count of rows finished.
+        """
+        ends = (
+            self._checked(X)
+            .in_mode(mode)
+            .intervals(X, possibility, "at least" if at_least else None, progress)
+        )
+        return ProbabilityIntervals(*map(self._sorted, ends))
 
     def class_possibility(self, x: Any, u: Any) -> Floats:
         """The solutions (draws, K) of (37), or in normal mode of (38).
 
         Parameters
         ----------
-        x, u : one row, and points (draws, K) strictly inside the simplex.
+        x, u : one row, and points (draws, K) inside the simplex; for an ordinal model, numbers (draws,).
         """
-        return self._sorted(self.model_.class_possibility(x, self._unsorted(u)))
+        return self._sorted(self.model_.class_possibility(x, self._points(u)))
 
     def certify(self, x: Any, u: Any) -> Bounds:
         """Lower and upper bounds on the exact `class_possibility`, which rest on no solver's status."""
-        return Bounds(*map(self._sorted, self.model_.certify(x, self._unsorted(u))))
+        return Bounds(*map(self._sorted, self.model_.certify(x, self._points(u))))
 
     def summary(
         self,
@@ -185,9 +229,7 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         return model.probability_possibility(x, self._unsorted(points))
 
     def normal_approximation(self) -> GaussianFuzzyVector:
-        """(19) in the user's units, priors included, laid out as `prior=` expects: for each class after the
-        first, its intercept and then a slope for each of `encoder_.feature_names`.
-        """
+        """(19) in the user's units, priors included, laid out as `prior=` expects."""
         return normal_in_user_units(self.model_.in_mode("normal").fit)
 
     def combine(self, other: "EvidentialClassifier") -> Self:
@@ -208,20 +250,29 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         return self.model_.collinear
 
     @property
+    def coef_names_(self) -> list[str]:
+        return self.model_.evidence.design.feature_names
+
+    @property
     def coef_(self) -> Floats:
-        return self._coefficients()[:, 1:]
+        return self._coefficients()[:, self.model_.fit.family.n_queries :]
 
     @property
     def intercept_(self) -> Floats:
-        return self._coefficients()[:, 0]
+        return self._coefficients()[:, : self.model_.fit.family.n_queries].ravel()
 
     def _coefficients(self) -> Floats:
         table = limiting_coefficients(self.model_.fit)
+        if self._model.fit.family.ordered:
+            return table
         return table[self._sorting] if len(table) > 1 else table * (-1) ** self._sorting[0]
 
     def _sorted(self, by_class: Floats) -> Floats:
         """From the model's order of classes to that of `classes_`, along the last axis."""
         return by_class[..., self._sorting] if self._model.evidence.declared else by_class
+
+    def _points(self, u: Any) -> Any:
+        return u if self._model.fit.family.ordered and np.shape(u)[1:] != (2,) else self._unsorted(u)
 
     def _unsorted(self, values: Any) -> Any:
         """The other way. Values of the wrong shape are left for the model to refuse."""

@@ -5,6 +5,8 @@ from typing import Any
 
 from evsolve.estimators.base import EvidentialClassifier
 from evsolve.estimators.logistic import EvidentialLogisticRegression
+from evsolve.estimators.ordinal import EvidentialOrdinalRegression
+from evsolve.estimators.probit import EvidentialProbitRegression
 from evsolve.inference.fitted_model import fitted_model
 from evsolve.storage.models import SavedModel, read_model, write_model
 
@@ -21,4 +23,8 @@ def load(path: str | os.PathLike[str], **settings: Any) -> EvidentialClassifier:
     ----------
     settings : `mode`, `solver`, `tol`, `random_state`, `draws` or `n_jobs`, in place of the saved ones.
     """
-    return EvidentialLogisticRegression.of(read_model(path, **settings).model)
+    model = read_model(path, **settings).model
+    unordered = (
+        EvidentialLogisticRegression if model.fit.family.name == "logit" else EvidentialProbitRegression
+    )
+    return (EvidentialOrdinalRegression if model.fit.family.ordered else unordered).of(model)

@@ -12,21 +12,22 @@ from evsolve.inference.separation import Limits
 from evsolve.model.fitted import Fit
 
 
-def coefficient_map(fit: Fit) -> tuple[Floats, Floats]:
-    """`classes` and `features`: scikit-learn's (intercept, slopes) are classes @ by_class(coef) @ features.T.
+def _contrasts(fit: Fit) -> Floats:
+    """Two outcomes have one row of coefficients; more have one each, centred."""
+    n_outcomes = fit.likelihood.n_outcomes
+    return np.array([[-1.0, 1.0]]) if n_outcomes == 2 else np.eye(n_outcomes) - 1 / n_outcomes
 
-    Two classes have one row of coefficients; more have one each, centred, except for slopes under l1.
-    """
-    n_classes = fit.likelihood.n_classes
-    classes = np.array([[-1.0, 1.0]]) if n_classes == 2 else np.eye(n_classes) - 1 / n_classes
-    return classes, fit.coordinates.to_user
+
+def _to_user(fit: Fit) -> Floats:
+    """Maps one outcome's coefficients to an intercept for each query, then the slopes."""
+    to_user, n_gaps = fit.coordinates.to_user, fit.family.n_gaps
+    return np.vstack([fit.family.queries(to_user[:1]), np.pad(to_user[1:], [(0, 0), (0, n_gaps)])])
 
 
 def finite_coefficients(fit: Fit) -> Floats:
-    """(1 or K, features + 1) at `fit.coef`, the intercept first."""
-    classes, features = coefficient_map(fit)
-    by_class = fit.likelihood.by_class(fit.coef) @ features.T
-    coefficients = classes @ by_class
+    """(1 or K, queries + features) at `fit.coef`. Slopes under l1 are not centred."""
+    by_class = fit.likelihood.by_class(fit.coef) @ _to_user(fit).T
+    coefficients = _contrasts(fit) @ by_class
     if fit.likelihood.gauged:
         coefficients[:, 1:] = by_class[:, 1:]
     return coefficients
@@ -37,10 +38,9 @@ def limiting_coefficients(fit: Fit) -> Floats:
     coefficients = finite_coefficients(fit)
     if fit.separation is None:
         return coefficients
-    classes, features = coefficient_map(fit)
     limits = Limits(fit.likelihood, fit.separation)
-    for row, contrast in zip(coefficients, classes[:, -fit.likelihood.blocks :], strict=True):
-        limit = limits.of(np.kron(contrast, features))
+    for row, contrast in zip(coefficients, _contrasts(fit)[:, -fit.likelihood.blocks :], strict=True):
+        limit = limits.of(np.kron(contrast, _to_user(fit)))
         row[np.isinf(limit)] = limit[np.isinf(limit)]
     return coefficients
 
@@ -83,17 +83,18 @@ def diagnose(fit: Fit, evidence: Evidence) -> Diagnosis | None:
     apart = margins.apart(vanishing)
     apart = np.triu(apart | apart.T) & present & present[:, None]
 
-    free = np.zeros((len(classes), likelihood.rank, fit.separation.free.shape[1]))
+    free = np.zeros((likelihood.n_outcomes, likelihood.rank, fit.separation.free.shape[1]))
     free[-likelihood.blocks :] = fit.separation.free.reshape(likelihood.blocks, likelihood.rank, -1)
     slopes = fit.coordinates.basis / fit.coordinates.spread
-    moved = np.abs(slopes @ (free[present] - free[present][0])[:, 1:]).max(axis=(0, 2), initial=0.0)
+    free = free[present if len(free) == len(present) else slice(None), 1 : fit.coordinates.rank]
+    moved = np.abs(slopes @ (free - free[0])).max(axis=(0, 2), initial=0.0)
     involved = moved > 1e-6 * np.linalg.norm(slopes, axis=1)
     return Diagnosis(
         pairs=[(classes[a], classes[b]) for a, b in np.argwhere(apart)],
         empty_classes=[label for label, seen in zip(classes, present, strict=True) if not seen],
         columns=[name for name, span in spans.items() if involved[span].any()],
-        complete=bool((vanishing == margins.exists).all()),
-        rows=int(vanishing.any(axis=1).sum()),
+        complete=bool((vanishing == margins.exists)[: likelihood.n_rows].all()),
+        rows=int(vanishing[: likelihood.n_rows].any(axis=1).sum()),
     )
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from evsolve._util.arrays import Floats, Ints
 from evsolve._util.messages import listing, quote
@@ -16,11 +17,11 @@ from evsolve.errors import InputError, LimitError, SeparationError
 from evsolve.inference.evidence import Evidence
 from evsolve.inference.fitting import fit_evidence, fit_model
 from evsolve.model.coordinates import Coordinates
+from evsolve.model.families import family_of
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import TrainingSet, build_likelihood
 from evsolve.model.priors import against_class
 from evsolve.solvers.registry import SolverChoice
-from evsolve.tables.design import PlainDesign
 from evsolve.tables.encoding import Column, Encoder
 from evsolve.tables.inputs import checked_weights
 from evsolve.tables.labels import MAX_CLASSES
@@ -51,8 +52,21 @@ def sample_sizes(fit: Fit) -> tuple[int, ...]:
 
 def pool(first: Evidence, second: Evidence, mode: str) -> tuple[Evidence, list[Placement]]:
     """The rows of both samples, each with its own targets, under their shared prior."""
+    if (first.training.family.name, first.options["formula"]) != (
+        second.training.family.name,
+        second.options["formula"],
+    ):
+        raise InputError("Only models of one kind, with the same formula, can be combined.")
+    if first.prior.tuned and second.prior.tuned and mode == "exact":  # the pooled rows choose again
+        first, second = (each._replace(prior=replace(each.prior, l2=0.0)) for each in (first, second))
     if first.prior != second.prior:
         raise InputError("Models with different priors or penalties (l2, l1, prior) cannot be combined.")
+    if first.options["formula"] and mode == "normal" and first.design != second.design:
+        raise InputError("These samples give the formula different knots, centres or levels; use exact mode.")
+    if first.training.family.ordered and first.classes.tolist() != second.classes.tolist():
+        raise InputError(
+            f"Ordinal models need the same classes in the same order; give both {option('classes', ...)}."
+        )
     if first.prior.gaussian is not None and (
         first.design != second.design or first.classes.tolist() != second.classes.tolist()
     ):
@@ -75,22 +89,30 @@ def pool(first: Evidence, second: Evidence, mode: str) -> tuple[Evidence, list[P
         for each in (first, second)
     ]
     weights = np.concatenate([part.weights for part in parts])
-    features = np.zeros((len(weights), len(encoder.feature_names)))
-    for rows, part, place in zip(np.split(features, [len(parts[0].codes)]), parts, places, strict=True):
-        rows[:, place.columns] = part.features
+    variables = np.zeros((len(weights), len(encoder.feature_names)))
+    for rows, part, place in zip(
+        np.split(variables, [len(parts[0].codes)]), (first, second), places, strict=True
+    ):
+        rows[:, place.columns] = part.variables
+    design = first.design
+    if mode == "exact" or not first.options["formula"]:
+        design = design.refitted(encoder, variables, weights) if first.prior.gaussian is None else design
+    else:
+        places = [place._replace(columns=np.arange(len(design.feature_names))) for place in places]
     codes = np.concatenate([place.classes[part.codes] for part, place in zip(parts, places, strict=True)])
     smoothing = np.concatenate(
         [np.zeros(len(part.codes)) if part.smoothing is None else part.smoothing for part in parts]
     )
     training = TrainingSet(
-        features,
+        design.matrix(variables),
         codes,
         checked_weights(weights, len(weights)),
         smoothing if smoothing.any() else None,
-        replace(first.training.family, n_classes=len(classes)),
+        family_of(first.training.family.name, len(classes)),
     )
+    source = np.append(first.source, second.source + first.source.max() + 1)
     return Evidence(
-        training, features, PlainDesign(encoder), classes, first.prior, bool(orders), first.named
+        training, variables, design, classes, first.prior, bool(orders), first.named, source
     ), places
 
 
@@ -163,10 +185,13 @@ def multiply(fits: Sequence[Fit], places: Sequence[Placement], pooled: Evidence)
         raise SeparationError("A sample has no normal approximation to combine; use exact mode.")
     likelihood, coordinates = build_likelihood(pooled.training, pooled.prior)
     precision, pull = likelihood.root.T @ likelihood.root, likelihood.root.T @ likelihood.packed.shift
-    n_classes = likelihood.n_classes
+    n_outcomes, gaps = likelihood.n_outcomes, np.eye(likelihood.family.n_gaps)
     for fit, place in zip(fits, places, strict=True):
-        contrasts = against_class(n_classes, 0) @ np.eye(n_classes)[place.classes, 1:]
-        to_part = np.kron(contrasts, _restriction(coordinates, fit.coordinates, place.columns))
+        outcomes = np.arange(2) if len(gaps) else place.classes
+        contrasts = against_class(n_outcomes, 0) @ np.eye(n_outcomes)[outcomes, 1:]
+        to_part = block_diag(
+            np.kron(contrasts, _restriction(coordinates, fit.coordinates, place.columns)), gaps
+        )
         root, normal = fit.likelihood.root, fit.normal
         precision += to_part.T @ (normal.precision - root.T @ root) @ to_part
         pull += to_part.T @ (normal.precision @ normal.mode - root.T @ fit.likelihood.packed.shift)

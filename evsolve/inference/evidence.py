@@ -5,17 +5,23 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from evsolve._util.arrays import Floats
+from evsolve._util.arrays import Floats, Ints
 from evsolve._util.checks import checked_choice, checked_number
+from evsolve._util.messages import listing, quote
+from evsolve._util.wording import option
 from evsolve.belief import GaussianFuzzyVector
 from evsolve.belief.labels import Labels, natural_order
 from evsolve.errors import InputError
-from evsolve.model.families.softmax import Softmax
+from evsolve.model.families import family_of
 from evsolve.model.likelihood import TrainingSet
 from evsolve.model.priors import Prior
 from evsolve.tables import inputs
 from evsolve.tables.design import Design, PlainDesign
+from evsolve.tables.encoding import locate
+from evsolve.tables.formulas.design import FormulaDesign
+from evsolve.tables.formulas.parsing import parse_formula
 from evsolve.tables.labels import encode_labels
+from evsolve.tables.trials import outcome_counts
 
 
 class Evidence(NamedTuple):
@@ -28,6 +34,7 @@ class Evidence(NamedTuple):
     prior: Prior
     declared: bool  # whether the user gave the order of the classes
     named: bool  # whether the columns had names
+    source: Ints  # each training row's position in the table that it came from
 
     @property
     def order(self) -> Labels | None:
@@ -40,9 +47,11 @@ class Evidence(NamedTuple):
         return {
             "classes": self.classes.tolist() if self.declared else None,
             "soft_targets": self.training.smoothing is not None,
-            "l2": self.prior.l2,
+            "l2": "auto" if self.prior.tuned else self.prior.l2,
             "l1": self.prior.l1,
             "prior": self.prior.gaussian,
+            "standardize": self.prior.standardize,
+            "formula": getattr(self.design, "text", None),
         }
 
 
@@ -51,43 +60,95 @@ def read_evidence(
     y: Any,
     sample_weight: Any = None,
     *,
+    trials: Any = None,
+    model: str = "logit",
+    formula: str | None = None,
     classes: Any = None,
     soft_targets: bool = False,
-    l2: float = 0.0,
-    l1: float = 0.0,
-    prior: GaussianFuzzyVector | None = None,
+    **penalties: Any,
 ) -> Evidence:
-    """Check and encode training data. The options are the estimator's."""
+    """Check and encode training data. The options are the estimator's; `penalties` go to `checked_prior`."""
     checked_choice("soft_targets", soft_targets, (True, False))
+    prior = checked_prior(**penalties)
     X = X if isinstance(X, pd.Series) else inputs.framed(X)  # to fit, a Series is a column, which is refused
-    table = inputs.as_table(X)
+    table, named = inputs.as_table(X), isinstance(X, pd.DataFrame) or hasattr(X, "to_pandas")
+    if formula is not None:
+        table, y = _for_formula(formula, table, y, named)
     encoder = inputs.encoder_for(table)
     variables = np.array(inputs.encode(encoder, table, by_name=False), order="F")
-    labels, codes = encode_labels(y, classes)
-    if len(codes) != len(variables):
-        raise InputError(f"X has {len(variables)} rows but y has {len(codes)}.")
-    weights = inputs.checked_weights(sample_weight, len(variables))
-    inputs.check_aligned(X=X, y=y, sample_weight=sample_weight)
-    if classes is None and sample_weight is not None and not weights.all():
-        # A row of weight zero is absent, and so is a class that has no other.
-        variables, weights, kept = variables[weights > 0], weights[weights > 0], labels[codes[weights > 0]]
-        labels, codes = encode_labels(kept)
-    declared = classes is not None
-    if not declared and (ranked := _ordered_categories(y)) is not None:
+    rows = _labelled(
+        len(variables), y, inputs.checked_weights(sample_weight, len(variables)), trials, classes
+    )
+    inputs.check_aligned(X=X, y=y, sample_weight=sample_weight, trials=trials)
+    if len(rows.source) != len(variables) or trials is not None:
+        variables = variables[rows.source]
+
+    family = family_of(model, len(rows.classes))
+    if family.ordered and not rows.declared and natural_order(rows.classes) is None:
+        raise InputError(
+            f"The classes {listing(rows.classes)} are text, which has no order; list them from lowest to "
+            f"highest with {option('classes', ...)}."
+        )
+    design: Design = PlainDesign(encoder)
+    index = None
+    if formula is not None:
+        index = pd.DataFrame(table).index[rows.source]
+        full = bool(prior.l2 or prior.l1 or prior.tuned)
+        design = FormulaDesign.learn(encoder, formula, full, variables, rows.weights, index)
+    training = TrainingSet.of(
+        design.matrix(variables, index), rows.codes, rows.weights, family, bool(soft_targets)
+    )
+    return Evidence(training, variables, design, rows.classes, prior, rows.declared, named, rows.source)
+
+
+def _for_formula(text: str, table: Any, y: Any, named: bool) -> tuple[pd.DataFrame, Any]:
+    """The columns that the formula uses, and the target that it names unless one is given."""
+    frame = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table).rename(columns="x{}".format)
+    frame = frame.rename(columns=str)
+    formula = parse_formula(text, list(frame))
+    if y is None and formula.target is None:
+        raise InputError(
+            f"Give y, or name its column in the formula, as in {quote('y ~ ' + text.lstrip('~ '))}."
+        )
+    if y is None:
+        y = frame.iloc[:, locate([str(formula.target)], list(frame))[0]]
+    used = sorted(locate(formula.columns, list(frame)))
+    frame = frame.iloc[:, used] if named else frame  # without names, new rows need every column
+    return frame.astype({factor.category: "category" for factor in formula.factors if factor.category}), y
+
+
+class _Labelled(NamedTuple):
+    source: Ints
+    codes: Ints
+    weights: Floats
+    classes: Labels
+    declared: bool
+
+
+def _labelled(n_rows: int, y: Any, weights: Floats, trials: Any, classes: Any) -> _Labelled:
+    """The observations of positive weight. A class that has none is absent, unless it is declared."""
+    source, declared = np.arange(n_rows), classes is not None
+    if trials is None:
+        labels, codes = encode_labels(y, classes)
+        length = len(codes)
+    else:
+        counts = outcome_counts(y, trials)
+        labels, length = encode_labels(*[[0, 1] if classes is None else classes] * 2)[0], len(counts)
+    if length != n_rows:
+        raise InputError(f"X has {n_rows} rows but y has {length}.")
+    if trials is not None:
+        if len(labels) != 2:
+            raise InputError(f"With {option('trials', ...)} there are two classes: failure, then success.")
+        source, codes = source.repeat(2), np.tile([0, 1], n_rows)
+        weights = inputs.checked_weights((counts * weights[:, None]).ravel(), 2 * n_rows)
+    if not weights.all():
+        source, codes, weights = source[weights > 0], codes[weights > 0], weights[weights > 0]
+        if not declared and trials is None:
+            labels, codes = encode_labels(labels[codes])
+    if not declared and trials is None and (ranked := _ordered_categories(y)) is not None:
         declared, order = True, np.argsort(ranked.get_indexer(labels))
         labels, codes = labels[order], np.argsort(order)[codes]
-    if not weights.all():
-        variables, codes, weights = variables[weights > 0], codes[weights > 0], weights[weights > 0]
-    design = PlainDesign(encoder)
-    return Evidence(
-        TrainingSet.of(design.matrix(variables), codes, weights, Softmax(len(labels)), bool(soft_targets)),
-        variables,
-        design,
-        labels,
-        checked_prior(l2, l1, prior),
-        declared,
-        named=isinstance(X, pd.DataFrame) or hasattr(X, "to_pandas"),
-    )
+    return _Labelled(source, codes, weights, labels, declared)
 
 
 def _ordered_categories(y: Any) -> pd.Index | None:
@@ -95,7 +156,11 @@ def _ordered_categories(y: Any) -> pd.Index | None:
     return dtype.categories if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered else None
 
 
-def checked_prior(l2: Any, l1: Any, gaussian: Any) -> Prior:
-    if gaussian is not None and not isinstance(gaussian, GaussianFuzzyVector):
-        raise InputError(f"prior must be a GaussianFuzzyVector, not {type(gaussian).__name__}.")
-    return Prior(checked_number("l2", l2), checked_number("l1", l1), gaussian)
+def checked_prior(l2: Any = 0.0, l1: Any = 0.0, prior: Any = None, standardize: Any = False) -> Prior:
+    if prior is not None and not isinstance(prior, GaussianFuzzyVector):
+        raise InputError(f"prior must be a GaussianFuzzyVector, not {type(prior).__name__}.")
+    tuned = isinstance(l2, str) and l2 == "auto"
+    standardize = bool(checked_choice("standardize", standardize, (True, False))) or tuned
+    return Prior(
+        0.0 if tuned else checked_number("l2", l2), checked_number("l1", l1), prior, standardize, tuned
+    )

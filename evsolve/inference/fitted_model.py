@@ -17,6 +17,7 @@ from evsolve.inference.coefficients import Diagnosis, collinear_columns, colline
 from evsolve.inference.combination import ProductFit, multiply, pool
 from evsolve.inference.evidence import Evidence, read_evidence
 from evsolve.inference.fitting import fit_evidence
+from evsolve.inference.intervals import ProbabilityIntervals, probability_intervals
 from evsolve.inference.plug_in import PlugIn
 from evsolve.inference.predictive.monte_carlo import MAX_DRAWS
 from evsolve.inference.predictive.predictor import Predictor
@@ -24,6 +25,7 @@ from evsolve.inference.profiles.profile import Profile
 from evsolve.inference.profiles.solver import ProfileSolver
 from evsolve.inference.profiles.summary import Summary, summarise
 from evsolve.inference.profiles.terms import Terms
+from evsolve.inference.tuning import FOLDS, tuned
 from evsolve.model.fitted import Fit
 from evsolve.solvers.certificates import Bounds, Certifier
 from evsolve.solvers.registry import SolverChoice
@@ -56,7 +58,12 @@ class FittedModel:
         """Fit to the user's data. The options are those of `Settings` and of `read_evidence`."""
         settings = Settings(**{name: options.pop(name) for name in Settings._fields if name in options})
         evidence = read_evidence(X, y, sample_weight, **options)
-        solver = SolverChoice.of(settings.solver, settings.mode)
+        return cls.fitted_to(evidence, settings)
+
+    @classmethod
+    def fitted_to(cls, evidence: Evidence, settings: Settings) -> Self:
+        solver = SolverChoice.of(settings.solver, settings.mode, evidence.training.family.conic)
+        evidence = evidence._replace(prior=tuned(evidence.training, evidence.prior))
         return cls.of(evidence, fit_evidence(evidence, solver), settings)
 
     @classmethod
@@ -77,7 +84,7 @@ class FittedModel:
             )
         predictor = Predictor(
             plug_in,
-            SolverChoice.of(solver, mode),
+            SolverChoice.of(solver, mode, plug_in.fit.family.conic),
             checked_number("tol", tol, positive=True),
             checked_seed(random_state),
             None if draws is None else checked_count("draws", draws, 2, MAX_DRAWS),
@@ -122,6 +129,8 @@ class FittedModel:
     def notes(self) -> list[str]:
         """What a reader of the results must know about the training data."""
         notes = [] if self.separation is None else [self.separation.note(self.fit.likelihood.n_rows)]
+        if (prior := self.evidence.prior).tuned:
+            notes.append(f"{FOLDS}-fold cross-validation chose l2 = {prior.l2:.3g}, on standardised columns.")
         return notes + ([collinear_note(self.collinear)] if self.collinear else [])
 
     def adjusted(self, **settings: Any) -> Self:
@@ -142,7 +151,7 @@ class FittedModel:
         table = inputs.as_table(X)
         by_name = isinstance(table, pd.DataFrame) and self.evidence.named
         variables = inputs.encode(self.encoder, table, by_name and (table is X or hasattr(X, "to_pandas")))
-        return self.evidence.design.matrix(variables)
+        return self.evidence.design.matrix(variables, getattr(table, "index", None))
 
     def encode_one(self, x: Any) -> Floats:
         x = pd.DataFrame([dict(x)]) if isinstance(x, pd.Series) else inputs.framed(x)
@@ -161,15 +170,29 @@ class FittedModel:
     def probabilities(self, X: Any) -> Floats:
         return self.predictor.plug_in.point(self.encode(X))
 
+    def intervals(
+        self, X: Any, possibility: float, side: str | None = None, progress: Progress = None
+    ) -> ProbabilityIntervals:
+        return probability_intervals(self.predictor, self.encode(X), possibility, side, progress)
+
     def class_possibility(self, x: Any, u: Any) -> Floats:
-        return self.predictor.possibility(self.encode_one(x), inputs.checked_log_u(u, len(self.classes)))
+        return self.predictor.possibility(self.encode_one(x), self._log_u(u))
 
     def certify(self, x: Any, u: Any) -> Bounds:
-        fit = self.in_mode("exact").fit
-        row, log_u = self.encode_one(x), inputs.checked_log_u(u, len(self.classes))
+        fit, row, log_u = self.in_mode("exact").fit, self.encode_one(x), self._log_u(u)
         if not fit.coordinates.identified(row)[0]:
-            return Bounds(np.ones_like(log_u), np.ones_like(log_u))
-        return Certifier(fit).bounds(fit.coordinates.transform(row)[0], log_u)
+            return Bounds(*np.ones((2, len(log_u), len(self.classes))))
+        bounds = np.array(list(map(Certifier(fit).bounds, fit.queries(row), fit.family.posed(log_u[None]))))
+        return Bounds(*(fit.family.of_classes(bounds[:, end])[0] for end in range(2)))
+
+    def _log_u(self, u: Any) -> Floats:
+        """An ordinal class is drawn by one uniform number, which stands for the point (u, 1 - u)."""
+        if self.fit.family.ordered and not (len(self.classes) == 2 and np.shape(u)[1:] == (2,)):
+            u = np.atleast_1d(finite_floats(u, "u"))
+            if u.size != len(u) or not ((u > 0) & (u < 1)).all():
+                raise InputError("For an ordinal model u holds one number a draw, strictly between 0 and 1.")
+            u = np.column_stack([u, 1 - u])
+        return inputs.checked_log_u(u, self.fit.family.n_outcomes)
 
     def terms(self, baseline: Any = None, baseline_levels: Mapping[str, Any] | None = None) -> Terms:
         return Terms(self.evidence, baseline, baseline_levels)
@@ -181,7 +204,7 @@ class FittedModel:
         return Profile.of_logits(self.profile_solver(), self.encode_one(x)[0])
 
     def summary(self, terms: Terms, possibility: float | None = None, progress: Progress = None) -> Summary:
-        return summarise(self.profile_solver(), terms, self.notes, possibility, progress)
+        return summarise(self.profile_solver(), terms, self.evidence, self.notes, possibility, progress)
 
     def coefficient_possibility(self, terms: Terms, coefficients: Any, values: Any) -> Floats:
         points = finite_floats(values, "values")
@@ -194,9 +217,8 @@ class FittedModel:
 
     def probability_possibility(self, x: Any, theta: Floats) -> Floats:
         """For probabilities (..., K)."""
-        with np.errstate(divide="ignore"):
-            logs = np.log(theta.reshape(-1, len(self.classes)))
-        return self.logit_profile(x).possibility(logs[:, 1:] - logs[:, :1]).reshape(theta.shape[:-1])
+        logits = self.fit.family.logits_of(theta.reshape(-1, len(self.classes)))
+        return self.logit_profile(x).possibility(logits).reshape(theta.shape[:-1])
 
     def combine(self, other: "FittedModel") -> Self:
         """The model whose likelihood is the product of both, under this one's settings."""
@@ -205,7 +227,7 @@ class FittedModel:
         pooled, places = pool(self.evidence, other.evidence, self.mode)
         if self.mode == "normal":
             return self.of(pooled, multiply((self.fit, other.fit), places, pooled), self.settings)
-        return self.of(pooled, fit_evidence(pooled, self.predictor.solver), self.settings)
+        return self.fitted_to(pooled, self.settings)
 
 
 def fitted_model(model: Any) -> FittedModel:

@@ -30,6 +30,7 @@ def fit_evidence(evidence: Evidence, solver: SolverChoice) -> Fit:
 
 
 def fit_model(training: TrainingSet, prior: Prior, solver: SolverChoice) -> Fit:
+    training = training.family.arranged(training)
     likelihood, coordinates = build_likelihood(training, prior)
     minimum = _maximise(likelihood, solver)
     separation = None

@@ -77,9 +77,10 @@ class PlugIn:
 
     def _blocks(self, features: Floats) -> Iterator[tuple[slice, Floats]]:
         likelihood = self.fit.likelihood
-        width = features.shape[1] if self.limits is None else likelihood.n_classes * likelihood.size
+        plain = self.limits is None and not likelihood.family.n_gaps
+        width = features.shape[1] if plain else likelihood.n_classes * likelihood.size
         for block in row_blocks(len(features), width):
-            yield block, self.fit.coordinates.transform(features[block])
+            yield block, self.fit.queries(features[block])
 
     @cached_property
     def limits(self) -> Limits | None:
@@ -91,7 +92,8 @@ class PlugIn:
         if rows.smoothing is not None and rows.smoothing.all():
             return self
         soft = TrainingSet.of(rows.features, rows.codes, rows.weights, rows.family, soft=True)
-        return PlugIn(fit_model(soft, self.prior, SolverChoice.of("auto", "exact")), soft, self.prior)
+        solver = SolverChoice.of("auto", "exact", rows.family.conic)
+        return PlugIn(fit_model(soft, self.prior, solver), soft, self.prior)
 
 
 def _settle_ties(probabilities: Floats) -> Floats:

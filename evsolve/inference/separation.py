@@ -25,10 +25,8 @@ _KNOWN_ENTRIES = 2**22
 def find_separation(likelihood: Likelihood, minimum: Minimum) -> Separation | None:
     """Decide from a converged fit. The linear program runs only where the fit itself proves nothing."""
     gap = _gap(likelihood, minimum)
-    evaluation = likelihood.new_evaluation()
-    likelihood.loss_and_gradient(minimum.coef, evaluation)
     margins = likelihood.family.margins(likelihood)
-    suspects = (margins.remaining(evaluation) < gap) & margins.can_vanish
+    suspects = (margins.remaining(minimum.coef) < gap) & margins.can_vanish
     if not suspects.any():
         return None
     free = _free_directions(margins, suspects)

@@ -8,6 +8,7 @@ import numpy as np
 from evsolve._util.arrays import Bools, Floats
 from evsolve.belief import GaussianFuzzyVector
 from evsolve.model.coordinates import Coordinates
+from evsolve.model.families.base import Family
 from evsolve.model.likelihood import Likelihood
 from evsolve.model.priors import against_class
 
@@ -55,7 +56,9 @@ class Fit:
     @cached_property
     def conditioning(self) -> float:
         """The least eigenvalue of the information, scaled to a unit diagonal; zero where there is none."""
-        if self.separation is not None or not self.likelihood.smooth:
+        likelihood = self.likelihood
+        bounded = (self.coef[likelihood.gaps] <= likelihood.floors).any()
+        if self.separation is not None or bounded or not likelihood.smooth:
             return 0.0
         precision = self._information
         scale = np.sqrt(np.diag(precision))
@@ -66,8 +69,22 @@ class Fit:
         """Whether the normal approximation exists and its covariance can be trusted."""
         return self.conditioning > 1e-11
 
+    @property
+    def family(self) -> Family:
+        return self.likelihood.family
+
+    def queries(self, features: Floats) -> Floats:
+        """(rows * queries, rank), for encoded rows."""
+        return self.family.queries(self.coordinates.transform(features))
+
+    def logit_maps(self, features: Floats) -> Floats:
+        """(rows, K - 1, size): the free logits of encoded rows, as functions of the coefficients."""
+        contrasts = against_class(self.likelihood.n_outcomes, 0)[:, -self.likelihood.blocks :]
+        maps = contrasts[:, :, None] * self.queries(features)[:, None, None]
+        return maps.reshape(len(features), -1, self.likelihood.size)
+
     def logits(self, rows: Floats) -> Floats:
-        """(rows, K) for rows in internal coordinates."""
+        """(queries, outcomes)."""
         return (rows[:, None, :] @ self._by_class)[:, 0]
 
     @cached_property
@@ -123,6 +140,6 @@ class Fit:
     @cached_property
     def influence(self) -> tuple[Floats, float]:
         """Each term's leverage, and the *steepness*: about the largest variance of an influential logit."""
-        leverage, curvature = self.likelihood.family.leverage(self.likelihood, self.covariance, self.terms)
+        leverage, curvature = self.family.leverage(self.likelihood, self.covariance, self.terms)
         influential = leverage > _INFLUENTIAL
         return leverage, float((leverage[influential] / curvature[influential]).max(initial=0.0))

@@ -33,7 +33,8 @@ class Packed(NamedTuple):
 class Evaluation(NamedTuple):
     """What an evaluation leaves behind, and its scratch space."""
 
-    terms: Floats  # (chunks, K, chunk): numbers of 0 or more, from which the family gets the curvature
+    terms: Floats  # (chunks or one more, K, chunk): numbers of 0 or more that give the curvature
+    slopes: Floats  # like `terms`, or empty: for a family whose terms do not tell them
     logits: Floats  # (K, chunk)
     residuals: Floats  # (K, chunk)
     prior_residuals: Floats  # (terms,)

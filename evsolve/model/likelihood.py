@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from evsolve._simd.jit import kernel
-from evsolve._simd.lanes import padded
+from evsolve._simd.lanes import PADDING, padded
 from evsolve._simd.products import aligned_zeros
 from evsolve._util.arrays import Floats, Ints, row_blocks, unit_rows
 from evsolve.errors import LimitError
@@ -99,6 +99,28 @@ class Likelihood:
         return self.blocks * self.rank
 
     @property
+    def gaps(self) -> slice:
+        """The last coefficients, which belong to no column."""
+        return slice(self.size - self.family.n_gaps, self.size)
+
+    @cached_property
+    def totals(self) -> Floats:
+        """(K,): the counts of each class."""
+        return self.packed.counts.sum(axis=(0, 2))
+
+    @cached_property
+    def floors(self) -> Floats:
+        """The lower bounds of the gaps."""
+        return self.family.floors(self.totals) if self.family.n_gaps else np.empty(0)
+
+    @property
+    def origin(self) -> Floats:
+        """A start that knows nothing of the data."""
+        origin = np.zeros(self.size)
+        origin[self.gaps] = 1.0
+        return origin
+
+    @property
     def smooth(self) -> bool:
         return not np.count_nonzero(self.l1_weights)
 
@@ -145,11 +167,18 @@ class Likelihood:
         matrix = contrasts[:, -self.blocks :, None] * x
         return matrix.reshape(len(contrasts), -1), contrasts @ log_u
 
+    def within_domain(self, matrix: Floats, bounds: Floats) -> tuple[Floats, Floats]:
+        """Some constraints, followed by the floors of the gaps."""
+        floors = -np.eye(len(self.floors), self.size, self.gaps.start)
+        return np.vstack([matrix, floors]), np.append(bounds, -self.floors)
+
     def new_evaluation(self) -> Evaluation:
         chunks, n_classes, chunk = self.packed.counts.shape
-        space = aligned_zeros(chunks + 2, n_classes, chunk)
+        more = int(self.family.keeps_slopes)
+        space = aligned_zeros(2 + chunks + more + more * chunks, n_classes, chunk)
+        terms, slopes = space[2 : 2 + chunks + more], space[2 + chunks + more :]
         return Evaluation(
-            space[2:], space[0], space[1], np.zeros(len(self.packed.root)), np.empty(padded(self.size))
+            terms, slopes, space[0], space[1], np.zeros(len(self.packed.root)), np.empty(padded(self.size))
         )
 
     def new_curvature(self) -> Curvature:
@@ -186,6 +215,29 @@ class Likelihood:
         )
         return replace(self, packed=packed, n_rows=weights.size)
 
+    def plain(self) -> "Likelihood":
+        """Without the anchor of heavy weights, which holds only for these rows and labels."""
+        if not self.anchor_loss:
+            return self
+        old = self.packed
+        packed = _packed(
+            self.family, old.design, old.counts, old.weights, self.root, old.shift, old.design_error
+        )
+        return Likelihood(self.family, packed, self.l1_weights, self.n_rows)
+
+    @classmethod
+    def of_nothing(cls, family: "Family") -> "Likelihood":
+        """Without rows or slopes: its coefficients are just the logits of one row."""
+        rank, blocks = 1 + family.n_gaps, family.n_outcomes - 1
+        rows = (
+            aligned_zeros(1, rank, PADDING),
+            aligned_zeros(1, family.n_classes, PADDING),
+            np.zeros((1, PADDING)),
+        )
+        rows[0][:, 0] = 1.0
+        packed = _packed(family, *rows, np.empty((0, blocks * rank)), np.empty(0), _LOG_ERROR)
+        return cls(family, packed._replace(total_weight=1.0, residual_size=1.0), np.zeros(blocks * rank), 0)
+
     def substituted(self, order: Ints, classes: Floats, features: Floats) -> "Likelihood":
         """The same function of new coefficients, old = kron(classes, features) @ new, outcomes in `order`."""
         old = self.packed
@@ -218,14 +270,19 @@ def build_likelihood(
 ) -> tuple[Likelihood, Coordinates]:
     """`scaling` weighs the rows in the choice of coordinates, if not their own weights."""
     (n_rows, n_features), family = training.features.shape, training.family
-    n_classes = family.n_outcomes
-    size = prior.blocks(n_classes) * (n_features + 1 if prior else min(n_features + 1, n_rows))
+    blocks, total_weight = prior.blocks(family.n_outcomes), float(training.weights.sum())
+    size = blocks * (n_features + 1 if prior else min(n_features + 1, n_rows)) + family.n_gaps
+    if total_weight > family.max_weight:
+        raise LimitError(
+            f"The weights sum to {total_weight:g}, past this model's limit of {family.max_weight:g}."
+        )
     if size > MAX_PARAMETERS:
         raise LimitError(
             f"The model would have {size:,} parameters and the limit is {MAX_PARAMETERS:,}; "
             "use fewer features or classes."
         )
-    functionals = prior.functionals(n_classes, n_features)
+    units = prior.units(training.features, training.weights)
+    functionals = prior.functionals(family, units)
     coordinates = find_coordinates(
         training.features,
         training.weights if scaling is None else scaling,
@@ -238,7 +295,7 @@ def build_likelihood(
         -n_rows // (_LONGEST_CHUNK if coordinates.rank <= 16 or n_rows <= _LONGEST_CHUNK else _SHORT_CHUNK)
     )
     chunk = padded(-(-n_rows // chunks))
-    design = aligned_zeros(chunks, coordinates.rank, chunk)
+    design = aligned_zeros(chunks, coordinates.rank + family.n_gaps, chunk)
     counts = aligned_zeros(chunks, family.n_classes, chunk)
     weights = aligned_zeros(chunks, chunk)
     weights.ravel()[:n_rows] = training.weights
@@ -247,20 +304,32 @@ def build_likelihood(
     for rows in row_blocks(n_rows, n_features, multiple=chunk):
         internal = slopes @ coordinates.centre(training.features[rows]).T
         coordinates.refine(internal.T, training.features[rows])
-        _pack(design[rows.start // chunk :, 1:], internal)
+        _pack(design[rows.start // chunk :, 1 : coordinates.rank], internal)
         _pack(counts[rows.start // chunk :], training.counts(rows))
 
-    terms, shift = prior.quadratic_terms(n_classes, coordinates)
-    total_weight = float(training.weights.sum())
+    terms, shift = prior.quadratic_terms(family, coordinates, units)
     if len(terms) and np.abs(terms).max() ** 2 > _STRONGEST_PRIOR * (1 + total_weight):
         raise LimitError(
             f"The prior is over {_STRONGEST_PRIOR:g} times more precise than the data, "
             "which rounding would lose; lower its precision."
         )
-    root = np.zeros((len(terms), padded(terms.shape[1])))
+    packed = _packed(family, design, counts, weights, terms, shift, coordinates.error)
+    return Likelihood(family, packed, prior.l1_weights(family, coordinates, units), n_rows), coordinates
+
+
+def _packed(
+    family: "Family",
+    design: Floats,
+    counts: Floats,
+    weights: Floats,
+    terms: Floats,
+    shift: Floats,
+    error: float,
+) -> Packed:
+    root, total_weight = np.zeros((len(terms), padded(terms.shape[1]))), float(weights.sum())
     root[:, : terms.shape[1]] = terms
     lengths = np.sqrt(np.einsum("cji,cji->ci", design, design))
-    packed = Packed(
+    return Packed(
         design,
         counts,
         weights,
@@ -268,14 +337,13 @@ def build_likelihood(
         float(lengths.max()),
         root,
         shift,
-        prior.blocks(n_classes),
+        terms.shape[1] // design.shape[1],
         total_weight,
-        coordinates.error,
+        error,
         _LOG_ERROR * total_weight,
         total_weight / weights.size,
         family.own_rows(counts),
     )
-    return Likelihood(family, packed, prior.l1_weights(n_classes, coordinates), n_rows), coordinates
 
 
 def _pack(chunked: Floats, columns: Floats) -> None:

@@ -1,8 +1,10 @@
 """Possibility priors on the coefficients: (22), its Laplace counterpart, and a Gaussian fuzzy vector."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from evsolve._util.arrays import Floats
 from evsolve.belief import GaussianFuzzyVector
@@ -10,17 +12,22 @@ from evsolve.belief.precision import spectrum_of
 from evsolve.errors import InputError
 from evsolve.model.coordinates import Coordinates
 
+if TYPE_CHECKING:
+    from evsolve.model.families.base import Family
+
 
 @dataclass(frozen=True)
 class Prior:
-    """Penalties in the user's units. They spare the intercepts and favour no class.
+    """Penalties in the user's units, or on standardised columns. They spare intercepts and favour no class.
 
-    `gaussian` is on the paper's β: for each class after the first, its intercept and then its slopes.
+    `gaussian` is on the β that users see: the family's `layout`.
     """
 
     l2: float = 0.0
     l1: float = 0.0
     gaussian: GaussianFuzzyVector | None = None
+    standardize: bool = False
+    tuned: bool = False  # whether cross-validation chose `l2`
 
     def __bool__(self) -> bool:
         return bool(self.l2 or self.l1 or self.gaussian is not None)
@@ -29,50 +36,74 @@ class Prior:
         """How many classes carry coefficients. Under l1 all do, since its centre has no closed form."""
         return n_classes if self.l1 and n_classes > 2 else n_classes - 1
 
-    def functionals(self, n_classes: int, n_features: int) -> Floats:
+    def units(self, features: Floats, weights: Floats) -> Floats:
+        """What the penalties multiply each slope by."""
+        if not (self.standardize and (self.l2 or self.l1)):
+            return np.ones(features.shape[1])
+        shares = weights / weights.sum()
+        offsets = (column - column[0] for column in features.T)
+        deviation = np.sqrt([shares @ (each - shares @ each) ** 2 for each in offsets])
+        return np.where(deviation > 0, deviation, 1.0)
+
+    def functionals(self, family: "Family", units: Floats) -> Floats:
         """(terms, features + 1): the combinations of a class's coefficients that quadratic terms hold."""
-        rows = [np.empty((0, n_features + 1))]
+        width = len(units) + 1
+        rows = [np.empty((0, width))]
         if self.l2:
-            rows.append(np.sqrt(self.l2) * np.eye(n_features + 1)[1:])
+            rows.append(np.sqrt(self.l2) * np.eye(width)[1:] * units[:, None])
         if self.gaussian is not None:
-            rows.append(self._gaussian_terms(n_classes, n_features)[0].reshape(-1, n_features + 1))
+            root = self._gaussian_terms(family, len(units))[0]
+            rows.append(root[:, : root.shape[1] - family.n_gaps].reshape(-1, width))
         return np.concatenate(rows)
 
-    def quadratic_terms(self, n_classes: int, coordinates: Coordinates) -> tuple[Floats, Floats]:
+    def quadratic_terms(
+        self, family: "Family", coordinates: Coordinates, units: Floats
+    ) -> tuple[Floats, Floats]:
         """`root` and `shift` of the penalty |root @ coef - shift|^2 / 2 in internal coordinates."""
-        blocks = self.blocks(n_classes)
-        roots, shifts = [np.empty((0, blocks * coordinates.rank))], [np.empty(0)]
+        n_outcomes, blocks = family.n_outcomes, self.blocks(family.n_outcomes)
+        roots, shifts = [np.empty((0, blocks * coordinates.rank + family.n_gaps))], [np.empty(0)]
         if self.l2:
             contrasts: np.ndarray = np.eye(blocks)
-            if 2 < n_classes == blocks + 1:  # the best shift common to all classes centres their slopes
-                contrasts = np.linalg.cholesky(contrasts - 1 / n_classes).T
-            roots.append(np.sqrt(self.l2) * np.kron(contrasts, coordinates.to_user[1:]))
-            shifts.append(np.zeros(len(roots[-1])))
+            if 2 < n_outcomes == blocks + 1:  # the best shift common to all classes centres their slopes
+                contrasts = np.linalg.cholesky(contrasts - 1 / n_outcomes).T
+            slopes = np.kron(contrasts, np.sqrt(self.l2) * units[:, None] * coordinates.to_user[1:])
+            roots.append(np.hstack([slopes, np.zeros((len(slopes), family.n_gaps))]))
+            shifts.append(np.zeros(len(slopes)))
         if self.gaussian is not None:
-            root, shift = self._gaussian_terms(n_classes, len(coordinates.scale))
-            differences = against_class(n_classes, 0)[:, n_classes - blocks :]
-            roots.append(root @ np.kron(differences, coordinates.to_user))
+            root, shift = self._gaussian_terms(family, len(units))
+            roots.append(root @ in_user_units(family, blocks, coordinates))
             shifts.append(shift)
         return np.concatenate(roots), np.concatenate(shifts)
 
-    def l1_weights(self, n_classes: int, coordinates: Coordinates) -> Floats:
+    def l1_weights(self, family: "Family", coordinates: Coordinates, units: Floats) -> Floats:
         """The multiplier of each internal coefficient's absolute value."""
-        weights = np.zeros((self.blocks(n_classes), coordinates.rank))
+        weights = np.zeros((self.blocks(family.n_outcomes), coordinates.rank + family.n_gaps))
         if self.l1:
-            weights[:, 1:] = self.l1 / coordinates.scale
+            weights[:, 1 : coordinates.rank] = self.l1 * units / coordinates.scale
         return weights.ravel()
 
-    def _gaussian_terms(self, n_classes: int, n_features: int) -> tuple[Floats, Floats]:
+    def _gaussian_terms(self, family: "Family", n_features: int) -> tuple[Floats, Floats]:
         assert self.gaussian is not None
         mode, precision = np.atleast_1d(self.gaussian.mode), np.atleast_2d(self.gaussian.precision)
-        expected = (n_classes - 1) * (n_features + 1)
-        if len(mode) != expected:
-            raise InputError(
-                f"The prior has {len(mode)} coordinates but the model has {expected}: an intercept and "
-                f"{n_features} slopes for each class after the first."
-            )
         root = spectrum_of(precision).root.T
-        return root, root @ mode
+        return root @ checked_layout(family, n_features, len(mode)), root @ mode
+
+
+def checked_layout(family: "Family", n_features: int, length: int) -> Floats:
+    """The family's `layout`, for a prior of this length."""
+    expected = (family.n_outcomes - 1) * (n_features + 1) + family.n_gaps
+    if length != expected:
+        parts = f"an intercept and {n_features} slopes for each class after the first"
+        if family.ordered:
+            parts = f"{family.n_queries} thresholds and {n_features} slopes"
+        raise InputError(f"The prior has {length} coordinates but the model has {expected}: {parts}.")
+    return family.layout(expected)
+
+
+def in_user_units(family: "Family", blocks: int, coordinates: Coordinates) -> Floats:
+    """Maps internal coefficients to each later outcome's intercept and slopes, then the gaps."""
+    differences = against_class(family.n_outcomes, 0)[:, family.n_outcomes - blocks :]
+    return block_diag(np.kron(differences, coordinates.to_user), np.eye(family.n_gaps))
 
 
 def against_class(n_classes: int, k: int) -> Floats:

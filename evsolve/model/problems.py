@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from evsolve._util.arrays import Floats, Ints
 from evsolve.model.likelihood import Likelihood
@@ -71,6 +72,7 @@ class Kinks(NamedTuple):
     def of(cls, likelihood: Likelihood) -> "Kinks":
         """Those of the likelihood itself."""
         kinks = cls(np.zeros(likelihood.size), -likelihood.l1_weights, likelihood.l1_weights.copy())
+        kinks.at[likelihood.gaps], kinks.left[likelihood.gaps] = likelihood.floors, -np.inf
         if likelihood.gauged:
             kinks.fix(np.array([0]), np.zeros(1))
         return kinks
@@ -78,31 +80,48 @@ class Kinks(NamedTuple):
     def fix(self, positions: Ints, values: Floats) -> None:
         self.at[positions], self.left[positions], self.right[positions] = values, -np.inf, np.inf
 
+    def nearest(self, point: Floats) -> Floats:
+        """The nearest point within the bounds."""
+        return np.where(np.isinf(np.where(point < self.at, self.left, self.right)), self.at, point)
+
+
+def with_gaps(features: Floats, inverse: Floats, held: Floats) -> tuple[Floats, Floats]:
+    """Extend a change of coefficients, and its inverse, so that the first new ones include `held` @ gaps."""
+    if not held.size:
+        return features, inverse
+    rank, identity = len(features), np.eye(held.shape[1])
+    whole, whole_inverse = block_diag(features, identity), block_diag(inverse, identity)
+    whole[:rank, rank:], whole_inverse[: len(held), rank:] = -features[:, : len(held)] @ held, held
+    return whole, whole_inverse
+
 
 class RowProblem:
-    """(37) for one row and class, in coordinates where its constraints are bounds on the intercepts.
+    """(37) for one query and outcome, in coordinates where its constraints are bounds on the intercepts.
 
-    As in (31), the features are moved so that the logits at x are intercepts; class k becomes the baseline.
+    As in (31), the features are moved so that the logits at x are intercepts. Outcome k becomes the baseline
+    or, if there are just two, gives the features its sign.
     """
 
     def __init__(self, likelihood: Likelihood, x: Floats, k: int) -> None:
         n_classes, rank, blocks = likelihood.n_outcomes, likelihood.rank, likelihood.blocks
         self.order = np.array([k, *range(k), *range(k + 1, n_classes)])
-        first = n_classes - blocks
-        placement = np.eye(n_classes)[:, self.order]
+        first, n_columns = n_classes - blocks, rank - likelihood.family.n_gaps
+        self._placed, sign = (np.arange(2), 1 - 2 * k) if n_classes == 2 else (self.order, 1)
+        placement = np.eye(n_classes)[:, self._placed]
         classes = (placement - placement[0] * first)[first:, first:]
-        features = np.eye(rank)
+        features, row = np.eye(n_columns), x[:n_columns]
         if likelihood.smooth:  # a reflection keeps the design orthonormal however far away x is
-            self.length = float(np.linalg.norm(x))
-            mirror = x + self.length * features[0]
-            features = np.outer(mirror, mirror * (2 / (mirror @ mirror))) - features
-            self._inverse = features
+            self.length = float(np.linalg.norm(row))
+            mirror = row + self.length * features[0]
+            inverse = features = np.outer(mirror, mirror * (2 / (mirror @ mirror))) - features
         else:
             self.length = 1.0
-            features[0, 1:] = -x[1:]
-            self._inverse = 2 * np.eye(rank) - features
+            features[0, 1:] = -row[1:]
+            inverse = 2 * np.eye(n_columns) - features
+        gaps = sign * x[None, n_columns:] / self.length
+        features, self._inverse = with_gaps(sign * features, sign * inverse, gaps)
         self._original = likelihood
-        self.likelihood = likelihood.substituted(self.order, classes, features)
+        self.likelihood = likelihood.substituted(self._placed, classes, features)
         self.bounded = rank * np.arange(1 - first, blocks)
 
     def bounds(self, log_u: Floats) -> Floats:
@@ -115,7 +134,7 @@ class RowProblem:
         return kinks
 
     def to_local(self, coef: Floats) -> Floats:
-        matrix = self._original.by_class(coef)[self.order] @ self._inverse.T
+        matrix = self._original.by_class(coef)[self._placed] @ self._inverse.T
         if not self.likelihood.gauged:
             return (matrix[1:] - matrix[0]).ravel()
         matrix[:, 0] -= matrix[0, 0]

@@ -60,7 +60,7 @@ def dual_bound(likelihood: Likelihood, kinks: Kinks, coef: Floats) -> tuple[floa
         if imbalance * reach < _NEGLIGIBLE or corrections == _CORRECTIONS:
             break
         free = (coef != kinks.at) | (kinks.left == kinks.right) | (multipliers != -slope)
-        held = np.where(np.isinf(kinks.right) & (coef != kinks.at), 0.0, multipliers)
+        held = np.where(np.isinf(kinks.right - kinks.left) & (coef != kinks.at), 0.0, multipliers)
         hessian, step = likelihood.hessian(coef)[np.ix_(free, free)], np.zeros_like(coef)
         damping = _DAMPING * (1 + hessian.diagonal().max(initial=0.0)) * np.eye(len(hessian))
         step[free] = -np.linalg.solve(hessian + damping, (slope + held)[free])
@@ -86,13 +86,11 @@ class Certifier:
         likelihood, kinks = problem.likelihood, problem.kinks(log_u)
         point = None if candidate is None else problem.to_local(candidate)
         bound = -np.inf
-        for start in (point, np.zeros(likelihood.size)):
+        for start in (point, likelihood.origin):
             if start is not None and bound == -np.inf:
                 solution = find_minimum(likelihood, kinks, start).coef
                 bound, slopes = dual_bound(likelihood, kinks, solution)
-        point = solution if point is None else point
-        point[problem.bounded] = np.minimum(point[problem.bounded], kinks.at[problem.bounded])
-        attained, _ = likelihood.loss_and_gradient(point)
+        attained, _ = likelihood.loss_and_gradient(kinks.nearest(solution if point is None else point))
 
         multipliers = np.zeros(likelihood.n_outcomes)
         multipliers[problem.order[1:]] = slopes[problem.bounded] / problem.length

@@ -31,8 +31,12 @@ class Backends:
     fit: Callable[[Likelihood, float], Proposal] | None = None  # takes the likelihood and a tolerance
     exact: Callable[[Fit, bool], ExactBackend] | None = None  # takes the fit and whether to start warm
     normal: Callable[[bool], NormalBackend] | None = None
-    profile: Callable[[Fit], Any] | None = None
+    profile: Callable[[Fit], Any] | None = None  # only cvxpy's solvers have one
     batched: Callable[[Fit, str, bool], list[Solver]] | None = None  # takes the fit, the mode and that flag
+
+    def serving(self, conic: bool) -> "Backends":
+        """What is left for a likelihood with, or without, a cvxpy form."""
+        return self if conic or self.profile is None else Backends(normal=self.normal)
 
     def solves(self, kind: str) -> bool:
         return self.batched is not None or getattr(self, kind, None) is not None
@@ -110,9 +114,11 @@ def find_backends(name: str) -> Backends:
     return backends if has_exponential_cones(name.upper()) else Backends(normal=backends.normal)
 
 
-def fallback(mode: str) -> str:
-    """The solver to which `auto` hands what Newton steps leave."""
-    return "osqp" if mode == "normal" else "ecos" if "ecos" in _REGISTRY else "clarabel"
+def fallback(mode: str, conic: bool = True) -> str:
+    """The solver to which `auto` hands what Newton steps leave. `conic` is that of the family."""
+    if mode == "normal":
+        return "osqp"
+    return "slsqp" if not conic else "ecos" if "ecos" in _REGISTRY else "clarabel"
 
 
 @dataclass(frozen=True)
@@ -123,21 +129,27 @@ class SolverChoice:
     mode: str
     backends: Backends
     outside: str  # whose proposals are checked
+    conic: bool  # whether the likelihood has a cvxpy form
 
     @classmethod
-    def of(cls, name: str, mode: str) -> "SolverChoice":
-        outside = fallback(checked_choice("mode", mode, MODES)) if name == "auto" else name
-        backends = find_backends(outside)
+    def of(cls, name: str, mode: str, conic: bool = True) -> "SolverChoice":
+        outside = fallback(checked_choice("mode", mode, MODES), conic) if name == "auto" else name
+        backends = find_backends(outside).serving(conic)
+        if not backends.solves(mode) and find_backends(outside).solves(mode):
+            raise InputError(
+                f"The probit likelihood has no conic form, so the solver {name!r} cannot take it; "
+                f"use {option('solver', 'auto')}, or slsqp for a second opinion."
+            )
         if not backends.solves(mode):
             lack = "has no exponential cones" if mode == "exact" else "cannot solve the normal approximation"
             raise InputError(f"The solver {name!r} {lack}, so it needs {option('mode', *{*MODES} - {mode})}.")
         if name == "auto":
             backends = replace(backends, batched=_REGISTRY["newton"].batched)
-        return cls(name, mode, backends, outside)
+        return cls(name, mode, backends, outside, conic)
 
     def in_mode(self, mode: str) -> "SolverChoice":
         """The same solver where it can serve, as OSQP cannot in exact mode."""
-        return self.of(self.name if self.backends.solves(str(mode)) else "auto", mode)
+        return self.of(self.name if self.backends.solves(str(mode)) else "auto", mode, self.conic)
 
     @property
     def batched(self) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from tokenize import TokenError
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from evsolve import __version__
+from evsolve._util.checks import checked_number
 from evsolve._util.messages import listing, quote
 from evsolve._util.wording import option
 from evsolve.belief import GaussianFuzzyVector
@@ -19,19 +20,22 @@ from evsolve.errors import InputError
 from evsolve.inference.combination import fit_samples, sample_sizes
 from evsolve.inference.evidence import Evidence, checked_prior
 from evsolve.inference.fitted_model import FittedModel, Settings
-from evsolve.model.families.softmax import Softmax
+from evsolve.model.families import family_of
 from evsolve.model.likelihood import TrainingSet
 from evsolve.solvers.registry import MODES, SolverChoice
 from evsolve.storage.archive import NewerFormatError, read_archive, write_archive
 from evsolve.tables import inputs
 from evsolve.tables.design import PlainDesign
 from evsolve.tables.encoding import Encoder
+from evsolve.tables.formulas.design import FormulaDesign
 from evsolve.tables.labels import encode_labels
+from evsolve.tables.rows import Rows
 
 # What zipfile, json, NumPy and the checks below raise on a file that is not as `save` wrote it.
 _DAMAGE = (
     zipfile.BadZipFile,
     ArithmeticError,
+    AttributeError,
     EOFError,
     LookupError,
     RuntimeError,
@@ -40,7 +44,7 @@ _DAMAGE = (
     TypeError,
     ValueError,
 )
-_NOT_SETTINGS = ("n_jobs", "classes", "prior")  # the first belongs to a machine; the others have own keys
+_NOT_SETTINGS = ("n_jobs", "classes", "prior", "formula")  # the first is the machine's; the rest have keys
 
 
 @dataclass(frozen=True)
@@ -53,23 +57,18 @@ class SavedModel:
 
     @classmethod
     def of(cls, model: FittedModel) -> "SavedModel":
-        return cls(model, pd.RangeIndex(1, len(model.evidence.training.codes) + 1))
+        return cls(model, pd.Index(model.evidence.source + 1))
 
-    def features(self) -> pd.DataFrame:
-        """The training rows as a table."""
-        encoder, encoded = self.model.encoder, self.model.evidence.variables
-        columns = {
-            column.name: encoded[:, span.start]
-            if column.levels is None
-            else pd.Categorical.from_codes(encoded[:, span].argmax(axis=1), column.levels)
-            for column, span in zip(encoder.columns, encoder.spans.values(), strict=True)
-        }
-        return pd.DataFrame(columns, index=self.rows)
+    def training_rows(self) -> Rows:
+        """Successes and failures at one row of the table give that row once."""
+        once = ~self.rows.duplicated()
+        features = self.model.encoder.decode(self.model.evidence.variables[once], self.rows[once])
+        return Rows(features, None if self.ids is None else self.ids[once], [])
 
 
 def write_model(saved: SavedModel, path: str | os.PathLike[str]) -> None:
     model = saved.model
-    training, variables, design, classes, prior, declared, named = model.evidence
+    training, variables, design, classes, prior, declared, named, _ = model.evidence
     arrays: dict[str, Any] = {
         "features": variables,
         "codes": training.codes,
@@ -84,6 +83,9 @@ def write_model(saved: SavedModel, path: str | os.PathLike[str]) -> None:
     document = {
         "written_by": f"evsolve {__version__}",
         "settings": {name: value for name, value in options.items() if name not in _NOT_SETTINGS},
+        "model": training.family.name,
+        "chosen_l2": prior.l2 if prior.tuned else None,
+        "formula": design.to_dict(),
         "encoder": design.encoder.to_dict(),
         "named_features": named,
         "classes": [_plain_label(label) for label in classes] if classes.dtype == object else None,
@@ -111,6 +113,7 @@ def read_model(path: str | os.PathLike[str], **settings: Any) -> SavedModel:
         )
     try:
         document, arrays = read_archive(path)
+        document = _migrated(document)
         saved, evidence = _unfitted(document, arrays)
         sizes, rows, ids = _rows(document, arrays)
     except NewerFormatError:
@@ -123,7 +126,7 @@ def read_model(path: str | os.PathLike[str], **settings: Any) -> SavedModel:
 
     chosen = saved._replace(**settings)
     try:
-        solver = SolverChoice.of(chosen.solver, chosen.mode)
+        solver = SolverChoice.of(chosen.solver, chosen.mode, evidence.training.family.conic)
     except InputError as error:
         if "solver" in settings or chosen.mode not in MODES:
             raise
@@ -134,6 +137,14 @@ def read_model(path: str | os.PathLike[str], **settings: Any) -> SavedModel:
     return SavedModel(FittedModel.of(evidence, fit_samples(evidence, sizes, solver), chosen), rows, ids)
 
 
+def _migrated(document: dict[str, Any]) -> dict[str, Any]:
+    """The document in today's format."""
+    if document["version"] == 1:
+        document = document | {"model": "logit", "formula": None, "chosen_l2": None}
+        document["settings"] = {**document["settings"], "standardize": False}
+    return document
+
+
 def _unfitted(document: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> tuple[Settings, Evidence]:
     listed = document["classes"]
     classes: Labels = arrays["classes"] if listed is None else np.array(listed, dtype=object)
@@ -141,7 +152,9 @@ def _unfitted(document: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> tupl
     options, gaussian = dict(document["settings"]), None
     if "prior_mode" in arrays:
         gaussian = GaussianFuzzyVector(arrays["prior_mode"], arrays["prior_precision"])
-    prior = checked_prior(options.pop("l2"), options.pop("l1"), gaussian)
+    prior = checked_prior(options.pop("l2"), options.pop("l1"), gaussian, options.pop("standardize"))
+    if prior.tuned:
+        prior = replace(prior, l2=checked_number("l2", document["chosen_l2"], positive=True))
     soft_targets, settings = options.pop("soft_targets"), Settings(**options)
     _require(settings.mode in MODES and isinstance(settings.solver, str), "settings")
 
@@ -158,9 +171,15 @@ def _unfitted(document: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> tupl
     if smoothing is not None:
         valid = (smoothing >= 0) & (smoothing <= 1 / len(classes))
         _require(smoothing.shape == codes.shape and valid.all(), "soft targets")
-    training = TrainingSet(features, codes, weights, smoothing, Softmax(len(classes)))
+    design = (
+        PlainDesign(encoder) if document["formula"] is None else FormulaDesign(encoder, **document["formula"])
+    )
+    matrix, family = design.matrix(features), family_of(document["model"], len(classes))
+    _require(matrix.shape[1] == len(design.feature_names), "terms")
+    training = TrainingSet(matrix, codes, weights, smoothing, family)
     declared, named = bool(document["declared_classes"]), bool(document["named_features"])
-    return settings, Evidence(training, features, PlainDesign(encoder), classes, prior, declared, named)
+    source = np.unique(arrays["rows"], return_inverse=True)[1]
+    return settings, Evidence(training, features, design, classes, prior, declared, named, source)
 
 
 def _rows(

@@ -22,6 +22,7 @@ from evsolve.tables.columns import (
     refuse_measures,
 )
 from evsolve.tables.encoding import Encoder, as_floats
+from evsolve.tables.formulas.parsing import parse_formula
 from evsolve.tables.instances import Instance, StudySettings, is_instance, read_instance
 from evsolve.tables.kinds import refuse_identifier, table_fixes
 from evsolve.tables.labels import encode_labels
@@ -31,8 +32,9 @@ from evsolve.tables.readers.cells import Cells, RawTable, tidy
 from evsolve.tables.readers.sources import Source, is_file, open_source
 from evsolve.tables.roles import default_features, identifier_notes, refuse_other_rows, refuse_remarks
 from evsolve.tables.rows import read_ids, read_rows
+from evsolve.tables.trials import outcome_counts
 
-_ROLES = {"target", "features", "weights", "categorical", "classes"}
+_ROLES = {"target", "features", "weights", "categorical", "classes", "trials", "formula"}
 _SETTINGS = _ROLES | {"drop_missing", "missing", "encoding", "decimal", "sheet"}
 
 
@@ -55,6 +57,7 @@ class Dataset:
     study: StudySettings
     description: str
     missing: Sequence[str] | None = None  # the words for a missing value, where they were set
+    trials: pd.Series | None = None  # with them, the target holds the successes
 
 
 def load_dataset(source: Source, *, id_column: str | None = None, **given: Any) -> Dataset:
@@ -63,7 +66,8 @@ def load_dataset(source: Source, *, id_column: str | None = None, **given: Any) 
     Parameters
     ----------
     source : a table file, `example:NAME` or an instance (`.toml`), whose settings the arguments override.
-    target, weights, id_column : the names of the columns with these roles.
+    target, weights, trials, id_column : the names of the columns with these roles.
+    formula : names the features, and the target if it has a left side. It is passed on in `options`.
     features : by default every column without another role; an empty list reads the target alone.
     categorical, classes : number columns to read as categories; the classes in order.
     missing, drop_missing : the words, such as NA, that mean a missing value; whether to drop such rows.
@@ -74,11 +78,15 @@ def load_dataset(source: Source, *, id_column: str | None = None, **given: Any) 
     instance = read_instance(str(source)) if is_instance(source) else Instance(source)
     given |= {"id": id_column} | {key: given.get(key) or None for key in ("categorical", "drop_missing")}
     settings = instance.data | {key: value for key, value in given.items() if value is not None}
+    formula = settings.get("formula", instance.options.get("formula"))
+    if formula is not None:
+        _apply_formula(formula, settings, given)
     gaps = Missing(settings.get("missing"))
     cells, categories, table = _read_cells(instance.source, settings, gaps)
     label_column, weights, notes = settings["target"], settings.get("weights"), table.notes
     ids = read_ids(cells.pop(settings["id"])) if "id" in settings else None
-    declared = _declared_classes(settings["classes"]) if "classes" in settings else None
+    named = _declared_classes(settings["classes"]) if "classes" in settings else None
+    declared = None if "trials" in settings else named
     cells = {
         name: gaps.blank(each, declared if name == label_column else None) for name, each in cells.items()
     }
@@ -102,30 +110,56 @@ def load_dataset(source: Source, *, id_column: str | None = None, **given: Any) 
     if ranked:  # as in `fit`, the categories give an order but add no class
         seen = set(labels.unique())
         declared = [label for label in declared or () if label in seen]
-    found, _ = encode_labels(labels, declared)
+    trials = frame.pop(settings["trials"]) if "trials" in settings else None
+    if trials is None:
+        found = encode_labels(labels, declared)[0].tolist()
+    else:
+        outcome_counts(labels, trials)  # here a fault is named by its line
+        declared, found = named, named or [0, 1]
     counts = None if weights is None else _frequencies(frame.pop(weights), notes)
     frame, encoder = _final_features(frame, cells, categories)
+    options = {"classes": declared, "formula": formula}
     positions = pd.Index(lines.searchsorted(frame.index) + 1)
     return Dataset(
         features=frame.set_axis(positions),
         target=labels.set_axis(positions),
-        classes=found.tolist(),
+        classes=found,
         weights=counts,
         ids=None if ids is None else ids.loc[frame.index].set_axis(positions),
         notes=notes,
-        options=instance.options | ({} if declared is None else {"classes": declared}),
-        at=_rows_to_predict(instance, encoder, overridden=given.get("features") is not None),
+        options=instance.options | {key: value for key, value in options.items() if value is not None},
+        at=_rows_to_predict(
+            instance, encoder, overridden=bool(given.get("features") or given.get("formula"))
+        ),
         study=instance.study,
         description=instance.description,
         missing=settings.get("missing"),
+        trials=None if trials is None else trials.set_axis(positions),
     )
+
+
+def _apply_formula(text: str, settings: dict[str, Any], given: dict[str, Any]) -> None:
+    """Let the formula choose the columns."""
+    formula = parse_formula(text)
+    if given.get("features") is not None and not formula.takes_rest:
+        raise InputError(f"The formula names the features; leave out {option('features', ...)}.")
+    if formula.target is not None:
+        if given.get("target") not in (None, formula.target):
+            raise InputError(
+                f"The formula's target is {quote(formula.target)}; leave out {option('target', ...)}."
+            )
+        settings["target"] = formula.target
+    if not formula.takes_rest:
+        settings["features"] = formula.columns
+    categories = [factor.category for factor in formula.factors if factor.category]
+    settings["categorical"] = [*settings.get("categorical", ()), *categories]
 
 
 def _read_cells(
     source: Source, settings: dict[str, Any], missing: Missing
 ) -> tuple[dict[str, Cells], set[str], RawTable]:
     """Read the columns that have a role, and complete `settings` with an example's target."""
-    roles = [settings[role] for role in ("target", "weights", "id") if role in settings]
+    roles = [settings[role] for role in ("target", "weights", "trials", "id") if role in settings]
     with open_source(source, roles[:1], settings.get("encoding"), settings.get("sheet")) as table:
         if "target" not in settings:
             if is_file(source):
@@ -143,7 +177,7 @@ def _read_cells(
     if len(set(positions)) < len(positions):
         twice = next(name for name, at in zip(names, positions, strict=True) if positions.count(at) > 1)
         raise InputError(
-            f"Column {quote(twice)} is named twice as target, feature, weights or id: give it one role."
+            f"Column {quote(twice)} is named twice among the target, features and others: give it one role."
         )
     forced = [table.find(name) for name in settings.get("categorical", ())]
     refuse_other_rows(block, table.names, forced)

@@ -20,6 +20,7 @@ class Coding(NamedTuple):
     functionals: Floats  # (names + 1, features + 1): each from the intercept and the matrix's slopes
     groups: dict[str, range]  # each term's positions among `functionals`
     baseline_levels: dict[str, Any]
+    tested: bool = False  # whether even a term of one coefficient is listed as a group
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,16 @@ class Design(ABC):
         """The columns of the matrix that each term fills."""
 
     @abstractmethod
-    def matrix(self, variables: Floats) -> Floats: ...
+    def matrix(self, variables: Floats, index: Any = None) -> Floats:
+        """`index` names the rows in messages."""
+
+    @abstractmethod
+    def refitted(self, encoder: Encoder, variables: Floats, weights: Floats) -> "Design":
+        """A design of the same kind that has learnt from other training rows."""
+
+    def to_dict(self) -> dict[str, Any] | None:
+        """What a saved model needs besides the encoder."""
+        return None
 
     @abstractmethod
     def coding(self, variables: Floats, baseline_levels: Mapping[str, Any]) -> Coding:
@@ -70,8 +80,11 @@ class PlainDesign(Design):
     def terms(self) -> dict[str, slice]:
         return self.encoder.spans
 
-    def matrix(self, variables: Floats) -> Floats:
+    def matrix(self, variables: Floats, index: Any = None) -> Floats:
         return variables
+
+    def refitted(self, encoder: Encoder, variables: Floats, weights: Floats) -> Design:
+        return PlainDesign(encoder)
 
     def coding(self, variables: Floats, baseline_levels: Mapping[str, Any]) -> Coding:
         identity, baselines = np.eye(len(self.feature_names) + 1), self.baselines(variables, baseline_levels)

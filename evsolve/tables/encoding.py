@@ -88,6 +88,16 @@ class Encoder:
             )
         return matrix
 
+    def decode(self, encoded: Floats, index: Any = None) -> pd.DataFrame:
+        """Undo `transform`."""
+        columns = {
+            column.name: encoded[:, span.start]
+            if column.levels is None
+            else pd.Categorical.from_codes(encoded[:, span].argmax(axis=1), column.levels)
+            for column, span in zip(self.columns, self.spans.values(), strict=True)
+        }
+        return pd.DataFrame(columns, index=index)
+
     def to_dict(self) -> dict[str, Any]:
         """The encoder as plain JSON values."""
         return {

@@ -13,7 +13,7 @@ from evsolve.errors import InputError, LimitError
 from evsolve.tables.encoding import Column, Encoder
 
 MAX_TOTAL_WEIGHT = 1e10  # beyond it, rounding in the log-likelihood shows in the possibilities
-_LARGEST = 1e140
+LARGEST = 1e140
 
 
 def framed(X: Any) -> Any:
@@ -58,8 +58,7 @@ def encode(encoder: Encoder, table: pd.DataFrame | Floats, by_name: bool) -> Flo
     names = [column.name for column in encoder.columns]
     if not by_name and table.shape[1] != len(names):
         raise InputError(
-            f"X has {table.shape[1]} features, but EvidentialLogisticRegression is expecting "
-            f"{len(names)} features as input."
+            f"X has {table.shape[1]} features, but the model is expecting {len(names)} features as input."
         )
     if isinstance(table, pd.DataFrame):
         features = encoder.transform(table if by_name else table.set_axis(names, axis=1))
@@ -67,12 +66,12 @@ def encode(encoder: Encoder, table: pd.DataFrame | Floats, by_name: bool) -> Flo
         features = encoder.transform(pd.DataFrame(table, columns=names))
     else:
         features = table
-    if features.size and not -_LARGEST < features.min() <= features.max() < _LARGEST:
-        unusable = dict(zip(encoder.feature_names, ~(np.abs(features) < _LARGEST).T, strict=True))
+    if features.size and not -LARGEST < features.min() <= features.max() < LARGEST:
+        unusable = dict(zip(encoder.feature_names, ~(np.abs(features) < LARGEST).T, strict=True))
         cells = name_cells(
             pd.RangeIndex(len(features)), {name: bad for name, bad in unusable.items() if bad.any()}
         )
-        raise InputError(f"X is missing (NaN), infinite or beyond {_LARGEST:g} in {cells}.")
+        raise InputError(f"X is missing (NaN), infinite or beyond {LARGEST:g} in {cells}.")
     return features
 
 

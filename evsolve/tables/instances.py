@@ -21,7 +21,9 @@ _LABEL = (str, int, float, bool)
 _SCHEMA: dict[str, Any] = {
     "description": (str,),
     "data": {
-        **dict.fromkeys(["source", "target", "weights", "id", "encoding", "decimal", "sheet"], (str,)),
+        **dict.fromkeys(
+            ["source", "target", "weights", "trials", "id", "encoding", "decimal", "sheet"], (str,)
+        ),
         "features": [(str,)],
         "categorical": [(str,)],
         "classes": [_LABEL],
@@ -31,11 +33,14 @@ _SCHEMA: dict[str, Any] = {
     },
     "rows": {"first": _COUNT, "classes": [_LABEL], "first_per_class": _COUNT},
     "options": {
+        "model": (str,),
+        "formula": (str,),
+        "standardize": (bool,),
         "mode": (str,),
         "solver": (str,),
         "soft_targets": (bool,),
         "l1": _NUMBER,
-        "l2": _NUMBER,
+        "l2": (*_NUMBER, str),
         "tol": _NUMBER,
         "random_state": (int,),
         "draws": _COUNT,

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from evsolve._util.arrays import Bools, Ints
 from evsolve._util.messages import listing, name_rows, quote
+from evsolve._util.wording import option
 from evsolve.errors import InputError, LimitError
 
 MAX_CLASSES = 64
@@ -80,9 +81,15 @@ def _factorize(labels: Any, target: str) -> tuple[Ints, NDArray[Any]]:
         hint = " (Unknown label type: continuous)" if _continuous(distinct) else ""
         raise LimitError(
             f"{target} has at least {len(distinct):,} distinct values and the limit is {MAX_CLASSES} "
-            f"classes{hint}: choose a column of classes, not an identifier or a measurement."
+            f"classes{hint}: choose a column of classes, not an identifier or a measurement"
+            f"{_trials(distinct)}."
         )
     return codes, distinct
+
+
+def _trials(distinct: NDArray[Any]) -> str:
+    proportions = distinct.dtype.kind == "f" and distinct.min() >= 0 and distinct.max() <= 1
+    return f"; for proportions, give the numbers of trials with {option('trials', ...)}" * bool(proportions)
 
 
 def _continuous(distinct: NDArray[Any]) -> bool:
@@ -96,7 +103,7 @@ def _sorted_classes(distinct: NDArray[Any], target: str) -> NDArray[Any]:
     if _continuous(distinct):
         raise InputError(
             f"{target} holds measurements such as {listing(distinct, 3)} (Unknown label type: continuous): "
-            "choose a column of classes, or declare these values as the classes."
+            f"choose a column of classes, or declare these values as the classes{_trials(distinct)}."
         )
     if len(distinct) == 1:
         raise InputError(

@@ -29,10 +29,10 @@ def fit(
     fitted = model.fit(dataset)
     for line in fitted.notes:
         note(line)
-    rows = dataset.features.index if dataset.weights is None else dataset.features.index[dataset.weights > 0]
+    rows = dataset.features.index[fitted.evidence.source]
     write_model(SavedModel(fitted, rows, None if dataset.ids is None else dataset.ids.loc[rows]), out)
     note(
         f"Saved {str(out)!r}: {len(fitted.classes)} classes, "
         f"{counted(len(fitted.encoder.columns), 'feature')}, log-likelihood {fitted.max_log_likelihood:.6g}. "
-        f"It holds the {counted(len(rows), 'training row')}."
+        f"It holds the {counted(rows.nunique(), 'training row')}."
     )

@@ -19,22 +19,34 @@ class DecisionOptions:
     loss: Annotated[Path | None, Option(help="A table of losses: true class by chosen class.")] = None
 
 
+@dataclass(frozen=True)
+class QueryOptions:
+    interval: Annotated[
+        bool, Option("--interval", help="Add likelihood intervals for the probabilities.")
+    ] = False
+    possibility: Annotated[float | None, Option(help="Their cut. Default: 0.1465, the 95% level.")] = None
+    at_least: Annotated[list[str] | None, Option(help="Ask about this class or a higher one.")] = None
+    at_most: Annotated[list[str] | None, Option(help="Ask about this class or a lower one.")] = None
+
+
 @with_groups
 def predict(
     train: TrainOrModel,
     table: TableOptions,
     model: ModelOptions,
     decision: DecisionOptions,
+    query: QueryOptions,
     output: OutputOptions,
     at: Annotated[str | None, Option(help="A table of rows to predict. Default: the training rows.")] = None,
 ) -> None:
-    """Give each row's best class, each class's [belief, plausibility] and the ignorance."""
+    """Give each row's best class, each class's [belief, plausibility] and the mass on no single class."""
     refuse_overwriting(output.out, train, at, decision.loss)
     from evsolve.cli.deciding import Decider
+    from evsolve.cli.queries import Queries
     from evsolve.cli.streaming import prepare, write_predictions
 
     decider = Decider(decision.rule, decision.reject_cost)
     with output.open() as stream:
         fitted, rows = prepare(train, at, table, model)
         decider = decider.with_losses(decision.loss, fitted.classes, table.encoding)
-        write_predictions(fitted, rows, decider, output.kind, stream)
+        write_predictions(fitted, rows, decider, Queries.of(fitted, **vars(query)), output.kind, stream)

@@ -70,4 +70,8 @@ def _as_csv(result: "Summary") -> str:
     coefficients = result.coefficients.astype({"class": object})
     coefficients.insert(1, "baseline", pd.Series([result.baseline] * len(coefficients), dtype=object))
     groups = [result.groups.rename(columns={"column": "term"})] if len(result.groups) else []
-    return csv_text(pd.concat([coefficients, *groups]).reindex(columns=[*coefficients, "df"]))
+    return csv_text(
+        pd.concat([coefficients, *groups]).reindex(
+            columns=[*coefficients.columns[:7], "df", *coefficients.columns[7:]]
+        )
+    )

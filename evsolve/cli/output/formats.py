@@ -16,6 +16,7 @@ from evsolve._util.table_writer import csv_text, joined_runs, lines, whole_text
 from evsolve.belief import MAX_FULL_CLASSES, Decisions, PredictiveBelief, SetDecisions
 from evsolve.belief.labels import Labels, set_name
 from evsolve.belief.subsets import members
+from evsolve.cli.queries import Answered, Run
 from evsolve.errors import SolverError
 from evsolve.tables.kinds import plain
 
@@ -35,6 +36,8 @@ class Chunk:
     belief: PredictiveBelief
     decisions: Decisions
     sets: SetDecisions | None
+    runs: list[Run]
+    answered: Answered
 
     @property
     def by_class(self) -> dict[str, Floats]:
@@ -44,13 +47,14 @@ class Chunk:
             "plausibility": belief.plausibility(),
             "pignistic": belief.pignistic(),
             "plug_in": belief.plug_in,
-        }
+        } | self.answered.classes
 
     @cached_property
     def largest_stderr(self) -> Floats:
         """(rows,) over each mass, and the belief and plausibility of each class."""
         errors = self.belief.summary_stderr
-        masses = [self.belief.stderr] if len(self.belief.classes) <= MAX_FULL_CLASSES else []
+        every_set = len(self.belief.classes) <= MAX_FULL_CLASSES and not self.belief.lists_sets
+        masses = [self.belief.stderr] if every_set else []
         return np.column_stack([errors.belief, errors.plausibility, errors.ignorance, *masses]).max(axis=1)
 
 
@@ -92,7 +96,17 @@ class JsonFormat:
         else:
             fields["decision"] = set_texts(belief.classes, chunk.sets.kept, _json_labels)
         fields["expected_loss"], fields["ignorance"] = texts(decisions.expected_loss), texts(belief.ignorance)
-        fields["plug_in_unique"] = texts(belief.plug_in_unique)
+        fields["unassigned"], fields["plug_in_unique"] = (
+            texts(belief.unassigned),
+            texts(belief.plug_in_unique),
+        )
+        for at, run in enumerate(chunk.runs):
+            parts = [
+                each
+                for name, table in chunk.answered.runs.items()
+                for each in (f',"{name}":', texts(table[:, at]))
+            ]
+            fields[json.dumps(run.name)[1:-1]] = lines(["{" + parts[0][1:], *parts[1:], "}"])
         errors = belief.summary_stderr
         lists = chunk.by_class | {"belief_stderr": errors.belief, "plausibility_stderr": errors.plausibility}
         if len(belief.classes) <= MAX_FULL_CLASSES:
@@ -109,6 +123,7 @@ class JsonFormat:
     def tail(self, solver_counts: Mapping[str, int]) -> str:
         model = self._model
         facts = {
+            "model": model.fit.family.name,
             "mode": model.mode,
             "solver": model.settings.solver,
             "solver_counts": {name: int(count) for name, count in solver_counts.items()},
@@ -141,5 +156,11 @@ class CsvFormat:
         if len(classes) <= MAX_CSV_MASS_CLASSES:
             names = (f"mass_{set_name(classes[held])}" for held in members(len(classes))[1:])
             columns += zip(names, belief.mass.T[1:], strict=True)
+        columns.append(("unassigned", belief.unassigned))
+        for at, run in enumerate(chunk.runs):
+            name = run.name.replace(" ", "_", 2)
+            columns += [
+                (f"{quantity}_{name}", table[:, at]) for quantity, table in chunk.answered.runs.items()
+            ]
         frame = pd.DataFrame(dict(enumerate(values for _, values in columns)))  # two sets may read alike
         return csv_text(frame.set_axis([name for name, _ in columns], axis=1), header=first)

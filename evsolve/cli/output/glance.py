@@ -11,9 +11,11 @@ from rich.cells import cell_len
 from evsolve._util.arrays import Floats
 from evsolve._util.table_writer import GAP, lines, pad, whole_text
 from evsolve._util.text import printable
+from evsolve.belief.display import rest_name
 from evsolve.belief.labels import Labels, set_name
 from evsolve.cli.deciding import Decider
 from evsolve.cli.output.formats import Chunk, set_texts, texts
+from evsolve.cli.queries import Queries
 from evsolve.tables.rows import Rows
 
 _INTERVAL = len("[0.000, 1.000]")
@@ -36,14 +38,23 @@ def _rounded(values: Floats) -> pa.Array:
     return _THOUSANDTHS.take(np.rint(values * 1000).astype(np.int64).clip(0, 1000))
 
 
+def _interval(title: str, low: Floats, high: Floats) -> _Column:
+    width = max(_INTERVAL, cell_len(title))
+    return _Column(
+        title, lines(["[", _rounded(low), ", ", _rounded(high), "]".ljust(width - _INTERVAL + 1)]), width
+    )
+
+
 class TableFormat:
     """A column for each class if they fit in `width`; if not, the best class and its closest rivals."""
 
-    def __init__(self, classes: Labels, decider: Decider, whole: Rows | None, width: int) -> None:
+    def __init__(
+        self, classes: Labels, decider: Decider, queries: Queries, whole: Rows | None, width: int
+    ) -> None:
         self._classes, self._decider = classes, decider
         self._names = [printable(label) for label in classes]
         self._label_width = max(len("rival"), *map(cell_len, self._names))
-        self._streamed = whole is None
+        self._streamed, self._rest = whole is None, rest_name(len(classes))
         if whole is None:
             self._name_width = _STREAMED_NUMBER
         elif whole.ids is None:
@@ -54,7 +65,8 @@ class TableFormat:
             )
 
         gap = len(GAP)
-        room = width - self._name_width - (gap + self._label_width + 1) - (gap + len("ignorance"))
+        room = width - self._name_width - (gap + self._label_width + 1) - (gap + len(self._rest))
+        room -= len(queries.runs) * (gap + _INTERVAL)
         if decider.rejects or decider.gives_sets:
             room -= gap + max(self._label_width, len(_REJECT))
         self._rivals: int | None = None
@@ -68,7 +80,11 @@ class TableFormat:
             )
         else:
             self.notes.append(
-                "Each class has its [belief, plausibility]; ignorance is the mass on all classes."
+                f"Each class has its [belief, plausibility]; {self._rest} is the mass on no single class."
+            )
+        if queries.possibility is not None:
+            self.notes.append(
+                f"P(...) is the probability's likelihood interval at possibility {queries.possibility:.4g}."
             )
 
     def text(self, chunk: Chunk, first: bool) -> str:
@@ -83,8 +99,10 @@ class TableFormat:
         width, flagged = self._label_width + 1, ~chunk.belief.plug_in_unique
         marked = _padded([name + mark for mark in ("", "*") for name in self._names], width)
         best = _Column("best", marked.take(chunk.decisions.position + len(self._names) * flagged), width)
-        ignorance = _Column("ignorance", pc.ascii_lpad(_rounded(chunk.belief.ignorance), 9), 9)
-        columns = [best, *self._intervals(chunk), ignorance, *self._decision(chunk)]
+        rest = _Column(
+            self._rest, pc.ascii_lpad(_rounded(chunk.belief.unassigned), len(self._rest)), len(self._rest)
+        )
+        columns = [best, *self._intervals(chunk), rest, *self._asked(chunk), *self._decision(chunk)]
         if chunk.ids is None:
             numbers = pc.ascii_lpad(texts(chunk.rows), self._name_width)
             return [_Column("row".rjust(self._name_width), numbers, self._name_width), *columns]
@@ -97,11 +115,7 @@ class TableFormat:
         low, high, rows = chunk.belief.belief(), chunk.belief.plausibility(), np.arange(len(chunk.rows))
 
         def interval(title: str, positions: object) -> _Column:
-            at, width = (rows, np.asarray(positions)), max(_INTERVAL, cell_len(title))
-            cells = lines(
-                ["[", _rounded(low[at]), ", ", _rounded(high[at]), "]".ljust(width - _INTERVAL + 1)]
-            )
-            return _Column(title, cells, width)
+            return _interval(title, low[rows, np.asarray(positions)], high[rows, np.asarray(positions)])
 
         if self._rivals is None:
             return [interval(name, k) for k, name in enumerate(self._names)]
@@ -113,6 +127,20 @@ class TableFormat:
         )
         for rival in np.argsort(-others, axis=1, kind="stable").T[: self._rivals]:
             columns += [_Column("rival", names.take(rival), self._label_width), interval("[bel, pl]", rival)]
+        return columns
+
+    def _asked(self, chunk: Chunk) -> list[_Column]:
+        (runs, classes), names = chunk.answered, [printable(run.name) for run in chunk.runs]
+        columns = list(map(_interval, names, runs["belief"].T, runs["plausibility"].T)) if runs else []
+        if classes and self._rivals is not None:
+            at = np.arange(len(chunk.rows)), chunk.decisions.position
+            columns.append(_interval("P(best)", classes["lower"][at], classes["upper"][at]))
+        elif classes:
+            columns += map(
+                _interval, map("P({})".format, self._names), classes["lower"].T, classes["upper"].T
+            )
+        if "lower" in runs:
+            columns += map(_interval, map("P({})".format, names), runs["lower"].T, runs["upper"].T)
         return columns
 
     def _decision(self, chunk: Chunk) -> list[_Column]:

@@ -30,8 +30,8 @@ class CountsBelief(MassFunctions):
 
     method: str
 
-    def __repr__(self) -> str:
-        return f"{super().__repr__()}\nMethod: {self.method}"
+    def _remark(self) -> str:
+        return f"Method: {self.method}"
 
 
 def from_counts(

@@ -14,7 +14,7 @@ from evsolve.belief import MAX_FULL_CLASSES, ClassSummary, MassTables
 from evsolve.belief.subsets import members, singletons, subset_sums, superset_minima
 
 _REPAIR_ROUNDS = 3
-_MARGIN = 1e-14  # keeps a belief below its probability however either is summed
+MARGIN = 1e-14  # keeps a belief below its probability however either is summed
 
 
 def summary_size(n_classes: int) -> int:
@@ -75,7 +75,7 @@ def of_masses(mass: Floats, centre: Floats) -> Floats:
     """The quantities of (rows, 2**K) masses. What a set's belief has above `centre` moves to the frame."""
     n_classes = centre.shape[1]
     ceiling = np.zeros_like(mass)
-    ceiling[:, singletons(n_classes)] = centre * (1 - _MARGIN)
+    ceiling[:, singletons(n_classes)] = centre * (1 - MARGIN)
     belief, ceiling = subset_sums(mass), subset_sums(ceiling)
     ceiling[:, -1] = np.inf
     if (excessive := belief > ceiling).any():

@@ -11,6 +11,7 @@ from evsolve.inference.predictive.draws import REPLICATES, draws_for, independen
 from evsolve.inference.predictive.estimates import Estimates, make_valid, quantity_count
 from evsolve.inference.predictive.strata import Placed, Possibility, Strata
 from evsolve.inference.predictive.tally import add_draws, new_tallies, replicates
+from evsolve.model.families.base import Family
 
 MIN_TOL = 1e-5
 MAX_DRAWS = 2**30
@@ -135,10 +136,10 @@ class MonteCarlo:
                     yield some, self._strata.place(some, points)
 
 
-def plain_average(possibility: Possibility, n_rows: int, n_classes: int, count: int, seed: int) -> Estimates:
+def plain_average(possibility: Possibility, n_rows: int, family: Family, count: int, seed: int) -> Estimates:
     """(36) as the paper has it: the mean over `count` independent draws, and nothing else."""
-    tallies = new_tallies(n_rows, n_classes)
-    for log_u in independent_draws(n_classes, seed, count):
+    tallies, n_classes = new_tallies(n_rows, family.n_classes), family.n_classes
+    for log_u in independent_draws(family.n_outcomes, seed, count):
         padding = 0, -len(log_u) % REPLICATES
         weights = np.pad(np.ones(len(log_u)), padding)[None]
         for row in np.arange(n_rows)[:, None]:

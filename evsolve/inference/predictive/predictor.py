@@ -10,24 +10,18 @@ from typing import Any
 import numpy as np
 from joblib import effective_n_jobs
 
-from evsolve._util.arrays import Floats, Ints
+from evsolve._util.arrays import Floats, Ints, distinct_rows
 from evsolve._util.parallel import in_order
 from evsolve._util.wording import option
 from evsolve.belief import MassFunctions, MassTables, PredictiveBelief
-from evsolve.belief.storage import TableSource
+from evsolve.belief.storage import FocalSets, TableSource
 from evsolve.errors import InputError, LimitError, SeparationError
 from evsolve.inference.plug_in import PlugIn
+from evsolve.inference.predictive import quadrature
 from evsolve.inference.predictive.control import Control
-from evsolve.inference.predictive.estimates import (
-    Estimates,
-    of_masses,
-    quantity_count,
-    set_count,
-    summary_size,
-    vacuous,
-)
+from evsolve.inference.predictive.estimates import Estimates, quantity_count, set_count, summary_size, vacuous
 from evsolve.inference.predictive.monte_carlo import MIN_TOL, MonteCarlo, plain_average
-from evsolve.inference.predictive.quadrature import two_class_masses
+from evsolve.inference.predictive.runs import run_masses, run_sets
 from evsolve.inference.predictive.strata import Possibility
 from evsolve.model.fitted import Fit
 from evsolve.solvers.base import Chain
@@ -39,11 +33,6 @@ _BLOCK_ENTRIES = 2**16
 _BLOCK_WORK = 3e9  # multiplications between two reports of progress
 
 _AVERAGED_ACCURACY = 0.5  # of each possibility, as a share of tol; the errors that result are far smaller
-
-# How the errors of m({0}) and m({1}) enter each quantity of an estimate.
-_TWO_CLASS_ERRORS = np.array(
-    [[1, 0, 0, 1, 0.5, 0.5, 1, 0, 1, 0, 1, 0, 1, 0, 0], [0, 1, 1, 0, 0.5, 0.5, 1, 0, 0, 1, 1, 0, 0, 1, 0]]
-)
 
 
 @dataclass(frozen=True)
@@ -58,7 +47,7 @@ class Predictor:
     n_jobs: int | None = None
 
     def __post_init__(self) -> None:
-        if self.n_classes > 2 and self.tol < MIN_TOL:
+        if self.fit.family.n_outcomes > 2 and self.tol < MIN_TOL:
             raise LimitError(
                 f"{option('tol', self.tol)} is below the limit of {MIN_TOL:g} for three or more classes."
             )
@@ -66,7 +55,7 @@ class Predictor:
             raise InputError("An l1 penalty has no Hessian, so normal mode cannot take it; use exact mode.")
         if self.solver.mode == "normal" and not self.fit.regular:
             raise SeparationError(
-                "The data are separated, or so nearly that the normal approximation does not exist; "
+                "The data lack a class or are nearly separated, so the normal approximation does not exist; "
                 "use exact mode, soft targets or an l2 penalty."
             )
 
@@ -92,58 +81,73 @@ class Predictor:
         """Compiled programs cannot be pickled."""
         return Predictor, (self.plug_in, self.solver, self.tol, self.seed, self.draws, self.n_jobs)
 
+    @property
+    def on_runs(self) -> bool:
+        """Whether the masses come from quadrature, and so lie on a list of runs."""
+        return self.fit.family.n_outcomes == 2 and not self.draws
+
     def possibility(self, row: Floats, log_u: Floats) -> Floats:
         """(draws, K) for a row (1, features)."""
         if not self.fit.coordinates.identified(row)[0]:
-            return np.ones_like(log_u)
-        x = self.fit.coordinates.transform(row)
-        return self.chain().solve(x, log_u[None], POSSIBILITY_ACCURACY).possibility[0]
+            return np.ones((len(log_u), self.n_classes))
+        return self.solver_at(row, Counter(), POSSIBILITY_ACCURACY)(np.zeros(1, np.int64), log_u[None])[0]
 
-    def averaged(self, rows: Floats, solved: Counter[str], share: float = _AVERAGED_ACCURACY) -> Possibility:
-        """The solver at rows in internal coordinates, as an average needs it. It counts into `solved`."""
-        accuracy = POSSIBILITY_ACCURACY if self.draws else share * min(self.tol, 1e-2)
+    def solver_at(self, features: Floats, solved: Counter[str], accuracy: float) -> Possibility:
+        """The possibilities of the classes at some of these rows. It counts into `solved`."""
+        family = self.fit.family
+        queries = self.fit.queries(features).reshape(len(features), family.n_queries, -1)
 
         def solve(positions: Ints, log_u: Floats) -> Floats:
-            solutions = self.chain().solve(rows[positions], log_u, accuracy)
+            posed = queries[positions].reshape(-1, queries.shape[2]), family.posed(log_u)
+            solutions = self.chain().solve(*posed, accuracy)
             solved.update(solutions.answered_by)
-            return solutions.possibility
+            return family.of_classes(solutions.possibility)
 
         return solve
 
     def beliefs(
         self, features: Floats, classes: Any, index: Any = None, progress: Callable[[int], Any] | None = None
     ) -> PredictiveBelief:
-        n_sets, limit = set_count(self.n_classes), self.plug_in.limit(features)
-        kept = len(features) * n_sets <= _KEPT_ENTRIES or self.n_classes <= 3
-        width = quantity_count(self.n_classes) if kept else summary_size(self.n_classes)
-        whole, solved = self._gather(features, limit.probabilities, width, progress)
+        limit = self.plug_in.limit(features)
+        centre, n_sets = limit.probabilities, set_count(self.n_classes)
+        kept = len(features) * n_sets <= _KEPT_ENTRIES or self.n_classes <= 3 or self.on_runs
+        whole, solved = self._gather(
+            features, centre, None if kept else summary_size(self.n_classes), progress
+        )
         tables: TableSource = None
-        if n_sets and kept:
-            tables = whole.tables(self.n_classes)
-        elif n_sets:
-            tables = partial(self._recompute, features.copy(), limit.probabilities)
-        masses = MassFunctions.from_summary(classes, *whole.summaries(self.n_classes), tables, index)
+        if self.on_runs:
+            tables = FocalSets(run_sets(self.n_classes), whole.mean, whole.stderr[:, 0])
+            summaries = tables.summaries()
+            np.maximum(summaries[0].plausibility, centre, out=summaries[0].plausibility)
+        else:
+            summaries = whole.summaries(self.n_classes)
+            if n_sets:
+                tables = (
+                    whole.tables(self.n_classes)
+                    if kept
+                    else partial(self._recompute, features.copy(), centre)
+                )
+        masses = MassFunctions.from_summary(classes, *summaries, tables, index)
         belief = PredictiveBelief.of(masses, self.plug_in.point(features, limit), limit.unique, whole.draws)
         belief.solver_counts, belief.separated = dict(solved), self.fit.separation is not None
         return belief
 
     def _recompute(self, features: Floats, centre: Floats, positions: Ints) -> MassTables:
-        whole, _ = self._gather(features[positions], centre[positions], quantity_count(self.n_classes))
+        whole, _ = self._gather(features[positions], centre[positions], None)
         return whole.tables(self.n_classes)
 
     def _gather(
-        self, features: Floats, centre: Floats, width: int, progress: Callable[[int], Any] | None = None
+        self,
+        features: Floats,
+        centre: Floats,
+        width: int | None,
+        progress: Callable[[int], Any] | None = None,
     ) -> tuple[Estimates, Counter[str]]:
         """The first `width` quantities of every row. Equal rows, as categories make them, are solved once."""
-        cells = np.ascontiguousarray(features)
-        keys = cells.view(np.dtype((np.void, cells.itemsize * cells.shape[1]))).ravel()
-        _, first, copy_of, copies = np.unique(
-            keys, return_index=True, return_inverse=True, return_counts=True
-        )
-        shape = len(features), width
-        whole = Estimates(np.empty(shape), np.empty(shape), np.empty(len(features), dtype=np.int64))
+        first, copy_of, copies = distinct_rows(features)
+        whole = self._ignorant(len(features), width)
         by_original, done, filled, solved = np.argsort(copy_of), 0, 0, Counter[str]()
-        for block, counts in self._blocks(cells[first], centre[first]):
+        for block, counts in self._blocks(features[first], centre[first]):
             repeats = copies[done : (done := done + len(block.draws))]
             rows = by_original[filled : (filled := filled + int(repeats.sum()))]
             source = np.arange(len(repeats)).repeat(repeats)
@@ -156,11 +160,11 @@ class Predictor:
 
     def _blocks(self, features: Floats, centre: Floats) -> Iterator[tuple[Estimates, Counter[str]]]:
         likelihood, workers = self.fit.likelihood, effective_n_jobs(self.n_jobs)
-        evaluations = self.draws or (100 if self.n_classes == 2 else 2000)
+        evaluations = self.draws or (100 if self.on_runs else 2000)
         row_work = evaluations * self.n_classes * (likelihood.n_rows + 100) * (likelihood.size + 20)
         length = min(
             _BLOCK_WORK / (row_work if self.fit.regular else 20 * row_work),
-            _BLOCK_ENTRIES / quantity_count(self.n_classes),
+            _BLOCK_ENTRIES / (4 * self.n_classes**2 if self.on_runs else quantity_count(self.n_classes)),
             -(-len(features) // workers),
         )
         length = max(int(length), 1) if self.solver.batched else 1
@@ -170,25 +174,49 @@ class Predictor:
         # Kernels release the interpreter lock; cvxpy does not, and is not safe in threads.
         return in_order(self._block, blocks, self.n_jobs, threads=self.solver.batched)
 
+    def _ignorant(self, n_rows: int, width: int | None = None) -> Estimates:
+        if self.on_runs:
+            mean = np.zeros((n_rows, self.n_classes * (self.n_classes + 1) // 2))
+            mean[:, -1] = 1.0
+        else:
+            mean = np.tile(vacuous(self.n_classes)[:width], (n_rows, 1))
+        return Estimates(
+            mean, np.zeros((n_rows, 1) if self.on_runs else mean.shape), np.zeros(n_rows, np.int64)
+        )
+
     def _block(self, block: tuple[Floats, Floats]) -> tuple[Estimates, Counter[str]]:
         (features, centre), solved = block, Counter[str]()
-        mean = np.tile(vacuous(self.n_classes), (len(features), 1))
-        found = Estimates(mean, np.zeros_like(mean), np.zeros(len(features), dtype=np.int64))
-        known = self.fit.coordinates.identified(features)
+        found, known = self._ignorant(len(features)), self.fit.coordinates.identified(features)
         if known.any():
-            rows = self.fit.coordinates.transform(features[known])
-            mean[known], found.stderr[known], found.draws[known] = self._estimate(rows, centre[known], solved)
+            for whole, part in zip(
+                found, self._estimate(features[known], centre[known], solved), strict=True
+            ):
+                whole[known] = part
         return found, solved
 
-    def _estimate(self, rows: Floats, centre: Floats, solved: Counter[str]) -> Estimates:
-        solver, totals = self.averaged(rows, solved), self.plug_in.training.totals
+    def _estimate(self, features: Floats, centre: Floats, solved: Counter[str]) -> Estimates:
+        fit, totals = self.fit, self.plug_in.training.totals
         if self.draws:
-            return plain_average(solver, len(rows), self.n_classes, self.draws, self.seed)
-        if self.n_classes > 2:
-            controlled = self.solver.mode == "exact" and self.fit.separation is None
-            control = Control(self.fit, rows) if controlled else None
-            return MonteCarlo(solver, control, centre, totals, self.tol, self.seed).run()
-        masses, errors, nodes, counts = two_class_masses(self.fit, self.chain(), rows, totals)
-        solved.update(counts)
-        masses = np.column_stack([np.zeros(len(rows)), masses, np.maximum(1 - masses.sum(axis=1), 0.0)])
-        return Estimates(of_masses(masses, centre), errors @ _TWO_CLASS_ERRORS, nodes)
+            solver = self.solver_at(features, solved, POSSIBILITY_ACCURACY)
+            return plain_average(solver, len(features), fit.family, self.draws, self.seed)
+        if self.on_runs:
+            queries = fit.queries(features)
+            sides = quadrature.integrate_sides(fit, partial(self._sides, queries, solved), queries, totals)
+            return run_masses(sides, fit.family.link, centre)
+        solver = self.solver_at(features, solved, _AVERAGED_ACCURACY * min(self.tol, 1e-2))
+        controlled = self.solver.mode == "exact" and fit.separation is None
+        control = Control(fit, fit.queries(features)) if controlled else None
+        return MonteCarlo(solver, control, centre, totals, self.tol, self.seed).run()
+
+    def _sides(self, queries: Floats, solved: Counter[str], sides: Ints, z: Floats) -> Floats:
+        """Passing a threshold implies passing the earlier ones, which only the approximation must be told."""
+        n_queries, possibility = self.fit.family.n_queries, np.ones_like(z)
+        for step in range(n_queries if self.solver.mode == "normal" else 1):
+            move = step * (1 - 2 * (sides % 2))
+            some = np.flatnonzero((sides // 2 + move) // n_queries == sides // 2 // n_queries)
+            found, counts = quadrature.side_possibilities(
+                self.chain(), queries, (sides + 2 * move)[some], z[some], quadrature.ACCURACY
+            )
+            possibility[some] = np.minimum(possibility[some], found)
+            solved.update(counts)
+        return possibility

@@ -1,16 +1,17 @@
-"""Two classes: the integrals (27) by adaptive Gauss-Kronrod quadrature, all rows at once.
+"""Two outcomes: the integrals (27) by adaptive Gauss-Kronrod quadrature, all rows at once.
 
-With z = logit θ, m({0}) integrates (1 - possibility) times the logistic density above the fitted logit, and
-m({1}) does so below it. The possibility only falls away from that logit, which bounds what a tail can hold.
+A *side* is an outcome at a query. Its possibility is 1 up to its fitted logit, the peak, and only falls
+beyond it, which bounds what a tail can hold. Its area is the integral beyond the peak of that possibility
+times the link's density: how far its plausibility lies above its probability.
 """
 
 from collections import Counter
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
-from scipy.special import expit
 
 from evsolve._util.arrays import Floats, Ints
 from evsolve.errors import SolverError
@@ -19,9 +20,8 @@ from evsolve.solvers.base import Chain
 
 _GAUSS_POINTS = 10
 _PANEL_ERROR = 3e-7  # between the two rules; the Kronrod rule, which is kept, is far better than that
-_ACCURACY = 5e-7  # of each possibility
+ACCURACY = 5e-7  # of each possibility
 _TAIL = 2e-8
-_EDGE = 18.0  # the logistic density holds less than _TAIL beyond it
 _RARE = 0.01  # with a class of a smaller share, the errors above shrink in proportion
 _STRETCH = 3.0  # z = _STRETCH * sinh(t) spreads the nodes as the density thins out
 _FIRST_PANEL = 6.0  # standard deviations of the logit
@@ -29,11 +29,26 @@ _MAX_ROUNDS = 60
 _MAX_NODES = 5000  # for a side; a smooth integrand needs a few dozen, and more means noise
 
 
-class TwoClassMasses(NamedTuple):
-    singletons: Floats  # (rows, 2)
-    errors: Floats  # (rows, 2)
-    nodes: Ints
-    answered_by: Counter[str]
+class Panels(NamedTuple):
+    """Intervals of t on which the integrand is as good as a polynomial."""
+
+    side: Ints
+    low: Floats
+    high: Floats
+    possibility: Floats  # (panels, nodes)
+    integrand: Floats
+
+
+class Sides(NamedTuple):
+    """Side 2i + k is outcome k at query i."""
+
+    peak: Floats
+    start: Floats  # the peak, in t
+    area: Floats
+    error: Floats
+    nodes: Floats
+    panels: list[Panels]
+    resolution: float  # a smaller mass cannot be told from zero
 
 
 @cache
@@ -53,24 +68,37 @@ def kronrod_rule() -> tuple[Floats, Floats, Floats]:
     return (nodes + 1) / 2, weights, embedded
 
 
-def two_class_masses(fit: Fit, solver: Chain, rows: Floats, totals: Floats) -> TwoClassMasses:
-    """Side 2i + k integrates the possibility of class k at row i, in the logit of that class."""
-    nodes, weights, embedded = kronrod_rule()
+def side_peaks(fit: Fit, queries: Floats) -> Floats:
+    return np.outer(fit.logits(queries)[:, 1], [-1.0, 1.0]).ravel()
+
+
+def side_possibilities(
+    solver: Chain, queries: Floats, sides: Ints, z: Floats, accuracy: float
+) -> tuple[Floats, Counter[str]]:
+    """That the logits of some sides reach `z` (sides, nodes), and who solved them."""
+    at, log_u = (np.arange(len(sides)), slice(None), sides % 2), np.zeros((*z.shape, 2))
+    log_u[at] = z
+    solutions = solver.solve(queries[sides // 2], log_u, accuracy)
+    return solutions.possibility[at], solutions.answered_by
+
+
+def integrate_sides(
+    fit: Fit, solve: Callable[[Ints, Floats], Floats], queries: Floats, totals: Floats
+) -> Sides:
+    """`solve` gives the possibilities of some sides at some logits."""
+    (nodes, weights, embedded), link = kronrod_rule(), fit.family.link
     resolution = min(totals[totals > 0].min() / totals.sum() / _RARE, 1.0)
-    panel_error, least_tail, last = _PANEL_ERROR * resolution, _TAIL * resolution, _EDGE - np.log(resolution)
+    panel_error, least_tail = _PANEL_ERROR * resolution, _TAIL * resolution
+    last = -link.quantile(least_tail)
 
     def stretched(z: Floats) -> Floats:
         return np.arcsinh(np.clip(z, -last, last) / _STRETCH)
 
-    logits = np.diff(fit.logits(rows), axis=1)
-    peak = np.hstack([-logits, logits]).ravel()
-    reach = np.repeat(_FIRST_PANEL * fit.logit_spread(rows), 2)
-    n_sides, edge = len(peak), stretched(np.array(last))
-
-    side, low, high = np.arange(n_sides), stretched(peak), stretched(peak + reach)
-    outermost = np.ones(n_sides, dtype=bool)
+    peak, reach = side_peaks(fit, queries), np.repeat(_FIRST_PANEL * fit.logit_spread(queries), 2)
+    n_sides, start, edge = len(peak), stretched(peak), stretched(last)
+    side, low, high = np.arange(n_sides), start, stretched(peak + reach)
+    outermost, finished = np.ones(n_sides, dtype=bool), []
     area, errors, used = np.zeros((3, n_sides))
-    answered_by: Counter[str] = Counter()
     for _ in range(_MAX_ROUNDS):
         # A peak far below the edge leaves its first panel empty.
         high = np.where(outermost & (high <= -edge), edge, high)
@@ -79,27 +107,22 @@ def two_class_masses(fit: Fit, solver: Chain, rows: Floats, totals: Floats) -> T
         if not len(side) or used.max() > _MAX_NODES:
             break
         t = low[:, None] + (high - low)[:, None] * nodes
-        z, panels, classes = _STRETCH * np.sinh(t), np.arange(len(side)), side % 2
-        log_u = np.zeros((*z.shape, 2))
-        log_u[panels, :, classes] = z
-        solutions = solver.solve(rows[side // 2], log_u, _ACCURACY)
-        answered_by += solutions.answered_by
-        possibility = solutions.possibility[panels, :, classes]
-
-        density = _STRETCH * np.cosh(t) / (2 + 2 * np.cosh(z)) * (high - low)[:, None]
+        z = _STRETCH * np.sinh(t)
+        possibility = solve(side, z)
+        density = _STRETCH * np.cosh(t) * np.exp(link.log_density(z)) * (high - low)[:, None]
         integrand = possibility * density
         value = (integrand * weights).sum(axis=1)
         error = np.abs(value - (integrand * embedded).sum(axis=1))
         # A drop before the first node is seen by neither rule.
-        hidden = np.where(possibility[:, 0] < 0.9, density[:, 0] * nodes[0], 0.0) * (
-            low == stretched(peak[side])
-        )
+        hidden = np.where((possibility[:, 0] < 0.9) & (low == start[side]), density[:, 0] * nodes[0], 0.0)
         done = error + hidden <= panel_error
-        tail = np.where(outermost & (high < edge), possibility[:, -1] * expit(-z[:, -1]), 0.0)
+        tail = np.where(outermost & (high < edge), possibility[:, -1] * link.cdf(-z[:, -1]), 0.0)
         extend, split = tail > least_tail, ~done
         area += np.bincount(side, value * done, n_sides)
-        errors += np.bincount(side, (error + _ACCURACY * value) * done + tail * ~extend, n_sides)
+        errors += np.bincount(side, (error + ACCURACY * value) * done + tail * ~extend, n_sides)
         used += np.bincount(side, minlength=n_sides) * len(nodes)
+        if fit.family.n_gaps:
+            finished.append(Panels(side[done], low[done], high[done], possibility[done], integrand[done]))
 
         middle, beyond = (low + high) / 2, np.minimum(high + 2 * (high - low), edge)
         side = np.concatenate([side[split], side[split], side[extend]])
@@ -112,14 +135,4 @@ def two_class_masses(fit: Fit, solver: Chain, rows: Floats, totals: Floats) -> T
         raise SolverError(
             "The integrals that give the masses did not converge; try soft targets or an l2 penalty."
         )
-
-    # Each side bounds the plausibility of its class, and so the mass of the other one.
-    against = np.maximum(expit(-peak) - area, 0.0)
-    errors += least_tail
-    against[against < 2 * least_tail] = 0.0
-    return TwoClassMasses(
-        against.reshape(-1, 2)[:, ::-1],
-        errors.reshape(-1, 2)[:, ::-1],
-        used.reshape(-1, 2).sum(axis=1).astype(np.int64),
-        answered_by,
-    )
+    return Sides(peak, start, area, errors + least_tail, used, finished, 2 * least_tail)

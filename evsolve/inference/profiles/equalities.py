@@ -9,7 +9,7 @@ import numpy as np
 from evsolve._util.arrays import Floats, Ints
 from evsolve.model.likelihood import Likelihood
 from evsolve.model.priors import against_class
-from evsolve.model.problems import Kinks, Status
+from evsolve.model.problems import Kinks, Status, with_gaps
 from evsolve.solvers.certificates import dual_bound
 from evsolve.solvers.newton.full import Minimum, find_minimum
 
@@ -41,7 +41,12 @@ class Equalities(ABC):
 
     def feasible(self, values: Floats, coef: Floats) -> tuple[Floats, float]:
         """The nearest point that meets the equalities, and its loss."""
-        coef = coef + (values - self.functionals @ coef) @ self.functionals
+        gaps, moves = self.likelihood.gaps, self.functionals
+        if (empty := self.likelihood.floors == 0).any():  # no barrier keeps these gaps open
+            coef, moves = coef.copy(), moves.copy()
+            coef[gaps], moves[:, gaps] = np.maximum(coef[gaps], 0.0), moves[:, gaps] * ~(empty & (coef[gaps] <= 0))
+            moves = np.linalg.pinv(moves).T if np.linalg.matrix_rank(moves) == len(moves) else self.functionals
+        coef = coef + (values - self.functionals @ coef) @ moves
         return coef, self.likelihood.loss_and_gradient(coef)[0]
 
 
@@ -49,10 +54,13 @@ class Substitution(Equalities):
     """As in (25) and (31): in rotated features, with another baseline, the equalities fix coefficients."""
 
     def __init__(
-        self, likelihood: Likelihood, functionals: Floats, baseline: int, features: Floats, held: Ints
+        self, likelihood: Likelihood, functionals: Floats, baseline: int, rotation: Floats, held: Ints
     ) -> None:
         super().__init__(likelihood, functionals)
-        n_classes = likelihood.n_classes
+        n_classes, (columns, gaps) = likelihood.n_outcomes, np.split(functionals, [likelihood.gaps.start], 1)
+        if gaps.size:
+            gaps = np.linalg.solve(columns @ rotation[:, held], gaps)
+        features, self._inverse = with_gaps(rotation, rotation.T, gaps)
         order = np.array([baseline, *range(baseline), *range(baseline + 1, n_classes)])
         placement = np.eye(n_classes)[:, order[1:]]
         self._classes = against_class(n_classes, 0) @ placement
@@ -65,7 +73,7 @@ class Substitution(Equalities):
 
     def minimise(self, values: Floats, start: Floats) -> Point:
         self._kinks.fix(self._held, self._to_held @ values)
-        start = (self._contrasts @ self.likelihood.by_class(start) @ self._features).ravel()
+        start = (self._contrasts @ self.likelihood.by_class(start) @ self._inverse.T).ravel()
         minimum = find_minimum(self._local, self._kinks, start, self._tolerance)
         bound, multipliers = dual_bound(self._local, self._kinks, minimum.coef)
         coef = self._classes @ minimum.coef.reshape(len(self._classes), -1) @ self._features.T
@@ -131,9 +139,10 @@ def equalities(likelihood: Likelihood, functionals: Floats, baseline: int) -> Eq
         count, rank = len(functionals), likelihood.rank
         blocks = functionals.reshape(count, -1, rank)
         by_class = np.concatenate([-blocks.sum(axis=1, keepdims=True), blocks], axis=1)
-        others = np.delete(by_class, baseline, axis=1)
+        baseline *= likelihood.n_outcomes > 2  # with two outcomes, another would only change every sign
+        others = np.delete(by_class, baseline, axis=1)[..., : rank - likelihood.family.n_gaps]
         involved = np.flatnonzero(np.abs(others).max(axis=(0, 2)) > _SPAN_TOLERANCE)
-        _, sizes, directions = np.linalg.svd(others[:, involved].reshape(-1, rank))
+        _, sizes, directions = np.linalg.svd(others[:, involved].reshape(-1, others.shape[2]))
         span = int((sizes > _SPAN_TOLERANCE).sum())
         if span * len(involved) == count:
             held = (rank * involved[:, None] + np.arange(span)).ravel()

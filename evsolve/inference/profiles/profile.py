@@ -41,21 +41,32 @@ def identified_part(coordinates: Coordinates, functionals: Floats) -> tuple[Floa
     return kept @ combinations, kept @ internal
 
 
+def _runs_between(columns: Floats, gaps: Floats) -> tuple[Floats, Floats]:
+    """The differences of functionals that are sums of gaps, as between thresholds, and those sums."""
+    first, second = np.nonzero(gaps.sum(axis=1)[:, None] > gaps.sum(axis=1))
+    alike = (columns[first] == columns[second]).all(axis=1)
+    identity, first, second = np.eye(len(gaps)), first[alike], second[alike]
+    return identity[first] - identity[second], gaps[first] - gaps[second]
+
+
 class Profile:
     """The distribution of z, where z_i = (β_k - β_baseline) · features_i for k = classes_i.
 
-    `features` (count, encoded columns + 1) is in the user's units, the constant first, and no z_i may follow
-    from the others.
+    `features` (count, 1 + encoded columns + gaps) is in the user's units, and no z_i may follow from the
+    others.
     """
 
     def __init__(self, solver: ProfileSolver, classes: list[int], features: Floats, baseline: int) -> None:
         self.solver, self.fit, self._baseline = solver, solver.fit, baseline
         likelihood = self.fit.likelihood
-        identity = np.eye(likelihood.n_classes)
+        identity = np.eye(likelihood.n_outcomes)
         contrasts = (identity[classes] - identity[baseline])[:, -likelihood.blocks :]
+        columns, gaps = np.split(features, [features.shape[1] - likelihood.family.n_gaps], axis=1)
         combinations, internal = identified_part(
-            self.fit.coordinates, contrasts[:, :, None] * features[:, None, :]
+            self.fit.coordinates, contrasts[:, :, None] * columns[:, None]
         )
+        internal = np.hstack([internal, combinations @ gaps])
+        self._runs = _runs_between(columns, gaps)
         # Internally the functions are orthonormal, which removes the user's units from every tolerance.
         basis, triangle = np.linalg.qr(internal.T)
         self.functionals = np.ascontiguousarray(basis.T)
@@ -67,9 +78,10 @@ class Profile:
 
     @classmethod
     def of_logits(cls, solver: ProfileSolver, row: Floats) -> "Profile":
-        """ln(θ_k / θ_1) for every class after the first, at an encoded row."""
-        others = list(range(1, solver.fit.likelihood.n_classes))
-        return cls(solver, others, np.tile(np.append(1.0, row), (len(others), 1)), 0)
+        """The K - 1 logits at an encoded row: ln(θ_k / θ_1), or F⁻¹ of the chance to pass each threshold."""
+        family = solver.fit.family
+        queries = family.queries(np.append(1.0, row)[None]).repeat(family.n_outcomes - 1, axis=0)
+        return cls(solver, list(range(1, family.n_outcomes)) * family.n_queries, queries, 0)
 
     @property
     def rank(self) -> int:
@@ -94,6 +106,9 @@ class Profile:
             offsets = points - self._centre
             return ((offsets @ self._normal[0]) * offsets).sum(axis=1) / 2
         excess = np.zeros(len(points))  # lower bounds, until each point's turn
+        differences, widths = self._runs
+        if len(widths):
+            excess[(values @ differences.T < widths @ self.fit.likelihood.floors).any(axis=1)] = np.inf
         self._latest = self.fit.coef
         for at, target in enumerate(points):
             if self.rank > 1 or not self._unbounded(target[0] - self._centre[0]):

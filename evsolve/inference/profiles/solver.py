@@ -54,7 +54,7 @@ class ProfileSolver:
             yield from self._proposals(problem, values)
             return
         yield problem.minimise(values, start)
-        yield problem.minimise(values, np.zeros_like(start))
+        yield problem.minimise(values, problem.likelihood.origin)
         for proposal in self._proposals(problem, values):
             yield problem.minimise(values, proposal.coef)
             yield proposal
@@ -64,7 +64,7 @@ class ProfileSolver:
         """A solver that knows no profiles is treated as `auto`."""
         choice = self.choice
         if not choice.backends.profile and choice.name != "newton":
-            choice = choice.of("auto", "exact")
+            choice = choice.of("auto", "exact", choice.conic)
         return choice.backends.profile and choice.backends.profile(self.fit)
 
     def _proposals(self, problem: Equalities, values: Floats) -> Iterator[Point]:

@@ -14,6 +14,7 @@ from evsolve.model.families.base import Conjugate, Family, Margins
 from evsolve.model.families.softmax_kernels import SoftmaxRows
 from evsolve.model.kernels import Evaluation, Packed
 from evsolve.model.likelihood import Likelihood
+from evsolve.model.priors import against_class
 
 _ANCHORED_ERROR = 2e-15  # times the root of the total weight, since plausible logits move by its reciprocal
 _NO_ANCHOR = SoftmaxRows(np.empty(0), np.empty((0, 0, 0)))
@@ -29,8 +30,7 @@ class Softmax(Family):
         return _NO_ANCHOR
 
     def start(self, likelihood: Likelihood) -> Floats:
-        totals = likelihood.packed.counts.sum(axis=(0, 2))
-        logits = np.log(np.maximum(totals, _EMPTY_SHARE * likelihood.total_weight))
+        logits = np.log(np.maximum(likelihood.totals, _EMPTY_SHARE * likelihood.total_weight))
         start = np.zeros((self.n_classes, likelihood.rank))
         start[:, 0] = logits - logits[0]
         return start[-likelihood.blocks :].ravel()
@@ -84,9 +84,26 @@ class Softmax(Family):
     def probabilities(self, logits: Floats, limits: Floats | None = None) -> Floats:
         return softmax(logits if limits is None else np.where(limits > 0, -np.inf, logits), axis=1)
 
+    def logits_of(self, probabilities: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(probabilities[:, 1:]) - np.log(probabilities[:, :1])
+
+    def log_odds(self, logits: Floats, k: Ints) -> tuple[Floats, Floats]:
+        own, logits = np.eye(self.n_classes, dtype=bool)[k], np.hstack([np.zeros((len(k), 1)), logits])
+        others = np.where(own, -np.inf, logits)
+        top = others.max(axis=1)
+        shares = np.exp(others - top[:, None])
+        total = shares.sum(axis=1)
+        return logits[own] - top - np.log(total), (own - shares / total[:, None])[:, 1:]
+
+    def rivals(self, k: int) -> Floats:
+        return against_class(self.n_classes, k)[:, 1:]
+
     def substituted(self, packed: Packed, order: Ints, classes: Floats, features: Floats) -> Packed:
-        counts, (anchor, logs) = aligned_zeros(*packed.counts.shape), packed.own
-        counts[:] = packed.counts[:, order]
+        counts, (anchor, logs) = packed.counts, packed.own
+        if order[0]:
+            counts = aligned_zeros(*counts.shape)
+            counts[:] = packed.counts[:, order]
         if len(anchor):
             size = len(classes) * len(features)
             by_class = np.linalg.solve(classes, anchor[:size].reshape(len(classes), -1))
@@ -134,8 +151,8 @@ class _RivalMargins(Margins):
         signs = _contrasts(self.likelihood, self._own[lines], places)
         return (signs[:, :, None] * self.design[lines, None]).reshape(-1, self.likelihood.size)
 
-    def remaining(self, evaluation: Evaluation) -> Floats:
-        return self.likelihood.unpack(evaluation.terms) * self.likelihood.weights[:, None]
+    def remaining(self, coef: Floats) -> Floats:
+        return softmax(-self.values(coef), axis=1) * self.likelihood.weights[:, None]
 
     def apart(self, vanishing: Bools) -> Bools:
         return np.eye(self.likelihood.n_classes)[self._own].T @ vanishing > 0

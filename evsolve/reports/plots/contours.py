@@ -5,14 +5,13 @@ from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import softmax
 
 from evsolve._util.arrays import Floats, Ints
 from evsolve.errors import InputError
 from evsolve.inference.fitted_model import fitted_model
 from evsolve.inference.profiles.profile import Profile
 from evsolve.reports.plots.curves import STYLES, coefficient_label, modes_of, window
-from evsolve.reports.plots.parts import Held, Section, add_caption, checked_points, label
+from evsolve.reports.plots.parts import Held, Section, add_caption, checked_points, label, short, wrapped
 from evsolve.reports.style import GREY, axes_or_new
 
 if TYPE_CHECKING:
@@ -84,12 +83,14 @@ def plot_simplex(
         raise InputError(f"The simplex needs three classes and the model has {n_classes}; plot {other}.")
     row, modes = section.rows(), modes_of(model)
     profiles = [model.in_mode(mode).logit_profile(row) for mode in modes]
+    if u is not None and model.fit.family.ordered:
+        raise InputError("An ordinal model draws its class from one number, so it has no regions to show.")
     if u is not None and np.shape(u) != (3,):
         raise InputError("u must be one point of the simplex: three positive numbers that sum to 1.")
     touching = [] if u is None else [model.in_mode(mode).class_possibility(row, u)[0] for mode in modes]
     lowest = max(np.min(touching), _FAINTEST) if touching else LEVELS[0]
     logits, triangles = _simplex_mesh(profiles[0], points, np.sqrt(-2 * np.log(min(lowest, LEVELS[0]))))
-    positions = softmax(np.pad(logits, [(0, 0), (1, 0)]), axis=1) @ _CORNERS
+    positions = model.fit.family.probabilities_of(logits) @ _CORNERS
 
     ax = axes_or_new(ax, (6.0, 5.4))
     _frame(ax, model.classes)
@@ -131,18 +132,22 @@ def _simplex_mesh(profile: Profile, points: int, radius: float) -> tuple[Floats,
     """Logits around a narrow peak, or else over the whole simplex and denser towards its edges."""
     from matplotlib.tri import Triangulation
 
+    family = profile.fit.family
     if profile.fit.regular and profile.rank == 2:
         centre, root = profile.ellipsoid()
         if radius * np.linalg.norm(root, 2) < 4:
             square, triangles = _square(points)
-            return centre + 1.7 * radius * square @ root.T, triangles
+            logits = centre + 1.7 * radius * square @ root.T
+            if family.probabilities_of(logits).all():  # an ordinal model's thresholds must not cross
+                return logits, triangles
     steps = 3 * checked_points(points) // 2
     lattice = np.array(
         [(i, j, steps - i - j) for i in range(steps + 1) for j in range(steps + 1 - i)[:: (-1) ** i]],
         dtype=float,
     )
-    logs = 2 * np.log(np.maximum(lattice, 0.05))
-    return logs[:, 1:] - logs[:, :1], Triangulation(lattice[:, 0], lattice[:, 1]).triangles.astype(np.int64)
+    return family.logits_of(np.maximum(lattice, 0.05) ** 2), Triangulation(
+        lattice[:, 0], lattice[:, 1]
+    ).triangles.astype(np.int64)
 
 
 def _draw(
@@ -162,7 +167,7 @@ def _draw(
     heights = np.unique(np.sqrt(-np.log(levels)))
     for profile in profiles if len(heights) else []:
         style = STYLES[profile.solver.choice.mode]
-        surface = np.sqrt(profile.excess(values, enough=(heights[-1] + 1.5) ** 2))
+        surface = np.sqrt(profile.excess(values, enough=(heights[-1] + 1.5) ** 2).clip(max=1e3))
         ax.plot([], [], **style)
         look = {"colors": style["color"], "linestyles": style["linestyle"], "linewidths": 1.1}
         ax.tricontour(mesh, surface, levels=heights, **look)
@@ -177,9 +182,9 @@ def _frame(ax: "Axes", classes: Any) -> None:
         for k in range(3):
             ends = share * _CORNERS[k] + (1 - share) * np.delete(_CORNERS, k, axis=0)
             ax.plot(*ends.T, color="#E4E4E4", linewidth=0.6, zorder=0)
-    places = [(-0.03, -0.05, "left"), (1.03, -0.05, "right"), (0.5, 0.885, "center")]
+    places = [(-0.03, -0.02, "left"), (1.03, -0.02, "right"), (0.5, 0.885, "center")]
     for (x, y, side), name in zip(places, classes, strict=True):
-        ax.text(x, y, f"P({label(name)}) = 1", ha=side)
+        ax.text(x, y, wrapped(f"P({short(name)}) = 1", 24), ha=side, va="bottom" if y > 0 else "top")
     ax.set(xlim=(-0.08, 1.08), ylim=(-0.07, 0.94), aspect="equal")
     ax.set_axis_off()
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import expit, logit
 
 from evsolve._util.arrays import Floats
 from evsolve.errors import InputError
@@ -44,7 +43,9 @@ def window(profile: Profile, possibility: float) -> tuple[float, float]:
 
 def coefficient_label(terms: Terms, k: int, term: int) -> str:
     own, baseline = label(terms.classes[k]), label(terms.classes[terms.baseline])
-    return f"{label(terms.names[term])}: {own} against {baseline}"
+    name = label(terms.names[term])
+    against = f"{own} against {baseline}" if len(own + baseline) < 36 else f"{own}\nagainst {baseline}"
+    return name if terms.ordered else f"{name}:{' ' if len(name + against) < 40 else chr(10)}{against}"
 
 
 def plot_coefficients(
@@ -103,10 +104,11 @@ def plot_probability(model: Any, at: Held = None, *, points: int = 81, ax: "Axes
     profiles = [model.in_mode(mode).logit_profile(row) for mode in modes_of(model)]
     # Even steps in the probability draw the tails, and even steps in the logit draw a narrow peak.
     peak = np.clip(window(profiles[0], 0.001), -_WIDEST_LOGIT, _WIDEST_LOGIT)
-    even = logit(np.linspace(0, 1, checked_points(points))[1:-1])
+    link = model.fit.family.link
+    even = link.quantile(np.linspace(0, 1, checked_points(points))[1:-1])
     logits = np.unique([*even, *np.linspace(peak[0], peak[1], points), -_WIDEST_LOGIT, _WIDEST_LOGIT])
     ax = axes_or_new(ax)
-    _draw(ax, profiles, logits, expit(logits))
+    _draw(ax, profiles, logits, link.cdf(logits))
     ax.set(xlim=(-0.01, 1.01), xlabel=f"probability of the class {label(model.classes[1])}")
     _legend(ax, short=False)
     add_caption([ax], section.caption(row))

@@ -12,7 +12,7 @@ from evsolve.belief import PredictiveBelief
 from evsolve.errors import InputError
 from evsolve.inference.fitted_model import FittedModel, fitted_model
 from evsolve.reports.plots.curves import modes_of
-from evsolve.reports.plots.parts import Held, Section, add_caption, label, panels
+from evsolve.reports.plots.parts import Held, Section, add_caption, label, panels, short, wrapped
 from evsolve.reports.style import GREY, MARKERS, axes_or_new, colour
 
 if TYPE_CHECKING:
@@ -23,7 +23,8 @@ MAX_COLOURED_CLASSES = 12
 _ALL_SETS = 4  # classes up to which every set gets a map
 _MAP_WORK = 1.2e8
 _SHOWN_ROWS = 2000
-_BELIEF_BANDS = (0.5, 0.7, 0.9, 1.001)
+_BELIEF_BANDS = (0.5, 0.7, 0.9), (0.3, 0.5, 0.7), (0.15, 0.3, 0.5), (0.05, 0.15, 0.3)
+_SHARP_EDGE = 8.0  # how fast a class's tint fades where another takes the lead
 
 Progress = Callable[[int], Any] | None
 
@@ -54,14 +55,17 @@ def plot_masses(
     levels = section.columns[name].levels
     positions = section.grid(name, points, 0.0) if levels is None else np.arange(len(levels), dtype=float)
     rows = section.rows(positions if levels is None else list(levels))
-    names = [f"{{{label(each)}}}" for each in model.classes] + ["all classes (ignorance)", "other sets"]
+    names = [wrapped(f"{{{short(each)}}}", 24) for each in model.classes] + [
+        "all classes (ignorance)",
+        "other sets",
+    ]
     colours = [*map(_class_colour, range(len(model.classes))), "black", "#A6A6A6"]
     ax = axes_or_new(ax, (7.6, 4.2))
     for mode in modes:
         belief, first = _predict(model.in_mode(mode), rows, tol, progress), mode == modes[0]
         curves = [*belief.belief().T, belief.ignorance]
         if len(model.classes) > 2:
-            curves.append(np.maximum(1 - np.sum(curves, axis=0), 0.0))
+            curves.append(belief.unassigned - belief.ignorance)
         for index, curve in enumerate(curves):
             style: dict[str, Any] = {"color": colours[index], "label": names[index] if first else None}
             if levels is None:
@@ -119,7 +123,7 @@ class Map:
         drawn = panels(len(self.model.classes), axes)
         for k, (ax, name) in enumerate(zip(drawn, self.model.classes, strict=True)):
             self._shade(
-                ax, self.belief.plausibility()[:, k], f"Plausibility of class {label(name)}", [k], top=1.0
+                ax, self.belief.plausibility()[:, k], f"Plausibility of class {short(name)}", [k], top=1.0
             )
         return self._finish(drawn)
 
@@ -127,32 +131,52 @@ class Map:
         classes = self.model.classes
         everyone = list(range(len(classes)))
         if len(classes) <= _ALL_SETS:
-            mass = self.belief.mass
-            sets = [([k for k in everyone if i >> k & 1], mass[:, i]) for i in range(1, mass.shape[1])]
+            held, mass = self.belief.focal_sets()
+            sets = [
+                (np.flatnonzero(each).tolist(), values) for each, values in zip(held, mass.T, strict=True)
+            ]
         else:
-            sets = [*(([k], self.belief.belief()[:, k]) for k in everyone), (everyone, self.belief.ignorance)]
+            sets = [
+                *(([k], self.belief.belief()[:, k]) for k in everyone),
+                (everyone, self.belief.unassigned),
+            ]
         drawn = panels(len(sets), axes)
         for ax, (held, values) in zip(drawn, sorted(sets, key=lambda each: len(each[0])), strict=True):
-            name = f"{{{', '.join(label(classes[k]) for k in held)}}}"
-            title = "Mass of all classes (ignorance)" if held == everyone else f"Mass of {name}"
+            name = f"{{{', '.join(short(classes[k]) for k in held)}}}"
+            rest = (
+                "Mass of all classes (ignorance)" if len(classes) <= _ALL_SETS else "Mass of no single class"
+            )
+            title = rest if held == everyone else f"Mass of {name}"
             self._shade(ax, values, title, held, top=1.0 if len(held) == 1 else None)
         return self._finish(drawn)
 
     def overview(self, axes: Any = None) -> list["Axes"]:
         from matplotlib.colors import to_rgba
 
-        believed, unknown = drawn = panels(2, axes, (4.9, 3.9))
-        everyone = list(range(len(self.model.classes)))
+        believed, unknown = drawn = panels(2, axes, (4.9, 4.1 + 0.1 * len(self.model.classes)))
+        everyone, belief = list(range(len(self.model.classes))), self.belief.belief()
+        # With many classes no belief may reach a half, so the bands follow what the map holds.
+        bands = next(
+            (each for each in _BELIEF_BANDS if np.median(belief.max(axis=1)) >= each[0]), _BELIEF_BANDS[-1]
+        )
         for k in everyone:
             tints = [to_rgba(_class_colour(k), alpha) for alpha in (0.13, 0.26, 0.42)]
-            values = self.belief.belief()[:, k].reshape(self._x.shape)
-            believed.contourf(self._x, self._y, values, levels=_BELIEF_BANDS, colors=tints)
+            lead = belief[:, k] - np.delete(belief, k, axis=1).max(axis=1)
+            values = np.minimum(belief[:, k], bands[0] + _SHARP_EDGE * lead).reshape(self._x.shape)
+            believed.contourf(self._x, self._y, values, levels=[*bands, 1.001], colors=tints)
         self._scatter(believed, everyone)
-        believed.set_title("Belief in a class above 0.5, 0.7 and 0.9", fontsize=11)
+        believed.set_title("Belief in the leading class above {}, {} and {}".format(*bands), fontsize=11)
+        longest = max(len(label(each)) for each in self.model.classes)
         believed.legend(
-            title="class", fontsize=8, title_fontsize=8, loc="upper left", handletextpad=0.1, markerscale=1.4
+            loc="upper center",
+            bbox_to_anchor=(0.5, -0.16),
+            ncols=min(len(everyone), max(56 // (longest + 6), 1)),
+            fontsize=8,
+            frameon=False,
+            handletextpad=0.1,
+            markerscale=1.4,
         )
-        undecided = 1 - self.belief.belief().sum(axis=1)
+        undecided = self.belief.unassigned
         self._shade(unknown, undecided, "Mass that the data give to no single class", everyone, None)
         return self._finish(drawn)
 
@@ -166,7 +190,7 @@ class Map:
         filled = ax.contourf(self._x, self._y, surface, levels=levels, cmap=shades)
         ax.figure.colorbar(filled, ax=ax, pad=0.02).ax.tick_params(labelsize=8)
         self._scatter(ax, classes)
-        ax.set_title(title, fontsize=11)
+        ax.set_title(wrapped(title, 36), fontsize=11 if len(title) <= 36 else 9)
 
     def _scatter(self, ax: "Axes", classes: list[int]) -> None:
         codes = self.model.evidence.training.codes
@@ -197,7 +221,7 @@ def plot_plausibility_maps(
 def plot_mass_maps(
     model: Any, along: Sequence[str] | None = None, at: Held = None, *, axes: Any = None, **grid: Any
 ) -> list["Axes"]:
-    """One panel for each set of classes; above four classes, for single classes and the whole frame."""
+    """One panel for each set of classes; above four classes, for single classes and all the rest."""
     return Map(model, along, at, **grid).masses(axes)
 
 
@@ -215,7 +239,7 @@ def _predict(model: FittedModel, rows: pd.DataFrame, tol: float, progress: Progr
 def _affordable_points(model: FittedModel) -> int:
     """A coarser grid where each row costs more. It depends on the model alone, never on the clock."""
     likelihood = model.fit.likelihood
-    passes = 1 if likelihood.n_classes == 2 else 9 * (likelihood.n_classes - 1)
+    passes = (likelihood.n_classes - 1) * (1 if likelihood.n_outcomes == 2 else 9)
     steps = 1 if model.fit.regular else 2 + likelihood.size / 2
     work = passes * steps * (likelihood.n_rows if model.mode == "exact" else 1) * likelihood.size
     return int(np.clip(np.sqrt(_MAP_WORK / work), 13, 41))

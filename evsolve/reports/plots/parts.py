@@ -80,13 +80,31 @@ class Section:
         low, high = self.observed(name).min(), self.observed(name).max()
         if low == high:
             raise InputError(f"The feature {quote(name)} is constant; choose another for the axis.")
-        return np.linspace(low - margin * (high - low), high + margin * (high - low), checked_points(points))
+        first, last = low - margin * (high - low), high + margin * (high - low)
+        if low >= 0 > first:  # nor does a transform such as a logarithm exist beyond zero
+            first = low / 2
+        if high <= 0 < last:
+            last = high / 2
+        values = np.linspace(first, last, checked_points(points))
+        try:
+            self.model.encode(
+                self._frame(*(values if each == name else self._observed_once(each) for each in self.varying))
+            )
+        except InputError:  # a formula's term may end where the training rows do
+            return np.linspace(low, high, points)
+        return values
+
+    def _observed_once(self, name: str) -> Any:
+        return self.model.encoder.decode(self.model.evidence.variables[:1])[name].iloc[0]
+
+    def _frame(self, *values: Any) -> pd.DataFrame:
+        cells = self.held | dict(zip(self.varying, values, strict=True))
+        index = pd.RangeIndex(max(map(np.size, values), default=1))
+        return pd.DataFrame({name: cells[name] for name in self.columns}, index=index)
 
     def rows(self, *values: Any) -> pd.DataFrame:
         """One row for each entry of the varying columns' values."""
-        cells = self.held | dict(zip(self.varying, values, strict=True))
-        index = pd.RangeIndex(len(values[0]) if values else 1)
-        rows = pd.DataFrame({name: cells[name] for name in self.columns}, index=index)
+        rows = self._frame(*values)
         numbers = [name for name in self.varying if self.columns[name].levels is None]
         if numbers and self._identified(rows).mean() < 0.5:
             raise InputError(
@@ -118,12 +136,17 @@ class Section:
 
 
 def short(value: Any) -> str:
-    text = printable(value)
-    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+    """Long names often differ only at their ends, so the middle is left out."""
+    text, half = printable(value), _LONGEST_LABEL // 2
+    return text if len(text) <= _LONGEST_LABEL else f"{text[:half]}…{text[1 - half :]}"
 
 
 def label(value: Any) -> str:
     return plot_text(short(value))
+
+
+def wrapped(text: str, width: int) -> str:
+    return "\n".join(map(plot_text, textwrap.wrap(text, width)))
 
 
 def add_caption(axes: Sequence["Axes"], text: str) -> None:
@@ -134,13 +157,13 @@ def add_caption(axes: Sequence["Axes"], text: str) -> None:
     inches = figure.bbox.width / figure.dpi * (axes[0].get_position().width if len(axes) == 1 else 0.9)
     # Wrapping must not part a name from its value.
     lines = textwrap.wrap(text.replace(" = ", "\0=\0"), max(int(16 * inches), 30))
-    wrapped = "\n".join(plot_text(line.replace("\0", " ")) for line in lines)
+    shown = "\n".join(plot_text(line.replace("\0", " ")) for line in lines)
     if len(axes) > 1:
-        figure.supxlabel(wrapped, fontsize=8, color=GREY)
+        figure.supxlabel(shown, fontsize=8, color=GREY)
     else:
         anchor = axes[0].xaxis.label if axes[0].axison else axes[0]
         axes[0].annotate(
-            wrapped, (0.5, 0), (0, -6), anchor, "offset points", ha="center", va="top", fontsize=8, color=GREY
+            shown, (0.5, 0), (0, -6), anchor, "offset points", ha="center", va="top", fontsize=8, color=GREY
         )
 
 

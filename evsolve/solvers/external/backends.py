@@ -68,4 +68,6 @@ def most_plausible_start(fit: Fit, x: Floats, k: int, log_u: Floats) -> Floats:
     gain = matrix @ fit.normal.covariance
     root = np.linalg.cholesky(gain @ matrix.T)
     multipliers = normal_multipliers(root.astype(float), (matrix @ fit.coef - bounds)[:, None])
-    return fit.coef - gain.T @ multipliers[:, 0]
+    start, gaps = fit.coef - gain.T @ multipliers[:, 0], fit.likelihood.gaps
+    start[gaps] = np.maximum(start[gaps], fit.coef[gaps] / 2)  # well inside the domain
+    return start

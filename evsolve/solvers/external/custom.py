@@ -72,7 +72,7 @@ class _Scaled:
     @classmethod
     def at_zero(cls, likelihood: Likelihood, least_loss: float = 0.0) -> "_Scaled":
         """Scaled by the curvature at zero, for where the information at the maximum is unknown or useless."""
-        zero = np.zeros(likelihood.size)
+        zero = likelihood.origin
         curvature = np.diag(likelihood.hessian(zero))
         basis = np.diag(np.where(curvature > 0, curvature, 1.0) ** -0.5)
         return cls(likelihood, zero, basis[:, int(likelihood.gauged) :], least_loss)
@@ -90,6 +90,7 @@ class _Scaled:
         self, solve: Solve, kind: str, matrix: Floats, bounds: Floats, start: Floats, tolerance: float
     ) -> Proposal:
         """`matrix`, `bounds`, `start` and the answer are in the likelihood's own coefficients."""
+        matrix, bounds = self.likelihood.within_domain(matrix, bounds)
         matrix, bounds = matrix @ self.basis, bounds - matrix @ self.centre
         point = self._inverse @ (start - self.centre)
         if len(self._penalised):

@@ -1,7 +1,6 @@
 """The batched solver of (37): quasi-Newton steps first, the exact Hessian for what they leave."""
 
 import math
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -19,11 +18,6 @@ from evsolve.solvers.newton.step import StepWorkspace
 _STEEPEST = 1e3  # beyond it a training row acts as a wall
 _LEAST_CONDITIONING = 1e-6  # below it, updates of the inverse information lose too many digits
 _LONGEST_START = 20.0  # times the maximiser; beyond it warm starts have drifted along a level direction
-
-
-def _bursts(count: int, cost: float) -> Iterator[slice]:
-    length = max(int(full.BURST / cost), 1)
-    return (slice(start, start + length) for start in range(0, count, length))
 
 
 class QuasiNewton(Solver):
@@ -44,10 +38,10 @@ class QuasiNewton(Solver):
 
     def complete(self, rows: Floats, log_u: Floats, accuracy: float, out: Solutions) -> None:
         request = quasi.Request(self.fit.loss, accuracy, self.warm, self.prune)
-        for some in _bursts(len(rows), self._draw_cost * log_u.shape[1]):
+        for some in full.bursts(len(rows), self._draw_cost * log_u.shape[1]):
             if some.start:
                 self.forget()
-            for draws in _bursts(log_u.shape[1], self._draw_cost):
+            for draws in full.bursts(log_u.shape[1], self._draw_cost):
                 at = some, draws
                 quasi.solve_batch(
                     self.fit.likelihood.packed, self._work, request, rows[some], log_u[at], out.at(at)
@@ -63,6 +57,8 @@ class FullNewton(Solver):
     def __init__(self, fit: Fit, warm: bool = True) -> None:
         super().__init__(fit, warm)
         self._seen: set[int] = set()
+        self._origin = np.zeros(padded(fit.likelihood.size))
+        self._origin[: fit.likelihood.size] = fit.likelihood.origin
 
     @cached_property
     def _work(self) -> StepWorkspace:
@@ -82,7 +78,7 @@ class FullNewton(Solver):
                 self._cache.points[k, 0, : problem.likelihood.size] = problem.to_local(self.fit.coef)
             curvature = self._work.curvature._replace(prior=problem.likelihood.prior_precision)
             work, kinks = self._work._replace(curvature=curvature), problem.kinks(log_u[row, 0])
-            for some in _bursts(len(draws), 10 * full.iteration_cost(problem.likelihood)):
+            for some in full.bursts(len(draws), 10 * full.iteration_cost(problem.likelihood)):
                 batch = full.RowDraws(
                     k=k,
                     bounded=problem.bounded,
@@ -91,6 +87,7 @@ class FullNewton(Solver):
                     draws=draws[some],
                     log_u=log_u[row],
                     cache=self._cache,
+                    origin=self._origin,
                     longest_start=self.warm * _LONGEST_START * (10.0 + math.hypot(*self.fit.coef)),
                     prune=self.prune,
                     multipliers=np.zeros(log_u.shape[2]),

@@ -131,7 +131,8 @@ def _search_line(
         kinked = make_feasible(kinks, work.trial)
         new_loss = kinked + evaluate(data, work.trial, work.gradient, work.evaluation)
         error = rounding_error(data, new_loss) + _LOGIT_ERROR * _residual_size(data, new_loss) * reach
-        if loss == np.inf or new_loss <= loss + _SUFFICIENT * share * slope + ROUNDING_MARGIN * error:
+        enough = loss + _SUFFICIENT * share * slope + ROUNDING_MARGIN * error
+        if loss == np.inf or new_loss <= enough < np.inf:
             return share, new_loss, kinked
         share = shorter_step(share, slope, new_loss - loss)
         if share < _SHORTEST:

@@ -1,12 +1,13 @@
 """Problems solved on the exact Hessian: the fit, profiles, and the hard cases of (37)."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from evsolve._simd.jit import inlined, kernel
-from evsolve._simd.products import clear, copy, dot
+from evsolve._simd.products import copy, dot
 from evsolve._util.arrays import Floats, Ints
 from evsolve.model.kernels import Packed
 from evsolve.model.likelihood import Likelihood
@@ -17,7 +18,7 @@ from evsolve.solvers.newton.step import StepWorkspace
 
 MAX_ITERATIONS = 500
 BURST = 4e9  # multiplications in one call of a kernel, during which Ctrl-C is not heard
-_WARM_ITERATIONS = 60
+WARM_ITERATIONS = 60
 _TIE = 10.0  # times the tolerance: an excess that may be the solver's own error
 _SAFETY = 2e-4  # a vanishing probability can hide a long gentle slope from the predicted gain
 
@@ -32,6 +33,7 @@ class RowDraws(NamedTuple):
     draws: Ints
     log_u: Floats
     cache: WarmStarts  # slot 0 is the latest point known to lose nothing
+    origin: Floats  # the cold start
     longest_start: float  # zero for cold starts
     prune: bool  # whether solved problems may answer others
     multipliers: Floats  # (K,), scratch
@@ -68,10 +70,10 @@ def _solve_draw(
     if math.sqrt(dot(point, point)) < batch.longest_start:
         work.damping[0] = 0.0
         outcome, loss, warm_count = minimise(
-            data, work, kinks, batch.least_loss, tolerance, _WARM_ITERATIONS, False
+            data, work, kinks, batch.least_loss, tolerance, WARM_ITERATIONS, False
         )
-    if outcome != SOLVED:  # far up a slope the Hessian is blind, and zero is the better start
-        clear(point)
+    if outcome != SOLVED:  # far up a slope the Hessian is blind, and the origin is the better start
+        copy(point, batch.origin)
         work.damping[0] = 0.0
         outcome, loss, cold_count = minimise(
             data, work, kinks, batch.least_loss, tolerance, MAX_ITERATIONS, False
@@ -123,3 +125,9 @@ def iteration_cost(likelihood: Likelihood) -> float:
     """Multiplications in one step, roughly. Under l1 each change of the zeros takes a factorisation."""
     factorisations = 1 if likelihood.smooth else 1 + likelihood.size / 10
     return (likelihood.n_rows / 4 + factorisations * likelihood.size) * (likelihood.size + 10) ** 2
+
+
+def bursts(count: int, cost: float) -> Iterator[slice]:
+    """Slices of `count` jobs, each short enough for one call of a kernel."""
+    length = max(int(BURST / cost), 1)
+    return (slice(start, start + length) for start in range(0, count, length))

@@ -43,6 +43,7 @@ class MetricWorkspace(NamedTuple):
     steepness: float
     # The rest are vectors of that width.
     trial: Floats  # the start on entry, the solution on return
+    origin: Floats  # the cold start
     point: Floats
     step: Floats
     gradient: Floats  # at the point
@@ -57,7 +58,7 @@ class MetricWorkspace(NamedTuple):
         width, n_updates = padded(size + n_classes), 2 * MAX_EVALUATIONS
         centre, metric = aligned_zeros(width), aligned_zeros(size + n_classes, width)
         centre[:size], metric[:size, :size] = fit.coef, fit.normal.covariance
-        return cls(
+        work = cls(
             fit.likelihood.new_evaluation(),
             Pivoting.for_classes(n_classes),
             WarmStarts.empty(n_classes, width),
@@ -73,6 +74,8 @@ class MetricWorkspace(NamedTuple):
             fit.influence[1],
             *aligned_zeros(len(cls._fields) - cls._fields.index("trial"), width),
         )
+        work.origin[:size] = fit.likelihood.origin
+        return work
 
 
 class Request(NamedTuple):
@@ -110,9 +113,7 @@ def solve_batch(
                     bound, slot = highest_plane(cache, k, u)
                     outcome, value = BOUNDED, 0.0
                     if bound < negligible:
-                        copy(base, cache.points[k, slot])
-                        if not warm:
-                            clear(base)
+                        copy(base, cache.points[k, slot] if warm else work.origin)
                         outcome, loss, count = _solve(data, work, request, rows[row], k, u)
                         iterations[row, draw, k] = count
                         value = math.exp(-max(loss, 0.0))
@@ -136,10 +137,16 @@ def _extend_metric(work: MetricWorkspace, x: Floats) -> None:
             for i in range(size):
                 metric[i, size + k] = metric[size + k, i]
     for k in range(1, n_classes):
-        logit = 0.0
-        for j in range(rank):
-            logit += x[j] * work.centre[(k - 1) * rank + j]
-        work.centre[size + k] = logit
+        work.centre[size + k] = _logit(work.centre, x, k)
+        work.origin[size + k] = _logit(work.origin, x, k)
+
+
+@inlined
+def _logit(point: Floats, x: Floats, k: int) -> float:
+    logit = 0.0
+    for j in range(len(x)):
+        logit += item(x, j) * item(point, (k - 1) * len(x) + j)
+    return logit
 
 
 @inlined
@@ -213,6 +220,8 @@ def _solve(
                 return LIMIT, 0.0, count
             count += 1
             new_loss = evaluate(data, trial, new_gradient, work.evaluation) - least_loss
+            if new_loss == loss == np.inf:  # a start outside the domain
+                return FAILURE, 0.0, count
             if new_loss <= loss + 1e-4 * length * slope + ROUNDING_MARGIN * rounding:
                 break
             length = shorter_step(length, slope, new_loss - loss)
@@ -281,13 +290,11 @@ def _update_metric(
 @inlined
 def _consistent(work: MetricWorkspace, point: Floats, x: Floats) -> bool:
     """Whether the logits that a point carries are still its own: very long steps round them apart."""
-    n_classes, rank = len(work.multipliers), len(x)
+    n_classes = len(work.multipliers)
     size = len(work.metric) - n_classes
     error = 0.0
     for k in range(1, n_classes):
-        logit = 0.0
-        for j in range(rank):
-            logit += item(x, j) * item(point, (k - 1) * rank + j)
+        logit = _logit(point, x, k)
         error += abs(logit - item(point, size + k)) / (1.0 + abs(logit))
     return error < 1e-10
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evsolve._util.arrays import Floats, Ints
+from evsolve.belief.labels import Labels
 from evsolve.inference.predictive.draws import independent_draws
 from evsolve.model.fitted import Fit
 from evsolve.model.problems import RowProblem, Status
@@ -33,6 +34,11 @@ class Group(NamedTuple):
     log_u: Floats  # (problems, K)
     lower: Floats
     upper: Floats
+    threshold: int  # of an ordinal model, whose outcomes are the classes below and above it
+
+    def label(self, fit: Fit, classes: Labels) -> Any:
+        named = classes[self.threshold + self.k]
+        return f"{('at most', 'at least')[self.k]} {named}" if fit.family.n_gaps else named
 
 
 @dataclass(frozen=True)
@@ -56,26 +62,29 @@ def no_approximation(fit: Fit) -> str | None:
         return "an l1 penalty has no Hessian"
     if fit.separation is not None:
         return "the data are separated"
+    if fit.family.n_gaps and not fit.likelihood.totals.all():
+        return "a class has no rows"
     return None if fit.regular else "the data are so nearly separated that the information is singular"
 
 
 def sample_problems(fit: Fit, features: Floats, count: int, seed: int) -> Sample:
     """Up to `count` of the problems that predicting these encoded rows poses."""
     generator, certifier = np.random.default_rng(seed), Certifier(fit)
-    chain = SolverChoice.of("auto", "exact").chain(fit)
+    chain = SolverChoice.of("auto", "exact", fit.family.conic).chain(fit)
     candidates = generator.permutation(np.flatnonzero(fit.coordinates.identified(features)))
     size = max(_GROUP, -(-count // max(len(candidates), 1)))
+    thresholds = np.random.default_rng(seed).integers(fit.family.n_queries, size=len(features))
     groups: list[Group] = []
     draws = np.vstack(list(independent_draws(fit.likelihood.n_outcomes, seed, _SCREENS[-1])))
     for tried, row in enumerate(candidates.tolist()):
         if not count or tried - len(groups) > _BARREN_ROWS:
             break
-        x = fit.coordinates.transform(features[row : row + 1])[0]
+        x = fit.queries(features[row : row + 1])[thresholds[row]]
         k, log_u = _screen(chain, x, draws, min(size, count), generator)
         if len(log_u):
             problem = RowProblem(fit.likelihood, x, k)
             lower, upper = np.array([certifier.certify(problem, point)[:2] for point in log_u]).T
-            groups.append(Group(row, x, k, log_u, lower, upper))
+            groups.append(Group(row, x, k, log_u, lower, upper, int(thresholds[row])))
             count -= len(log_u)
     return Sample(fit, groups, seed)
 
@@ -106,7 +115,9 @@ def normal_certificates(root: Floats, violation: Floats) -> tuple[float, float]:
 
 def value_and_violation(fit: Fit, group: Group, draw: int, coef: Floats) -> tuple[float, float]:
     """The relative likelihood at a solver's own point, and the logits by which that point is infeasible."""
-    matrix, bounds = fit.likelihood.constraints(group.x, group.k, group.log_u[draw])
+    matrix, bounds = fit.likelihood.within_domain(
+        *fit.likelihood.constraints(group.x, group.k, group.log_u[draw])
+    )
     return relative_likelihood(fit, coef), float((matrix @ coef - bounds).max(initial=0.0))
 
 

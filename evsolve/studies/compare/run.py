@@ -87,7 +87,7 @@ def compare(
     progress : called with the number of solvers done, and their total.
     """
     model = fitted_model(model)
-    predictor, contenders = model.predictor, _contenders(solvers)
+    predictor, contenders = model.predictor, _contenders(solvers, model.fit.family.conic)
     fit, tolerances = predictor.fit, _checked_tolerances(tolerances)
     budget = checked_number("budget", budget, positive=True)
     time_limit = checked_number("time_limit", time_limit, positive=True)
@@ -134,7 +134,7 @@ def _run(
         child.stop()
 
 
-def _contenders(names: Sequence[str] | None) -> list[Contender]:
+def _contenders(names: Sequence[str] | None, conic: bool) -> list[Contender]:
     if names is None:
         import cvxpy
 
@@ -145,7 +145,9 @@ def _contenders(names: Sequence[str] | None) -> list[Contender]:
     listed = [names] if isinstance(names, str) else list(dict.fromkeys(names))
     if not listed:
         raise InputError("solvers must name at least one solver.")
-    return [Contender(name, find_backends("newton" if name == "auto" else name)) for name in listed]
+    return [
+        Contender(name, find_backends("newton" if name == "auto" else name).serving(conic)) for name in listed
+    ]
 
 
 def _checked_tolerances(tolerances: Any) -> tuple[float, ...]:
@@ -167,7 +169,7 @@ def _certified(plan: Plan, labels: pd.Index, classes: Any) -> pd.DataFrame:
             bounds = group.lower[draw], group.upper[draw]
             if kind == "normal":
                 bounds = normal_certificates(*normal_problems(fit, group.x, group.k, group.log_u[[draw]]))
-            rows.append((kind, number, labels[group.row], classes[group.k], *bounds))
+            rows.append((kind, number, labels[group.row], group.label(fit, classes), *bounds))
     frame = pd.DataFrame(rows, columns=["problem", "number", "row", "class", "lower", "upper"], dtype=object)
     return frame.astype({"problem": str, "number": int, "lower": float, "upper": float})
 

@@ -89,7 +89,7 @@ class FitRunner(Runner):
 
 
 def _newton_fit(likelihood: Likelihood, tolerance: float) -> Proposal:
-    minimum = find_minimum(likelihood, Kinks.of(likelihood), np.zeros(likelihood.size), tolerance)
+    minimum = find_minimum(likelihood, Kinks.of(likelihood), likelihood.origin, tolerance)
     return Proposal(minimum.coef, minimum.status, minimum.iterations)
 
 
@@ -141,7 +141,7 @@ class BatchedRunner(Runner):
     """The batched solver returns values and no points, and answers every class of a draw in one call."""
 
     def _set_up(self) -> None:
-        choice = SolverChoice.of(self.contender.name, self.kind)
+        choice = SolverChoice.of("newton", self.kind)
         self._chain = choice.chain(self.fit, self.warm)
         self._chain.attempt(self.sample.groups[0].x[None], self.sample.groups[0].log_u[None, :1], 1e-3)
 

@@ -30,7 +30,7 @@ def certified_sample(
     groups = sample_problems(exact.fit, features, count, exact.seed).groups
     answers = map_tasks(partial(_solve_again, exact), groups, n_jobs, scheduler)
     records = [
-        (labels[group.row], classes[group.k], *record)
+        (labels[group.row], group.label(exact.fit, classes), *record)
         for group, answer in zip(groups, answers, strict=True)
         for record in answer
     ]
@@ -38,7 +38,7 @@ def certified_sample(
 
 
 def _solve_again(exact: Predictor, group: Group) -> list[tuple[float, float, float, bool, float, str, bool]]:
-    name = fallback("exact")
+    name = fallback("exact", exact.fit.family.conic)
     make_backend = find_backends(name).exact
     assert make_backend is not None
     backend, records = make_backend(exact.fit, False), []

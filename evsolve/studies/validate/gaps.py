@@ -43,9 +43,9 @@ def against_given(exact: Predictor, features: Floats, mass: Floats) -> Gaps:
 
 def against_normal(exact: Predictor, normal: SolverChoice, features: Floats) -> Gaps:
     approximate = replace(exact, solver=normal)
-    if exact.n_classes > 2:
+    if exact.fit.family.n_outcomes > 2:
         return _paired(exact, approximate, features)
-    theirs = approximate.beliefs(features, np.arange(2))
+    theirs = approximate.beliefs(features, np.arange(exact.n_classes))
     gaps = against_given(exact, features, theirs.mass)
     return gaps._replace(gap_stderr=gaps.gap_stderr + np.stack([theirs.stderr, theirs.belief_stderr], axis=1))
 
@@ -58,8 +58,10 @@ def _paired(exact: Predictor, normal: Predictor, features: Floats) -> Gaps:
         Estimates(part, np.zeros_like(mean), np.zeros(len(mean), np.int64)) for part in (mean, 0 * mean)
     )
     if (known := fit.coordinates.identified(features)).any():
-        rows, centre = fit.coordinates.transform(features[known]), exact.plug_in.limit(features[known])[0]
-        solver, control = (each.averaged(rows, Counter(), _ACCURACY) for each in (exact, normal))
+        rows, centre = features[known], exact.plug_in.limit(features[known])[0]
+        solver, control = (
+            each.solver_at(rows, Counter(), _ACCURACY * min(exact.tol, 1e-2)) for each in (exact, normal)
+        )
         average = MonteCarlo(solver, control, centre, exact.plug_in.training.totals, exact.tol, exact.seed)
         for whole, found in (ours, average.run()), (gap, average.difference()):
             whole.mean[known], whole.stderr[known], whole.draws[known] = found

@@ -40,7 +40,7 @@ def certificate_sentence(result: "Validation") -> str:
     agreeing = checks["cvxpy_agrees"].sum()
     return (
         f"Certificates confirm {checks['confirmed'].sum()} of {len(checks)} sampled exact solutions to "
-        f"within {ALLOWED_ERROR:g}, and cvxpy with {checks['cvxpy_solver'].iloc[0]} reproduces {agreeing}."
+        f"within {ALLOWED_ERROR:g}, and the solver {checks['cvxpy_solver'].iloc[0]} reproduces {agreeing}."
     ) + " Where they differ, the certificate decides." * bool(agreeing < len(checks))
 
 

@@ -116,7 +116,7 @@ def validate(
     normal, rows, labels = predictor.solver.in_mode("normal"), features[chosen], offered[chosen]
 
     def measure(positions: Ints, tol: float) -> Gaps:
-        length = 50 if len(classes) == 2 and fit.regular else 5
+        length = 50 if fit.family.n_outcomes == 2 and fit.regular else 5
         parts = [positions[start : start + length] for start in range(0, len(positions), length)]
         tasks = [(rows[part], None if given is None else given[chosen[part]]) for part in parts]
         job, found = partial(_gaps, replace(exact, tol=tol), normal, decimals, lenient), []
@@ -132,7 +132,7 @@ def validate(
         batch = np.arange(start, min(start + step, len(rows)))
         gaps = measure(batch, exact.tol)
         for factor in _REFINEMENTS:
-            if max_gap is None or len(classes) == 2 or exact.tol / factor < MIN_TOL:
+            if max_gap is None or fit.family.n_outcomes == 2 or exact.tol / factor < MIN_TOL:
                 break
             lower, upper = tables.gap_bounds(gaps)
             unclear = np.flatnonzero(upper > max_gap)
@@ -174,7 +174,8 @@ def _chosen_rows(predictor: Predictor, n_rows: int, max_rows: int | None, every:
         max_rows = n_rows
     elif max_rows is None:
         max_rows = min(
-            {2: 1000, 3: 200}.get(predictor.n_classes, 50) if predictor.fit.regular else 50, most // 4
+            {2: 1000, 3: 200}.get(predictor.fit.family.n_outcomes, 50) if predictor.fit.regular else 50,
+            most // 4,
         )
     count = min(checked_count("max_rows", max_rows), n_rows)
     if count > most and not every:

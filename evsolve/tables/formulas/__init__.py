@@ -1,0 +1,1 @@
+"""Formulas. formulaic parses them and supplies the transforms; nothing in them is run as code."""
