@@ -33,6 +33,10 @@ class CollinearityError(InputError):
         )
 
 
+class MissingDataError(InputError):
+    """A problem file names a data file that is not at hand."""
+
+
 class SeparationError(InputError):
     """The request needs a finite maximum of the likelihood, and the data have none."""
 

@@ -5,6 +5,7 @@ from evsolve.belief.gaussian import Ellipsoid, GaussianFuzzyNumber, GaussianFuzz
 from evsolve.belief.latent import latent_belief
 from evsolve.belief.masses import MassFunctions
 from evsolve.belief.predictive import PredictiveBelief
+from evsolve.belief.random_fuzzy import GaussianRandomFuzzyVector
 from evsolve.belief.storage import MAX_DENSE_ENTRIES, MAX_FULL_CLASSES, ClassSummary, MassTables
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "Ellipsoid",
     "GaussianFuzzyNumber",
     "GaussianFuzzyVector",
+    "GaussianRandomFuzzyVector",
     "MassFunctions",
     "MassTables",
     "PredictiveBelief",

@@ -1,6 +1,6 @@
 """The rows of a batch of mass functions: selecting them, and reaching their tables in bounded memory."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,6 +16,7 @@ from evsolve.belief.storage import (
     TableSource,
     check_dense_size,
     check_full_frame,
+    join_rows,
     select_classes,
     select_rows,
     table_rows,
@@ -90,6 +91,16 @@ class Batch:
         self._summary_stderr = ClassSummary(*(part[positions] for part in self._summary_stderr))
         self._tables = select_rows(self._tables, positions)
         self.index = None if self.index is None else self.index[positions]
+
+    def _join(self, parts: Sequence[Any]) -> None:
+        self._single = False
+        self._summary, self._summary_stderr = (
+            ClassSummary(*map(np.concatenate, zip(*(getattr(part, name) for part in parts), strict=True)))
+            for name in ("_summary", "_summary_stderr")
+        )
+        self._tables = join_rows([part._tables for part in parts], list(map(len, parts)), len(self.classes))
+        first, *others = indexes = [part.index for part in parts]
+        self.index = None if any(index is None for index in indexes) else first.append(others)
 
     def _shaped(self, values: NDArray[Any]) -> Any:
         """Stored values as the user sees them: read-only, so that the summary and tables cannot part."""

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from evsolve._util.arrays import Bools, Floats
-from evsolve._util.checks import checked_choice
+from evsolve._util.checks import checked_choice, checked_range
 from evsolve._util.table_writer import aligned, html_table, html_text
-from evsolve.belief import decisions, display
+from evsolve.belief import decisions, display, partial
 from evsolve.belief.batch import Batch
 from evsolve.belief.dempster import combine_batches
 from evsolve.belief.labels import Labels, as_labels, finite_floats, flags_of, positions_of
@@ -79,6 +79,18 @@ class MassFunctions(Batch):
         """One exact mass function on the distinct non-empty sets that `sets` (sets, K) flags; not checked."""
         focal = FocalSets(sets, masses[None], np.zeros(1))
         return cls.from_summary(classes, *focal.summaries(), focal)[0]
+
+    @classmethod
+    def concatenate(cls, batches: Iterable["MassFunctions"]) -> Any:
+        """The rows of several batches in turn, on the first one's frame. Predictions stay predictions."""
+        listed = list(batches)
+        if not listed or not all(isinstance(batch, MassFunctions) for batch in listed):
+            raise InputError("Give one or more batches of mass functions to join.")
+        parts = [batch.reordered(listed[0].classes) for batch in listed]
+        alike = len({type(part) for part in parts}) == 1 and type(parts[0])._join is not Batch._join
+        joined = (type(parts[0]) if alike else MassFunctions).like(parts[0])
+        joined._join(parts)
+        return joined
 
     @property
     def mass(self) -> Floats:
@@ -203,6 +215,42 @@ class MassFunctions(Batch):
         bounds = self._shaped(self._loss_bounds(matrix))
         kept = decisions.undominated(bounds[..., 0, :], bounds[..., 1, :])
         return decisions.SetDecisions(self.classes, kept, bounds[..., 0, :], bounds[..., 1, :], self.index)
+
+    def partial_classification(
+        self, imprecision: float = 0.8, rule: str = "pignistic", loss: ArrayLike | None = None
+    ) -> decisions.SetDecisions:
+        """Choose for each row the set of classes with the best expected utility.
+
+        Parameters
+        ----------
+        imprecision : from 0.5, where no set beats its best class, to 1. It is the utility of a right pair.
+        rule, loss : as for `decide`.
+        """
+        checked_choice("rule", rule, decisions.RULES)
+        imprecision, n_classes = checked_range("imprecision", imprecision, 0.5, 1), len(self.classes)
+        matrix, preference = decisions.checked_loss(self.classes, loss), self._preference()
+        losses = None if matrix is None else partial.extended_loss(matrix, imprecision)
+        if rule not in ("pessimistic", "optimistic"):
+            probabilities = self._probabilities(rule)
+            if losses is None:
+                kept = partial.best_leading_set(probabilities, imprecision, preference)
+            else:
+                kept = partial.best_set(probabilities @ losses, preference)
+        else:
+            kept = np.empty((len(self), n_classes), bool)
+            for rows, tables in self._blocks():
+                sets, worst = members(n_classes)[1:], rule == "pessimistic"
+                if losses is None:
+                    belief = subset_sums(tables.mass)
+                    right = belief[:, 1:] if worst else 1 - belief[:, -2::-1]
+                    expected = 1 - right * partial.set_weights(n_classes, imprecision)[sets.sum(axis=1), 0]
+                else:
+                    expected = tables.mass[:, 1:] @ decisions.loss_range(sets, losses)[:, int(worst)]
+                kept[rows] = partial.best_set(expected, preference[rows])
+        bounds = self._shaped(self._loss_bounds(matrix))
+        return decisions.SetDecisions(
+            self.classes, self._shaped(kept), bounds[..., 0, :], bounds[..., 1, :], self.index
+        )
 
     def combine(self, other: "MassFunctions") -> "MassFunctions":
         """Dempster's rule, row by row, for independent sources. One mass function combines with every row.

@@ -36,29 +36,29 @@ class Spectrum(NamedTuple):
         return self.vectors / np.sqrt(self.values) / self.scale[:, None]
 
 
-def checked_precision(precision: ArrayLike, size: int) -> Floats:
+def checked_precision(precision: ArrayLike, size: int, name: str = "precision") -> Floats:
     """A symmetric positive semidefinite copy."""
-    matrix = finite_floats(precision, "precision")
+    matrix = finite_floats(precision, name)
     if matrix.shape != (size, size):
-        raise InputError(f"precision must be {size} by {size} to match the mode, not {matrix.shape}.")
+        raise InputError(f"{name} must be {size} by {size} to match the mode, not {matrix.shape}.")
     scale = np.sqrt(np.abs(matrix.diagonal()))
     if (np.abs(matrix - matrix.T) > ASYMMETRY * scale[:, None] * scale).any():
-        raise InputError("precision must be a symmetric matrix.")
+        raise InputError(f"{name} must be a symmetric matrix.")
     matrix = matrix / 2 + matrix.T / 2
     try:
         np.linalg.cholesky(matrix)  # settles the usual, definite case at a fraction of the cost
     except np.linalg.LinAlgError:
-        spectrum_of(matrix)
+        spectrum_of(matrix, name)
     return matrix
 
 
-def spectrum_of(precision: Floats) -> Spectrum:
+def spectrum_of(precision: Floats, name: str = "precision") -> Spectrum:
     vacuous = precision.diagonal() <= 0
     scale = np.sqrt(np.where(vacuous, 1.0, precision.diagonal()))
     values, informed = np.linalg.eigh((precision / scale / scale[:, None])[~vacuous][:, ~vacuous])
     largest = values.max(initial=0.0)
     if precision[vacuous].any() or (values < -NEGATIVITY * largest).any():
-        raise InputError("precision must be positive semidefinite, but it has a negative eigenvalue.")
+        raise InputError(f"{name} must be positive semidefinite, but it has a negative eigenvalue.")
     vectors = np.zeros((len(scale), len(values)))
     vectors[~vacuous] = informed
     positive = values > RANK_TOLERANCE * len(values) * largest

@@ -1,6 +1,10 @@
 """The mass functions that a model predicts, with the record of how they were computed."""
 
-from typing import Self
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
 
 from evsolve._util.arrays import Bools, Floats, Ints
 from evsolve.belief.masses import MassFunctions
@@ -56,6 +60,13 @@ class PredictiveBelief(MassFunctions):
         self._plug_in = self._plug_in[positions]
         self._plug_in_unique = self._plug_in_unique[positions]
         self._draws = self._draws[positions]
+
+    def _join(self, parts: Sequence[Any]) -> None:
+        super()._join(parts)
+        for name in "_plug_in", "_plug_in_unique", "_draws":
+            setattr(self, name, np.concatenate([getattr(part, name) for part in parts]))
+        self.solver_counts = dict(sum((Counter(part.solver_counts) for part in parts), Counter[str]()))
+        self.separated = any(part.separated for part in parts)
 
     def _probabilities(self, rule: str) -> Floats:
         return self._plug_in if rule == "plug-in" else super()._probabilities(rule)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -114,6 +114,25 @@ def select_rows(source: TableSource, positions: Ints) -> TableSource:
 
 def _through(source: Callable[[Ints], MassTables], positions: Ints, rows: Ints) -> MassTables:
     return source(positions[rows])
+
+
+def join_rows(sources: list[Any], lengths: list[int], n_classes: int) -> TableSource:
+    """The source of several batches' tables, one after another."""
+    first = sources[0]
+    if all(isinstance(each, FocalSets) and np.array_equal(each.sets, first.sets) for each in sources):
+        return FocalSets(first.sets, *(np.concatenate([each[at] for each in sources]) for at in (1, 2)))
+    if all(isinstance(each, MassTables) for each in sources):
+        return MassTables(*map(np.concatenate, zip(*sources, strict=True)))
+    missing = n_classes > MAX_FULL_CLASSES or any(each is None for each in sources)
+    return None if missing else partial(_joined, sources, np.cumsum([0, *lengths]), n_classes)
+
+
+def _joined(sources: list[Any], starts: Ints, n_classes: int, rows: Ints) -> MassTables:
+    tables, owner = np.empty((3, len(rows), 1 << n_classes)), np.searchsorted(starts, rows, side="right") - 1
+    for at in np.unique(owner):
+        source, own = sources[at], rows[owner == at] - starts[at]
+        tables[:, owner == at] = select_rows(source, own) if isinstance(source, MassTables) else source(own)
+    return MassTables(*tables)
 
 
 def select_classes(source: TableSource, positions: Ints) -> TableSource:

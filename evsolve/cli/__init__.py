@@ -11,7 +11,19 @@ import typer
 
 from evsolve import __version__
 from evsolve._util.wording import command_line
-from evsolve.cli.commands import compare, counts, fit, plot, predict, reproduce, study, summary, validate
+from evsolve.cli.commands import (
+    compare,
+    counts,
+    coverage,
+    export,
+    fit,
+    plot,
+    predict,
+    reproduce,
+    study,
+    summary,
+    validate,
+)
 from evsolve.cli.output.terminal import note
 from evsolve.errors import EvsolveError, InputError
 
@@ -27,7 +39,9 @@ for _command in (
     summary.summary,
     validate.validate,
     compare.compare,
+    export.export,
     study.study,
+    coverage.coverage,
     counts.counts,
     plot.plot,
     reproduce.reproduce,

@@ -21,25 +21,29 @@ from evsolve.tables.numerals import NumberReader
 from evsolve.tables.readers.sources import open_source
 
 DOMINANCE = "interval-dominance"
+PARTIAL = {"partial": "pignistic"} | {f"partial-{rule}": rule for rule in RULES}
 
 
 @dataclass(frozen=True)
 class Decider:
     rule: str
     reject_cost: float | None = None
+    imprecision: float | None = None
     loss: Floats | None = None
 
     def __post_init__(self) -> None:
-        checked_choice("rule", self.rule, (*RULES, DOMINANCE))
+        checked_choice("rule", self.rule, (*RULES, DOMINANCE, *PARTIAL))
+        if self.imprecision is not None and self.rule not in PARTIAL:
+            raise InputError("--imprecision is for --rule partial.")
         if self.gives_sets and self.rejects:
             raise InputError(
-                f"--rule {DOMINANCE} keeps a set of classes and never rejects; drop --reject-cost."
+                f"--rule {self.rule} keeps a set of classes and never rejects; drop --reject-cost."
             )
         checked_reject_cost(self.reject_cost)
 
     @property
     def gives_sets(self) -> bool:
-        return self.rule == DOMINANCE
+        return self.rule not in RULES
 
     @property
     def rejects(self) -> bool:
@@ -47,17 +51,20 @@ class Decider:
 
     @property
     def best_rule(self) -> str:
-        """Beside a set, the best class is the pessimist's, which is never dominated."""
-        return "pessimistic" if self.gives_sets else self.rule
+        """Beside interval dominance, the best class is the pessimist's, which is never dominated."""
+        return "pessimistic" if self.rule == DOMINANCE else PARTIAL.get(self.rule, self.rule)
 
-    def with_losses(self, path: Path | None, classes: Labels, encoding: str | None) -> Self:
+    def with_losses(self, path: Path | None, classes: Labels, encoding: str | None, on_runs: bool) -> Self:
         loss = None if path is None else checked_loss(classes, _read_losses(path, classes, encoding))
-        if loss is not None and self.best_rule in ("pessimistic", "optimistic"):
+        if loss is not None and self.best_rule in ("pessimistic", "optimistic") and not on_runs:
             check_full_frame(len(classes))
         return replace(self, loss=loss)
 
     def decide(self, belief: PredictiveBelief) -> tuple[Decisions, SetDecisions | None]:
-        sets = belief.interval_dominance(self.loss) if self.gives_sets else None
+        sets = belief.interval_dominance(self.loss) if self.rule == DOMINANCE else None
+        if self.rule in PARTIAL:
+            imprecision = 0.8 if self.imprecision is None else self.imprecision
+            sets = belief.partial_classification(imprecision, self.best_rule, self.loss)
         return belief.decide(self.best_rule, self.reject_cost, self.loss), sets
 
 

@@ -8,21 +8,20 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any, TextIO
 
-import pandas as pd
-
 from evsolve.belief import MAX_FULL_CLASSES
 from evsolve.belief.predictive import undecided_remark
 from evsolve.cli.deciding import Decider
 from evsolve.cli.models import saved_model
-from evsolve.cli.options import ModelOptions, ReadingOptions, TableOptions, names
+from evsolve.cli.options import ModelOptions, TableOptions, names
 from evsolve.cli.output.formats import Chunk, CsvFormat, JsonFormat
 from evsolve.cli.output.glance import TableFormat
 from evsolve.cli.output.terminal import counted, note, progress_bar, text_width
 from evsolve.cli.queries import Queries
+from evsolve.cli.scoring import Scorecard
 from evsolve.inference.fitted_model import FittedModel
-from evsolve.tables.rows import CHUNK_ROWS, Rows, read_rows
+from evsolve.tables.encoding import Column
+from evsolve.tables.rows import CHUNK_ROWS, READING_OPTIONS, Rows, read_rows
 
-_READING = tuple(vars(ReadingOptions()))  # the options that apply to --at too, as --id does
 _CHUNK_MASSES = 2**19
 _SAMPLED_CHUNK_ROWS = 1024  # with three or more classes rows are slow, and the reader should not wait
 
@@ -39,10 +38,10 @@ def prepare(
     train: str, at: str | None, table: TableOptions, model: ModelOptions
 ) -> tuple[FittedModel, RowSource]:
     """The fitted model and the rows to predict: those of `at`, else an instance's, else the training rows."""
-    saved = saved_model(train, table, model, used=() if at is None else ("id", *_READING))
+    saved = saved_model(train, table, model, used=() if at is None else ("id", *READING_OPTIONS))
     if saved is None:
         dataset = table.load(train)
-        fitted, ids, missing = model.fit(dataset), dataset.ids, dataset.missing
+        fitted, ids, missing = model.fit(dataset), dataset.ids, dataset.settings.get("missing")
         own = Rows(dataset.features, ids, []) if dataset.at is None else Rows(dataset.at, None, [])
     else:
         fitted, ids, missing = saved.model, saved.ids, names(table.missing)
@@ -51,9 +50,12 @@ def prepare(
         note(line)
     if at is None:
         return fitted, RowSource([own], own)
-    reading: dict[str, Any] = {name: getattr(table, name) for name in _READING} | {"missing": missing}
+    reading: dict[str, Any] = {name: getattr(table, name) for name in READING_OPTIONS} | {"missing": missing}
     id_column = table.id or (None if ids is None else str(ids.name))
-    parts = read_rows(at, fitted.encoder, id_column=id_column, **reading)
+    target = fitted.evidence.target
+    others = [] if target is None else [Column(target, tuple(fitted.classes.tolist()))]
+    others += [Column(table.weights)] if table.weights else []
+    parts = read_rows(at, fitted.encoder, id_column=id_column, others=others, **reading)
     head = list(islice(parts, 2))
     return fitted, RowSource(chain(head, parts), head[0] if len(head) == 1 else None)
 
@@ -68,9 +70,10 @@ def write_predictions(
     else:
         form = CsvFormat() if kind == "csv" else JsonFormat(model, decider)
     totals, n_rows = _Totals(), None if source.whole is None else len(source.whole.features)
+    scorecard = Scorecard(model, decider)
     with ExitStack() as bar:
         advance = None
-        for features, ids in _chunks(source.parts, model):
+        for features, ids, others in _chunks(source.parts, model):
             advance = advance or bar.enter_context(progress_bar("Predicting", n_rows, totals.rows))
             belief = model.beliefs(features, advance)
             if stream is sys.stdout:  # the rows may reach the terminal on which the bar is drawn
@@ -87,14 +90,17 @@ def write_predictions(
             stream.write(form.text(chunk, first=not totals.rows))
             stream.flush()
             totals.add(chunk)
+            scorecard.add(chunk, others)
     if isinstance(form, JsonFormat):
-        stream.write(form.tail(totals.solver_counts))
+        stream.write(form.tail(totals.solver_counts, scorecard.scores()))
         stream.flush()
-    for line in chain(form.notes if isinstance(form, TableFormat) else (), totals.notes(model, decider)):
+    for line in chain(
+        form.notes if isinstance(form, TableFormat) else (), totals.notes(model, decider), scorecard.notes()
+    ):
         note(line)
 
 
-def _chunks(parts: Iterable[Rows], model: FittedModel) -> Iterator[tuple[pd.DataFrame, pd.Series | None]]:
+def _chunks(parts: Iterable[Rows], model: FittedModel) -> Iterator[tuple[Any, ...]]:
     """Short enough for a prediction to keep its masses, so that no row is computed twice."""
     n_classes = len(model.classes)
     length = CHUNK_ROWS if n_classes == 2 else _SAMPLED_CHUNK_ROWS
@@ -105,7 +111,9 @@ def _chunks(parts: Iterable[Rows], model: FittedModel) -> Iterator[tuple[pd.Data
             note(line)
         for start in range(0, len(part.features), length):
             rows = slice(start, start + length)
-            yield part.features.iloc[rows], None if part.ids is None else part.ids.iloc[rows]
+            yield tuple(
+                None if each is None else each.iloc[rows] for each in (part.features, part.ids, part.others)
+            )
 
 
 @dataclass

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from evsolve._util.arrays import Floats
-from evsolve.belief import GaussianFuzzyVector, PredictiveBelief
+from evsolve.belief import GaussianFuzzyVector, GaussianRandomFuzzyVector, PredictiveBelief
 from evsolve.belief.labels import finite_floats, sorting
 from evsolve.errors import InputError
 from evsolve.inference.coefficients import limiting_coefficients
@@ -19,6 +19,12 @@ from evsolve.inference.intervals import ProbabilityIntervals
 from evsolve.inference.profiles.summary import POSSIBILITY_95, Summary, normal_in_user_units
 from evsolve.solvers.certificates import Bounds
 from evsolve.storage.models import SavedModel, write_model
+from evsolve.tables.inputs import framed
+
+
+def _has_names(X: Any) -> bool:
+    X = framed(X)
+    return hasattr(X, "columns") and not all(isinstance(name, int) for name in X.columns)
 
 
 class EvidentialClassifier(ClassifierMixin, BaseEstimator):
@@ -31,7 +37,7 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         soft_targets: bool = False,
         l2: float | str = 0.0,
         l1: float = 0.0,
-        prior: GaussianFuzzyVector | None = None,
+        prior: GaussianFuzzyVector | GaussianRandomFuzzyVector | None = None,
         classes: Any = None,
         tol: float = 1e-3,
         random_state: Any = 0,
@@ -54,7 +60,7 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         self.formula = formula
         self.standardize = standardize
 
-    def _model_options(self) -> dict[str, Any]:
+    def model_options(self) -> dict[str, Any]:
         """Those of `FittedModel.train`."""
         raise NotImplementedError
 
@@ -73,7 +79,7 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
             warnings.warn(
                 "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 2
             )
-        return self._adopt(FittedModel.train(X, y, sample_weight, trials=trials, **self._model_options()))
+        return self._adopt(FittedModel.train(X, y, sample_weight, trials=trials, **self.model_options()))
 
     @classmethod
     def of(cls, model: FittedModel) -> Self:
@@ -86,6 +92,7 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         self.encoder_, self.n_features_in_ = model.encoder, len(model.encoder.columns)
         self.max_log_likelihood_, self.l2_ = model.max_log_likelihood, model.evidence.prior.l2
         self.separated_, self.separation_ = model.separation is not None, model.separation
+        self._text_names = model.evidence.named and not all(map(str.isdecimal, model.encoder.spans))
         self.__dict__.pop("feature_names_in_", None)
         if model.evidence.named:
             self.feature_names_in_ = np.array(list(model.encoder.spans), dtype=object)
@@ -112,7 +119,17 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
                 f"X has {X.shape[1]} features, but {name} is expecting "
                 f"{self.n_features_in_} features as input."
             )
+        if self._text_names and not _has_names(X):
+            message = f"X does not have valid feature names, but {name} was fitted with feature names"
+            warnings.warn(message, UserWarning, 3)
+        elif not model.evidence.named and _has_names(X):
+            warnings.warn(f"X has feature names, but {name} was fitted without feature names", UserWarning, 3)
         return model
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def predict_belief(self, X: Any, progress: Progress = None) -> PredictiveBelief:
         """One mass function for each row.
@@ -127,10 +144,23 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         """The plug-in probabilities or their limit; the soft-target fit's where that is not unique."""
         return self._sorted(self._checked(X).probabilities(X))
 
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithm of `predict_proba`: -inf for a class that separated data rule out."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def decision_function(self, X: Any) -> Floats:
+        """The log-odds of the second class; with more classes, the centred logarithms of `predict_proba`.
+
+        They are always finite: a class that is ruled out counts as having the least positive float.
+        """
+        logs = np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))
+        return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs - logs.mean(axis=1, keepdims=True)
+
     def predict(self, X: Any) -> Any:
         """The class of greatest `predict_proba`."""
         model = self._checked(X)
-        best = model.predictor.plug_in.best(model.encode(X), self._sorting)
+        best = model.predictor.best(model.encode(X), self._sorting)
         return self.classes_[best]
 
     def probability_interval(
@@ -178,6 +208,8 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         baseline_levels: Mapping[str, Any] | None = None,
         mode: str | None = None,
         progress: Progress = None,
+        calibrated: bool = False,
+        simulations: int = 2000,
     ) -> Summary:
         """Each coefficient, its likelihood interval at `possibility` and the plausibility that it is zero.
 
@@ -186,9 +218,12 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         possibility : the default, 0.1465, gives the 95% level.
         baseline, baseline_levels : the class, and each category's level, to measure against.
         mode, progress : a mode in place of the model's; a function to call after each coefficient.
+        calibrated, simulations : add tests and intervals from this many simulated samples at each value.
         """
         model = self.model_.in_mode(mode)
-        return model.summary(model.terms(baseline, baseline_levels), possibility, progress)
+        return model.summary(
+            model.terms(baseline, baseline_levels), possibility, progress, simulations if calibrated else None
+        )
 
     def coefficient_possibility(
         self,
@@ -198,6 +233,8 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         baseline: Any = None,
         baseline_levels: Mapping[str, Any] | None = None,
         mode: str | None = None,
+        calibrated: bool = False,
+        simulations: int = 10_000,
     ) -> Floats:
         """The marginal possibility (20), or (21) in normal mode, of one coefficient or a list of them.
 
@@ -205,9 +242,12 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         ----------
         coefficients : a term of `summary`, or with more than two classes a tuple (class, term); or a list.
         values : for a list, the last axis runs over it. The other parameters are those of `summary`.
+        calibrated : give the chance, at those values, of data that make them no more plausible than these
+            do (Appendix B). The result's `stderr` is its Monte Carlo error.
         """
         model = self.model_.in_mode(mode)
-        return model.coefficient_possibility(model.terms(baseline, baseline_levels), coefficients, values)
+        terms = model.terms(baseline, baseline_levels)
+        return model.coefficient_possibility(terms, coefficients, values, simulations if calibrated else None)
 
     def probability_possibility(self, x: Any, theta: Any, *, mode: str | None = None) -> Floats:
         """The possibility that the class probabilities at one row are `theta`: (24), (29), or (26), (32).
@@ -230,7 +270,7 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
 
     def normal_approximation(self) -> GaussianFuzzyVector:
         """(19) in the user's units, priors included, laid out as `prior=` expects."""
-        return normal_in_user_units(self.model_.in_mode("normal").fit)
+        return normal_in_user_units(self.model_.in_mode("normal").fixed_fit("A Gaussian fuzzy approximation"))
 
     def combine(self, other: "EvidentialClassifier") -> Self:
         """A new model whose likelihood is the product of both, for independent samples.

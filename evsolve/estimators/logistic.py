@@ -36,5 +36,5 @@ class EvidentialLogisticRegression(EvidentialClassifier):
     encoder_ : the training columns and their levels.
     """
 
-    def _model_options(self) -> dict[str, Any]:
+    def model_options(self) -> dict[str, Any]:
         return self.get_params(deep=False)

@@ -59,7 +59,7 @@ class EvidentialOrdinalRegression(EvidentialClassifier):
             standardize,
         )
 
-    def _model_options(self) -> dict[str, Any]:
+    def model_options(self) -> dict[str, Any]:
         options = self.get_params(deep=False)
         return {"model": _MODEL_OF[checked_choice("link", options.pop("link"), _MODEL_OF)]} | options
 

@@ -12,7 +12,7 @@ class EvidentialProbitRegression(EvidentialClassifier):
     form, so in exact mode the solvers are "auto", "newton", "slsqp" and registered ones.
     """
 
-    def _model_options(self) -> dict[str, Any]:
+    def model_options(self) -> dict[str, Any]:
         return self.get_params(deep=False) | {"model": "probit"}
 
     def __sklearn_tags__(self) -> Any:

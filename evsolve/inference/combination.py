@@ -112,7 +112,7 @@ def pool(first: Evidence, second: Evidence, mode: str) -> tuple[Evidence, list[P
     )
     source = np.append(first.source, second.source + first.source.max() + 1)
     return Evidence(
-        training, variables, design, classes, first.prior, bool(orders), first.named, source
+        training, variables, design, classes, first.prior, bool(orders), first.named, source, first.target
     ), places
 
 

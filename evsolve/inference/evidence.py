@@ -9,7 +9,7 @@ from evsolve._util.arrays import Floats, Ints
 from evsolve._util.checks import checked_choice, checked_number
 from evsolve._util.messages import listing, quote
 from evsolve._util.wording import option
-from evsolve.belief import GaussianFuzzyVector
+from evsolve.belief import GaussianFuzzyVector, GaussianRandomFuzzyVector
 from evsolve.belief.labels import Labels, natural_order
 from evsolve.errors import InputError
 from evsolve.model.families import family_of
@@ -35,11 +35,22 @@ class Evidence(NamedTuple):
     declared: bool  # whether the user gave the order of the classes
     named: bool  # whether the columns had names
     source: Ints  # each training row's position in the table that it came from
+    target: str | None = None  # the name of the column of classes
 
     @property
     def order(self) -> Labels | None:
         """The classes from lowest to highest, if they rise."""
         return self.classes if self.declared else natural_order(self.classes)
+
+    def encode(self, X: Any) -> Floats:
+        """The user's rows as a matrix, in the user's units."""
+        X = inputs.framed(X)
+        return self.design.matrix(self.variables_of(X), X.index if isinstance(X, pd.DataFrame) else None)
+
+    def variables_of(self, X: Any) -> Floats:
+        table = inputs.as_table(X)
+        by_name = isinstance(table, pd.DataFrame) and self.named and (table is X or hasattr(X, "to_pandas"))
+        return inputs.encode(self.design.encoder, table, by_name)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -49,7 +60,7 @@ class Evidence(NamedTuple):
             "soft_targets": self.training.smoothing is not None,
             "l2": "auto" if self.prior.tuned else self.prior.l2,
             "l1": self.prior.l1,
-            "prior": self.prior.gaussian,
+            "prior": self.prior.random or self.prior.gaussian,
             "standardize": self.prior.standardize,
             "formula": getattr(self.design, "text", None),
         }
@@ -76,13 +87,12 @@ def read_evidence(
         table, y = _for_formula(formula, table, y, named)
     encoder = inputs.encoder_for(table)
     variables = np.array(inputs.encode(encoder, table, by_name=False), order="F")
-    rows = _labelled(
-        len(variables), y, inputs.checked_weights(sample_weight, len(variables)), trials, classes
-    )
+    rows = labelled(len(variables), y, inputs.checked_weights(sample_weight, len(variables)), trials, classes)
     inputs.check_aligned(X=X, y=y, sample_weight=sample_weight, trials=trials)
     if len(rows.source) != len(variables) or trials is not None:
         variables = variables[rows.source]
 
+    target = str(y.name) if trials is None and isinstance(y, pd.Series) and y.name is not None else None
     family = family_of(model, len(rows.classes))
     if family.ordered and not rows.declared and natural_order(rows.classes) is None:
         raise InputError(
@@ -98,7 +108,9 @@ def read_evidence(
     training = TrainingSet.of(
         design.matrix(variables, index), rows.codes, rows.weights, family, bool(soft_targets)
     )
-    return Evidence(training, variables, design, rows.classes, prior, rows.declared, named, rows.source)
+    return Evidence(
+        training, variables, design, rows.classes, prior, rows.declared, named, rows.source, target
+    )
 
 
 def _for_formula(text: str, table: Any, y: Any, named: bool) -> tuple[pd.DataFrame, Any]:
@@ -117,7 +129,7 @@ def _for_formula(text: str, table: Any, y: Any, named: bool) -> tuple[pd.DataFra
     return frame.astype({factor.category: "category" for factor in formula.factors if factor.category}), y
 
 
-class _Labelled(NamedTuple):
+class Labelled(NamedTuple):
     source: Ints
     codes: Ints
     weights: Floats
@@ -125,7 +137,7 @@ class _Labelled(NamedTuple):
     declared: bool
 
 
-def _labelled(n_rows: int, y: Any, weights: Floats, trials: Any, classes: Any) -> _Labelled:
+def labelled(n_rows: int, y: Any, weights: Floats, trials: Any, classes: Any) -> Labelled:
     """The observations of positive weight. A class that has none is absent, unless it is declared."""
     source, declared = np.arange(n_rows), classes is not None
     if trials is None:
@@ -148,7 +160,7 @@ def _labelled(n_rows: int, y: Any, weights: Floats, trials: Any, classes: Any) -
     if not declared and trials is None and (ranked := _ordered_categories(y)) is not None:
         declared, order = True, np.argsort(ranked.get_indexer(labels))
         labels, codes = labels[order], np.argsort(order)[codes]
-    return _Labelled(source, codes, weights, labels, declared)
+    return Labelled(source, codes, weights, labels, declared)
 
 
 def _ordered_categories(y: Any) -> pd.Index | None:
@@ -157,10 +169,20 @@ def _ordered_categories(y: Any) -> pd.Index | None:
 
 
 def checked_prior(l2: Any = 0.0, l1: Any = 0.0, prior: Any = None, standardize: Any = False) -> Prior:
-    if prior is not None and not isinstance(prior, GaussianFuzzyVector):
-        raise InputError(f"prior must be a GaussianFuzzyVector, not {type(prior).__name__}.")
-    tuned = isinstance(l2, str) and l2 == "auto"
+    tuned, random = isinstance(l2, str) and l2 == "auto", None
     standardize = bool(checked_choice("standardize", standardize, (True, False))) or tuned
-    return Prior(
-        0.0 if tuned else checked_number("l2", l2), checked_number("l1", l1), prior, standardize, tuned
-    )
+    l2, l1 = 0.0 if tuned else checked_number("l2", l2), checked_number("l1", l1)
+    if isinstance(prior, GaussianRandomFuzzyVector):
+        random = prior if np.any(prior.precision) and prior.covariance.any() else None
+        prior = (
+            prior.shape
+            if random or prior.is_probability
+            else GaussianFuzzyVector(prior.mean, prior.precision)
+        )
+    if prior is not None and not isinstance(prior, GaussianFuzzyVector):
+        raise InputError(
+            f"prior must be a GaussianFuzzyVector or GaussianRandomFuzzyVector, not {type(prior).__name__}."
+        )
+    if random and (l1 or tuned):
+        raise InputError("A random prior cannot be joined with l1 or with l2='auto'.")
+    return Prior(l2, l1, prior, standardize, tuned, random)

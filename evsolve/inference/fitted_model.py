@@ -10,6 +10,7 @@ import pandas as pd
 
 from evsolve._util.arrays import Floats
 from evsolve._util.checks import checked_count, checked_jobs, checked_number, checked_seed
+from evsolve._util.messages import listing
 from evsolve.belief import PredictiveBelief
 from evsolve.belief.labels import Labels, finite_floats
 from evsolve.errors import InputError, SeparationError
@@ -21,6 +22,8 @@ from evsolve.inference.intervals import ProbabilityIntervals, probability_interv
 from evsolve.inference.plug_in import PlugIn
 from evsolve.inference.predictive.monte_carlo import MAX_DRAWS
 from evsolve.inference.predictive.predictor import Predictor
+from evsolve.inference.predictive.random_prior import RandomPriorPredictor
+from evsolve.inference.profiles.calibration import Calibrated, Calibration
 from evsolve.inference.profiles.profile import Profile
 from evsolve.inference.profiles.solver import ProfileSolver
 from evsolve.inference.profiles.summary import Summary, summarise
@@ -82,7 +85,7 @@ class FittedModel:
                 f"{diagnose(plug_in.fit, evidence)}, so the normal approximation does not exist; "
                 "use exact mode, soft targets or an l2 penalty."
             )
-        predictor = Predictor(
+        predictor = (RandomPriorPredictor if evidence.prior.random else Predictor)(
             plug_in,
             SolverChoice.of(solver, mode, plug_in.fit.family.conic),
             checked_number("tol", tol, positive=True),
@@ -95,6 +98,28 @@ class FittedModel:
     @property
     def fit(self) -> Fit:
         return self.predictor.fit
+
+    def fixed_fit(self, what: str) -> Fit:
+        """The fit, for what rests on one possibility distribution of the coefficients."""
+        if self.evidence.prior.random:
+            raise InputError(f"{what} has no meaning under a random prior, whose every mode gives another.")
+        return self.fit
+
+    @property
+    def description(self) -> str:
+        """The data, the model and its settings, for a report."""
+        evidence, settings, prior = self.evidence, self.settings, self.evidence.prior
+        terms = evidence.options["formula"] or listing(self.encoder.spans, 8)
+        parts = [
+            f"{len(np.unique(evidence.source)):,} training rows",
+            f"classes {listing(self.classes.tolist(), 8)}",
+            "plain labels" if evidence.training.smoothing is None else "soft targets",
+            *(f"{name} = {value:g}" for name, value in (("l2", prior.l2), ("l1", prior.l1)) if value),
+            *["standardised columns"] * prior.standardize,
+            *[f"a {'random ' * bool(prior.random)}prior"] * (prior.gaussian is not None),
+            f"solver {settings.solver}, tol {settings.tol:g}, seed {settings.random_state}",
+        ]
+        return f"The {self.fit.family.name} model on {terms}: {'; '.join(parts)}."
 
     @property
     def classes(self) -> Labels:
@@ -146,12 +171,7 @@ class FittedModel:
         )
 
     def encode(self, X: Any) -> Floats:
-        """The user's rows as a matrix, in the user's units."""
-        X = inputs.framed(X)
-        table = inputs.as_table(X)
-        by_name = isinstance(table, pd.DataFrame) and self.evidence.named
-        variables = inputs.encode(self.encoder, table, by_name and (table is X or hasattr(X, "to_pandas")))
-        return self.evidence.design.matrix(variables, getattr(table, "index", None))
+        return self.evidence.encode(X)
 
     def encode_one(self, x: Any) -> Floats:
         x = pd.DataFrame([dict(x)]) if isinstance(x, pd.Series) else inputs.framed(x)
@@ -168,18 +188,20 @@ class FittedModel:
         return belief
 
     def probabilities(self, X: Any) -> Floats:
-        return self.predictor.plug_in.point(self.encode(X))
+        return self.predictor.point(self.encode(X))
 
     def intervals(
         self, X: Any, possibility: float, side: str | None = None, progress: Progress = None
     ) -> ProbabilityIntervals:
+        self.fixed_fit("A likelihood interval")
         return probability_intervals(self.predictor, self.encode(X), possibility, side, progress)
 
     def class_possibility(self, x: Any, u: Any) -> Floats:
+        self.fixed_fit("The possibility of a class")
         return self.predictor.possibility(self.encode_one(x), self._log_u(u))
 
     def certify(self, x: Any, u: Any) -> Bounds:
-        fit, row, log_u = self.in_mode("exact").fit, self.encode_one(x), self._log_u(u)
+        fit, row, log_u = self.in_mode("exact").fixed_fit("A certificate"), self.encode_one(x), self._log_u(u)
         if not fit.coordinates.identified(row)[0]:
             return Bounds(*np.ones((2, len(log_u), len(self.classes))))
         bounds = np.array(list(map(Certifier(fit).bounds, fit.queries(row), fit.family.posed(log_u[None]))))
@@ -198,22 +220,48 @@ class FittedModel:
         return Terms(self.evidence, baseline, baseline_levels)
 
     def profile_solver(self) -> ProfileSolver:
-        return ProfileSolver(self.fit, self.predictor.solver, self.predictor.plug_in.limits)
+        return ProfileSolver(
+            self.fixed_fit("A possibility of coefficients or probabilities"),
+            self.predictor.solver,
+            self.predictor.plug_in.limits,
+        )
 
     def logit_profile(self, x: Any) -> Profile:
         return Profile.of_logits(self.profile_solver(), self.encode_one(x)[0])
 
-    def summary(self, terms: Terms, possibility: float | None = None, progress: Progress = None) -> Summary:
-        return summarise(self.profile_solver(), terms, self.evidence, self.notes, possibility, progress)
+    def calibration(self, simulations: int | None) -> Calibration | None:
+        if simulations is not None and self.mode == "normal":
+            raise InputError("Calibration rests on the exact likelihood; use exact mode.")
+        return None if simulations is None else Calibration(self.evidence, simulations, self.predictor.seed)
 
-    def coefficient_possibility(self, terms: Terms, coefficients: Any, values: Any) -> Floats:
+    def summary(
+        self,
+        terms: Terms,
+        possibility: float | None = None,
+        progress: Progress = None,
+        simulations: int | None = None,
+    ) -> Summary:
+        calibration = self.calibration(simulations)
+        return summarise(
+            self.profile_solver(), terms, self.evidence, self.notes, possibility, progress, calibration
+        )
+
+    def coefficient_possibility(
+        self, terms: Terms, coefficients: Any, values: Any, simulations: int | None = None
+    ) -> Floats:
+        calibration = self.calibration(simulations)
         points = finite_floats(values, "values")
         if not isinstance(coefficients, list):
             coefficients, points = [coefficients], points[..., None]
         profile = terms.profile(self.profile_solver(), [terms.find(each) for each in coefficients])
         if points.shape[-1:] != (len(coefficients),):
             raise InputError(f"values must have the shape (..., {len(coefficients)}), not {points.shape}.")
-        return profile.possibility(points.reshape(-1, len(coefficients))).reshape(points.shape[:-1])
+        flat, shape = points.reshape(-1, len(coefficients)), points.shape[:-1]
+        if calibration:
+            return Calibrated.of(
+                calibration.possibility(profile, flat).reshape(shape), calibration.simulations
+            )
+        return profile.possibility(flat).reshape(shape)
 
     def probability_possibility(self, x: Any, theta: Floats) -> Floats:
         """For probabilities (..., K)."""
@@ -226,6 +274,7 @@ class FittedModel:
             raise InputError(f"A model in {self.mode} mode cannot be combined with one in {other.mode} mode.")
         pooled, places = pool(self.evidence, other.evidence, self.mode)
         if self.mode == "normal":
+            self.fixed_fit("A product of Gaussian fuzzy approximations")
             return self.of(pooled, multiply((self.fit, other.fit), places, pooled), self.settings)
         return self.fitted_to(pooled, self.settings)
 

@@ -123,10 +123,11 @@ class Fit:
         """With two classes, the scale on which the logit's possibility falls, like a standard error."""
         if self.regular:
             return np.sqrt(self.logit_covariance(rows)[:, 1, 1])
-        return np.sqrt(((rows[:, None, :] @ self._damped_root) ** 2).sum(axis=(1, 2)))
+        return np.sqrt(((rows[:, None, :] @ self.damped_root) ** 2).sum(axis=(1, 2)))
 
     @cached_property
-    def _damped_root(self) -> Floats:
+    def damped_root(self) -> Floats:
+        """A root of the inverse information, which is large but finite where there is none."""
         values, vectors = np.linalg.eigh(self._information)
         return vectors / np.sqrt(np.maximum(values, 1e-14 * max(values[-1], 1.0)))
 

@@ -215,6 +215,19 @@ class Likelihood:
         )
         return replace(self, packed=packed, n_rows=weights.size)
 
+    def with_counts(self, counts: Floats) -> "Likelihood":
+        """Other labels (K, rows) of the same weights."""
+        chunked = aligned_zeros(*self.packed.counts.shape)
+        _pack(chunked, counts)
+        return replace(self, packed=self.packed._replace(counts=chunked))
+
+    def with_penalty(self, terms: Floats, shift: Floats) -> "Likelihood":
+        """With the further loss |terms @ coef - shift|² / 2."""
+        packed, more = self.packed, np.zeros((len(terms), self.packed.root.shape[1]))
+        more[:, : self.size] = terms
+        packed = packed._replace(root=np.vstack([packed.root, more]), shift=np.append(packed.shift, shift))
+        return replace(self, packed=packed)
+
     def plain(self) -> "Likelihood":
         """Without the anchor of heavy weights, which holds only for these rows and labels."""
         if not self.anchor_loss:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from evsolve._util.arrays import Floats
-from evsolve.belief import GaussianFuzzyVector
+from evsolve.belief import GaussianFuzzyVector, GaussianRandomFuzzyVector
 from evsolve.belief.precision import spectrum_of
 from evsolve.errors import InputError
 from evsolve.model.coordinates import Coordinates
@@ -28,9 +28,10 @@ class Prior:
     gaussian: GaussianFuzzyVector | None = None
     standardize: bool = False
     tuned: bool = False  # whether cross-validation chose `l2`
+    random: GaussianRandomFuzzyVector | None = None  # `gaussian` is then the shape of its contour function
 
     def __bool__(self) -> bool:
-        return bool(self.l2 or self.l1 or self.gaussian is not None)
+        return bool(self.l2 or self.l1 or (self.gaussian is not None and self.gaussian.precision.any()))
 
     def blocks(self, n_classes: int) -> int:
         """How many classes carry coefficients. Under l1 all do, since its centre has no closed form."""
@@ -53,7 +54,9 @@ class Prior:
             rows.append(np.sqrt(self.l2) * np.eye(width)[1:] * units[:, None])
         if self.gaussian is not None:
             root = self._gaussian_terms(family, len(units))[0]
-            rows.append(root[:, : root.shape[1] - family.n_gaps].reshape(-1, width))
+            rows.append(
+                root[:, : root.shape[1] - family.n_gaps].reshape(len(root) * (family.n_outcomes - 1), width)
+            )
         return np.concatenate(rows)
 
     def quadratic_terms(

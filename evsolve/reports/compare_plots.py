@@ -23,7 +23,7 @@ def label(solver: Any, batch: Any) -> str:
 def time_ratios(trials: pd.DataFrame) -> pd.Series:
     """Each time over the best on its problem: infinite for a failure, NaN if skipped."""
     seconds = trials["solve_time"].where(trials["success"].fillna(False).astype(bool))
-    ratios = seconds / seconds.groupby(trials["number"]).transform("min")
+    ratios = seconds / seconds.groupby([trials["instance"], trials["number"]]).transform("min")
     return ratios.fillna(np.inf).where(trials["success"].notna())
 
 
@@ -43,7 +43,10 @@ def _by_solver(result: Any, rows: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, 
 
 
 def _of(rows: pd.DataFrame, kind: str, start: str) -> pd.DataFrame:
-    return rows[(rows["problem"] == kind) & (rows["start"] == ("cold" if kind == "fit" else start))]
+    """A solver that has only cold runs, as on the fit, is shown with those."""
+    rows = rows[rows["problem"] == kind]
+    has_start = (rows["start"] == start).groupby(rows["solver"]).transform("any")
+    return rows[(rows["start"] == start) | ~has_start]
 
 
 def plot_profile(
@@ -73,7 +76,7 @@ def plot_profile(
 def plot_accuracy(result: Any, kind: str = "exact", start: str = "warm", ax: "Axes | None" = None) -> "Axes":
     """Each solver's worst error against its time, one point for each tolerance."""
     ax = axes_or_new(ax)
-    for part, style in _by_solver(result, _of(result.summary, kind, start)):
+    for part, style in _by_solver(result, _of(result.overall, kind, start)):
         ax.plot(part["uncharged_time"], part["worst_error"].clip(_SMALLEST_ERROR, 1e3), linewidth=1, **style)
     if not any(np.isfinite(line.get_xydata()).all(axis=1).any() for line in ax.lines):
         ax.set(xlim=(1e-6, 1), ylim=(_SMALLEST_ERROR, 1))  # a logarithmic axis cannot scale itself to nothing

@@ -1,8 +1,5 @@
 """Every solver by name, with what it can do. cvxpy and OSQP are imported only when a problem reaches them."""
 
-import os
-import pkgutil
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,6 +8,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from evsolve._util.checks import checked_choice
+from evsolve._util.imports import imported
 from evsolve._util.wording import option
 from evsolve.errors import InputError
 from evsolve.model.fitted import Fit
@@ -81,15 +79,8 @@ def register_solver(name: str, solve: custom.Solve) -> None:
 
 def register_if_imported(name: str) -> None:
     """Register a solver written as `module:function`. The module may lie in the working folder."""
-    if ":" not in name:
-        return
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    try:
-        solve = pkgutil.resolve_name(name)
-    except Exception as error:  # importing runs the user's code, which may raise anything
-        raise InputError(f"Cannot import the solver {name!r} ({type(error).__name__}: {error}).") from error
-    register_solver(name, solve)
+    if ":" in name:
+        register_solver(name, imported(name, "solver"))
 
 
 def registered() -> list[str]:

@@ -14,7 +14,7 @@ from evsolve import __version__
 from evsolve._util.checks import checked_number
 from evsolve._util.messages import listing, quote
 from evsolve._util.wording import option
-from evsolve.belief import GaussianFuzzyVector
+from evsolve.belief import GaussianFuzzyVector, GaussianRandomFuzzyVector
 from evsolve.belief.labels import Labels
 from evsolve.errors import InputError
 from evsolve.inference.combination import fit_samples, sample_sizes
@@ -68,7 +68,7 @@ class SavedModel:
 
 def write_model(saved: SavedModel, path: str | os.PathLike[str]) -> None:
     model = saved.model
-    training, variables, design, classes, prior, declared, named, _ = model.evidence
+    training, variables, design, classes, prior, declared, named, _, target = model.evidence
     arrays: dict[str, Any] = {
         "features": variables,
         "codes": training.codes,
@@ -77,12 +77,20 @@ def write_model(saved: SavedModel, path: str | os.PathLike[str]) -> None:
         "rows": saved.rows.to_numpy(dtype=np.int64),
         "classes": None if classes.dtype == object else classes,
     }
-    if prior.gaussian is not None:
+    if prior.random:
+        names = "prior_mode", "prior_covariance", "prior_precision"
+        arrays |= zip(
+            names,
+            (prior.random.mean, prior.random.covariance, np.atleast_1d(prior.random.precision)),
+            strict=True,
+        )
+    elif prior.gaussian is not None:
         arrays |= {"prior_mode": prior.gaussian.mode, "prior_precision": prior.gaussian.precision}
     options = model.settings._asdict() | model.evidence.options
     document = {
         "written_by": f"evsolve {__version__}",
         "settings": {name: value for name, value in options.items() if name not in _NOT_SETTINGS},
+        "target": target,
         "model": training.family.name,
         "chosen_l2": prior.l2 if prior.tuned else None,
         "formula": design.to_dict(),
@@ -140,7 +148,7 @@ def read_model(path: str | os.PathLike[str], **settings: Any) -> SavedModel:
 def _migrated(document: dict[str, Any]) -> dict[str, Any]:
     """The document in today's format."""
     if document["version"] == 1:
-        document = document | {"model": "logit", "formula": None, "chosen_l2": None}
+        document = document | {"model": "logit", "formula": None, "chosen_l2": None, "target": None}
         document["settings"] = {**document["settings"], "standardize": False}
     return document
 
@@ -149,8 +157,16 @@ def _unfitted(document: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> tupl
     listed = document["classes"]
     classes: Labels = arrays["classes"] if listed is None else np.array(listed, dtype=object)
     encode_labels(classes, classes)
-    options, gaussian = dict(document["settings"]), None
-    if "prior_mode" in arrays:
+    options = dict(document["settings"])
+    gaussian: Any = None
+    if "prior_covariance" in arrays:
+        precision = arrays["prior_precision"]
+        gaussian = GaussianRandomFuzzyVector(
+            arrays["prior_mode"],
+            arrays["prior_covariance"],
+            precision if precision.ndim == 2 else precision.item(),
+        )
+    elif "prior_mode" in arrays:
         gaussian = GaussianFuzzyVector(arrays["prior_mode"], arrays["prior_precision"])
     prior = checked_prior(options.pop("l2"), options.pop("l1"), gaussian, options.pop("standardize"))
     if prior.tuned:
@@ -178,8 +194,9 @@ def _unfitted(document: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> tupl
     _require(matrix.shape[1] == len(design.feature_names), "terms")
     training = TrainingSet(matrix, codes, weights, smoothing, family)
     declared, named = bool(document["declared_classes"]), bool(document["named_features"])
+    target = None if document["target"] is None else str(document["target"])
     source = np.unique(arrays["rows"], return_inverse=True)[1]
-    return settings, Evidence(training, features, design, classes, prior, declared, named, source)
+    return settings, Evidence(training, features, design, classes, prior, declared, named, source, target)
 
 
 def _rows(

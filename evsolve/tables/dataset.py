@@ -31,11 +31,11 @@ from evsolve.tables.numerals import NumberReader, has_units, is_zero_padded
 from evsolve.tables.readers.cells import Cells, RawTable, tidy
 from evsolve.tables.readers.sources import Source, is_file, open_source
 from evsolve.tables.roles import default_features, identifier_notes, refuse_other_rows, refuse_remarks
-from evsolve.tables.rows import read_ids, read_rows
+from evsolve.tables.rows import READING_OPTIONS, read_ids, read_rows
 from evsolve.tables.trials import outcome_counts
 
 _ROLES = {"target", "features", "weights", "categorical", "classes", "trials", "formula"}
-_SETTINGS = _ROLES | {"drop_missing", "missing", "encoding", "decimal", "sheet"}
+_SETTINGS = _ROLES | {*READING_OPTIONS}
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Dataset:
     at: pd.DataFrame | None  # the instance's rows to predict
     study: StudySettings
     description: str
-    missing: Sequence[str] | None = None  # the words for a missing value, where they were set
+    settings: dict[str, Any]  # the roles of the columns, and how the table was read
     trials: pd.Series | None = None  # with them, the target holds the successes
 
 
@@ -133,7 +133,7 @@ def load_dataset(source: Source, *, id_column: str | None = None, **given: Any) 
         ),
         study=instance.study,
         description=instance.description,
-        missing=settings.get("missing"),
+        settings=settings,
         trials=None if trials is None else trials.set_axis(positions),
     )
 

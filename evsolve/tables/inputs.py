@@ -10,7 +10,7 @@ import pandas as pd
 from evsolve._util.arrays import Floats
 from evsolve._util.messages import name_cells
 from evsolve.errors import InputError, LimitError
-from evsolve.tables.encoding import Column, Encoder
+from evsolve.tables.encoding import MAX_INDICATOR_CELLS, Column, Encoder
 
 MAX_TOTAL_WEIGHT = 1e10  # beyond it, rounding in the log-likelihood shows in the possibilities
 LARGEST = 1e140
@@ -35,6 +35,10 @@ def as_table(X: Any) -> pd.DataFrame | Floats:
         return X.astype(np.float64, copy=False)  # scikit-learn's general check costs more than a small fit
     if hasattr(X, "to_pandas"):
         return as_table(X.to_pandas())
+    if hasattr(X, "toarray"):  # whitening the columns fills them anyway
+        if np.prod(X.shape, dtype=float) > MAX_INDICATOR_CELLS:
+            raise LimitError(f"A sparse X is made dense, and may have at most {MAX_INDICATOR_CELLS:,} cells.")
+        return as_table(X.toarray())
     from sklearn.utils import check_array
 
     array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")

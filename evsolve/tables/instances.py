@@ -11,7 +11,7 @@ import pandas as pd
 
 from evsolve._util.arrays import Bools
 from evsolve._util.messages import listing, quote
-from evsolve.errors import InputError
+from evsolve.errors import InputError, MissingDataError
 from evsolve.tables.readers.examples import PREFIX, simulate
 
 _COUNT = "a positive whole number"
@@ -163,7 +163,7 @@ def _source(data: dict[str, Any], path: Path) -> str | Path | pd.DataFrame:
         if (place / name).is_file():
             return Path(place / name)
     elsewhere = f"nor in {folder!r}" if folder else "and EVSOLVE_DATA is not set"
-    raise InputError(
+    raise MissingDataError(
         f"{quote(path.name)} needs the file {quote(name)}, which is not beside it, {elsewhere}: "
         "set EVSOLVE_DATA to the folder that holds it."
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -12,11 +12,15 @@ from evsolve.tables.columns import as_levels, as_numbers
 from evsolve.tables.encoding import Column, Encoder, as_floats, level_codes
 from evsolve.tables.missing import Missing
 from evsolve.tables.numerals import NumberReader
-from evsolve.tables.readers.cells import Cells
+from evsolve.tables.readers.cells import Block, Cells
 from evsolve.tables.readers.sources import Source, open_source
 from evsolve.tables.roles import refuse_remarks
 
+if TYPE_CHECKING:
+    from evsolve.tables.dataset import Dataset
+
 CHUNK_ROWS = 8192
+READING_OPTIONS = ("drop_missing", "missing", "encoding", "decimal", "sheet")
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Rows:
     features: pd.DataFrame
     ids: pd.Series | None
     notes: list[str]
+    others: pd.DataFrame | None = None  # the columns asked for besides, as far as the table has them
 
 
 def read_rows(
@@ -39,6 +44,7 @@ def read_rows(
     decimal: str | None = None,
     sheet: str | None = None,
     chunk_rows: int = CHUNK_ROWS,
+    others: Sequence[Column] = (),
 ) -> Iterator[Rows]:
     """Yield a table in chunks of 1 to `chunk_rows` rows, with the encoder's columns in its order.
 
@@ -46,7 +52,8 @@ def read_rows(
 
     Parameters
     ----------
-    encoder : its columns are found by name, and others are ignored.
+    encoder : its columns are found by name, and the rest are ignored.
+    others : further columns to read if they are there, such as the target. Any value may stand in them.
     source, id_column, drop_missing, missing, encoding, decimal, sheet : as for `load_dataset`.
     """
     names = [column.name for column in encoder.columns]
@@ -70,15 +77,56 @@ def read_rows(
             frame, ids, first = frame.set_axis(numbered)[kept], None, numbered.stop
             if id_column is not None:
                 ids = read_ids(block.cells(table.find(id_column), id_column)).set_axis(numbered)[kept]
+            besides = pd.DataFrame(
+                {
+                    each.name: _loosely(block, table.find(each.name), each, numbers, gaps)
+                    for each in others
+                    if table.has(each.name)
+                },
+                block.rows,
+            )
+            besides = besides.set_axis(numbered)[kept]
             for start in range(0, len(frame), chunk_rows):
                 if pending is not None:
                     yield pending
                 part = slice(start, start + chunk_rows)
-                pending, notes = Rows(frame.iloc[part], None if ids is None else ids.iloc[part], notes), []
+                pending, notes = (
+                    Rows(
+                        frame.iloc[part], None if ids is None else ids.iloc[part], notes, besides.iloc[part]
+                    ),
+                    [],
+                )
     if pending is None:
         raise InputError("The table to predict has no complete row below its column names.")
     pending.notes.extend(notes)
     yield pending
+
+
+def read_labelled(source: Source, training: "Dataset") -> tuple[pd.DataFrame, pd.Series, Any]:
+    """A whole table with the columns of a training table: its features, labels, and weights if it has any."""
+    if training.trials is not None:
+        raise InputError(
+            "A test table cannot hold successes out of trials; give one weighted row for each class."
+        )
+    target, weights = str(training.target.name), training.settings.get("weights")
+    wanted = [Column(target, tuple(training.classes)), *([Column(weights)] if weights else [])]
+    reading = {name: training.settings[name] for name in READING_OPTIONS if name in training.settings}
+    parts = list(read_rows(source, Encoder.fit(training.features), others=wanted, **reading))
+    features, others = (
+        pd.concat([part.features for part in parts]),
+        pd.concat([part.others for part in parts]),
+    )
+    if target not in others:
+        raise InputError(f"The test table needs the column {quote(target)}.")
+    kept = others.notna().all(axis=1) | (not reading.get("drop_missing"))
+    return features[kept], others[target][kept], others[weights][kept] if weights in others else None
+
+
+def _loosely(block: Block, at: int, column: Column, numbers: NumberReader, missing: Missing) -> pd.Series:
+    cells = missing.blank(block.cells(at, column.name), column.levels)
+    return missing.blank_codes(
+        as_numbers(cells, numbers) if column.levels is None else as_levels(cells, column.levels)
+    )
 
 
 def read_ids(cells: Cells) -> pd.Series:

@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from evsolve._util.files import atomic_path, refuse_overwriting
-from evsolve.cli.commands.summary import Baseline, BaselineLevels, assignments
+from evsolve.cli.commands.summary import (
+    Baseline,
+    BaselineLevels,
+    Calibrate,
+    Simulations,
+    assignments,
+    simulation_count,
+)
 from evsolve.cli.models import fitted_model
 from evsolve.cli.options import ModelOptions, TableOptions, TrainOrModel, names, with_groups
 from evsolve.cli.output.terminal import note, progress_bar
@@ -30,7 +37,7 @@ class Kind(StrEnum):
 
 _OF_COEFFICIENTS = {"--term", "--class", "--baseline", "--baseline-level"}
 _OWN_OPTIONS = {
-    Kind.coefficients: _OF_COEFFICIENTS,
+    Kind.coefficients: _OF_COEFFICIENTS | {"--calibrated"},
     Kind.contours: _OF_COEFFICIENTS,
     Kind.probability: {"--hold"},
     Kind.simplex: {"--hold", "--u"},
@@ -60,10 +67,12 @@ def plot(
         str | None, Option("--u", help="A point of the simplex, a,b,c, to show with its regions.")
     ] = None,
     points: Annotated[int | None, Option(help="Grid points along each axis.")] = None,
+    calibrated: Calibrate = False,
+    simulations: Simulations = None,
 ) -> None:
     """Draw predictions over the features, or the possibility of probabilities and coefficients."""
     given = {"--along": along, "--hold": hold, "--term": term, "--class": of_class, "--u": u}
-    given |= {"--baseline": baseline, "--baseline-level": baseline_level}
+    given |= {"--baseline": baseline, "--baseline-level": baseline_level, "--calibrated": calibrated}
     own = _OWN_OPTIONS.get(kind, _OF_PREDICTIONS)
     for option in (option for option, value in given.items() if value and option not in own):
         raise InputError(f"The {kind} plot does not take {option}; it takes {', '.join(sorted(own))}.")
@@ -77,7 +86,9 @@ def plot(
         fitted = fitted_model(train, table, model)
         columns = list(fitted.encoder.spans)
         options: dict[str, Any] = {} if points is None else {"points": points}
-        if own is _OF_COEFFICIENTS:
+        if count := simulation_count(calibrated, simulations):
+            options |= {"calibrated": True, "simulations": count}
+        if own >= _OF_COEFFICIENTS:
             levels = assignments(baseline_level, columns, "--baseline-level")
             chosen = _coefficients(fitted.terms(baseline, levels), term, of_class)
             options |= {"coefficients": chosen, "baseline": baseline, "baseline_levels": levels}

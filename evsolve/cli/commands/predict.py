@@ -13,9 +13,15 @@ from evsolve.cli.options import ModelOptions, OutputOptions, TableOptions, Train
 @dataclass(frozen=True)
 class DecisionOptions:
     rule: Annotated[
-        str, Option(help="plug-in, pessimistic, optimistic, pignistic, plausibility or interval-dominance.")
+        str,
+        Option(
+            help="plug-in, pessimistic, optimistic, pignistic, plausibility; or for sets interval-dominance, partial or partial-RULE."
+        ),
     ] = "plug-in"
     reject_cost: Annotated[float | None, Option(help="Reject rows whose expected loss is above this.")] = None
+    imprecision: Annotated[
+        float | None, Option(help="For partial, the worth of a right pair. Default: 0.8.")
+    ] = None
     loss: Annotated[Path | None, Option(help="A table of losses: true class by chosen class.")] = None
 
 
@@ -45,8 +51,8 @@ def predict(
     from evsolve.cli.queries import Queries
     from evsolve.cli.streaming import prepare, write_predictions
 
-    decider = Decider(decision.rule, decision.reject_cost)
+    decider = Decider(decision.rule, decision.reject_cost, decision.imprecision)
     with output.open() as stream:
         fitted, rows = prepare(train, at, table, model)
-        decider = decider.with_losses(decision.loss, fitted.classes, table.encoding)
+        decider = decider.with_losses(decision.loss, fitted.classes, table.encoding, fitted.predictor.on_runs)
         write_predictions(fitted, rows, decider, Queries.of(fitted, **vars(query)), output.kind, stream)

@@ -8,6 +8,7 @@ from typer import Option
 
 from evsolve._util.checks import checked_choice
 from evsolve._util.files import refuse_overwriting
+from evsolve._util.text import printable
 from evsolve.cli.options import ModelOptions, TableOptions, Train, names, with_groups
 from evsolve.cli.output.terminal import note, print_json, print_table, share_done
 
@@ -31,16 +32,35 @@ class StudyOptions:
         str | None, Option(help="Rows to test each on, or all. Default: all, fewer for slow jobs.")
     ] = None
     components: Annotated[int | None, Option(help="Principal components to keep of the numbers.")] = None
+    test: Annotated[str | None, Option(help="A fixed table to test on, in place of the other rows.")] = None
+    rivals: Annotated[
+        str | None,
+        Option(
+            help="a,b of laplace, bootstrap, ridge, laplace-ridge, conformal (default: all) or a classifier as module:name; or none."
+        ),
+    ] = None
     scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler to run on.")] = None
 
     @property
     def given(self) -> dict[str, Any]:
         values = {name: value for name, value in vars(self).items() if value is not None}
         if self.training_sizes is not None:
-            values["training_sizes"] = [_whole(size) for size in names(self.training_sizes) or ()]
+            values["training_sizes"] = [whole_number(size) for size in names(self.training_sizes) or ()]
         if self.test_rows is not None:
-            values["test_rows"] = _whole(self.test_rows)
+            values["test_rows"] = whole_number(self.test_rows)
+        if self.rivals is not None:
+            values["rivals"] = {
+                name: _classifier(name) for name in names(self.rivals) or () if name != "none"
+            }
         return values
+
+
+def _classifier(name: str) -> Any:
+    """What `module:name` names, or the default instance of that class. Other names are built in."""
+    from evsolve._util.imports import imported
+
+    found = imported(name, "rival") if ":" in name else None
+    return found() if isinstance(found, type) else found
 
 
 @with_groups
@@ -62,7 +82,7 @@ def study(
 
     for name in TABLES:
         if out is not None:
-            refuse_overwriting(out / f"{name}.csv", train)
+            refuse_overwriting(out / f"{name}.csv", train, design.test)
     dataset = table.load(train)
     with share_done("Repetitions") as progress:
         result = error_reject.study(
@@ -83,7 +103,7 @@ def study(
         note(f"Wrote {report} and the CSV files beside it.")
 
 
-def _whole(text: str) -> int | str:
+def whole_number(text: str) -> int | str:
     """Other text is left for the study to accept or refuse."""
     try:
         return int(text)
@@ -93,13 +113,17 @@ def _whole(text: str) -> int | str:
 
 def _print_summary(result: "Study") -> None:
     from evsolve.studies.accuracy.curves import DEFINITIONS
-    from evsolve.studies.accuracy.report import area_table, mode_table
+    from evsolve.studies.accuracy.report import SETS_CAPTION, area_table, mode_table, set_table
 
-    print(result.description)
+    print(printable(result.description))
     for size in result.outcomes:
-        print(f"\n{result.conclusion(size)}")
-        for frame, left in (area_table(result, size), 2), (mode_table(result, size), 1):
+        print(f"\n{printable(result.conclusion(size))}")
+        for frame, left in (
+            (area_table(result, size), 2),
+            (mode_table(result, size), 1),
+            (set_table(result, size), 2),
+        ):
             if len(frame):
                 print()
                 print_table(list(frame), frame.to_numpy().tolist(), left)
-    print("", *DEFINITIONS, sep="\n")
+    print("", *DEFINITIONS, SETS_CAPTION, sep="\n")

@@ -19,6 +19,14 @@ Baseline = Annotated[str | None, Option(help="The class to measure against. Defa
 BaselineLevels = Annotated[
     list[str] | None, Option(metavar="COLUMN=LEVEL", help="A category's baseline level. Default: the first.")
 ]
+Calibrate = Annotated[bool, Option("--calibrated", help="Add possibilities calibrated by simulation.")]
+Simulations = Annotated[int | None, Option(help="Simulated samples at each value. Default: 2,000.")]
+
+
+def simulation_count(calibrated: bool, simulations: int | None) -> int | None:
+    if simulations is not None and not calibrated:
+        raise InputError("--simulations is for --calibrated.")
+    return None if not calibrated else 2000 if simulations is None else simulations
 
 
 def assignments(given: list[str] | None, columns: list[str], option: str) -> dict[str, str]:
@@ -45,6 +53,8 @@ def summary(
     ] = None,
     baseline: Baseline = None,
     baseline_level: BaselineLevels = None,
+    calibrated: Calibrate = False,
+    simulations: Simulations = None,
 ) -> None:
     """Show each coefficient, its likelihood interval and the plausibility that it is zero."""
     refuse_overwriting(output.out, train)
@@ -53,7 +63,7 @@ def summary(
         levels = assignments(baseline_level, list(fitted.encoder.spans), "--baseline-level")
         terms = fitted.terms(baseline, levels)
         with progress_bar("Profiling", len(terms.others) * len(terms.names)) as advance:
-            result = fitted.summary(terms, possibility, advance)
+            result = fitted.summary(terms, possibility, advance, simulation_count(calibrated, simulations))
         stream.write({"json": _as_json, "csv": _as_csv, "table": "{}\n".format}[output.kind](result))
 
 

@@ -1,6 +1,6 @@
 """`evsolve validate`, and the options that it shares with `evsolve compare`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -68,11 +68,13 @@ def validate(
     table: TableOptions,
     model: ModelOptions,
     job: JobOptions,
-    against: Annotated[Path | None, Option(help="Check this file's masses, not the approximation.")] = None,
+    against: Annotated[
+        Path | None, Option(help="Check this file's masses or beliefs, not the approximation.")
+    ] = None,
     max_gap: Annotated[float | None, Option(help="Check all rows; exit with 1 past this gap.")] = None,
     max_rows: Annotated[int | None, Option(help="Rows to sample. Default: 50 to 1,000, by classes.")] = None,
     certify: Annotated[
-        int | None, Option(help="Exact solutions to re-solve and certify. Default: 10.")
+        int | None, Option(help="Exact solutions to re-solve and certify. Default: up to 10.")
     ] = None,
 ) -> None:
     """Can the normal approximation be trusted on these data? Measure its gap from the exact masses."""
@@ -94,6 +96,7 @@ def validate(
             scheduler=job.scheduler,
             progress=progress,
         )
+    result = replace(result, about=f"{Path(train).name}. {result.about}")
     if job.format == "json":
         print_json(document(result))
     else:
@@ -113,6 +116,7 @@ def _show(result: "Validation") -> None:
     from evsolve.studies.validate.report import certificate_sentence, decision_counts, readable
 
     print(fill(printable(result.verdict), 100))
+    print(f"\n{fill(printable(result.about), 100)}")
     if not len(result.rows):
         return
     worst = result.rows.head(_WORST_ROWS)[["row", "quantity", "set", "exact", "other", "gap", "stderr"]]

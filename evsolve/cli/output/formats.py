@@ -120,7 +120,7 @@ class JsonFormat:
         head = f'{{"classes":{_json_labels(self._model.classes)},"predictions":[\n'
         return (head if first else ",\n") + whole_text(lines([*pieces, "}"]), ",\n")
 
-    def tail(self, solver_counts: Mapping[str, int]) -> str:
+    def tail(self, solver_counts: Mapping[str, int], scores: Mapping[str, float]) -> str:
         model = self._model
         facts = {
             "model": model.fit.family.name,
@@ -130,7 +130,7 @@ class JsonFormat:
             "rule": self._decider.rule,
             "separated": model.separation is not None,
             "max_log_likelihood": model.max_log_likelihood,
-        }
+        } | ({"scores": scores} if scores else {})
         return "\n]," + json.dumps(facts, allow_nan=False, separators=(",", ":"))[1:] + "\n"
 
 

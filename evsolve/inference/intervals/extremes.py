@@ -9,8 +9,8 @@ fastest there, and repeats.
 import numpy as np
 
 from evsolve._util.arrays import Bools, Floats, Ints, unit_rows
+from evsolve._util.roots import find_crossings
 from evsolve.errors import SolverError
-from evsolve.inference.intervals.search import find_crossings
 from evsolve.model.families.links import LOGIT
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import Likelihood
@@ -25,6 +25,7 @@ _FIRST_STEP = 4.0  # in logits, at most
 _CLOSED_GAP = 2e-6  # twice its floor, at most
 _ROUGH = 0.1  # relative to the radius: how near the level a search must come before its first turn
 _ON_THE_LEVEL = 1e-3  # likewise before it ends; Newton's step then completes the estimate
+_FAR_OUT = 1e9
 _PLAIN_TURNS = 4
 _SAME_DIRECTION = 0.05  # relative, in standard errors
 _NEARLY_NORMAL = 0.5  # a standard error of the logits, under which that approximation can start the search
@@ -188,7 +189,9 @@ class _Search:
             excess[some] = np.maximum(
                 found.loss - (scale * self.slack)[some] ** 2 / 2 - owner.least_loss, 0.0
             )
-            if ((found.status != SOLVED) & (excess[some] > _ACCURACY)).any():
+            # Rounding can stall a fit that loses nothing, or one so far out that only its side matters.
+            telling = (excess[some] > _ACCURACY) & (excess[some] < _FAR_OUT)
+            if (telling & (found.status != SOLVED)).any():
                 found.checked("the probability intervals")
             value = np.sqrt(excess[some] / owner.level)
             vanished = (value <= 1) & self._vanished(self.logits[some], self.k[some])

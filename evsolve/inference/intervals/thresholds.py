@@ -3,7 +3,7 @@
 import numpy as np
 
 from evsolve._util.arrays import Bools, Floats, Ints
-from evsolve.inference.intervals.search import find_crossings
+from evsolve._util.roots import find_crossings
 from evsolve.inference.predictive.quadrature import side_peaks, side_possibilities
 from evsolve.model.fitted import Fit
 from evsolve.solvers.base import Chain

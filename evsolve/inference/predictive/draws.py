@@ -15,6 +15,33 @@ _KEPT_ENTRIES = 2**20
 _BLOCK_ENTRIES = 2**17
 
 
+class SobolStreams:
+    """Points inside the unit cube. Point i belongs to replicate i % REPLICATES."""
+
+    def __init__(self, dimension: int, seed: Any) -> None:
+        from scipy.stats import qmc
+
+        streams = np.random.default_rng(seed).spawn(REPLICATES)
+        self._engines = [qmc.Sobol(dimension, bits=_BITS, rng=stream) for stream in streams]
+
+    def next(self, count: int) -> Floats:
+        cube = np.stack([engine.random(count // REPLICATES) for engine in self._engines], axis=1)
+        return cube.reshape(count, -1) + 0.5 ** (_BITS + 1)  # half a step of the grid keeps them off zero
+
+    def skip(self, count: int) -> None:
+        for engine in self._engines if count else ():
+            engine.fast_forward(count // REPLICATES)
+
+
+def simplex_points(cube: Floats) -> Floats:
+    """(K, draws) from (K - 1, draws): each class in turn takes a Beta(1, classes left) share of the rest."""
+    log_left = np.log(cube) / np.arange(len(cube), 0, -1)[:, None]
+    points = np.ones((len(cube) + 1, cube.shape[1]))
+    points[1:] = np.exp(np.cumsum(log_left, axis=0))
+    points[:-1] *= -np.expm1(log_left)
+    return points
+
+
 class Draws:
     """The points of one seed, which every row shares. Draw i belongs to replicate i % REPLICATES.
 
@@ -22,36 +49,26 @@ class Draws:
     """
 
     def __init__(self, n_classes: int, seed: int) -> None:
-        from scipy.stats import qmc
-
         self.n_classes = n_classes
         self._block = _power_of_two_below(_BLOCK_ENTRIES // n_classes)
         self._kept = _power_of_two_below(min(_KEPT_ENTRIES // n_classes, 2**13 * n_classes))
-        streams = np.random.default_rng(seed).spawn(REPLICATES)
-        self._engines = [qmc.Sobol(n_classes, bits=_BITS, rng=stream) for stream in streams]
-        self._head = self._next(self._engines, self._kept)
+        self._streams = SobolStreams(n_classes, seed)
+        self._head = _block_of(self._streams, self._kept)
 
     def between(self, start: int, stop: int) -> Iterator[Floats]:
         """Draws start to stop, both zero or powers of two, in blocks of bounded size."""
         for first in range(start, min(stop, self._kept), self._block):
             yield np.ascontiguousarray(self._head[:, first : min(first + self._block, stop, self._kept)])
         if stop > self._kept:
-            engines, start = deepcopy(self._engines), max(start, self._kept)
-            for engine in engines if start > self._kept else ():
-                engine.fast_forward((start - self._kept) // REPLICATES)
+            streams, start = deepcopy(self._streams), max(start, self._kept)
+            streams.skip(start - self._kept)
             for first in range(start, stop, self._block):
-                yield self._next(engines, min(self._block, stop - first))
+                yield _block_of(streams, min(self._block, stop - first))
 
-    def _next(self, engines: list[Any], draws: int) -> Floats:
-        """Stick breaking: each class in turn takes a Beta(1, classes left) share of what remains."""
-        cube = np.stack([engine.random(draws // REPLICATES) for engine in engines], axis=1).reshape(draws, -1)
-        cube = cube.T + 0.5 ** (_BITS + 1)  # half a step of the grid keeps the points off zero
-        log_left = np.log(cube[1:]) / np.arange(self.n_classes - 1, 0, -1)[:, None]
-        points = np.ones((self.n_classes + 1, draws))
-        points[1:-1] = np.exp(np.cumsum(log_left, axis=0))
-        points[:-2] *= -np.expm1(log_left)
-        points[-1] = cube[0]
-        return points
+
+def _block_of(streams: SobolStreams, count: int) -> Floats:
+    cube = streams.next(count).T
+    return np.vstack([simplex_points(cube[1:]), cube[0]])
 
 
 def _power_of_two_below(limit: int) -> int:

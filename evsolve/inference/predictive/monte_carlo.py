@@ -29,7 +29,8 @@ class MonteCarlo:
 
     A row's estimate is the average of the cheap `control` over *wide* draws, plus that of `possibility` less
     the control over the first *narrow* of them. `centre` (rows, K) holds fully possible probabilities,
-    and `totals` (K,) the observations of each class.
+    and `totals` (K,) the observations of each class. A `rival` is averaged over the wide draws too, and its
+    gap from the estimate also meets `tol`.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class MonteCarlo:
         totals: Floats,
         tol: float,
         seed: int,
+        rival: Possibility | None = None,
     ) -> None:
         self._possibility, self._control, self._tol = possibility, control, tol
         n_rows, self._n_classes = centre.shape
@@ -47,6 +49,7 @@ class MonteCarlo:
         self._draws = draws_for(self._n_classes, seed)
         self._strata = Strata.of(centre, control or possibility)
         self._of_control, self._of_difference = (new_tallies(n_rows, self._n_classes) for _ in range(2))
+        self._rival, self._of_rival = rival, new_tallies(n_rows if rival else 0, self._n_classes)
         self._wide, self._narrow, self._informative = np.zeros((3, n_rows), dtype=np.int64)
         # Fewer could all miss a region that holds a few times `tol`, and report no error.
         self._enough = max(_FEWEST_DRAWS, 1 << int(np.ceil(np.log2(2 / tol)).clip(0)))
@@ -67,20 +70,27 @@ class MonteCarlo:
             mean[active] = make_valid(raw, centre[active])
             stderr[active] = np.sqrt(variance + (mean[active] - raw) ** 2)  # the repair counts as error
 
+            worst = stderr[active].max(axis=1)
+            if self._rival:
+                gap = total - replicates(self._of_rival[active], wide, self._n_classes)
+                variance = np.maximum(variance, _variance(gap))
+                worst = np.maximum(worst, np.sqrt(variance.max(axis=1)))
+
             explored = (narrow >= self._enough) | (self._informative[active] >= _FEWEST_INFORMATIVE)
             parts = _variance(control), _variance(difference)
             widen = explored & (variance.max(axis=1) > self._tol**2)
             widen &= parts[0].max(axis=1) * narrow * _COST_RATIO > parts[1].max(axis=1) * wide
-            left = ~explored | (stderr[active].max(axis=1) > self._tol)
+            left = ~explored | (worst > self._tol)
             for_rare = self._serves_rare(active, mean[active], parts, wide, narrow)
             widen |= ~left & for_rare[0]
             left |= for_rare[0] | for_rare[1]
             active, wide, narrow = active[left], (wide * (1 + widen))[left], (narrow * (2 - widen))[left]
         return Estimates(mean, stderr, self._narrow)
 
-    def difference(self) -> Estimates:
-        """After `run`: the quantities of `possibility` less those of the control, on the same draws."""
+    def gap(self) -> Estimates:
+        """After `run`: the quantities of `possibility` less those of the rival."""
         replicated = replicates(self._of_difference, self._narrow, self._n_classes)
+        replicated += replicates(self._of_control - self._of_rival, self._wide, self._n_classes)
         return Estimates(replicated.mean(axis=1), np.sqrt(_variance(replicated)), self._narrow)
 
     def _serves_rare(
@@ -114,6 +124,10 @@ class MonteCarlo:
             for some, placed in self._batches(active, self._wide, wide):
                 add_draws(self._of_control, some, self._control(some, placed.log_u), placed.weights)
                 shortfall[some] += placed.shortfall
+                if self._rival:
+                    add_draws(self._of_rival, some, self._rival(some, placed.log_u), placed.weights)
+        if self._rival:
+            self._make_up_weights(self._of_rival, active, shortfall)
         self._make_up_weights(self._of_control if self._control else self._of_difference, active, shortfall)
 
     def _make_up_weights(self, tallies: Floats, active: Ints, shortfall: Floats) -> None:

@@ -16,7 +16,7 @@ from evsolve._util.wording import option
 from evsolve.belief import MassFunctions, MassTables, PredictiveBelief
 from evsolve.belief.storage import FocalSets, TableSource
 from evsolve.errors import InputError, LimitError, SeparationError
-from evsolve.inference.plug_in import PlugIn
+from evsolve.inference.plug_in import Limit, PlugIn
 from evsolve.inference.predictive import quadrature
 from evsolve.inference.predictive.control import Control
 from evsolve.inference.predictive.estimates import Estimates, quantity_count, set_count, summary_size, vacuous
@@ -32,7 +32,7 @@ _KEPT_ENTRIES = 2**23  # larger tables of masses are computed again when they ar
 _BLOCK_ENTRIES = 2**16
 _BLOCK_WORK = 3e9  # multiplications between two reports of progress
 
-_AVERAGED_ACCURACY = 0.5  # of each possibility, as a share of tol; the errors that result are far smaller
+AVERAGED_ACCURACY = 0.5  # of each possibility, as a share of tol; the errors that result are far smaller
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,20 @@ class Predictor:
     def chain(self) -> Chain:
         """Solvers for the calling thread, kept so that programs are compiled once."""
         if not hasattr(self._local, "chain"):
-            self._local.chain = self.solver.chain(self.fit, prune=self.draws is None)
+            self._local.chain = self.solver.chain(self._chain_fit(), prune=self.draws is None)
         return self._local.chain
+
+    def _chain_fit(self) -> Fit:
+        return self.fit
+
+    def limit(self, features: Floats) -> Limit:
+        return self.plug_in.limit(features)
+
+    def point(self, features: Floats) -> Floats:
+        return self.plug_in.point(features, self.limit(features))
+
+    def best(self, features: Floats, order: Ints) -> Ints:
+        return self.plug_in.best(features, order)
 
     @cached_property
     def _local(self) -> threading.local:
@@ -79,7 +91,7 @@ class Predictor:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Compiled programs cannot be pickled."""
-        return Predictor, (self.plug_in, self.solver, self.tol, self.seed, self.draws, self.n_jobs)
+        return type(self), (self.plug_in, self.solver, self.tol, self.seed, self.draws, self.n_jobs)
 
     @property
     def on_runs(self) -> bool:
@@ -108,7 +120,7 @@ class Predictor:
     def beliefs(
         self, features: Floats, classes: Any, index: Any = None, progress: Callable[[int], Any] | None = None
     ) -> PredictiveBelief:
-        limit = self.plug_in.limit(features)
+        limit = self.limit(features)
         centre, n_sets = limit.probabilities, set_count(self.n_classes)
         kept = len(features) * n_sets <= _KEPT_ENTRIES or self.n_classes <= 3 or self.on_runs
         whole, solved = self._gather(
@@ -158,15 +170,14 @@ class Predictor:
                 progress(len(rows))
         return whole, solved
 
-    def _blocks(self, features: Floats, centre: Floats) -> Iterator[tuple[Estimates, Counter[str]]]:
-        likelihood, workers = self.fit.likelihood, effective_n_jobs(self.n_jobs)
-        evaluations = self.draws or (100 if self.on_runs else 2000)
+    def block_length(self) -> float:
+        likelihood, evaluations = self.fit.likelihood, self.draws or (100 if self.on_runs else 2000)
         row_work = evaluations * self.n_classes * (likelihood.n_rows + 100) * (likelihood.size + 20)
-        length = min(
-            _BLOCK_WORK / (row_work if self.fit.regular else 20 * row_work),
-            _BLOCK_ENTRIES / (4 * self.n_classes**2 if self.on_runs else quantity_count(self.n_classes)),
-            -(-len(features) // workers),
-        )
+        width = 4 * self.n_classes**2 if self.on_runs else quantity_count(self.n_classes)
+        return min(_BLOCK_WORK / (row_work if self.fit.regular else 20 * row_work), _BLOCK_ENTRIES / width)
+
+    def _blocks(self, features: Floats, centre: Floats) -> Iterator[tuple[Estimates, Counter[str]]]:
+        length = min(self.block_length(), -(-len(features) // effective_n_jobs(self.n_jobs)))
         length = max(int(length), 1) if self.solver.batched else 1
         blocks = [
             (features[at : at + length], centre[at : at + length]) for at in range(0, len(features), length)
@@ -203,7 +214,7 @@ class Predictor:
             queries = fit.queries(features)
             sides = quadrature.integrate_sides(fit, partial(self._sides, queries, solved), queries, totals)
             return run_masses(sides, fit.family.link, centre)
-        solver = self.solver_at(features, solved, _AVERAGED_ACCURACY * min(self.tol, 1e-2))
+        solver = self.solver_at(features, solved, AVERAGED_ACCURACY * min(self.tol, 1e-2))
         controlled = self.solver.mode == "exact" and fit.separation is None
         control = Control(fit, fit.queries(features)) if controlled else None
         return MonteCarlo(solver, control, centre, totals, self.tol, self.seed).run()

@@ -1,7 +1,6 @@
 """Minimise the loss under the equalities Uβ = z by Newton steps. U has orthonormal rows throughout."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -44,8 +43,13 @@ class Equalities(ABC):
         gaps, moves = self.likelihood.gaps, self.functionals
         if (empty := self.likelihood.floors == 0).any():  # no barrier keeps these gaps open
             coef, moves = coef.copy(), moves.copy()
-            coef[gaps], moves[:, gaps] = np.maximum(coef[gaps], 0.0), moves[:, gaps] * ~(empty & (coef[gaps] <= 0))
-            moves = np.linalg.pinv(moves).T if np.linalg.matrix_rank(moves) == len(moves) else self.functionals
+            coef[gaps], moves[:, gaps] = (
+                np.maximum(coef[gaps], 0.0),
+                moves[:, gaps] * ~(empty & (coef[gaps] <= 0)),
+            )
+            moves = (
+                np.linalg.pinv(moves).T if np.linalg.matrix_rank(moves) == len(moves) else self.functionals
+            )
         coef = coef + (values - self.functionals @ coef) @ moves
         return coef, self.likelihood.loss_and_gradient(coef)[0]
 
@@ -99,7 +103,7 @@ class Multipliers(Equalities):
         slope, last_gap = np.zeros(len(values)), np.inf
         for _ in range(_MAX_ROUNDS):
             pull = slope / root
-            augmented = self._augmented(root, root * values + pull)
+            augmented = self.likelihood.with_penalty(root * self.functionals, root * values + pull)
             minimum = find_minimum(augmented, self._kinks, start, self._tolerance)
             start, constant = minimum.coef, float(pull @ pull) / 2
             slope = slope + root**2 * (values - self.functionals @ start)
@@ -112,14 +116,6 @@ class Multipliers(Equalities):
             last_gap = gap
         bound = dual_bound(augmented, self._kinks, start)[0] - constant
         return Point(coef, loss, bound, slope, _converged(minimum) - constant)
-
-    def _augmented(self, root: float, shift: Floats) -> Likelihood:
-        """The likelihood with the penalty |root U coef - shift|² / 2."""
-        packed = self.likelihood.packed
-        terms = np.zeros((len(shift), packed.root.shape[1]))
-        terms[:, : self.likelihood.size] = root * self.functionals
-        packed = packed._replace(root=np.vstack([packed.root, terms]), shift=np.append(packed.shift, shift))
-        return replace(self.likelihood, packed=packed)
 
 
 def _converged(minimum: Minimum) -> float:

@@ -92,6 +92,11 @@ class Profile:
     def exact(self) -> bool:
         return self.solver.choice.mode == "exact"
 
+    def internal(self, values: Floats) -> Floats:
+        """What `functionals` equal where z has these values (points, count)."""
+        with np.errstate(over="ignore"):
+            return np.clip(values @ self._from_user.T, -1e100, 1e100)
+
     def possibility(self, values: Floats) -> Floats:
         """(points,) for values (points, count)."""
         return np.exp(-self.excess(values))
@@ -100,8 +105,7 @@ class Profile:
         """Where solved points already prove an excess above `enough`, that lower bound is returned."""
         if not self.rank:
             return np.zeros(len(values))
-        with np.errstate(over="ignore"):
-            points = np.clip(values @ self._from_user.T, -1e100, 1e100)
+        points = self.internal(values)
         if not self.exact:
             offsets = points - self._centre
             return ((offsets @ self._normal[0]) * offsets).sum(axis=1) / 2

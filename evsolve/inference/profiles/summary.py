@@ -17,6 +17,7 @@ from evsolve._util.text import printable
 from evsolve.belief import GaussianFuzzyVector
 from evsolve.errors import InputError
 from evsolve.inference.evidence import Evidence
+from evsolve.inference.profiles.calibration import Calibrated, Calibration
 from evsolve.inference.profiles.solver import ProfileSolver
 from evsolve.inference.profiles.terms import Terms
 from evsolve.model.fitted import Fit
@@ -25,7 +26,11 @@ from evsolve.model.priors import in_user_units
 POSSIBILITY_95 = float(np.exp(-chdtri(1, 0.05) / 2))  # 0.1465
 LEVELS = (1e-6, 0.99)  # outside them, the possibilities' own accuracy cannot place an interval's end
 _ODDS = ["odds_ratio", "odds_ratio_lower", "odds_ratio_upper"]
-_HEADINGS = {"pl_zero": "Pl(zero)", "p_value": "p", "calibrated_zero": "calibrated"}
+_HEADINGS = {"pl_zero": "Pl(zero)", "p_value": "p", "calibrated_zero": "cal. p", "calibrated_stderr": "±"}
+_CALIBRATED = (
+    "cal.: calibrated by {:,} simulated samples at each value. Its p is the calibrated possibility of zero, "
+    "with its standard error."
+)
 _SCALES = {
     "logit": "Log-odds against the class {}",
     "probit": "Probits against the class {}",
@@ -42,7 +47,7 @@ class Summary:
     ----------
     coefficients : class, term, estimate, lower, upper and pl_zero; then p_value, where it is valid, and with
         a logit link odds_ratio and its ends. An estimate is ±inf where separation drives it there, and NaN
-        where the data leave it open.
+        where the data leave it open. A calibrated summary adds calibrated_zero, _stderr, _lower and _upper.
     groups : column (the term), df (how many of its coefficients are identified), pl_zero and p_value.
     rows, class_counts : the rows of positive weight, and the observations of each class.
     """
@@ -100,7 +105,7 @@ def _cells(frame: pd.DataFrame, labels: int) -> tuple[list[list[str]], int]:
         return "open" if np.isnan(value) else f"{value:.{3 if name in _HEADINGS else 5}g}"
 
     columns = {
-        _HEADINGS.get(str(name), str(name)): [
+        _HEADINGS.get(str(name), str(name).replace("calibrated_", "cal. ")): [
             str(each) if at < labels else number(str(name), each) for each in column
         ]
         for at, (name, column) in enumerate(frame.drop(columns=_ODDS, errors="ignore").items())
@@ -120,24 +125,36 @@ def summarise(
     notes: list[str],
     possibility: float | None,
     progress: Callable[[int], Any] | None,
+    calibration: Calibration | None = None,
 ) -> Summary:
     level = POSSIBILITY_95 if possibility is None else checked_range("possibility", possibility, *LEVELS)
-    singles, groups, excess = [], [], {}
+    singles, groups, excess, calibrated = [], [], {}, {}
     for k, (at, name) in product(terms.others, enumerate(terms.names)):
         profile = terms.profile(solver, [(k, at)])
         excess[k, at] = profile.rank, profile.excess(np.zeros((1, 1))).item()
         singles.append(
             (terms.classes[k], name, profile.estimate(), *profile.interval(level), excess[k, at][1])
         )
+        if calibration:
+            calibrated[((k, at),)] = (
+                calibration.possibility(profile, np.zeros((1, 1))).item(),
+                *calibration.interval(profile, level),
+            )
         if progress:
             progress(1)
+    of_groups = []
     for name, positions in terms.groups.items():
-        pairs = list(product(terms.others, positions))
+        pairs, zeros = (
+            tuple(product(terms.others, positions)),
+            np.zeros((1, len(terms.others) * len(positions))),
+        )
         if len(pairs) > 1:
             profile = terms.profile(solver, pairs)
-            groups.append((name, profile.rank, profile.excess(np.zeros((1, len(pairs)))).item()))
+            groups.append((name, profile.rank, profile.excess(zeros).item()))
+            of_groups += [calibration.possibility(profile, zeros).item()] if calibration else []
         elif pairs and (terms.all_tested or name in terms.baseline_levels):
             groups.append((name, *excess[pairs[0]]))
+            of_groups += [calibrated[pairs][0]] if calibration else []
 
     training, fit = evidence.training, solver.fit
     penalised = bool(evidence.prior) or training.smoothing is not None
@@ -146,9 +163,19 @@ def summarise(
         is_slope = np.arange(len(singles)) % len(terms.names) >= terms.n_intercepts
         with np.errstate(over="ignore"):
             coefficients[_ODDS] = np.exp(coefficients[["estimate", "lower", "upper"]][is_slope])
+    tested = _with_tests(groups, ["column", "df"], penalised)
+    if calibration:
+        at_zero, *ends = np.transpose(list(calibrated.values()))
+        for frame, values in (coefficients, at_zero), (tested, np.array(of_groups)):
+            frame["calibrated_zero"], frame["calibrated_stderr"] = (
+                values,
+                Calibrated.of(values, calibration.simulations).stderr,
+            )
+        coefficients["calibrated_lower"], coefficients["calibrated_upper"] = ends
+        notes = [*notes, _CALIBRATED.format(calibration.simulations)]
     return Summary(
         coefficients,
-        _with_tests(groups, ["column", "df"], penalised),
+        tested,
         terms.classes[terms.baseline],
         terms.baseline_levels,
         float(level),

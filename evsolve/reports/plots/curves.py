@@ -8,6 +8,7 @@ import numpy as np
 from evsolve._util.arrays import Floats
 from evsolve.errors import InputError
 from evsolve.inference.fitted_model import FittedModel, fitted_model
+from evsolve.inference.profiles.calibration import Calibrated
 from evsolve.inference.profiles.profile import Profile
 from evsolve.inference.profiles.summary import POSSIBILITY_95
 from evsolve.inference.profiles.terms import Terms
@@ -22,6 +23,7 @@ STYLES: dict[str, dict[str, Any]] = {
     "normal": {"color": colour(1), "linestyle": "--", "label": "normal approximation"},
 }
 _WIDEST_LOGIT = 14.0
+_CALIBRATED_POINTS = 25
 
 
 def modes_of(model: FittedModel) -> list[str]:
@@ -55,6 +57,8 @@ def plot_coefficients(
     baseline: Any = None,
     baseline_levels: Mapping[str, Any] | None = None,
     points: int = 81,
+    calibrated: bool = False,
+    simulations: int = 2000,
     axes: Any = None,
 ) -> list["Axes"]:
     """One panel for each coefficient's possibility distribution.
@@ -63,10 +67,14 @@ def plot_coefficients(
     ----------
     coefficients, baseline, baseline_levels : as for `coefficient_possibility`; by default all coefficients.
     points, axes : the values on each curve, and the matplotlib axes to draw on.
+    calibrated, simulations : add the calibrated possibility, with a band of two standard errors.
     """
     model = fitted_model(model)
     solvers = [model.in_mode(mode).profile_solver() for mode in modes_of(model)]
-    terms = model.terms(baseline, baseline_levels)
+    terms, calibration = (
+        model.terms(baseline, baseline_levels),
+        model.calibration(simulations if calibrated else None),
+    )
     if coefficients is None:
         pairs = [(k, term) for k in terms.others for term in range(len(terms.names))]
     else:
@@ -83,6 +91,15 @@ def plot_coefficients(
         peak = profiles[0].estimate()
         values = np.union1d(values, [peak] if np.isfinite(peak) else [])  # an l1 penalty makes a cusp there
         _draw(ax, profiles, values, values)
+        if calibration:
+            some = np.union1d(values[:: max(len(values) // _CALIBRATED_POINTS, 1)], values[values == peak])
+            found = Calibrated.of(
+                calibration.possibility(profiles[0], some[:, None]), calibration.simulations
+            )
+            ax.fill_between(
+                some, found - 2 * found.stderr, found + 2 * found.stderr, color=colour(2), alpha=0.25, lw=0
+            )
+            ax.plot(some, found, color=colour(2), label="calibrated")
         if values[0] < 0 < values[-1]:
             ax.axvline(0, color=GREY, linewidth=0.6)
         ax.set_xlabel(coefficient_label(terms, *pair))
@@ -129,4 +146,10 @@ def _draw(ax: "Axes", profiles: list[Profile], values: Floats, positions: Floats
 def _legend(ax: "Axes", short: bool) -> None:
     """Above the curves, which it would otherwise cover."""
     tight: dict[str, Any] = {"columnspacing": 1, "handlelength": 1.6, "borderaxespad": 0, "frameon": False}
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, fontsize=7.5 if short else 9, **tight)
+    ax.legend(
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=3 if len(ax.get_legend_handles_labels()[0]) < 4 else 2,
+        fontsize=7.5 if short else 9,
+        **tight,
+    )

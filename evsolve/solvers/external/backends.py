@@ -17,6 +17,10 @@ class Proposal(NamedTuple):
     claim: Status
     iterations: int
     state: Any = None  # what the solver wants back as the start of a nearby problem
+    evaluations: tuple[float, float] = (
+        np.nan,
+        np.nan,
+    )  # of the loss and of the Hessian, where they are known
 
 
 class NormalProposal(NamedTuple):
@@ -26,6 +30,7 @@ class NormalProposal(NamedTuple):
     multipliers: Floats | None
     claim: Status
     iterations: int
+    evaluations: tuple[float, float] = (np.nan, np.nan)
 
 
 class ExactBackend(ABC):

@@ -161,7 +161,7 @@ class ConicNormal(NormalBackend):
         program = self._programs[shape]
         program.root.value = root
         program.violation.value = np.pad(violation, [(0, 0), (0, shape[1] - draws)], constant_values=-1.0)
-        w, claim, iterations, _ = proposal(program.w, *run(program.problem, self.solver, tolerance))
+        w, claim, iterations, *_ = proposal(program.w, *run(program.problem, self.solver, tolerance))
         if w is None:
             return NormalProposal(None, None, claim, iterations)
         multipliers = np.reshape(program.constraint.dual_value, shape)

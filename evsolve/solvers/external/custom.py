@@ -1,7 +1,9 @@
 """Any function that minimises a smooth convex loss under linear inequalities, as a solver of evsolve's."""
 
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,12 +33,26 @@ class Problem:
     bounds: Floats  # (constraints,)
     start: Floats  # (variables,); it need not be feasible
     tolerance: float  # the error in the loss that is asked for
+    hessian: Callable[[Floats], Floats]  # (variables, variables) at a point
 
 
 Solve = Callable[[Problem], Any]  # returns point, (point, success) or (point, success, iterations)
 
 
 def _ask(solve: Solve, problem: Problem) -> Proposal:
+    calls = Counter[str]()
+
+    def counted(name: str, point: Floats) -> Any:
+        calls[name] += 1
+        return getattr(problem, name)(point)
+
+    functions: Any = {name: partial(counted, name) for name in ("loss_and_gradient", "hessian")}
+    return _answer(solve, replace(problem, **functions))._replace(
+        evaluations=(calls["loss_and_gradient"], calls["hessian"])
+    )
+
+
+def _answer(solve: Solve, problem: Problem) -> Proposal:
     try:
         answer = solve(problem)
     except Exception as error:
@@ -86,6 +102,10 @@ class _Scaled:
         loss += self._slopes @ point[len(gradient) :] - self.likelihood.l1_weights @ np.abs(coef)
         return loss, np.concatenate([gradient, self._slopes])
 
+    def hessian(self, point: Floats) -> Floats:
+        own = self.basis.T @ self.likelihood.hessian(self._coef(point)) @ self.basis
+        return np.pad(own, (0, len(self._penalised)))
+
     def propose(
         self, solve: Solve, kind: str, matrix: Floats, bounds: Floats, start: Floats, tolerance: float
     ) -> Proposal:
@@ -99,7 +119,9 @@ class _Scaled:
             matrix = np.block([[matrix, np.zeros((len(matrix), len(at)))], [held, ceiling], [-held, ceiling]])
             bounds = np.concatenate([bounds, -at, at])
             point = np.concatenate([point, np.abs(start[self._penalised]) / self._lengths])
-        answer = _ask(solve, Problem(kind, self.loss_and_gradient, matrix, bounds, point, tolerance))
+        answer = _ask(
+            solve, Problem(kind, self.loss_and_gradient, matrix, bounds, point, tolerance, self.hessian)
+        )
         return answer if answer.coef is None else answer._replace(coef=self._coef(answer.coef))
 
     def _coef(self, point: Floats) -> Floats:
@@ -138,6 +160,10 @@ def _half_square(point: Floats) -> tuple[float, Floats]:
     return float(point @ point) / 2, np.array(point)
 
 
+def _identity(point: Floats) -> Floats:
+    return np.eye(len(point))
+
+
 class CustomNormal(NormalBackend):
     """(38). A warm start is β* with the broken constraints as equalities; a cold one is the maximiser."""
 
@@ -153,9 +179,13 @@ class CustomNormal(NormalBackend):
         start, broken = np.zeros(len(root)), excess > 0
         if self.warm:
             start = np.linalg.lstsq(root[broken], -excess[broken])[0]
-        answer = _ask(self.solve, Problem("normal", _half_square, root.copy(), -excess, start, tolerance))
+        answer = _ask(
+            self.solve, Problem("normal", _half_square, root.copy(), -excess, start, tolerance, _identity)
+        )
         if answer.coef is None:
-            return NormalProposal(None, None, answer.claim, answer.iterations)
+            return NormalProposal(None, None, answer.claim, answer.iterations, answer.evaluations)
         # The function gives no multipliers. These serve only the bound that its point is checked against.
         multipliers = backends.normal_multipliers(root, violation)
-        return NormalProposal(answer.coef[:, None], multipliers, answer.claim, answer.iterations)
+        return NormalProposal(
+            answer.coef[:, None], multipliers, answer.claim, answer.iterations, answer.evaluations
+        )

@@ -5,6 +5,7 @@ from typing import Any
 
 from evsolve._util.checks import checked_count
 from evsolve.errors import InputError
+from evsolve.model.families.base import Family
 from evsolve.solvers.registry import SolverChoice
 
 PAPER_REPETITIONS = 50
@@ -37,9 +38,10 @@ def default_size(observations: int, n_classes: int, n_features: int) -> int:
 
 
 def row_work(
-    rows: int, n_features: int, n_classes: int, solver: SolverChoice, soft_targets: bool, tol: float
+    rows: int, n_features: int, family: Family, solver: SolverChoice, soft_targets: bool, tol: float
 ) -> float:
     """The work of predicting one row from `rows` distinct training rows."""
+    n_classes = family.n_outcomes
     work = 0.035 * n_classes**2
     if solver.mode == "exact":
         work = 0.14 * n_classes**2 * (0.5 + rows * (n_features + 10) / 6000)
@@ -47,7 +49,7 @@ def row_work(
             work *= n_classes**3 / 4 + (n_classes * min(n_features, rows) / 100) ** 2
     if n_classes > 2:
         work = (work + 0.02 * 2 ** min(n_classes, 16)) * max(1e-3 / tol, 0.25)
-    return work if solver.batched else 1000 * work
+    return family.n_queries * (work if solver.batched else 1000 * work)
 
 
 def default_effort(work: float, available: int) -> tuple[int, int]:
@@ -56,3 +58,9 @@ def default_effort(work: float, available: int) -> tuple[int, int]:
     repetitions = max(predictions // available, min(predictions // _WANTED_ROWS, _WANTED_REPETITIONS))
     repetitions = min(max(repetitions, _FEWEST_REPETITIONS), PAPER_REPETITIONS)
     return repetitions, max(predictions // repetitions, _FEWEST_ROWS)
+
+
+def with_rivals(repetitions: int, sizes: list[int], n_parameters: int, n_rivals: int) -> int:
+    """Fewer repetitions, where a rival's few hundred fits are costly."""
+    work = sum(n_rivals * (5 + (size + n_parameters) * n_parameters**2 / 20_000) for size in sizes)
+    return min(repetitions, max(int(_BUDGET / max(work, 1)), _FEWEST_REPETITIONS))

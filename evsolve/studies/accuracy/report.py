@@ -7,13 +7,18 @@ import pandas as pd
 from evsolve.reports.page import Page
 from evsolve.studies.accuracy.curves import DEFINITIONS, PLUG_IN
 from evsolve.studies.accuracy.plots import curves_figure, differences_figure
-from evsolve.studies.accuracy.repetition import LATENT
+from evsolve.studies.accuracy.repetition import IMPRECISION, LATENT
+from evsolve.studies.accuracy.rivals import BUILT_IN
 
 if TYPE_CHECKING:
     from evsolve.studies.accuracy.results import Study
 _CURVES_CAPTION = (
     "Mean error-reject curves, with pointwise confidence bands. The right end rests on few rows; a curve "
     "that rises there means that the rule's most confident predictions are often wrong."
+)
+SETS_CAPTION = (
+    f"Sets have the best expected utility at imprecision {IMPRECISION}, except those of interval dominance and "
+    "conformal prediction. u65 and u80 are accuracies that count a right pair of classes as 0.65 and 0.80."
 )
 _RULES = (
     "plug-in: the class of highest estimated probability, as in ordinary logistic regression.",
@@ -56,6 +61,14 @@ def mode_table(study: "Study", training_size: int) -> pd.DataFrame:
     )
 
 
+def set_table(study: "Study", training_size: int) -> pd.DataFrame:
+    rows = study.sets[study.sets["training_size"] == training_size]
+    rows = rows[~(rows["rule"].duplicated() & (rows["rule"] == PLUG_IN))]
+    shown = {"mode": rows["mode"].where(rows["rule"] != PLUG_IN, ""), "sets by": rows["rule"]}
+    plain = {name: rows[name].map("{:.3f}".format) for name in ("coverage", "size", "u65")}
+    return pd.DataFrame(shown | plain | {"u80": with_interval(rows, "u80", ".3f")})
+
+
 def study_page(study: "Study", title: str) -> Page:
     page = Page(title).paragraph(study.description)
     for size in study.outcomes:
@@ -72,9 +85,12 @@ def study_page(study: "Study", title: str) -> Page:
             "because all rules share the luck of each draw.",
         )
         page.table(area_table(study, size))
+        page.heading("Sets of classes", 3).table(set_table(study, size), SETS_CAPTION)
         if len(study.mode_differences):
             page.heading("Exact against normal mode", 3).table(mode_table(study, size))
-    page.heading("The rules").bullets(_RULES)
+    page.heading("The rules").bullets(
+        [*_RULES, *(f"{name}: {BUILT_IN[name]}." for name in study.settings["rivals"] if name in BUILT_IN)]
+    )
     page.paragraph(
         "Each rule's highest value is its confidence. Ties, and values within Monte Carlo error of each "
         f"other, count as broken at random. The {LATENT} belief function (Denœux, 2019) is a comparator "

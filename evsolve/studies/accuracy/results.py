@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,14 @@ import pandas as pd
 from evsolve._util.arrays import Floats
 from evsolve._util.wording import on_command_line, option
 from evsolve.belief.decisions import RULES
+from evsolve.belief.scores import REJECTION_RATES, SetScores, area_under
 from evsolve.errors import InputError
 from evsolve.reports.page import write_tables
-from evsolve.studies.accuracy.curves import PLUG_IN, REJECTION_RATES, Interval, area_under
+from evsolve.studies.accuracy.curves import PLUG_IN, Interval
 from evsolve.studies.accuracy.plan import PAPER_REPETITIONS
-from evsolve.studies.accuracy.repetition import LATENT, Outcome
+from evsolve.studies.accuracy.repetition import LATENT, RIVAL, Outcome
 
-TABLES = ("areas", "mode_differences", "curves", "repetitions")
+TABLES = ("areas", "mode_differences", "sets", "curves", "repetitions")
 _RATE = 0.0, 1.0
 _VERDICTS = {-1: "better", 0: "undecided", 1: "worse"}
 _BETTER_MODE = {-1: "exact", 0: "undecided", 1: "normal"}
@@ -28,11 +30,12 @@ _BETTER_MODE = {-1: "exact", 0: "undecided", 1: "normal"}
 class Study:
     """Error-reject curves over repeated training sets.
 
-    A method is a `mode` ("exact", "normal", or "latent" for the latent belief function) with a `rule`.
+    A method is a `mode` ("exact", "normal", "latent" or "rival") with a `rule`, or a rival's name.
     """
 
     settings: dict[str, Any]
     methods: list[tuple[str, str]]
+    set_methods: list[tuple[str, str]]
     outcomes: dict[int, list[Outcome]]  # by training size
     resumed: int  # repetitions read from checkpoints
 
@@ -77,12 +80,31 @@ class Study:
         return pd.DataFrame(records, columns=names)
 
     @cached_property
+    def sets(self) -> pd.DataFrame:
+        """The mean coverage, size, u65 and u80 of each way to choose sets of classes."""
+        records = []
+        for size, (mode, rule) in product(self.outcomes, self.set_methods):
+            record = {"training_size": size, "mode": mode, "rule": rule}
+            for name, samples in zip(SetScores._fields, self.set_samples(size, rule, mode), strict=True):
+                record |= _columns(name, Interval.of(samples))
+            records.append(record)
+        return pd.DataFrame(records)
+
+    def set_samples(self, training_size: int, rule: str, mode: str | None = None) -> SetScores:
+        """Each score of one method's sets in each repetition, for paired comparisons."""
+        method = mode or self.settings["modes"][0], rule
+        if training_size not in self.outcomes or method not in self.set_methods:
+            raise InputError(f"The study has no sets for {method} at the training size {training_size}.")
+        at = self.set_methods.index(method)
+        return SetScores(*np.array([outcome.sets[at] for outcome in self.outcomes[training_size]]).T)
+
+    @cached_property
     def repetitions(self) -> pd.DataFrame:
         """The raw rows: for each repetition and method, facts of the draw, the area and the whole curve."""
         records, curves = [], []
         for size, outcomes in self.outcomes.items():
             for number, outcome in enumerate(outcomes, 1):
-                facts = {k: v for k, v in outcome._asdict().items() if k not in ("curves", "seconds")}
+                facts = {k: v for k, v in outcome._asdict().items() if k not in ("curves", "sets", "seconds")}
                 draw = {"training_size": size, "repetition": number} | facts
                 records += [draw | {"mode": mode, "rule": rule} for mode, rule in self.methods]
                 curves.append(outcome.curves)
@@ -109,16 +131,25 @@ class Study:
     def description(self) -> str:
         settings, rows = self.settings, self.settings["test_rows"]
         sizes = _listed([f"{size:,}" for size in self.outcomes])
-        tested = f"up to {rows:,}" if rows else "all"
+        tested, rest = (
+            f"up to {rows:,}" if rows else "all",
+            "test table" if settings["fixed_test"] else "rest",
+        )
         model = [
             f"{len(settings['classes'])} classes",
             "soft targets" if settings["soft_targets"] else "plain labels",
             *([f"{settings['components']} principal components"] if settings["components"] else []),
-            *(f"{name} = {settings[name]:g}" for name in ("l2", "l1") if settings[name]),
+            *(
+                f"{name} = {settings[name]:{'' if settings[name] == 'auto' else 'g'}}"
+                for name in ("l2", "l1")
+                if settings[name]
+            ),
+            *([f"the {settings['model']} model"] if settings["model"] != "logit" else []),
+            *([settings["formula"]] if settings["formula"] else []),
         ]
         return (
             f"{settings['repetitions']} random training sets of {sizes} out of {settings['observations']:,} "
-            f"observations, each tested on {tested} of the rest ({', '.join(model)})."
+            f"observations, each tested on {tested} of the {rest} ({', '.join(model)})."
         )
 
     def conclusion(self, training_size: int) -> str:
@@ -134,6 +165,17 @@ class Study:
             ]
             if (rules := chosen["rule"][chosen["verdict"] == verdict].tolist())
         ]
+        ours = self.area_samples(training_size, "pessimistic")
+        signs = {
+            name: Interval.of(ours - self.area_samples(training_size, name, RIVAL)).sign
+            for name in self.settings["rivals"]
+        }
+        against = [
+            f"{words} {_listed(names)}"
+            for sign, words in {-1: "beats", 0: "is not told apart from", 1: "loses to"}.items()
+            if (names := [name for name in signs if signs[name] == sign])
+        ]
+        parts += [f"The pessimistic rule {'; '.join(against)}."] if against else []
         return f"Training size {training_size:,}, {mode} mode. {' '.join(parts)}"
 
     @property

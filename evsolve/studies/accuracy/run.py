@@ -1,28 +1,34 @@
 """The error-reject study of Section 5: do belief functions give better decisions than probabilities?"""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
 
 from evsolve._util.checks import checked_choice, checked_count, checked_number, checked_seed
 from evsolve._util.wording import option
 from evsolve.errors import InputError
-from evsolve.inference.evidence import read_evidence
+from evsolve.estimators.base import EvidentialClassifier
+from evsolve.inference.evidence import Evidence, labelled, read_evidence
 from evsolve.inference.predictive.monte_carlo import MAX_DRAWS
 from evsolve.solvers.registry import MODES, SolverChoice
 from evsolve.studies.accuracy import plan
-from evsolve.studies.accuracy.repetition import Experiment, Outcome, Repetition
+from evsolve.studies.accuracy.repetition import Experiment, Outcome
 from evsolve.studies.accuracy.results import Study
-from evsolve.studies.accuracy.splits import Part, Sampler
+from evsolve.studies.accuracy.rivals import checked_rivals
+from evsolve.studies.accuracy.splits import Preparation, Sampler, Table, draw_observations
 from evsolve.studies.jobs.checkpoints import Checkpoints
-from evsolve.studies.jobs.workers import map_tasks
+from evsolve.studies.jobs.repetitions import Job, Progress
+from evsolve.tables import inputs
 from evsolve.tables.dataset import Dataset, load_dataset
+from evsolve.tables.rows import read_labelled
 
-Progress = Callable[[int, int], Any]
+_PROBED = 2000  # observations that are prepared once, only to count the features
 
 
 def study(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> Study:
@@ -36,27 +42,51 @@ def study(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> S
     repetitions, test_rows : training sets of each size, and observations to test each on, or "all".
         Default: 50 and all, or fewer where that would take more than about a minute.
     components : replace the number columns by this many principal components of each training set.
+    estimator : one of evsolve's, or a Pipeline that ends in one, whose steps are fitted on each training set.
+        Its parameters stand in for the defaults below.
+    test : a fixed test table, as (X, y) or (X, y, sample_weight); or a file, if X is one.
+    rivals : names of built-in rivals and scikit-learn classifiers, or a dictionary of classifiers by name.
+    model : "logit", "probit", "ordinal" or "ordinal-probit".
     mode : "exact", "normal" or "both". The estimator's other parameters apply too, with soft targets on.
     n_jobs, scheduler : local processes, or the address of a Dask scheduler, that share the repetitions.
     checkpoints : a folder that keeps finished repetitions, from which the same study resumes.
     progress : called with the number of repetitions finished, and their total.
     """
+    steps = None
+    if (estimator := options.pop("estimator", None)) is not None:
+        if isinstance(estimator, Pipeline):
+            steps, estimator = estimator[:-1] if len(estimator) > 1 else None, estimator[-1]
+        if not isinstance(estimator, EvidentialClassifier):
+            raise InputError("estimator must be one of evsolve's models, or a Pipeline that ends in one.")
+        options = estimator.model_options() | options
     if isinstance(X, str | Path):
-        X, y, sample_weight = load_dataset(X, target=y, weights=sample_weight), None, None
+        X, y, sample_weight = (
+            load_dataset(X, target=y, weights=sample_weight, formula=options.get("formula")),
+            None,
+            None,
+        )
     if not isinstance(X, Dataset):
-        return _study(X, y, sample_weight, **options)
+        return _study(X, y, sample_weight, steps, **options)
     if y is not None or sample_weight is not None:
         raise InputError("A Dataset holds its own labels and weights; pass it alone.")
     defaults = {"training_sizes": X.study.training_sizes or None, "components": X.study.components}
-    options = {**defaults, **X.options, **options}
-    return _study(X.features, X.target, X.weights, **options)
+    options = {**defaults, **X.options, "trials": X.trials, **options}
+    options["classes"] = options.get("classes") or X.options.get("classes")
+    if isinstance(options.get("test"), str | Path):
+        options["test"] = read_labelled(options["test"], X)
+    return _study(X.features, X.target, X.weights, steps, **options)
 
 
 def _study(
     X: Any,
     y: Any,
-    sample_weight: Any = None,
+    sample_weight: Any,
+    steps: Any,
     *,
+    test: Any = None,
+    rivals: Any = None,
+    trials: Any = None,
+    classes: Any = None,
     training_sizes: int | Sequence[int] | None = None,
     repetitions: int | None = None,
     test_rows: int | str | None = None,
@@ -74,50 +104,95 @@ def _study(
     **model: Any,
 ) -> Study:
     checked_choice("mode", mode, (*MODES, "both"))
-    if y is None:
+    if y is None and model.get("formula") is None:
         raise InputError("A study needs the labels y.")
+    if components is not None and model.get("formula") is not None:
+        raise InputError(f"{option('components')} would replace the columns that the formula names.")
     # Classes and levels come from the whole table, so that every draw has the same frame and columns.
-    whole = read_evidence(X, y, sample_weight, soft_targets=soft_targets, prior=None, **model)
-    table = Part(whole.training.features, whole.training.codes, whole.training.weights)
-    numeric = np.array(
-        [column.levels is None for column in whole.design.encoder.columns for _ in column.feature_names]
+    own = X if steps is None else np.zeros((len(y), 1))
+    whole = read_evidence(
+        own,
+        y,
+        sample_weight,
+        trials=trials,
+        classes=classes,
+        **model | ({} if steps is None else {"formula": None}),
     )
-    labels = whole.classes.tolist()
-    if components is not None:
-        components = checked_count("components", components, most=int(numeric.sum()))
+    if whole.prior.random:
+        raise InputError("A study cannot take a random prior.")
+    encoder, family, labels = whole.design.encoder, whole.training.family, whole.classes.tolist()
+    rows = encoder.decode(whole.variables) if steps is None else _taken(X, whole.source)
+    table = Table(rows, whole.training.codes, whole.training.weights)
+    options = model | {"classes": np.arange(len(labels)), "soft_targets": soft_targets}
     experiment = Experiment(
-        Sampler(table, numeric, components, None),
-        whole.training.family,
-        tuple(SolverChoice.of(solver, each) for each in MODES if mode in (each, "both")),
-        bool(soft_targets),
-        whole.prior,
+        Sampler(table, None if test is None else _test_table(test, whole, steps), None),
+        Preparation(options, steps, components),
+        family,
+        tuple(SolverChoice.of(solver, each, family.conic) for each in MODES if mode in (each, "both")),
         checked_number("tol", tol, positive=True),
         checked_seed(random_state),
         None if draws is None else checked_count("draws", draws, 2, MAX_DRAWS),
+        checked_rivals(rivals),
     )
     sizes, count, tested = _extent(experiment, training_sizes, repetitions, test_rows)
     experiment = replace(experiment, sampler=replace(experiment.sampler, test_rows=tested))
-    # All that an outcome depends on, besides the data and its own size and number.
     settings: dict[str, Any] = {
         "modes": experiment.modes,
         "test_rows": tested,
+        "fixed_test": test is not None,
         "components": components,
         "solver": solver,
+        **{name: whole.options[name] for name in ("l2", "l1", "standardize")},
+        "model": family.name,
+        "formula": model.get("formula"),
         "soft_targets": experiment.soft_targets,
-        "l2": experiment.prior.l2,
-        "l1": experiment.prior.l1,
         "tol": experiment.tol,
         "random_state": experiment.seed,
         "draws": experiment.draws,
     }
-    folder = None if checkpoints is None else Path(checkpoints)
-    saved = Checkpoints.of(folder, table, numeric, len(labels), settings)
-    tasks = [Repetition(size, number + 1) for size in sizes for number in range(count)]
-    outcomes, resumed = _complete(experiment, tasks, saved, n_jobs, scheduler, progress)
-    settings |= {"training_sizes": sizes, "repetitions": count}
+    # All that an outcome depends on, besides its own size and number.
+    parts = (
+        table,
+        experiment.sampler.test_table,
+        len(labels),
+        settings,
+        steps,
+        experiment.rivals,
+        model.get("prior"),
+    )
+    job = Job(
+        Checkpoints.of(None if checkpoints is None else Path(checkpoints), *parts),
+        n_jobs,
+        scheduler,
+        progress,
+    )
+    # Fits are cheap: refuse a separated draw at once, not after the work on those before it.
+    check = experiment.check if "normal" in experiment.modes and not experiment.soft_targets else None
+    outcomes, resumed = job.complete(experiment.run, Outcome, sizes, count, check)
+    settings |= {"training_sizes": sizes, "repetitions": count, "rivals": list(experiment.rivals)}
     settings |= {"observations": table.observations, "classes": labels}
-    by_size = {size: [outcomes[task] for task in tasks if task.training_size == size] for size in sizes}
-    return Study(settings, experiment.methods, by_size, resumed)
+    return Study(settings, experiment.methods, experiment.set_methods, outcomes, resumed)
+
+
+def _taken(X: Any, positions: Any) -> Any:
+    return _safe_indexing(
+        X.tocsr() if hasattr(X, "tocsr") else X if hasattr(X, "iloc") else np.asarray(X), positions
+    )
+
+
+def _test_table(test: Any, whole: Evidence, steps: Any) -> Table:
+    if not isinstance(test, tuple | list) or len(test) not in (2, 3):
+        raise InputError(
+            "test must be (X, y) or (X, y, sample_weight); or a file, if the training table is one."
+        )
+    X, y, weights = (*test, None)[:3]
+    inputs.check_aligned(X=X, y=y, sample_weight=weights)
+    n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+    source, codes, weights, *_ = labelled(
+        n_rows, y, inputs.checked_weights(weights, n_rows), None, whole.classes
+    )
+    rows = X if steps is not None else whole.design.encoder.decode(whole.variables_of(X))
+    return Table(_taken(rows, source), codes, weights)
 
 
 def _extent(
@@ -129,17 +204,32 @@ def _extent(
     """
     sampler, n_classes = experiment.sampler, experiment.family.n_classes
     n_rows, observations = len(sampler.table.codes), sampler.table.observations
-    width = int((sampler.components or sampler.numeric.sum()) + (~sampler.numeric).sum())
+    head = sampler.table.with_weights(
+        draw_observations(sampler.table.weights, min(observations, _PROBED), np.random.default_rng(0))
+    )
+    width = experiment.preparation.apply(head, head)[1].shape[1]
     if training_sizes is None:
         training_sizes = plan.default_size(observations, n_classes, width)
-    sizes = plan.checked_sizes(training_sizes, observations)
-    left = observations - sizes[0]
+    sizes = plan.checked_sizes(training_sizes, observations + (sampler.test_table is not None))
+    left = sampler.testable(sizes[0])
+    if sampler.test_table is not None:
+        n_rows = len(sampler.test_table.codes)
     work = sum(
-        plan.row_work(min(size, n_rows), width, n_classes, solver, experiment.soft_targets, experiment.tol)
+        plan.row_work(
+            min(size, len(sampler.table.codes)),
+            width,
+            experiment.family,
+            solver,
+            experiment.soft_targets,
+            experiment.tol,
+        )
         for size in sizes
         for solver in experiment.solvers
     )
     count, tested = plan.default_effort(work, min(left, n_rows))
+    count = plan.with_rivals(
+        count, sizes, (width + 1) * (experiment.family.n_outcomes - 1), len(experiment.rivals)
+    )
     if repetitions is not None:
         count = checked_count("repetitions", repetitions, 2, plan.MAX_FITS // len(sizes))
     if test_rows == "all" or (test_rows is None and tested >= n_rows):
@@ -149,29 +239,3 @@ def _extent(
     elif test_rows is not None:
         tested = checked_count("test_rows", test_rows, most=plan.MAX_DRAWN)
     return sizes, count, tested if tested < left else None
-
-
-def _complete(
-    experiment: Experiment,
-    tasks: list[Repetition],
-    saved: Checkpoints,
-    n_jobs: int | None,
-    scheduler: str | None,
-    progress: Progress | None,
-) -> tuple[dict[Repetition, Outcome], int]:
-    """Every task's outcome, and how many of them were found saved."""
-    outcomes = {
-        task: Outcome(np.array(record[0]), *record[1:]) for task in tasks if (record := saved.load(str(task)))
-    }
-    missing = [task for task in tasks if task not in outcomes]
-    if progress:
-        progress(len(outcomes), len(tasks))
-    if "normal" in experiment.modes and not experiment.soft_targets:
-        # Fits are cheap: refuse a separated draw now, not after the work on those before it.
-        list(map_tasks(experiment.check, missing, n_jobs, scheduler))
-    for task, outcome in zip(missing, map_tasks(experiment.run, missing, n_jobs, scheduler), strict=True):
-        saved.save(str(task), outcome)
-        outcomes[task] = outcome
-        if progress:
-            progress(len(outcomes), len(tasks))
-    return outcomes, len(tasks) - len(missing)

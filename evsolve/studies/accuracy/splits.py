@@ -1,18 +1,23 @@
 """Random training and test sets, and the reduction of features that is learnt from the training part."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing
 
 from evsolve._util.arrays import Bools, Floats, Ints
+from evsolve._util.checks import checked_count
+from evsolve.inference.evidence import Evidence, read_evidence
 from evsolve.model.coordinates import principal_directions
+from evsolve.model.likelihood import TrainingSet
 
 
-class Part(NamedTuple):
-    """Encoded rows, each with its class and the number of observations that it stands for."""
+class Table(NamedTuple):
+    """Rows as the user has them, each with its class and the number of observations that it stands for."""
 
-    features: Floats
+    rows: Any
     codes: Ints
     weights: Floats
 
@@ -21,28 +26,59 @@ class Part(NamedTuple):
         """A row of weight 2.5 holds three, the last of which counts half."""
         return int(np.ceil(self.weights).sum())
 
-    def with_weights(self, weights: Floats) -> "Part":
-        kept = weights > 0
-        return Part(self.features[kept], self.codes[kept], weights[kept])
+    def with_weights(self, weights: Floats) -> "Table":
+        kept = np.flatnonzero(weights > 0)
+        return Table(_safe_indexing(self.rows, kept), self.codes[kept], weights[kept])
+
+    def repeated(self) -> tuple[Any, Ints]:
+        """Each observation as a row, for what takes no weights."""
+        positions = np.arange(len(self.codes)).repeat(np.ceil(self.weights).astype(np.int64))
+        return _safe_indexing(self.rows, positions), self.codes[positions]
 
 
 @dataclass(frozen=True)
 class Sampler:
-    table: Part
-    numeric: Bools  # which encoded columns are numbers, not indicators of a level
-    components: int | None
-    test_rows: int | None  # None for every observation that is not trained on
+    table: Table
+    test_table: Table | None  # if given, no row of `table` is tested
+    test_rows: int | None  # None for every observation that can be tested
 
-    def split(self, size: int, random: np.random.Generator) -> tuple[Part, Part]:
+    def testable(self, size: int) -> int:
+        return self.table.observations - size if self.test_table is None else self.test_table.observations
+
+    def split(self, size: int, random: np.random.Generator) -> tuple[Table, Table]:
         drawn = draw_observations(self.table.weights, size, random)
-        left = self.table.weights - drawn
-        if self.test_rows is not None and self.test_rows < self.table.observations - size:
+        rest = self.test_table or self.table._replace(weights=self.table.weights - drawn)
+        left = rest.weights
+        if self.test_rows is not None and self.test_rows < self.testable(size):
             left = draw_observations(left, self.test_rows, random)
-        training, test = self.table.with_weights(drawn), self.table.with_weights(left)
+        return self.table.with_weights(drawn), rest.with_weights(left)
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """All that turns rows into features. It learns from the training part alone."""
+
+    options: dict[str, Any]  # of `read_evidence`
+    steps: Any  # a Pipeline's transformers, or None
+    components: int | None
+
+    def apply(self, training: Table, test: Table) -> tuple[Evidence, Floats]:
+        """The training part's evidence, and the features of the test rows."""
+        own, others = training.rows, test.rows
+        if self.steps is not None:
+            steps = clone(self.steps).fit(*training.repeated())
+            own, others = steps.transform(own), steps.transform(others)
+        evidence = read_evidence(own, training.codes, training.weights, **self.options)
+        features = evidence.encode(others)
         if self.components is None:
-            return training, test
-        reduction = Components.fit(training, self.numeric, self.components)
-        return reduction.apply(training), reduction.apply(test)
+            return evidence, features
+        columns = evidence.design.encoder.columns
+        numeric = np.array([column.levels is None for column in columns for _ in column.feature_names])
+        reduction = Components.fit(
+            evidence.training, numeric, checked_count("components", self.components, most=int(numeric.sum()))
+        )
+        reduced = replace(evidence.training, features=reduction.apply(evidence.training.features))
+        return evidence._replace(training=reduced), reduction.apply(features)
 
 
 def draw_observations(weights: Floats, count: int, random: np.random.Generator) -> Floats:
@@ -67,7 +103,7 @@ class Components:
     loadings: Floats
 
     @classmethod
-    def fit(cls, training: Part, numeric: Bools, components: int) -> "Components":
+    def fit(cls, training: TrainingSet, numeric: Bools, components: int) -> "Components":
         values, shares = training.features[:, numeric], training.weights / training.weights.sum()
         mean = values[0] + shares @ (values - values[0])  # exact for a constant column
         centred = (values - mean) * np.sqrt(shares[:, None])
@@ -79,6 +115,6 @@ class Components:
         loadings[:, : len(directions)] = directions.T / scale[:, None]
         return cls(numeric, mean, loadings)
 
-    def apply(self, part: Part) -> Part:
-        scores = (part.features[:, self.numeric] - self.mean) @ self.loadings
-        return part._replace(features=np.hstack([scores, part.features[:, ~self.numeric]]))
+    def apply(self, features: Floats) -> Floats:
+        scores = (features[:, self.numeric] - self.mean) @ self.loadings
+        return np.hstack([scores, features[:, ~self.numeric]])

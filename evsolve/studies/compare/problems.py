@@ -1,7 +1,7 @@
 """A reproducible sample of a model's problems that need real work, each with its certified answer."""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +15,12 @@ from evsolve.model.problems import RowProblem, Status
 from evsolve.solvers.base import Chain
 from evsolve.solvers.certificates import Certifier
 from evsolve.solvers.external.backends import NormalProposal, normal_multipliers
-from evsolve.solvers.external.checked import normal_bounds
+from evsolve.solvers.external.checked import normal_bounds, normal_problems
 from evsolve.solvers.registry import SolverChoice
 
 # Outside this range a solver could be right by returning the maximiser, or any point far away.
 POSSIBILITY_RANGE = (0.05, 0.95)
+MAX_PROBLEMS = 10_000
 _GROUP = 2  # problems that share a row and a class: the fewest that let one start another
 _SCREENS = (0, 64, 256, 1024, 4096)
 _BARREN_ROWS = 50
@@ -48,8 +49,25 @@ class Sample:
     seed: int
 
     @property
+    def kinds(self) -> tuple[str, ...]:
+        return ("fit", "exact", "normal")[: 1 if not self.groups else 2 if no_approximation(self.fit) else 3]
+
+    @property
     def members(self) -> list[tuple[Group, int]]:
         return [(group, draw) for group in self.groups for draw in range(len(group.log_u))]
+
+
+def certified_answers(sample: Sample, labels: pd.Index, classes: Labels) -> pd.DataFrame:
+    """Bounds on each answer. The fit's answer is a relative likelihood too: 1, up to the error of sup L."""
+    fit, (least, greatest) = sample.fit, Certifier(sample.fit).least_loss
+    rows = [("fit", 0, None, None, np.exp(fit.loss - greatest), np.exp(min(fit.loss - least, 700.0)))]
+    for kind, (number, (group, draw)) in product(sample.kinds[1:], enumerate(sample.members)):
+        bounds = group.lower[draw], group.upper[draw]
+        if kind == "normal":
+            bounds = normal_certificates(*normal_problems(fit, group.x, group.k, group.log_u[[draw]]))
+        rows.append((kind, number, labels[group.row], group.label(fit, classes), *bounds))
+    frame = pd.DataFrame(rows, columns=["problem", "number", "row", "class", "lower", "upper"], dtype=object)
+    return frame.astype({"problem": str, "number": int, "lower": float, "upper": float})
 
 
 def row_labels(X: Any, n_rows: int) -> pd.Index:
@@ -119,6 +137,10 @@ def value_and_violation(fit: Fit, group: Group, draw: int, coef: Floats) -> tupl
         *fit.likelihood.constraints(group.x, group.k, group.log_u[draw])
     )
     return relative_likelihood(fit, coef), float((matrix @ coef - bounds).max(initial=0.0))
+
+
+def normal_value_and_violation(root: Floats, violation: Floats, w: Floats) -> tuple[float, float]:
+    return float(np.exp(-w @ w / 2)), float((root @ w + violation).max(initial=0.0))
 
 
 def relative_likelihood(fit: Fit, coef: Floats) -> float:

@@ -30,6 +30,7 @@ class Child:
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
+        self.prepared: Any = None  # what its caller has had it load
 
     @property
     def running(self) -> bool:

@@ -13,6 +13,9 @@ from evsolve.studies.compare.scores import LARGEST_ERROR, NAMES, SLACK, counted_
 if TYPE_CHECKING:
     from evsolve.studies.compare.run import Comparison
 TABLES = ("summary", "trials", "problems")
+BY_INSTANCE = (
+    "Each solver's time for one problem from its better start; in brackets its successes, if not all."
+)
 _UNITS = {1.0: "s", 1e-3: "ms", 1e-6: "µs", 1e-9: "ns"}
 _ABOUT = {
     "fit": "One problem, from a cold start. Its time includes building the solver's program.",
@@ -47,6 +50,8 @@ def _for_reading(rows: pd.DataFrame) -> pd.DataFrame:
             "time": rows["time"].map(duration).mask(rows["success_rate"] == 0, "failed"),
             "set-up": rows["setup_time"].map(duration),
             "iterations": rows["median_iterations"],
+            "evaluations": rows["median_evaluations"],
+            "Hessians": rows["median_hessians"],
             "succeeded": _succeeded(rows),
             "skipped": rows["skipped"],
             "false claims": rows["false_claims"],
@@ -57,11 +62,35 @@ def _for_reading(rows: pd.DataFrame) -> pd.DataFrame:
 
 def ranking(result: "Comparison", kind: str, tolerance: float) -> pd.DataFrame:
     """For reading: each solver's cold and warm runs at one tolerance, the fastest solver first."""
-    rows = result.summary[(result.summary["problem"] == kind) & (result.summary["tolerance"] == tolerance)]
+    rows = result.overall[(result.overall["problem"] == kind) & (result.overall["tolerance"] == tolerance)]
     best = rows.groupby(["solver", "batch"])["time"].transform("min")
     rows = rows.assign(best=best).sort_values(["best", "solver", "batch", "start"])
-    left_out = ["tolerance", "iterations", *(["start", "set-up"] if kind == "fit" else [])]
+    left_out = [
+        "tolerance",
+        "iterations",
+        "evaluations",
+        "Hessians",
+        *(["start", "set-up"] if kind == "fit" else []),
+    ]
     return _for_reading(rows).drop(columns=left_out)
+
+
+def by_instance(result: "Comparison", tolerance: float) -> pd.DataFrame:
+    """For reading: each solver's time on each instance, from its better start, and how many it solved."""
+    rows = result.summary[result.summary["tolerance"] == tolerance].sort_values(
+        ["succeeded", "time"], ascending=[False, True]
+    )
+    rows = rows.drop_duplicates(["instance", "problem", "solver", "batch"]).sort_index()
+    short = rows["succeeded"] < rows["tried"] + rows["skipped"]
+    cells = rows["time"].map(duration).mask(rows["succeeded"] == 0, "failed") + (
+        " (" + _succeeded(rows) + ")"
+    ).where(short, "")
+    keys = [
+        rows["problem"].map(NAMES),
+        rows["instance"],
+        pd.Series(list(map(label, rows["solver"], rows["batch"])), rows.index, name="solver"),
+    ]
+    return cells.groupby(keys, sort=False).first().unstack(sort=False).fillna("").reset_index()
 
 
 def false_claims(result: "Comparison") -> str:
@@ -71,12 +100,12 @@ def false_claims(result: "Comparison") -> str:
 
 def document(result: "Comparison") -> dict[str, Any]:
     return json_value(
-        {name: getattr(result, name) for name in ("environment", "notes", "time_limit", *TABLES)}
+        {name: getattr(result, name) for name in ("instances", "environment", "notes", "time_limit", *TABLES)}
     )
 
 
 def _headline(result: "Comparison", tolerance: float) -> str:
-    summary = result.summary
+    summary = result.overall
     complete = (summary["success_rate"] == 1) & (summary["skipped"] == 0)
     sound = summary[(summary["tolerance"] == tolerance) & complete]
     winners = [
@@ -89,8 +118,9 @@ def _headline(result: "Comparison", tolerance: float) -> str:
 
 def write_report(result: "Comparison", folder: str | Path) -> Path:
     write_tables(folder, {name: getattr(result, name) for name in TABLES})
-    tolerance, kinds = middle_tolerance(result), result.summary["problem"].unique()
+    tolerance, kinds = middle_tolerance(result), result.overall["problem"].unique()
     page = Page("Solvers compared").callout(f"{_headline(result, tolerance)} {false_claims(result)}")
+    page.bullets(f"{name}. {about}" for name, about in result.instances.items())
     page.bullets(
         [
             "The error is the distance of a returned point's possibility from the certified bounds, or the "
@@ -103,6 +133,8 @@ def write_report(result: "Comparison", folder: str | Path) -> Path:
             *result.notes,
         ]
     )
+    if len(result.instances) > 1:
+        page.heading("By instance").table(by_instance(result, tolerance), BY_INSTANCE)
     for kind in kinds:
         page.heading(NAMES[kind].capitalize()).paragraph(_ABOUT[kind])
         page.table(ranking(result, kind, tolerance), f"At tolerance {tolerance:g}.")
@@ -118,7 +150,7 @@ def write_report(result: "Comparison", folder: str | Path) -> Path:
     page.heading("Every setting")
     for kind in kinds:
         page.heading(NAMES[kind].capitalize(), 3)
-        rows = result.summary[result.summary["problem"] == kind]
+        rows = result.overall[result.overall["problem"] == kind]
         details = _for_reading(rows.sort_values(["solver", "batch"], kind="stable")).drop(columns="set-up")
-        page.table(details, "Iterations are medians. trials.csv has every solve.")
+        page.table(details, "Counts are medians. trials.csv has every solve.")
     return page.write(Path(folder) / "report.html")

@@ -9,29 +9,21 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from evsolve import __version__
 from evsolve._util.checks import checked_count, checked_number
 from evsolve.errors import InputError
-from evsolve.inference.fitted_model import fitted_model
-from evsolve.solvers.certificates import Certifier
-from evsolve.solvers.external.checked import normal_problems
 from evsolve.solvers.registry import find_backends, registered
 from evsolve.studies.compare import scores
-from evsolve.studies.compare.problems import (
-    no_approximation,
-    normal_certificates,
-    row_labels,
-    sample_problems,
-)
+from evsolve.studies.compare.answers import scored_answers
+from evsolve.studies.compare.instances import Posed, instances_of
+from evsolve.studies.compare.problems import MAX_PROBLEMS, no_approximation
 from evsolve.studies.compare.process import Child
 from evsolve.studies.compare.runners import Contender
 from evsolve.studies.compare.trials import Plan, run_contender
 from evsolve.studies.jobs.workers import map_tasks
 
-MAX_PROBLEMS = 10_000
 TOLERANCES = (1e-5, 1e-7, 1e-9)
 _TOLERANCE_RANGE = (1e-14, 1e-2)
 _PACKAGES = ("numpy", "scipy", "numba", "cvxpy", "ecos", "clarabel", "scs", "osqp", "highspy")
@@ -48,10 +40,16 @@ class Comparison:
     environment: dict[str, str]
     notes: list[str]
     time_limit: float
+    instances: dict[str, str]  # what each one's data, model and settings are
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """One row for each kind of problem, solver and setting."""
+        """One row for each instance, kind of problem, solver and setting."""
+        return scores.summarise(self.trials, self.time_limit, ["instance"])
+
+    @cached_property
+    def overall(self) -> pd.DataFrame:
+        """The same, with the instances taken together."""
         return scores.summarise(self.trials, self.time_limit)
 
     def write(self, folder: str | Path) -> Path:
@@ -63,8 +61,9 @@ class Comparison:
 
 def compare(
     model: Any,
-    X: Any,
+    X: Any = None,
     *,
+    answers: Any = None,
     solvers: Sequence[str] | None = None,
     tolerances: Sequence[float] = TOLERANCES,
     n_problems: int = 20,
@@ -78,6 +77,8 @@ def compare(
 
     Parameters
     ----------
+    model, X : or, without X, problem files or folders of them, or a dictionary of (model, X) by name.
+    answers : a table of what other programs answered to the problems that `export` wrote.
     solvers : names; by default the batched solver and all that are registered or that cvxpy has installed.
     tolerances : each is handed to every solver as its own stopping tolerance.
     n_problems : how many problems (37), and as many (38), every solver gets.
@@ -86,52 +87,69 @@ def compare(
     n_jobs, scheduler : local processes, or a Dask scheduler's address, to share the solvers among.
     progress : called with the number of solvers done, and their total.
     """
-    model = fitted_model(model)
-    predictor, contenders = model.predictor, _contenders(solvers, model.fit.family.conic)
-    fit, tolerances = predictor.fit, _checked_tolerances(tolerances)
-    budget = checked_number("budget", budget, positive=True)
-    time_limit = checked_number("time_limit", time_limit, positive=True)
-    count, features = checked_count("n_problems", n_problems, most=MAX_PROBLEMS), model.encode(X)
-    sample = sample_problems(fit, features, count, predictor.seed)
-
-    notes, kinds = [], ["fit", "exact", "normal"] if sample.groups else ["fit"]
-    if len(sample.members) < count:
-        notes.append(
-            f"These rows gave only {len(sample.members)} of the {count} non-trivial problems asked for."
-        )
-    if sample.groups and (reason := no_approximation(fit)):
-        kinds.remove("normal")
-        notes.append(f"Problem (38) does not exist, because {reason}.")
-    idle = [each.name for each in contenders if not any(map(each.backends.solves, kinds))]
-    if len(idle) == len(contenders):
+    tolerances, count = (
+        _checked_tolerances(tolerances),
+        checked_count("n_problems", n_problems, most=MAX_PROBLEMS),
+    )
+    limits = (
+        checked_number("budget", budget, positive=True),
+        checked_number("time_limit", time_limit, positive=True),
+    )
+    notes: list[str] = []
+    posed = {
+        name: Posed.of(fitted, rows, count) for name, (fitted, rows) in instances_of(model, X, notes).items()
+    }
+    tasks, rows = [], []
+    for name, each in posed.items():
+        sample, where = each.sample, f"{name}: " * (len(posed) > 1)
+        if len(sample.members) < count:
+            notes.append(
+                f"{where}These rows gave only {len(sample.members)} of the {count} non-trivial problems asked for."
+            )
+        if sample.groups and (reason := no_approximation(sample.fit)):
+            notes.append(f"{where}The approximate problems do not exist, because {reason}.")
+        able = [
+            one
+            for one in _contenders(solvers, sample.fit.family.conic)
+            if any(map(one.backends.solves, sample.kinds))
+        ]
+        tasks += [(name, Plan(sample, sample.kinds, tolerances, *limits), one) for one in able]
+    if answers is not None:
+        rows = scored_answers(answers, posed, tolerances[len(tolerances) // 2])
+    if not tasks and not rows:
         raise InputError(
-            f"{', '.join(idle)} can solve only (38), which is not posed here; add another solver."
+            "These solvers can solve only the approximate problems, which are not posed here; add another."
         )
 
-    plan = Plan(sample, tuple(kinds), tolerances, budget, time_limit)
-    contenders = [each for each in contenders if each.name not in idle]
-    rows: list[dict[str, Any]] = []
-    for done, found in enumerate(_run(plan, contenders, n_jobs, scheduler), 1):
+    for done, found in enumerate(_run(tasks, n_jobs, scheduler), 1):
         rows += found
         if progress:
-            progress(done, len(contenders))
-    problems = _certified(plan, row_labels(X, len(features)), model.classes)
-    trials = scores.scored(pd.DataFrame(rows), problems)
-    return Comparison(trials, problems, _environment(scheduler), notes + scores.remarks(trials), time_limit)
+            progress(done, len(tasks))
+    problems = pd.concat({name: each.problems for name, each in posed.items()}, names=["instance"])
+    problems = problems.reset_index("instance").reset_index(drop=True)
+    trials, about = (
+        scores.scored(pd.DataFrame(rows), problems),
+        {name: each.model.description for name, each in posed.items()},
+    )
+    return Comparison(
+        trials, problems, _environment(scheduler), notes + scores.remarks(trials), limits[1], about
+    )
 
 
 def _run(
-    plan: Plan, contenders: list[Contender], n_jobs: int | None, scheduler: str | None
+    tasks: list[tuple[str, Plan, Contender]], n_jobs: int | None, scheduler: str | None
 ) -> Iterator[list[dict[str, Any]]]:
     """In series, solvers share one child process: starting it costs more than most of them take."""
     child = Child()
     try:
         shared = child if scheduler is None and (n_jobs is None or n_jobs == 1) else None
-        yield from map_tasks(
-            partial(run_contender, plan, shared=shared), contenders, 1 if shared else n_jobs, scheduler
-        )
+        yield from map_tasks(partial(_run_one, shared), tasks, 1 if shared else n_jobs, scheduler)
     finally:
         child.stop()
+
+
+def _run_one(shared: Child | None, task: tuple[str, Plan, Contender]) -> list[dict[str, Any]]:
+    return [{"instance": task[0]} | row for row in run_contender(*task[1:], shared)]
 
 
 def _contenders(names: Sequence[str] | None, conic: bool) -> list[Contender]:
@@ -157,21 +175,6 @@ def _checked_tolerances(tolerances: Any) -> tuple[float, ...]:
     if not values or values[0] > most or values[-1] < least:
         raise InputError(f"Give at least one tolerance, each between {least:g} and {most:g}.")
     return tuple(values)
-
-
-def _certified(plan: Plan, labels: pd.Index, classes: Any) -> pd.DataFrame:
-    """Bounds on each answer. The fit's answer is a relative likelihood too: 1, up to the error of sup L."""
-    fit, members = plan.sample.fit, plan.sample.members
-    least, greatest = Certifier(fit).least_loss
-    rows = [("fit", 0, None, None, np.exp(fit.loss - greatest), np.exp(min(fit.loss - least, 700.0)))]
-    for kind in plan.kinds[1:]:
-        for number, (group, draw) in enumerate(members):
-            bounds = group.lower[draw], group.upper[draw]
-            if kind == "normal":
-                bounds = normal_certificates(*normal_problems(fit, group.x, group.k, group.log_u[[draw]]))
-            rows.append((kind, number, labels[group.row], group.label(fit, classes), *bounds))
-    frame = pd.DataFrame(rows, columns=["problem", "number", "row", "class", "lower", "upper"], dtype=object)
-    return frame.astype({"problem": str, "number": int, "lower": float, "upper": float})
 
 
 def _environment(scheduler: str | None) -> dict[str, str]:

@@ -12,11 +12,17 @@ from evsolve._util.arrays import Floats
 from evsolve.inference.predictive.draws import independent_draws
 from evsolve.model.likelihood import Likelihood
 from evsolve.model.problems import Kinks, Status
-from evsolve.solvers.external.backends import Proposal
+from evsolve.solvers.external.backends import NormalProposal, Proposal
 from evsolve.solvers.external.checked import normal_problems
 from evsolve.solvers.newton.full import find_minimum
 from evsolve.solvers.registry import Backends, SolverChoice
-from evsolve.studies.compare.problems import Group, Sample, relative_likelihood, value_and_violation
+from evsolve.studies.compare.problems import (
+    Group,
+    Sample,
+    normal_value_and_violation,
+    relative_likelihood,
+    value_and_violation,
+)
 
 _BATCH, _IRREGULAR_BATCH = 1024, 64
 _REHEARSAL_TOLERANCE = 0.1
@@ -38,6 +44,13 @@ class Attempt(NamedTuple):
     violation: float = np.nan
     setup_time: float = np.nan
     detail: str = ""
+    evaluations: float = np.nan
+    hessians: float = np.nan
+
+    @classmethod
+    def of(cls, answer: Proposal | NormalProposal, seconds: float) -> "Attempt":
+        losses, hessians = answer.evaluations
+        return cls(_claim(answer.claim), seconds, answer.iterations, evaluations=losses, hessians=hessians)
 
 
 def timed(function: Callable[..., T], *arguments: Any) -> tuple[T, float]:
@@ -82,7 +95,7 @@ class FitRunner(Runner):
         propose = _newton_fit if self.contender.backends.batched else self.contender.backends.fit
         assert propose is not None
         answer, seconds = timed(propose, self.fit.likelihood, tolerance)
-        outcome = Attempt(_claim(answer.claim), seconds, answer.iterations)
+        outcome = Attempt.of(answer, seconds)
         if answer.coef is None:
             return outcome
         return outcome._replace(value=relative_likelihood(self.fit, answer.coef), violation=0.0)
@@ -106,8 +119,10 @@ class ExactRunner(Runner):
         state = self._state if self.warm and draw else None
         answer, seconds = timed(self._backend.propose, group.x, group.k, group.log_u[draw], tolerance, state)
         self._state = answer.state
-        measures = () if answer.coef is None else value_and_violation(self.fit, group, draw, answer.coef)
-        return Attempt(_claim(answer.claim), seconds, answer.iterations, *measures)
+        if answer.coef is None:
+            return Attempt.of(answer, seconds)
+        value, violation = value_and_violation(self.fit, group, draw, answer.coef)
+        return Attempt.of(answer, seconds)._replace(value=value, violation=violation)
 
 
 class NormalRunner(Runner):
@@ -128,12 +143,11 @@ class NormalRunner(Runner):
         root, violation = normal_problems(self.fit, group.x, group.k, log_u[first:])
         violation = violation[:, violation.max(axis=0) > 0][:, :width]
         answer, seconds = timed(self._backend.propose, root, violation.copy(), tolerance)
-        outcome = Attempt(_claim(answer.claim), seconds / violation.shape[1], answer.iterations)
+        outcome = Attempt.of(answer, seconds / violation.shape[1])
         for column in range(min(width, len(group.log_u) - first)):
             if answer.w is not None:
-                w = answer.w[:, column]
-                broken = (root @ w + violation[:, column]).max(initial=0.0)
-                outcome = outcome._replace(value=float(np.exp(-w @ w / 2)), violation=broken)
+                value, broken = normal_value_and_violation(root, violation[:, column], answer.w[:, column])
+                outcome = outcome._replace(value=value, violation=broken)
             yield outcome
 
 

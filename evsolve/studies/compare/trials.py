@@ -64,7 +64,8 @@ def run_contender(plan: Plan, contender: Contender, shared: Child | None = None)
 
 def _watched(plan: Plan, contender: Contender, kind: str, child: Child) -> list[Attempt]:
     """The outcomes up to the first solve that overruns or kills its process."""
-    if not child.running:
+    if not child.running or child.prepared is not plan.sample:
+        child.prepared = plan.sample
         try:
             list(child.stream(partial(_load_libraries, plan), None))
         except ChildProcessError as error:

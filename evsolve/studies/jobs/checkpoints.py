@@ -1,12 +1,15 @@
 """Finished pieces of a long job, kept on disk so that the job can resume."""
 
 import json
+import marshal
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self
 
+import joblib
 import numpy as np
+import pandas as pd
 
 from evsolve import __version__
 from evsolve._util.files import atomic_path
@@ -22,7 +25,7 @@ class Checkpoints:
 
     @classmethod
     def of(cls, parent: Path | None, *inputs: Any) -> Self:
-        """The checkpoints of the job that these arrays and JSON values determine, in this version."""
+        """The checkpoints of the job that these tables, estimators and plain values determine, in this version."""
         if parent is None:
             return cls(None)
         key = sha256(json.dumps([__version__, inputs], default=_fingerprint).encode()).hexdigest()
@@ -50,5 +53,16 @@ class Checkpoints:
         return sha256(f"{self.key} {name} ".encode() + content).hexdigest().encode()
 
 
-def _fingerprint(array: np.ndarray) -> list[Any]:
-    return [array.dtype.str, array.shape, sha256(np.ascontiguousarray(array).data).hexdigest()]
+def _fingerprint(value: Any) -> Any:
+    """A table's digest ignores how it is laid out in memory; an estimator's is that of its parameters."""
+    if isinstance(value, pd.DataFrame):
+        levels = [list(map(str, getattr(dtype, "categories", ()))) for dtype in value.dtypes]
+        return [list(map(str, value)), levels, pd.util.hash_pandas_object(value, index=False).to_numpy()]
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        return [value.dtype.str, value.shape, sha256(np.ascontiguousarray(value).data).hexdigest()]
+    if hasattr(value, "get_params"):
+        return [type(value).__qualname__, value.get_params(deep=False)]
+    if hasattr(value, "__code__"):  # a lambda has no name to be known by
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        return [value.__qualname__, joblib.hash(marshal.dumps(value.__code__)), cells]
+    return joblib.hash(value)

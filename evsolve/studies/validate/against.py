@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from evsolve._util.arrays import Floats
+from evsolve._util.messages import quote
 from evsolve._util.wording import on_command_line
 from evsolve.belief import MassFunctions
 from evsolve.belief.labels import Labels, as_labels, finite_floats, positions_among, set_name
@@ -34,7 +35,10 @@ _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
 
 def given_masses(against: Any, classes: Labels, labels: pd.Index, encoding: str | None = None) -> Floats:
-    """(rows, 2**K) masses in the model's order of classes, for the rows that `labels` names."""
+    """(rows, 2**K) masses in the model's order of classes, for the rows that `labels` names.
+
+    A table of each class's belief and plausibility gives those instead, as (rows, 2, K).
+    """
     keys: list[list[str]] = []
     if isinstance(against, MassFunctions):
         mass = _in_our_order(np.atleast_2d(against.mass), against.classes, classes)
@@ -46,7 +50,13 @@ def given_masses(against: Any, classes: Labels, labels: pd.Index, encoding: str 
         )
     else:
         mass = np.atleast_2d(finite_floats(against, "against"))
-    mass = _checked(mass, len(classes), len(labels))
+    if len(mass) != len(labels):
+        raise InputError(
+            f"The given masses have {len(mass):,} rows, but there are {len(labels):,} rows to validate; "
+            f"give the rows that they were computed for as {'--at' if on_command_line() else 'X'}."
+        )
+    by_class = mass.ndim == 3 and isinstance(against, str | os.PathLike | pd.DataFrame)
+    mass = _checked_bounds(mass) if by_class else _checked(mass, len(classes))
     ours = pd.Index(list(map(str, labels)))
     for theirs in map(pd.Index, keys):
         if ours.is_unique and set(theirs) == set(ours):  # the same rows, perhaps sorted since
@@ -54,13 +64,21 @@ def given_masses(against: Any, classes: Labels, labels: pd.Index, encoding: str 
     return mass
 
 
-def _checked(mass: Floats, n_classes: int, n_rows: int) -> Floats:
-    _check_width(mass, n_classes)
-    if len(mass) != n_rows:
+def _checked_bounds(bounds: Floats) -> Floats:
+    sound = (
+        (bounds[:, 0] >= -_ROUNDED_ZERO)
+        & (bounds[:, 0] <= bounds[:, 1] + _LOOSE_SUM)
+        & (bounds[:, 1] <= 1 + _ROUNDED_ZERO)
+    )
+    for row in np.flatnonzero(~sound.all(axis=1)):
         raise InputError(
-            f"The given masses have {len(mass):,} rows, but there are {n_rows:,} rows to validate; "
-            f"give the rows that they were computed for as {'--at' if on_command_line() else 'X'}."
+            f"Row {row + 1} of the given table needs 0 ≤ belief ≤ plausibility ≤ 1 for each class."
         )
+    return bounds
+
+
+def _checked(mass: Floats, n_classes: int) -> Floats:
+    _check_width(mass, n_classes)
     totals = mass.sum(axis=1)
     least, most = (bound.sum(axis=1) for bound in unrounded_bounds(mass, decimals_of(mass)))
     rounded = (least <= 1 + _ROUNDED_ZERO) & (most >= 1 - _ROUNDED_ZERO)
@@ -114,17 +132,21 @@ def _from_table(
     if isinstance(source, Path) and (bare := _bare_numbers(source, encoding)) is not None:
         return bare, []
     if isinstance(source, pd.DataFrame):
-        source = source.rename(columns=str)
+        source = source.set_axis(
+            ["_".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in source], axis=1
+        )
     with open_source(source, [], encoding, None) as table:
         block, names, numbers = table.whole(), table.names, NumberReader(None, table.point_is_usual)
         named = _set_columns(names, classes)
-        plain = [at for at, name in enumerate(names) if name.casefold() not in (*_KEYS, "")]
+        by_class = [] if named else _class_columns(names, classes)
+        plain = by_class or [at for at, name in enumerate(names) if name.casefold() not in (*_KEYS, "")]
         columns = [Missing().blank(block.cells(at, names[at])) for at in (named or plain)]
         numbers.settle(columns)
         values = [np.zeros(len(block.rows))] * bool(named)
         values += [np.asarray(as_floats(as_numbers(cells, numbers))) for cells in columns]
         keys = [read_ids(block.cells(table.find(key), key)).tolist() for key in _KEYS if table.has(key)]
-    return np.array(values, dtype=float).reshape(len(values), len(block.rows)).T, keys
+    found = np.array(values, dtype=float).reshape(len(values), len(block.rows)).T
+    return found.reshape(len(found), 2, -1) if by_class else found, keys
 
 
 def _bare_numbers(path: Path, encoding: str | None) -> Floats | None:
@@ -156,8 +178,6 @@ def _set_columns(names: list[str], classes: Labels) -> list[int]:
     for at, name in enumerate(names):
         if inside := re.fullmatch(r"(?:mass[_ ]?)?\{(.*)\}", name, re.DOTALL | re.IGNORECASE):
             found[f"{{{inside[1]}}}"] = found[_parts(inside[1])] = at
-    if not found and "expected_loss" in names:
-        raise InputError("This CSV file of predictions holds no masses; write the predictions as JSON.")
     positions = []
     for held in members(len(classes))[1:] if found else ():
         name = tidy(set_name(classes[held]))
@@ -166,6 +186,25 @@ def _set_columns(names: list[str], classes: Labels) -> list[int]:
                 f"The given masses have no column for the set {name!r}; are the classes the same?"
             )
         positions.append(position)
+    return positions
+
+
+def _class_columns(names: list[str], classes: Labels) -> list[int]:
+    """Where the header has `belief_a` and `plausibility_a`, or `bel_a` and `pl_a`: all beliefs first."""
+    pattern = re.compile(r"(bel|pl)(?:ief|ausibility)?[_ .(](.*)", re.DOTALL | re.IGNORECASE)
+    matches = [
+        (found[1].lower(), found[2], found[0][-len(found[2]) - 1] == "(", at)
+        for at, name in enumerate(names)
+        if (found := pattern.fullmatch(name))
+    ]
+    exact = {(kind, label[: len(label) - bracket]): at for kind, label, bracket, at in matches}
+    loose, positions = {(kind, label.casefold()): at for (kind, label), at in exact.items()}, []
+    for kind, label in product(("bel", "pl"), map(tidy, map(str, classes))) if exact else ():
+        if (at := exact.get((kind, label), loose.get((kind, label.casefold())))) is None:
+            raise InputError(
+                f"The given table needs the columns {quote('belief_' + label)} and {quote('plausibility_' + label)}."
+            )
+        positions.append(at)
     return positions
 
 

@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from evsolve._util.arrays import Floats
-from evsolve.belief.subsets import subset_sums
+from evsolve.belief.subsets import singletons, subset_sums
+from evsolve.inference.predictive.control import Control
 from evsolve.inference.predictive.estimates import Estimates, summary_size, vacuous
 from evsolve.inference.predictive.monte_carlo import MonteCarlo
-from evsolve.inference.predictive.predictor import Predictor
+from evsolve.inference.predictive.predictor import AVERAGED_ACCURACY, Predictor
 from evsolve.solvers.registry import SolverChoice
-
-_ACCURACY = 0.01  # of each possibility, as a share of tol
 
 
 class Gaps(NamedTuple):
@@ -41,9 +40,31 @@ def against_given(exact: Predictor, features: Floats, mass: Floats) -> Gaps:
     return Gaps(_with_beliefs(ours.mass), _with_beliefs(mass), stderr, stderr, ours.draws)
 
 
+def against_classes(exact: Predictor, features: Floats, given: Floats, slack: float) -> Gaps:
+    """`given` (rows, 2, K) holds each class's belief and plausibility, each good to `slack`.
+
+    Nothing is known of the other sets, so they get the exact values.
+    """
+    gaps, alone = (
+        against_given(exact, features, np.zeros((1, 1 << exact.n_classes))),
+        singletons(exact.n_classes),
+    )
+    other, stderr = gaps.exact.copy(), np.zeros_like(gaps.exact)
+    for sets, values in (-1 - alone, 1 - given[:, 1]), (alone, given[:, 0]):
+        nearest = np.clip(gaps.exact[:, 1, sets], values - slack, values + slack)
+        # With two classes each set is given twice, and the worse value counts.
+        worse = np.abs(nearest - gaps.exact[:, 1, sets]) > np.abs(other - gaps.exact)[:, 1, sets]
+        other[:, 1, sets], stderr[:, 1, sets] = (
+            np.where(worse, nearest, other[:, 1, sets]),
+            gaps.gap_stderr[:, 1, sets],
+        )
+    other[:, 0, alone], stderr[:, 0, alone] = other[:, 1, alone], stderr[:, 1, alone]
+    return gaps._replace(other=other, gap_stderr=stderr)
+
+
 def against_normal(exact: Predictor, normal: SolverChoice, features: Floats) -> Gaps:
     approximate = replace(exact, solver=normal)
-    if exact.fit.family.n_outcomes > 2:
+    if exact.fit.family.n_outcomes > 2 and not exact.plug_in.prior.random:
         return _paired(exact, approximate, features)
     theirs = approximate.beliefs(features, np.arange(exact.n_classes))
     gaps = against_given(exact, features, theirs.mass)
@@ -51,7 +72,7 @@ def against_normal(exact: Predictor, normal: SolverChoice, features: Floats) -> 
 
 
 def _paired(exact: Predictor, normal: Predictor, features: Floats) -> Gaps:
-    """The approximation is the control variate, so that both modes see the same draws."""
+    """Both modes see the same draws."""
     fit, n_classes = exact.fit, exact.n_classes
     mean = np.tile(vacuous(n_classes), (len(features), 1))
     ours, gap = (
@@ -59,11 +80,13 @@ def _paired(exact: Predictor, normal: Predictor, features: Floats) -> Gaps:
     )
     if (known := fit.coordinates.identified(features)).any():
         rows, centre = features[known], exact.plug_in.limit(features[known])[0]
-        solver, control = (
-            each.solver_at(rows, Counter(), _ACCURACY * min(exact.tol, 1e-2)) for each in (exact, normal)
+        solver, rival = (
+            each.solver_at(rows, Counter(), AVERAGED_ACCURACY * min(exact.tol, 1e-2))
+            for each in (exact, normal)
         )
-        average = MonteCarlo(solver, control, centre, exact.plug_in.training.totals, exact.tol, exact.seed)
-        for whole, found in (ours, average.run()), (gap, average.difference()):
+        control, totals = Control(fit, fit.queries(rows)), exact.plug_in.training.totals
+        average = MonteCarlo(solver, control, centre, totals, exact.tol, exact.seed, rival)
+        for whole, found in (ours, average.run()), (gap, average.gap()):
             whole.mean[known], whole.stderr[known], whole.draws[known] = found
 
     def by_set(quantities: Floats) -> Floats:

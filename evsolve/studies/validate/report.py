@@ -10,7 +10,7 @@ from evsolve.reports.page import Page, json_value, write_tables
 from evsolve.reports.style import new_figure
 from evsolve.reports.validate import other_name, plot_gaps, plot_masses
 from evsolve.studies.validate.certificates import ALLOWED_ERROR
-from evsolve.studies.validate.tables import MARGIN, RULES
+from evsolve.studies.validate.tables import MARGIN, QUANTITIES, RULES
 from evsolve.studies.validate.verdict import CLOSE, FAR
 
 if TYPE_CHECKING:
@@ -27,7 +27,11 @@ def readable(result: "Validation", table: pd.DataFrame) -> pd.DataFrame:
 
 def decision_counts(result: "Validation") -> pd.DataFrame:
     rules, ties = result.decisions["rule"], result.decisions["near_tie"]
-    counts = [(rule, ((rules == rule) & ~ties).sum(), ((rules == rule) & ties).sum()) for rule in RULES]
+    counts = [
+        (rule, ((rules == rule) & ~ties).sum(), ((rules == rule) & ties).sum())
+        for rule in RULES
+        if rule != "pignistic" or QUANTITIES[0] in set(result.summary["quantity"])
+    ]
     return pd.DataFrame(counts, columns=["rule", "rows that change", "further near ties"])
 
 
@@ -37,21 +41,24 @@ def certificate_sentence(result: "Validation") -> str:
         return (
             "No exact solution was certified: none was asked for, or these rows pose only trivial problems."
         )
-    agreeing = checks["cvxpy_agrees"].sum()
+    agreeing, again = checks["cvxpy_agrees"].sum(), checks["cvxpy_agrees"].count()
+    second = f", and the solver {checks['cvxpy_solver'].iloc[0]} reproduces {agreeing} of {again}" * bool(
+        again
+    )
     return (
         f"Certificates confirm {checks['confirmed'].sum()} of {len(checks)} sampled exact solutions to "
-        f"within {ALLOWED_ERROR:g}, and the solver {checks['cvxpy_solver'].iloc[0]} reproduces {agreeing}."
-    ) + " Where they differ, the certificate decides." * bool(agreeing < len(checks))
+        f"within {ALLOWED_ERROR:g}{second}."
+    ) + " Where they differ, the certificate decides." * bool(agreeing < again)
 
 
 def document(result: "Validation") -> dict[str, Any]:
-    names = ("verdict", "grade", "passed", "subject", "n_rows", "gap_bounds", *TABLES)
+    names = ("about", "verdict", "grade", "passed", "subject", "n_rows", "gap_bounds", *TABLES)
     return json_value({name: getattr(result, name) for name in names if name != "sets"})
 
 
 def write_report(result: "Validation", folder: str | Path) -> Path:
     write_tables(folder, {name: getattr(result, name) for name in TABLES})
-    page = Page(f"Exact masses against the {result.subject}").callout(result.verdict)
+    page = Page(f"Exact masses against the {result.subject}").paragraph(result.about).callout(result.verdict)
     if len(result.rows):
         _describe(page, result)
     return page.write(Path(folder) / "report.html")

@@ -25,12 +25,13 @@ from evsolve.studies.jobs.workers import map_tasks
 from evsolve.studies.validate import tables
 from evsolve.studies.validate.against import given_masses
 from evsolve.studies.validate.certificates import certified_sample
-from evsolve.studies.validate.gaps import Gaps, against_given, against_normal
+from evsolve.studies.validate.gaps import Gaps, against_classes, against_given, against_normal
 from evsolve.studies.validate.rounding import decimals_of, half_unit, unrounded
 from evsolve.studies.validate.verdict import judge, rounding_remark
 
 MAX_ENTRIES = 2**21  # rows times sets, for the table of sets
 _BATCH_ENTRIES = 2**19  # the same, for the rows that are computed together
+_TASKS = 8  # at least, where workers share the rows
 MAX_CERTIFIED = 10_000
 _REFINEMENTS = (4, 16)  # what tol is divided by, for rows whose gap is too near max_gap to tell
 
@@ -48,6 +49,7 @@ class Validation:
     passed: bool | None  # whether every row offered is shown to be within max_gap; None without one
     subject: str  # "normal approximation" or "given masses"
     n_rows: int  # the rows offered, of which len(rows) were checked
+    about: str  # the data, the model and its settings
     gap_bounds: tuple[float, float] = (np.nan, np.nan)  # on the largest gap, its error allowed for
     summary: pd.DataFrame = field(default_factory=_no_rows)
     rows: pd.DataFrame = field(default_factory=_no_rows)
@@ -79,11 +81,12 @@ def validate(
 
     Parameters
     ----------
-    against : masses to check instead, one row for each of `X`: a file, a table or `MassFunctions`.
+    against : masses, or each class's belief and plausibility, to check instead: a file, a table or
+        `MassFunctions`, with one row for each of `X`.
     max_gap : the largest gap in any mass, belief or plausibility that passes. Every row must pass.
     max_rows : check a random sample of this many rows. By default all with `max_gap`; without it, 1,000 with
         two classes, 200 with three, and 50 with more or where the approximation does not exist.
-    certify : how many exact solutions to re-solve and certify; by default 10, or 2 above 2,000 training rows.
+    certify : how many exact solutions to re-solve and certify; by default up to 10, by the rows checked.
     encoding : that of the file `against`, if it is not UTF-8.
     n_jobs, scheduler : local processes, or a Dask scheduler's address, to share the rows among.
     progress : called with the number of rows done, and their total.
@@ -92,23 +95,26 @@ def validate(
     predictor, features, fit, classes = fitted.predictor, fitted.encode(X), fitted.fit, fitted.classes
     check_full_frame(len(classes))
     max_gap = None if max_gap is None else checked_number("max_gap", max_gap, positive=True)
-    certify = (10 if fit.likelihood.n_rows <= 2000 else 2) if certify is None else certify
-    certify = checked_count("certify", certify, 0, MAX_CERTIFIED)
+    certify = None if certify is None else checked_count("certify", certify, 0, MAX_CERTIFIED)
     chosen = _chosen_rows(predictor, len(features), max_rows, every=max_gap is not None)
     subject = "normal approximation" if against is None else "given masses"
     if against is None and (reason := no_approximation(fit)):
         remedy = "soft targets or an l2 penalty" if fit.likelihood.smooth else "an l2 penalty in its place"
         verdict = f"No normal approximation exists, because {reason}. Use exact mode, or {remedy}."
         return Validation(
-            "no approximation", verdict, None if max_gap is None else False, subject, len(features)
+            "no approximation",
+            verdict,
+            None if max_gap is None else False,
+            subject,
+            len(features),
+            fitted.description,
         )
 
     offered = row_labels(X, len(features))
     given, order = None, getattr(model, "classes_", classes)  # unlabelled masses follow the caller's arrays
     if against is not None:
-        given = given_masses(against, order, offered, encoding)[
-            :, columns_in_order(positions_among(order, classes))
-        ]
+        given, positions = given_masses(against, order, offered, encoding), positions_among(order, classes)
+        given = given[..., positions if given.ndim == 3 else columns_in_order(positions)]
     decimals = None if given is None else decimals_of(given)
     # Rounded masses get the benefit of the doubt, but not against a limit that is finer than they are.
     lenient = max_gap is None or max_gap >= half_unit(decimals)
@@ -116,7 +122,8 @@ def validate(
     normal, rows, labels = predictor.solver.in_mode("normal"), features[chosen], offered[chosen]
 
     def measure(positions: Ints, tol: float) -> Gaps:
-        length = 50 if fit.family.n_outcomes == 2 and fit.regular else 5
+        tasks_wanted = _TASKS if n_jobs not in (None, 1) or scheduler else 1
+        length = int(max(min(exact.block_length(), len(positions) / tasks_wanted), 5))
         parts = [positions[start : start + length] for start in range(0, len(positions), length)]
         tasks = [(rows[part], None if given is None else given[chosen[part]]) for part in parts]
         job, found = partial(_gaps, replace(exact, tol=tol), normal, decimals, lenient), []
@@ -126,7 +133,9 @@ def validate(
                 progress(int(part[-1]) + 1, len(rows))
         return tables.joined(found)
 
-    findings = tables.Findings(labels, classes, MAX_ENTRIES >> len(classes))
+    findings = tables.Findings(
+        labels, classes, MAX_ENTRIES >> len(classes), given is not None and given.ndim == 3
+    )
     step = _BATCH_ENTRIES >> len(classes)
     for start in range(0, len(rows), step):
         batch = np.arange(start, min(start + step, len(rows)))
@@ -141,14 +150,17 @@ def validate(
                     table[unclear] = finer
         findings.add(batch, gaps)
 
-    certificates = certified_sample(exact, rows, labels, classes, certify, n_jobs, scheduler)
+    counts = _default_certificates(exact, len(rows)) if certify is None else (certify, certify)
+    certificates = certified_sample(exact, rows, labels, classes, *counts, n_jobs, scheduler)
     summary, by_row, by_set, decisions = findings.tables()
     grade, verdict, passed = judge(
         subject, findings.bounds, max_gap, by_row, len(features), decisions, certificates
     )
     verdict += rounding_remark(decimals, lenient)
     frames = summary, by_row, by_set, decisions, certificates
-    return Validation(grade, verdict, passed, subject, len(features), findings.bounds, *frames)
+    return Validation(
+        grade, verdict, passed, subject, len(features), fitted.description, findings.bounds, *frames
+    )
 
 
 def _gaps(
@@ -161,9 +173,20 @@ def _gaps(
     rows, given = task
     if given is None:
         return against_normal(exact, normal, rows)
+    if given.ndim == 3:
+        return against_classes(exact, rows, given, half_unit(decimals) * lenient)
     gaps = against_given(exact, rows, given)
     mass = unrounded(given, decimals, near=gaps.exact[:, 0] if lenient else given)
     return gaps._replace(other=np.stack([mass, subset_sums(mass)], axis=1))
+
+
+def _default_certificates(exact: Predictor, n_rows: int) -> tuple[int, int]:
+    """How many solutions to certify, and to solve again: as many as cost well under the rows checked."""
+    if exact.plug_in.prior.random:
+        return 0, 0
+    rows = n_rows * exact.fit.family.n_queries / (10 if exact.fit.family.n_outcomes == 2 else 1)
+    small = exact.fit.likelihood.n_rows <= 2000
+    return int(np.clip(rows // 10, 2, 10)), min(int(rows // 100), 10) * small
 
 
 def _chosen_rows(predictor: Predictor, n_rows: int, max_rows: int | None, every: bool) -> Ints:

@@ -24,8 +24,9 @@ QUANTITIES = (
 class Findings:
     """Gathers batches of gaps: a few numbers for every row, and every set for the `most` worst rows only."""
 
-    def __init__(self, labels: pd.Index, classes: Labels, most: int) -> None:
-        self._labels, self._classes, self._most = labels, classes, most
+    def __init__(self, labels: pd.Index, classes: Labels, most: int, by_class: bool) -> None:
+        """`by_class` says that the other side knows only single classes."""
+        self._labels, self._classes, self._most, self._by_class = labels, classes, most, by_class
         self._rows: list[pd.DataFrame] = []
         self._decisions: list[pd.DataFrame] = []
         self._largest: list[Floats] = []
@@ -36,7 +37,7 @@ class Findings:
         labels, (lower, upper) = self._labels[positions], gap_bounds(gaps)
         self.bounds = max(self.bounds[0], float(lower.max())), max(self.bounds[1], float(upper.max()))
         self._rows.append(by_row(gaps, labels, self._classes))
-        self._decisions.append(changed_decisions(gaps, labels, self._classes))
+        self._decisions.append(changed_decisions(gaps, labels, self._classes, self._by_class))
         self._largest.append(largest_by_quantity(gaps, len(self._classes)))
         if self._worst is not None:
             positions, gaps = np.concatenate([self._worst[0], positions]), joined([self._worst[1], gaps])
@@ -47,10 +48,19 @@ class Findings:
         """By quantity; by row, the worst first; by set; and the decisions that change."""
         assert self._worst is not None
         positions, gaps = self._worst
-        return (
+        quantities, sets = (
             by_quantity(np.concatenate(self._largest), self._labels),
-            pd.concat(self._rows).sort_values("gap", ascending=False, kind="stable", ignore_index=True),
             by_set(gaps, self._labels[positions], self._classes),
+        )
+        if self._by_class:
+            quantities, sets = (
+                quantities[1:3].reset_index(drop=True),
+                sets[sets["size"] == 1].reset_index(drop=True),
+            )
+        return (
+            quantities,
+            pd.concat(self._rows).sort_values("gap", ascending=False, kind="stable", ignore_index=True),
+            sets,
             pd.concat([part for part in self._decisions if len(part)] or self._decisions, ignore_index=True),
         )
 
@@ -129,10 +139,18 @@ def by_quantity(largest: Floats, labels: pd.Index) -> pd.DataFrame:
     return pd.DataFrame(records, columns=["quantity", "largest_gap", "stderr", "row", "median_gap"])
 
 
-def changed_decisions(gaps: Gaps, labels: pd.Index, classes: Labels) -> pd.DataFrame:
+def changed_decisions(gaps: Gaps, labels: pd.Index, classes: Labels, by_class: bool) -> pd.DataFrame:
     """Decisions under the 0-1 loss that differ. A `near_tie` lies within the error of the exact values."""
     exact = MassFunctions(classes, gaps.exact[:, 0], gaps.exact_stderr[:, 0], gaps.exact_stderr[:, 1])
-    other, records = MassFunctions(classes, gaps.other[:, 0]), []
+    records, alone = [], singletons(len(classes))
+    if by_class:
+        summary = exact.summary._replace(
+            belief=gaps.other[:, 1, alone], plausibility=1 - gaps.other[:, 1, -1 - alone]
+        )
+        other = MassFunctions.from_summary(classes, summary, summary.zeros(), None)
+    else:  # a gap's noise can leave a mass a little below zero
+        mass = np.maximum(gaps.other[:, 0], 0.0)
+        other = MassFunctions(classes, mass / mass.sum(axis=1, keepdims=True))
     scores = dict(zip(RULES, zip(exact.summary, exact.summary_stderr, strict=True), strict=False))
     for rule in RULES[:-1]:
         ours, theirs = exact.decide(rule).position, other.decide(rule).position

@@ -84,6 +84,13 @@ def parse_formula(text: Any, available: Sequence[str] = ()) -> Formula:
     formula = Formula(_target(getattr(parsed, "lhs", [])), terms, (".", "VALUE") in tokens)
     if not terms and not (formula.takes_rest and not available):
         raise InputError("The formula needs a feature; without any, use belief from counts.")
+    if not formula.takes_rest:
+        for name in {factor.category for factor in formula.factors} & {
+            factor.name for factor in formula.factors
+        }:
+            raise InputError(
+                f"The formula has both {quote(name)} and C({name}); for the number write I({name})."
+            )
     if formula.target in formula.columns:
         raise InputError(f"The target {quote(formula.target)} cannot also be a feature in the formula.")
     return formula

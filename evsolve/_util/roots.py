@@ -45,4 +45,4 @@ def find_crossings(
         )
         if not len(active):
             return found
-    raise SolverError("The end of a probability interval was not found; try soft targets or an l2 penalty.")
+    raise SolverError("The end of an interval was not found; try soft targets or an l2 penalty.")

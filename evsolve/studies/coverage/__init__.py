@@ -1,0 +1,1 @@
+"""How often the intervals hold the true probabilities, in samples simulated from a model."""
