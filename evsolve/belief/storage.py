@@ -131,7 +131,9 @@ def _joined(sources: list[Any], starts: Ints, n_classes: int, rows: Ints) -> Mas
     tables, owner = np.empty((3, len(rows), 1 << n_classes)), np.searchsorted(starts, rows, side="right") - 1
     for at in np.unique(owner):
         source, own = sources[at], rows[owner == at] - starts[at]
-        tables[:, owner == at] = select_rows(source, own) if isinstance(source, MassTables) else source(own)
+        tables[:, owner == at] = (
+            [part[own] for part in source] if isinstance(source, MassTables) else source(own)
+        )
     return MassTables(*tables)
 
 

@@ -61,7 +61,7 @@ class Evidence(NamedTuple):
             "l2": "auto" if self.prior.tuned else self.prior.l2,
             "l1": self.prior.l1,
             "prior": self.prior.random or self.prior.gaussian,
-            "standardize": self.prior.standardize,
+            "standardize": self.prior.standardize and not self.prior.tuned,
             "formula": getattr(self.design, "text", None),
         }
 
@@ -145,7 +145,8 @@ def labelled(n_rows: int, y: Any, weights: Floats, trials: Any, classes: Any) ->
         length = len(codes)
     else:
         counts = outcome_counts(y, trials)
-        labels, length = encode_labels(*[[0, 1] if classes is None else classes] * 2)[0], len(counts)
+        outcomes = [0, 1] if classes is None else classes
+        labels, length = encode_labels(outcomes, outcomes)[0], len(counts)
     if length != n_rows:
         raise InputError(f"X has {n_rows} rows but y has {length}.")
     if trials is not None:

@@ -106,7 +106,8 @@ class RowProblem:
         n_classes, rank, blocks = likelihood.n_outcomes, likelihood.rank, likelihood.blocks
         self.order = np.array([k, *range(k), *range(k + 1, n_classes)])
         first, n_columns = n_classes - blocks, rank - likelihood.family.n_gaps
-        self._placed, sign = (np.arange(2), 1 - 2 * k) if n_classes == 2 else (self.order, 1)
+        self._placed: Ints = np.arange(2) if n_classes == 2 else self.order
+        sign = 1 - 2 * k if n_classes == 2 else 1
         placement = np.eye(n_classes)[:, self._placed]
         classes = (placement - placement[0] * first)[first:, first:]
         features, row = np.eye(n_columns), x[:n_columns]

@@ -46,7 +46,8 @@ class LikelihoodProgram:
             self.centre + sparse.eye_array(likelihood.size, format="csc")[:, self.unknowns] @ self.shift
         )
         gauge = [self.beta[0] == 0] if likelihood.gauged else []
-        domain = likelihood.family.domain(likelihood, self.beta, self.reduction and self.reduction.vanishing)
+        vanishing = self.reduction.vanishing if self.reduction else None
+        domain = likelihood.family.domain(likelihood, self.beta, vanishing)
         objective = cp.Maximize(log_likelihood(likelihood, self.beta, self.reduction))
         self.problem = cp.Problem(objective, self._constraints() + gauge + domain)
 

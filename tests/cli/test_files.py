@@ -80,7 +80,8 @@ def test_columns_are_matched_by_name_and_new_categories_are_refused(evsolve):
     MIXED.to_csv("t.csv", index=False)
     MIXED.iloc[:, ::-1].to_csv("at.csv", index=False)
     expected = evsolve(f"{PREDICT} --format json").json
-    assert evsolve(f"{PREDICT} --at at.csv --format json").json == expected
+    found = evsolve(f"{PREDICT} --at at.csv --format json").json
+    assert found.pop("scores")["rows"] == len(MIXED) and found == expected
     MIXED.assign(city="Lyon").to_csv("at.csv", index=False)
     result = evsolve(f"{PREDICT} --at at.csv")
     assert result.status == 2 and all(word in result.err for word in ("'city'", "'Lyon'", "'Zürich'"))

@@ -101,7 +101,7 @@ def test_memory_does_not_grow_with_the_draws():
     model = fitted("wine2", mode="normal", tol=1e-5)
     model.class_possibility([[13, 2]], simplex(0, 1, 3))
     tracemalloc.start()
-    belief = model.predict_belief([[13, 2]])
+    belief = model.predict_belief({"alcohol": 13, "malic_acid": 2})
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert belief.draws[0] >= 2**19 and peak < 12e6

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logit
+from scipy.stats import chi2
 
 from evsolve import EvidentialLogisticRegression as Model
 from evsolve import InputError, SeparationError, SolverError
@@ -51,7 +52,10 @@ def test_summary_matches_statsmodels_fits_with_an_offset(mixed):
         ]
         np.testing.assert_allclose(ratios, [POSSIBILITY_95, POSSIBILITY_95, row.pl_zero], rtol=1e-7)
     without_lake = np.exp(smf.logit("two ~ age", mixed).fit(disp=0).llf - reference.llf)
-    assert summary.groups.to_numpy().tolist() == [["lake", 2, pytest.approx(without_lake, rel=1e-7)]]
+    p_value = chi2.sf(-2 * np.log(without_lake), 2)
+    assert summary.groups.to_numpy().tolist() == [
+        ["lake", 2, pytest.approx(without_lake, rel=1e-7), pytest.approx(p_value, rel=1e-7)]
+    ]
 
 
 def test_groups_and_probabilities_match_fits_with_an_offset(mixed):
@@ -234,7 +238,7 @@ def test_intervals_end_at_the_cut_on_small_data(seed, n_classes, options):
     random = np.random.default_rng(seed)
     features, labels = random.normal(size=(10, 2)).round(), np.arange(10) % n_classes
     model = Model(solver="newton", **options).fit(features, labels)
-    for k, term, estimate, *ends, _ in model.summary(0.3).coefficients.to_numpy():
+    for k, term, estimate, *ends, _ in model.summary(0.3).coefficients.to_numpy()[:, :6]:
         assert np.isnan(estimate) or ends[0] <= estimate <= ends[1]
         for end in ends:
             value = model.coefficient_possibility((k, term), np.clip(end, -1e9, 1e9))

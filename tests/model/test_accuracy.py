@@ -10,7 +10,7 @@ from sklearn.datasets import load_iris
 
 from evsolve import LimitError
 from evsolve.inference.fitting import fit_model
-from evsolve.model.families.softmax import Softmax
+from evsolve.model.families import family_of
 from evsolve.model.likelihood import TrainingSet
 from evsolve.model.priors import Prior
 from evsolve.model.problems import Status
@@ -135,7 +135,7 @@ def test_tables_of_r(package, name, target, size):
 def test_without_pruning_every_problem_is_solved(rows, signal):
     X, y = sample(0, rows, signal=signal)
     choice = SolverChoice.of("newton", "exact")
-    fitted = fit_model(TrainingSet.of(X, y, np.ones(rows), Softmax(3), False), Prior(), choice)
+    fitted = fit_model(TrainingSet.of(X, y, np.ones(rows), family_of("logit", 3), False), Prior(), choice)
     chain = choice.chain(fitted)
     problems = fitted.coordinates.transform(np.zeros((1, 2))), np.log(simplex(0, 200, 3))[None], ACCURACY
     pruned = chain.solve(*problems)

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from evsolve.errors import CollinearityError
 from evsolve.inference.fitting import fit_model
-from evsolve.model.families.softmax import Softmax
+from evsolve.model.families import family_of
 from evsolve.model.likelihood import TrainingSet
 from evsolve.model.priors import Prior
 from evsolve.solvers.registry import SolverChoice
@@ -18,7 +18,9 @@ from tests.samples import fit, sample, simplex
 
 
 def dropped(X, y):
-    training = TrainingSet.of(np.asarray(X, float), y, np.ones(len(y)), Softmax(int(y.max()) + 1), False)
+    training = TrainingSet.of(
+        np.asarray(X, float), y, np.ones(len(y)), family_of("logit", int(y.max()) + 1), False
+    )
     return fit_model(training, Prior(), SolverChoice.of("auto", "exact")).collinear
 
 

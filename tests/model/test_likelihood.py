@@ -6,7 +6,7 @@ from scipy.special import log_softmax
 
 from evsolve import LimitError
 from evsolve.inference import fitting
-from evsolve.model.families.softmax import Softmax
+from evsolve.model.families import family_of
 from evsolve.model.likelihood import TrainingSet, build_likelihood
 from evsolve.model.priors import Prior
 from evsolve.model.problems import Kinks
@@ -18,7 +18,12 @@ pytestmark = pytest.mark.quick
 def likelihood_of(rows, features, classes, prior, weighted):
     X, y = sample(0, rows, features, classes)
     weights = np.random.default_rng(1).choice([0.3, 1.0, 7.0], rows) if weighted else np.ones(rows)
-    return X, y, weights, *build_likelihood(TrainingSet.of(X, y, weights, Softmax(classes), soft=True), prior)
+    return (
+        X,
+        y,
+        weights,
+        *build_likelihood(TrainingSet.of(X, y, weights, family_of("logit", classes), soft=True), prior),
+    )
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -102,4 +102,4 @@ def test_normal_approximation_serves_as_a_prior():
     assert first.normal_approximation().rank == 3
     twice = Model(prior=first.normal_approximation()).fit(frame, y).summary(mode="normal")
     doubled = Model().fit(frame, y, np.full(80, 2)).summary(mode="normal")
-    pd.testing.assert_frame_equal(twice.coefficients, doubled.coefficients, rtol=1e-6)
+    pd.testing.assert_frame_equal(twice.coefficients, doubled.coefficients.drop(columns="p_value"), rtol=1e-6)

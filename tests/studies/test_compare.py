@@ -125,7 +125,9 @@ def test_solvers_that_lie_raise_hang_or_crash_are_rows(wine, tmp_path):
 
 
 def test_scores_by_hand():
-    problems = pd.DataFrame({"problem": "exact", "number": [0, 1, 2], "lower": 0.5, "upper": 0.5001})
+    problems = pd.DataFrame(
+        {"instance": "m", "problem": "exact", "number": [0, 1, 2], "lower": 0.5, "upper": 0.5001}
+    )
     outcomes = pd.DataFrame(
         {
             "solver": list("aaabbb"),
@@ -135,7 +137,9 @@ def test_scores_by_hand():
             "value": [0.50005, 0.5, 0.5, 0.5, 0.4, np.nan],
         }
     ).assign(problem="exact", warm=True, batch=False, tolerance=1e-7, violation=0.0, setup_time=0.0)
-    trials = compare_scores.scored(outcomes.assign(iterations=1, detail=""), problems)
+    trials = compare_scores.scored(
+        outcomes.assign(instance="m", iterations=1, evaluations=1, hessians=0, detail=""), problems
+    )
     np.testing.assert_allclose(trials["error"], [0, 0, 0, 0, 0.1, np.nan])
     summary = compare_scores.summarise(trials, 12.0)
     np.testing.assert_allclose(summary[["time", "success_rate", "false_claims"]], [[2, 1, 0], [6, 0.5, 1]])
@@ -145,7 +149,9 @@ def test_scores_by_hand():
 @pytest.fixture
 def cut_short():
     """`brief` is the fastest, but its budget allowed one problem of four. `whole` lies once, when cold."""
-    problems = pd.DataFrame({"problem": "exact", "number": range(4), "lower": 0.5, "upper": 0.5})
+    problems = pd.DataFrame(
+        {"instance": "m", "problem": "exact", "number": range(4), "lower": 0.5, "upper": 0.5}
+    )
     runs = pd.MultiIndex.from_product([["brief", "whole"], [False, True], range(4)])
     outcomes = runs.to_frame(index=False, name=["solver", "warm", "number"]).assign(
         status=["solved", "skipped", "skipped", "skipped"] * 2 + ["solved"] * 8,
@@ -153,8 +159,10 @@ def cut_short():
         value=[0.5, np.nan, np.nan, np.nan] * 2 + [0.4] + [0.5] * 7,
     )
     outcomes = outcomes.assign(problem="exact", batch=False, tolerance=1e-7, setup_time=0.0, detail="")
-    trials = compare_scores.scored(outcomes.assign(violation=0.0, iterations=1), problems)
-    return Comparison(trials, problems, {}, [], 5.0)
+    trials = compare_scores.scored(
+        outcomes.assign(violation=0.0, instance="m", iterations=1, evaluations=1, hessians=0), problems
+    )
+    return Comparison(trials, problems, {}, [], 5.0, {"m": ""})
 
 
 def test_a_solver_cut_short_by_its_budget_is_not_shown_as_solving_everything(cut_short):

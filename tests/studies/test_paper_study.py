@@ -20,10 +20,10 @@ def flat_study(n_classes, gains):
     heights |= {("latent", rule): 0 for rule in LATENT_RULES}
     shape = np.outer(list(heights.values()), np.ones(101))
     outcomes = {
-        size: [Outcome(luck + gain * shape, 1, False, 0, 0, 0) for luck in (0.3, 0.5, 0.4)]
+        size: [Outcome(luck + gain * shape, np.empty((0, 4)), 1, False, 0, 0, 0) for luck in (0.3, 0.5, 0.4)]
         for size, gain in gains.items()
     }
-    return Study({"modes": ["exact", "normal"], "classes": range(n_classes)}, list(heights), outcomes, 0)
+    return Study({"modes": ["exact", "normal"], "classes": range(n_classes)}, list(heights), [], outcomes, 0)
 
 
 def test_each_finding_points_the_papers_way():

@@ -15,9 +15,11 @@ from typer.testing import CliRunner
 
 from evsolve import EvidentialLogisticRegression, InputError, LimitError, SeparationError, study
 from evsolve._util.wording import command_line
+from evsolve.belief.scores import REJECTION_RATES, error_reject_curve
 from evsolve.cli import app
-from evsolve.studies.accuracy.curves import REJECTION_RATES, error_reject_curve
-from evsolve.studies.accuracy.splits import Components, Part, Sampler, draw_observations
+from evsolve.model.families import family_of
+from evsolve.model.likelihood import TrainingSet
+from evsolve.studies.accuracy.splits import Components, Sampler, Table, draw_observations
 from evsolve.tables.readers.examples import simulate
 
 
@@ -109,8 +111,9 @@ def test_components_come_from_the_training_part_alone():
 
 def test_components_past_the_rank_are_zero():
     x = np.arange(7.0)
-    part = Part(np.column_stack([x, 3 * x, np.full(7, 0.1)]), np.zeros(7, int), np.ones(7))
-    scores = Components.fit(part, np.ones(3, bool), 3).apply(part).features
+    features = np.column_stack([x, 3 * x, np.full(7, 0.1)])
+    part = TrainingSet(features, np.zeros(7, int), np.ones(7), None, family_of("logit", 2))
+    scores = Components.fit(part, np.ones(3, bool), 3).apply(features)
     assert scores[:, 0].std() == pytest.approx(np.sqrt(2))
     assert not scores[:, 1:].any()
 
@@ -135,18 +138,19 @@ def test_weights_equal_repeated_rows(options):
     X, y = table(40)
     weights = np.arange(40) % 4
     repeated = np.repeat(np.arange(40), weights)
-    options = options | {"training_sizes": 25, "repetitions": 3}
+    rivals = ["laplace", "ridge", "laplace-ridge", "conformal"]  # resamples agree only in distribution
+    options = options | {"training_sizes": 25, "repetitions": 3, "rivals": rivals}
     weighted, plain = study(X, y, weights, **options), study(X.iloc[repeated], y.iloc[repeated], **options)
     pd.testing.assert_frame_equal(weighted.repetitions, plain.repetitions, atol=1e-9)
 
 
 def test_training_and_test_parts_share_out_fractional_weights():
     weights = np.array([2.5, 0.3, 1.0, 4.1])
-    sampler = Sampler(Part(np.eye(4), np.arange(4), weights), np.ones(4, bool), None, None)
+    sampler = Sampler(Table(np.eye(4), np.arange(4), weights), None, None)
     for seed in range(20):
         parts = sampler.split(4, np.random.default_rng(seed))
         assert [part.observations for part in parts] == [4, 6]
-        np.testing.assert_array_equal(sum(part.weights @ part.features for part in parts), weights)
+        np.testing.assert_array_equal(sum(part.weights @ part.rows for part in parts), weights)
 
 
 @pytest.mark.parametrize("components", [None, 2])
@@ -161,7 +165,7 @@ def test_a_level_without_training_rows_gives_ignorance(components):
 
 
 def test_total_ignorance_leaves_every_rule_to_the_plug_in():
-    result = study(*table(30, 12, 3), training_sizes=6, repetitions=2, mode="both")
+    result = study(*table(30, 12, 3), training_sizes=6, repetitions=2, mode="both", rivals=[])
     plain = result.areas.query("rule == 'plug-in'")["error_without_rejection"].iloc[0]
     np.testing.assert_allclose(result.curves.query("rule != 'plug-in'")["error_rate"], plain)
 
@@ -188,6 +192,7 @@ def test_parallel_results_equal_serial_ones():
     options = {"training_sizes": [20, 30], "repetitions": 2, "test_rows": 10, "mode": "both"}
     serial, parallel = (study(*table(classes=3), n_jobs=n_jobs, **options) for n_jobs in (None, 2))
     pd.testing.assert_frame_equal(serial.repetitions, parallel.repetitions, check_exact=True)
+    pd.testing.assert_frame_equal(serial.sets, parallel.sets, check_exact=True)
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ def precise(wine):
 
 
 def test_gaps_are_those_between_the_two_modes(wine, precise):
-    result, (exact, normal) = validate(wine[0], wine[1][:3]), precise
+    result, (exact, normal) = validate(wine[0], wine[1][:3], certify=10), precise
     tables = {
         "mass": lambda b: b.mass,
         "belief": lambda b: b.belief_table(),
@@ -281,3 +281,16 @@ def test_the_command_reads_what_predict_writes(run, file):
     run("predict", f"--out {file}")
     status, text = run("validate", f"--against {file} --max-rows 5 --certify 0 --format json")
     assert status == 0 and json.loads(text)["rows"][0]["gap"] < 1e-9
+
+
+def test_a_table_of_each_classs_belief_and_plausibility():
+    X, y = np.arange(12.0)[:, None], np.arange(12) % 3
+    model = EvidentialLogisticRegression().fit(X, y)
+    exact = model.predict_belief(X[:3])
+    names = [f"{kind}_{k}" for kind in ("belief", "plausibility") for k in range(3)]
+    given = pd.DataFrame(np.hstack([exact.belief(), exact.plausibility()]), columns=names)
+    given.loc[1, "plausibility_2"] += 0.1
+    result = validate(model, X[:3], against=given[names[::-1]])
+    worst = result.rows.iloc[0]
+    assert (worst["row"], worst["quantity"], worst["set"]) == (1, "plausibility", "{2}")
+    assert worst["gap"] == pytest.approx(0.1, abs=3e-3) and "12 training rows" in result.about

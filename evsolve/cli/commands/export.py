@@ -26,8 +26,6 @@ def export(
     job.reserve(("problems", "design", "counts", "l1", "prior"), train)
     fitted, rows = job.model_and_rows(train, table, model)
     written = exporting.export(fitted, rows, out=out, n_problems=problems)
-    note(
-        f"Wrote {counted(len(written), 'problem')} to {out}; problems.csv lists them. They hold the training data."
-    )
+    note(f"Wrote {counted(len(written), 'problem')} to {out}, with the training data; see problems.csv.")
     if not fitted.fit.family.conic:
         note("The probit likelihood has no conic form, so only the approximate problems have CBF files.")

@@ -71,7 +71,7 @@ def plot(
     simulations: Simulations = None,
 ) -> None:
     """Draw predictions over the features, or the possibility of probabilities and coefficients."""
-    given = {"--along": along, "--hold": hold, "--term": term, "--class": of_class, "--u": u}
+    given: dict[str, Any] = {"--along": along, "--hold": hold, "--term": term, "--class": of_class, "--u": u}
     given |= {"--baseline": baseline, "--baseline-level": baseline_level, "--calibrated": calibrated}
     own = _OWN_OPTIONS.get(kind, _OF_PREDICTIONS)
     for option in (option for option, value in given.items() if value and option not in own):
@@ -110,7 +110,7 @@ def plot(
 
 def _coefficients(terms: "Terms", chosen: list[str] | None, classes: list[str] | None) -> list[Any]:
     """Each term for each class; what is not named stands for all."""
-    labels = classes or [terms.classes[k] for k in terms.others]
+    labels: list[Any] = classes or [terms.classes[k] for k in terms.others]
     return [(label, name) for label in labels for name in chosen or terms.names]
 
 

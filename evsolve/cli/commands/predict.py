@@ -15,7 +15,8 @@ class DecisionOptions:
     rule: Annotated[
         str,
         Option(
-            help="plug-in, pessimistic, optimistic, pignistic, plausibility; or for sets interval-dominance, partial or partial-RULE."
+            help="plug-in, pessimistic, optimistic, pignistic, plausibility; "
+            "or for sets interval-dominance, partial or partial-RULE."
         ),
     ] = "plug-in"
     reject_cost: Annotated[float | None, Option(help="Reject rows whose expected loss is above this.")] = None

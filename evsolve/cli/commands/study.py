@@ -36,7 +36,8 @@ class StudyOptions:
     rivals: Annotated[
         str | None,
         Option(
-            help="a,b of laplace, bootstrap, ridge, laplace-ridge, conformal (default: all) or a classifier as module:name; or none."
+            help="a,b of laplace, bootstrap, ridge, laplace-ridge, conformal (default: all) "
+            "or a classifier as module:name; or none."
         ),
     ] = None
     scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler to run on.")] = None

@@ -51,7 +51,8 @@ class Extremes:
             own = np.kron(np.eye(self.likelihood.blocks), queries)
             self.maps, self.rows = np.tile(own, (count, 1, 1)), np.tile(queries[0], (count, 1))
             self.coef = self.logits @ np.linalg.inv(own).T
-            self.root = np.linalg.solve(np.linalg.cholesky(np.asarray(self.covariance)), self.maps)
+            factor = np.linalg.cholesky(np.asarray(self.covariance))
+            self.root = np.asarray(np.linalg.solve(factor, self.maps), float)
         self.shift = (self.root @ self.coef[:, :, None])[:, :, 0]
 
     def of(self, classes: Ints) -> Floats:
@@ -153,7 +154,7 @@ class _Search:
             ahead = owner.family.log_odds(self.logits + momentum[:, None] * (self.logits - before), self.k)
             usable = np.abs(ahead[0] - odds) < 1.0
             gradient[usable] = ahead[1][usable]
-        turned = np.where(gradient.any(axis=1)[:, None], -unit_rows(gradient), self.direction)
+        turned = np.where(gradient.any(axis=1, keepdims=True), -unit_rows(gradient), self.direction)
         self.move = np.minimum(np.abs(estimate - self.estimate) / 10, self.move / 2).clip(_ON_THE_LEVEL / 2)
         self.direction, self.estimate = turned, estimate
         self.distance = np.maximum(

@@ -76,9 +76,8 @@ class _Tails(NamedTuple):
     @classmethod
     def of(cls, sides: Sides) -> "_Tails":
         panels = Panels(*map(np.concatenate, zip(*sides.panels, strict=True)))
-        side, low, high, possibility, integrand = (
-            each[np.lexsort((panels.low, panels.side))] for each in panels
-        )
+        order = np.lexsort((panels.low, panels.side))
+        side, low, high, possibility, integrand = Panels._make(each[order] for each in panels)
         first, (to_series, to_tail) = np.searchsorted(side, np.arange(len(sides.area) + 1)), _series_maps()
         tail, areas = integrand @ to_tail, np.cumsum(integrand @ kronrod_rule()[1])
         tail[:, 0] += areas[first[side + 1] - 1] - areas
@@ -86,7 +85,7 @@ class _Tails(NamedTuple):
 
 
 @cache
-def _series_maps() -> tuple[Floats, Floats]:
+def _series_maps() -> tuple[np.ndarray, np.ndarray]:
     nodes = 2 * kronrod_rule()[0] - 1
     to_series = np.linalg.inv(chebyshev.chebvander(nodes, len(nodes) - 1))
     return to_series.T, chebyshev.chebint(to_series, lbnd=1, scl=-0.5).T

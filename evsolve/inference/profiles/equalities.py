@@ -40,7 +40,8 @@ class Equalities(ABC):
 
     def feasible(self, values: Floats, coef: Floats) -> tuple[Floats, float]:
         """The nearest point that meets the equalities, and its loss."""
-        gaps, moves = self.likelihood.gaps, self.functionals
+        gaps = self.likelihood.gaps
+        moves: np.ndarray = self.functionals
         if (empty := self.likelihood.floors == 0).any():  # no barrier keeps these gaps open
             coef, moves = coef.copy(), moves.copy()
             coef[gaps], moves[:, gaps] = (
@@ -61,9 +62,12 @@ class Substitution(Equalities):
         self, likelihood: Likelihood, functionals: Floats, baseline: int, rotation: Floats, held: Ints
     ) -> None:
         super().__init__(likelihood, functionals)
-        n_classes, (columns, gaps) = likelihood.n_outcomes, np.split(functionals, [likelihood.gaps.start], 1)
+        n_classes, (columns, gaps) = (
+            likelihood.n_outcomes,
+            np.split(functionals.copy(), [likelihood.gaps.start], 1),
+        )
         if gaps.size:
-            gaps = np.linalg.solve(columns @ rotation[:, held], gaps)
+            gaps[:] = np.linalg.solve(columns @ rotation[:, held], gaps)
         features, self._inverse = with_gaps(rotation, rotation.T, gaps)
         order = np.array([baseline, *range(baseline), *range(baseline + 1, n_classes)])
         placement = np.eye(n_classes)[:, order[1:]]

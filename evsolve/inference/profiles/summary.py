@@ -84,7 +84,7 @@ class Summary:
         )
         lines.append(f"Likelihood intervals at possibility {self.possibility:.4g}{level}{test}.")
         shown = self.coefficients.drop(columns=["class"] * (self.baseline is None))
-        blocks = ["\n".join(map(printable, lines)), _cells(shown, 1 + ("class" in shown))]
+        blocks: list[Any] = ["\n".join(map(printable, lines)), _cells(shown, 1 + ("class" in shown))]
         if len(self.groups):
             blocks += ["All the coefficients of a term at once:", _cells(self.groups, 1)]
         if self.coefficients["estimate"].isna().any():
@@ -128,7 +128,8 @@ def summarise(
     calibration: Calibration | None = None,
 ) -> Summary:
     level = POSSIBILITY_95 if possibility is None else checked_range("possibility", possibility, *LEVELS)
-    singles, groups, excess, calibrated = [], [], {}, {}
+    singles, groups, excess = [], [], {}
+    calibrated: dict[Any, tuple[float, ...]] = {}
     for k, (at, name) in product(terms.others, enumerate(terms.names)):
         profile = terms.profile(solver, [(k, at)])
         excess[k, at] = profile.rank, profile.excess(np.zeros((1, 1))).item()

@@ -86,7 +86,7 @@ class Tangent(Conjugate):
         before = rows.loss_and_gradient(self._coef + self._offset)[1]
         self._offset = self._offset + step
         loss, slope = rows.loss_and_gradient(self._coef + self._offset)
-        self.divergence = max(rows.loss_and_gradient(self._coef)[0] - loss + slope @ self._offset, 0.0)
+        self.divergence = max(rows.loss_and_gradient(self._coef)[0] - loss + float(slope @ self._offset), 0.0)
         return slope - before if loss < np.inf else np.full_like(step, np.inf)
 
 

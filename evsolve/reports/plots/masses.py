@@ -131,9 +131,9 @@ class Map:
         classes = self.model.classes
         everyone = list(range(len(classes)))
         if len(classes) <= _ALL_SETS:
-            held, mass = self.belief.focal_sets()
+            focal, mass = self.belief.focal_sets()
             sets = [
-                (np.flatnonzero(each).tolist(), values) for each, values in zip(held, mass.T, strict=True)
+                (np.flatnonzero(each).tolist(), values) for each, values in zip(focal, mass.T, strict=True)
             ]
         else:
             sets = [

@@ -17,8 +17,8 @@ _CURVES_CAPTION = (
     "that rises there means that the rule's most confident predictions are often wrong."
 )
 SETS_CAPTION = (
-    f"Sets have the best expected utility at imprecision {IMPRECISION}, except those of interval dominance and "
-    "conformal prediction. u65 and u80 are accuracies that count a right pair of classes as 0.65 and 0.80."
+    f"Sets have the best expected utility at imprecision {IMPRECISION}, except those of interval dominance "
+    "and conformal prediction. u65 and u80 are accuracies that count a right pair as 0.65 and 0.80."
 )
 _RULES = (
     "plug-in: the class of highest estimated probability, as in ordinary logistic regression.",

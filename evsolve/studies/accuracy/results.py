@@ -85,7 +85,7 @@ class Study:
         records = []
         for size, (mode, rule) in product(self.outcomes, self.set_methods):
             record = {"training_size": size, "mode": mode, "rule": rule}
-            for name, samples in zip(SetScores._fields, self.set_samples(size, rule, mode), strict=True):
+            for name, samples in self.set_samples(size, rule, mode)._asdict().items():
                 record |= _columns(name, Interval.of(samples))
             records.append(record)
         return pd.DataFrame(records)

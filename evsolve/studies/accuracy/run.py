@@ -110,14 +110,8 @@ def _study(
         raise InputError(f"{option('components')} would replace the columns that the formula names.")
     # Classes and levels come from the whole table, so that every draw has the same frame and columns.
     own = X if steps is None else np.zeros((len(y), 1))
-    whole = read_evidence(
-        own,
-        y,
-        sample_weight,
-        trials=trials,
-        classes=classes,
-        **model | ({} if steps is None else {"formula": None}),
-    )
+    options = model if steps is None else model | {"formula": None}
+    whole = read_evidence(own, y, sample_weight, trials=trials, classes=classes, **options)
     if whole.prior.random:
         raise InputError("A study cannot take a random prior.")
     encoder, family, labels = whole.design.encoder, whole.training.family, whole.classes.tolist()
@@ -185,7 +179,7 @@ def _test_table(test: Any, whole: Evidence, steps: Any) -> Table:
         raise InputError(
             "test must be (X, y) or (X, y, sample_weight); or a file, if the training table is one."
         )
-    X, y, weights = (*test, None)[:3]
+    X, y, weights = test[0], test[1], test[2] if len(test) == 3 else None
     inputs.check_aligned(X=X, y=y, sample_weight=weights)
     n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
     source, codes, weights, *_ = labelled(

@@ -36,8 +36,8 @@ def scored_answers(source: Any, posed: Mapping[str, Posed], tolerance: float) ->
         raise InputError("The table of answers has no rows.")
     for name in answers["name"][~answers["name"].isin(known)]:
         raise InputError(
-            f"The answers name the problem {quote(name)}, which is not posed here; give the data, the options and "
-            f"the {option('n_problems')} that export had."
+            f"The answers name the problem {quote(name)}, which is not posed here; give the data, "
+            f"the options and the {option('n_problems')} that export had."
         )
     trials = []
     for solver, own in answers.groupby("solver", sort=False):
@@ -79,7 +79,9 @@ def _attempt(posed: Posed, kind: str, number: int, rows: pd.DataFrame) -> Attemp
 
     def measured(at: Floats) -> Attempt:
         with np.errstate(all="ignore"):
-            value = np.exp(-at @ at / 2) if kind == "normal" else relative_likelihood(posed.sample.fit, at)
+            value = (
+                float(np.exp(-at @ at / 2)) if kind == "normal" else relative_likelihood(posed.sample.fit, at)
+            )
             return Attempt("solved", seconds, value=value, violation=(matrix @ at - bounds).max(initial=0.0))
 
     if posed.sample.fit.separation is None or not posed.sample.fit.family.conic:

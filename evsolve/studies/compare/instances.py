@@ -103,9 +103,10 @@ class Posed:
             group, draw = self.sample.members[number]
             return self._programs.posed(group.x, group.k, group.log_u[draw])
         likelihood, separation = self.sample.fit.likelihood, self.sample.fit.separation
+        if separation is None:
+            return FitProgram(likelihood)
         return FitProgram(
-            likelihood,
-            separation and under_inequalities(likelihood, separation, np.empty((0, likelihood.size))),
+            likelihood, under_inequalities(likelihood, separation, np.empty((0, likelihood.size)))
         )
 
     @cached_property

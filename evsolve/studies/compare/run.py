@@ -95,6 +95,8 @@ def compare(
         checked_number("budget", budget, positive=True),
         checked_number("time_limit", time_limit, positive=True),
     )
+    if answers is None and solvers is not None and not len(solvers):
+        raise InputError("solvers must name at least one solver.")
     notes: list[str] = []
     posed = {
         name: Posed.of(fitted, rows, count) for name, (fitted, rows) in instances_of(model, X, notes).items()
@@ -102,9 +104,9 @@ def compare(
     tasks, rows = [], []
     for name, each in posed.items():
         sample, where = each.sample, f"{name}: " * (len(posed) > 1)
-        if len(sample.members) < count:
+        if (found := len(sample.members)) < count:
             notes.append(
-                f"{where}These rows gave only {len(sample.members)} of the {count} non-trivial problems asked for."
+                f"{where}These rows gave only {found} of the {count} non-trivial problems asked for."
             )
         if sample.groups and (reason := no_approximation(sample.fit)):
             notes.append(f"{where}The approximate problems do not exist, because {reason}.")
@@ -121,8 +123,8 @@ def compare(
             "These solvers can solve only the approximate problems, which are not posed here; add another."
         )
 
-    for done, found in enumerate(_run(tasks, n_jobs, scheduler), 1):
-        rows += found
+    for done, trials_of_one in enumerate(_run(tasks, n_jobs, scheduler), 1):
+        rows += trials_of_one
         if progress:
             progress(done, len(tasks))
     problems = pd.concat({name: each.problems for name, each in posed.items()}, names=["instance"])
@@ -161,8 +163,6 @@ def _contenders(names: Sequence[str] | None, conic: bool) -> list[Contender]:
         ]
         names = [*registered(), *installed]
     listed = [names] if isinstance(names, str) else list(dict.fromkeys(names))
-    if not listed:
-        raise InputError("solvers must name at least one solver.")
     return [
         Contender(name, find_backends("newton" if name == "auto" else name).serving(conic)) for name in listed
     ]

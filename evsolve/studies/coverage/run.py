@@ -28,8 +28,8 @@ from evsolve.studies.jobs.repetitions import Job, Progress
 TABLES = ("summary", "repetitions")
 _LARGEST_DEFAULT, _MOST_TESTED = 10_000, 100_000
 DEFINITION = (
-    "Coverage is the share of test rows and classes whose true probability lies in the interval, with its 95% "
-    "interval. Normal mode is measured only on the training sets for which it exists."
+    "Coverage is the share of test rows and classes whose true probability lies in the interval, with its "
+    "95% interval. Normal mode is measured only on the training sets for which it exists."
 )
 
 
@@ -180,7 +180,7 @@ def coverage(
     ]
     names = ["training_size", "draw", "labelling", "mode", "interval", "coverage", "width", "separated"]
     description = (
-        f"{count * LABELLINGS:,} simulated training sets of each size, each tested at {tested:,} rows, with probability "
-        f"intervals at possibility {level:.4g}. The truth: {truth.description}"
+        f"{count * LABELLINGS:,} simulated training sets of each size, each tested at {tested:,} rows, "
+        f"with probability intervals at possibility {level:.4g}. The truth: {truth.description}"
     )
     return Coverage(pd.DataFrame(records, columns=names), description, resumed)

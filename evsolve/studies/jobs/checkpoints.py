@@ -25,7 +25,7 @@ class Checkpoints:
 
     @classmethod
     def of(cls, parent: Path | None, *inputs: Any) -> Self:
-        """The checkpoints of the job that these tables, estimators and plain values determine, in this version."""
+        """Those of the job that these tables, estimators and plain values determine, in this version."""
         if parent is None:
             return cls(None)
         key = sha256(json.dumps([__version__, inputs], default=_fingerprint).encode()).hexdigest()

@@ -202,7 +202,8 @@ def _class_columns(names: list[str], classes: Labels) -> list[int]:
     for kind, label in product(("bel", "pl"), map(tidy, map(str, classes))) if exact else ():
         if (at := exact.get((kind, label), loose.get((kind, label.casefold())))) is None:
             raise InputError(
-                f"The given table needs the columns {quote('belief_' + label)} and {quote('plausibility_' + label)}."
+                f"The given table needs the columns {quote('belief_' + label)} "
+                f"and {quote('plausibility_' + label)}."
             )
         positions.append(at)
     return positions

@@ -172,7 +172,7 @@ class FormulaDesign(Design):
                 self._expansion(parts, baselines, shared),
                 self._expansion(self._parts, self.reference, shared),
             )
-            functionals = np.linalg.solve(wanted, own).round(9)
+            functionals = np.asarray(np.linalg.solve(wanted, own).round(9), float)
         levels = {
             each.name: each.levels for each in self.encoder.columns if each.name in self._categories.values()
         }
@@ -192,7 +192,7 @@ class FormulaDesign(Design):
                     is_first = factor.name in self._categories and at == 0
                     sums.append([(None, 1.0), *others] if is_first else [((factor.name, at), 1.0)])
                 keyed = (
-                    (frozenset(key for key, _ in each) - {None}, np.prod([s for _, s in each]))
+                    (frozenset(key for key, _ in each) - {None}, float(np.prod([s for _, s in each])))
                     for each in product(*sums)
                 )
                 entries.append([(shared.setdefault(key, len(shared)), sign) for key, sign in keyed])
