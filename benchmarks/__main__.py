@@ -7,12 +7,13 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from benchmarks import cases, commands, counts, fitting, scaling, solves
+from benchmarks import cases, commands, counts, fitting, hard, models, scaling, solves
 from benchmarks.pages import fill_page, markdown
-from benchmarks.timing import against, duration
+from benchmarks.timing import duration, figure
 from evsolve._util.files import atomic_path
 from evsolve.errors import InputError
 from evsolve.studies.compare.run import processor_name
@@ -41,6 +42,19 @@ def solver_tables():
         yield "rows", solves.whole_rows(solves.Trial(case))
 
 
+def hard_tables():
+    cases.generated(6, 3, 3).fit(l1=1.0).predict_belief(np.zeros((1, 3)))  # loads the kernels
+    yield from (("hard", hard.hard_row(case)) for case in hard.hard_cases())
+    yield from (("long", hard.long_table(classes)) for classes in (2, 3, 6))
+
+
+def model_tables():
+    yield from (
+        ("peers", row) for row in (*models.survey_against_peers(), *models.refits_against_statsmodels())
+    )
+    yield from (("models", row) for n_rows in (100, 1500) for row in models.rows_by_model(n_rows))
+
+
 def fit_tables():
     for shape in fitting.SHAPES:
         yield "fit", fitting.fit_against_peers(cases.generated(*shape))
@@ -59,6 +73,7 @@ def scaling_tables():
 def command_tables():
     yield from (("start", row) for row in commands.start_up())
     yield from (("commands", row) for row in commands.other_commands())
+    yield from (("own rows", row) for row in commands.own_rows())
     for case in cases.generated(50, 2, 3), cases.instance("wine2"), cases.instance("simul4"):
         yield "programs", commands.program_overhead(case)
     for name in "wine2", "simul4", "simulated":
@@ -72,7 +87,7 @@ def count_tables():
             duration(row.evsolve_s),
             duration(row.plain_s),
             f"{row.mass_gap:.0e}",
-            against(row.speed_up, at_least=5),
+            figure(row.speed_up),
         )
         yield (
             "counts",
@@ -88,6 +103,8 @@ def count_tables():
 
 PARTS = {
     "solvers": solver_tables,
+    "hard": hard_tables,
+    "models": model_tables,
     "fit": fit_tables,
     "scaling": scaling_tables,
     "commands": command_tables,

@@ -65,3 +65,11 @@ def generated(rows, features, classes, seed=0):
     table = simulate(rows, features, classes, seed)
     arrays = np.ascontiguousarray(table.iloc[:, :-1].to_numpy(float)), table["y"].to_numpy() - 1
     return Case("generated", *arrays, soft=Case("", *arrays, False).fit().separated_)
+
+
+def drawn(rows, features, classes, seed=0):
+    """Normal features, coefficients of standard deviation 0.5, labels from that model; and 200 more rows."""
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(rows + 200, features))
+    logits = X @ random.normal(0, 0.5, (features, classes))
+    return X[:rows], (logits + random.gumbel(size=logits.shape)).argmax(axis=1)[:rows], X[rows:]

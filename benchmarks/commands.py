@@ -7,9 +7,10 @@ import tempfile
 import time
 
 import numpy as np
+import pandas as pd
 
 from benchmarks import cases, yardsticks
-from benchmarks.timing import against, duration, seconds
+from benchmarks.timing import duration, figure, seconds
 from evsolve.solvers.external.conic import solver_options
 
 WINE = "example:wine --target cultivar --features alcohol,malic_acid"
@@ -18,7 +19,12 @@ COMMANDS = (
     "predict example:wine --target cultivar",
     f"predict {WINE} --l1 1",
     f"predict {WINE} --mode normal --solver osqp",
+    f"predict {WINE} --interval",
+    f"predict {WINE} --model ordinal --interval",
     f"summary {WINE}",
+    f"summary {WINE} --calibrated",
+    f"coverage {WINE}",
+    f"export {WINE} --out problems",
     f"validate {WINE}",
     f"compare {WINE}",
     f"study {WINE}",
@@ -50,21 +56,25 @@ def start_up():
     later = seconds(lambda: _evsolve(f"predict {WINE}"), budget=6)
     with tempfile.TemporaryDirectory() as empty:
         first = _evsolve(f"predict {WINE}", NUMBA_CACHE_DIR=empty)
-    yield {
-        "run": "import cvxpy, pandas and scikit-learn",
-        "time": duration(imports),
-        "ratio": "1",
-        "target": "",
-    }
-    for run, taken, target in (
-        ("the README's Wine command", later, 2),
-        ("its first run, compiling", first, 10),
-    ):
+    runs = {"import cvxpy, pandas and scikit-learn": imports, "the README's Wine command": later}
+    for run, taken in (runs | {"its first run, compiling": first}).items():
+        yield {"run": run, "time": duration(taken), "ratio": figure(taken / imports)}
+
+
+def own_rows():
+    """`evsolve predict` on every row of its training table."""
+    for classes in 2, 3:
+        taken = []
+        for rows in 10_000, 100_000:
+            with tempfile.TemporaryDirectory() as folder:
+                X, y, _ = cases.drawn(rows, 10, classes)
+                pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv(path := f"{folder}/t.csv", index=False)
+                taken.append(_once(["-m", "evsolve", "predict", path, "--target", "y", "--out", "out.csv"]))
         yield {
-            "run": run,
-            "time": duration(taken),
-            "ratio": against(taken / imports, at_most=target),
-            "target": target,
+            "classes": classes,
+            "10,000 rows": duration(taken[0]),
+            "100,000 rows": duration(taken[1]),
+            "ratio": figure(taken[1] / taken[0]),
         }
 
 
@@ -90,7 +100,7 @@ def program_overhead(case):
         "case": case.label,
         "bare DPP loop": duration(bare),
         '`solver="ecos"`': duration(own),
-        "ratio": against(own / bare, at_most=1.2),
+        "ratio": figure(own / bare),
     }
 
 

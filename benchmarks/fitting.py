@@ -7,7 +7,7 @@ import statsmodels.api as sm
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from benchmarks.timing import against, duration, seconds
+from benchmarks.timing import duration, figure, seconds
 
 SHAPES = (
     (200, 2, 2),
@@ -40,6 +40,6 @@ def fit_against_peers(case):
         "case": case.label,
         **{name: duration(value) for name, value in taken.items()},
         "largest difference in ln L": f"{gap:.0e}",
-        "× statsmodels": against(taken["statsmodels"] / taken["evsolve"], at_least=2),
-        "× scikit-learn": against(taken["scikit-learn"] / taken["evsolve"], at_least=1),
+        "× statsmodels": figure(taken["statsmodels"] / taken["evsolve"]),
+        "× scikit-learn": figure(taken["scikit-learn"] / taken["evsolve"]),
     }

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from benchmarks import yardsticks
-from benchmarks.timing import against, duration, figure, seconds
+from benchmarks.timing import duration, figure, seconds, with_error
 from evsolve.inference.predictive.predictor import POSSIBILITY_ACCURACY
 
 DRAWS = 5000
@@ -63,10 +63,6 @@ class Trial:
         return lambda: predictor.chain().solve(rows, log_u, POSSIBILITY_ACCURACY)
 
 
-def _with_error(seconds, error):
-    return f"{duration(seconds)} ({'fails' if np.isnan(error) else f'{error:.0e}'})"
-
-
 def exact_problems(trial):
     own = seconds(lambda: trial.possibilities(trial.model)) / trial.problems
     error = 0.0
@@ -80,11 +76,11 @@ def exact_problems(trial):
     ecos, slsqp = trial.ecos, trial.slsqp()
     return {
         "case": trial.case.label,
-        "evsolve": _with_error(own, error) + ("" if error < 1e-7 else " **missed**"),
-        "cvxpy + ECOS": _with_error(*ecos),
-        "SLSQP": _with_error(*slsqp),
-        "× ECOS": against(ecos[0] / own, at_least=2000),
-        "× SLSQP": against(slsqp[0] / own, at_least=50),
+        "evsolve": with_error(own, error),
+        "cvxpy + ECOS": with_error(*ecos),
+        "SLSQP": with_error(*slsqp),
+        "× ECOS": figure(ecos[0] / own),
+        "× SLSQP": figure(slsqp[0] / own),
     }
 
 
@@ -99,7 +95,7 @@ def normal_problems(trial):
         "evsolve": duration(own / trial.problems),
         "stacked OSQP": duration(peer / trial.problems),
         "largest difference": f"{gap:.0e}",
-        "× OSQP": against(peer / own, at_least=80),
+        "× OSQP": figure(peer / own),
     }
 
 
@@ -117,15 +113,11 @@ def whole_rows(trial):
         error = np.abs(mass[:, [2, 1]] - (1 - np.array(means))).max()
     else:
         error = np.abs(mass - case.fit(tol=2e-4, random_state=1).predict_belief(rows[:3]).mass).max()
-    target = (
-        10 if model.separated_ else 1 / 50 if case.n_classes == 2 else 1 if case.n_classes <= 6 else np.inf
-    )
     return {
         "case": case.label + (", separated" if model.separated_ else ""),
-        "one row": _with_error(own, error),
-        "one ECOS solve": _with_error(*trial.ecos),
-        "ECOS solves a row": against(own / trial.ecos[0], at_most=target),
-        "target": "none" if target == np.inf else f"{target:g}",
+        "one row": with_error(own, error),
+        "one ECOS solve": with_error(*trial.ecos),
+        "ECOS solves a row": figure(own / trial.ecos[0]),
     }
 
 

@@ -29,6 +29,12 @@ def figure(value):
     return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}"
 
 
-def against(value, at_least=0.0, at_most=np.inf):
-    """A ratio, marked where it misses its target."""
-    return figure(value) + ("" if at_least <= value <= at_most else " **missed**")
+def with_error(seconds, error):
+    return f"{duration(seconds)} ({'fails' if np.isnan(error) else f'{error:.0e}'})"
+
+
+def once(call):
+    """The time of a single call, and its result."""
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result

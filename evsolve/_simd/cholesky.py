@@ -9,7 +9,7 @@ from numba import types
 from numba.extending import get_cython_function_address
 
 from evsolve._simd.jit import inlined
-from evsolve._simd.lanes import WIDTH, item, load, store
+from evsolve._simd.lanes import WIDTH, Lanes, if_less, item, lane_numbers, load, put, splat, store, total
 from evsolve._util.arrays import Floats
 
 _LARGE = 200
@@ -58,11 +58,19 @@ def factorise(matrix: Floats, size: int, least_pivot: float, arguments: np.ndarr
 def substitute(factor: Floats, size: int, out: Floats) -> None:
     """Replace `out` by the inverse of U'U times it."""
     for i in range(size):
-        out[i] /= item(factor, (i, i))
-        for j in range(i + 1, size):
-            out[j] -= item(factor, (i, j)) * item(out, i)
+        value = item(out, i) / item(factor, (i, i))
+        for start in range(i - i % WIDTH, size, WIDTH):
+            store(out, start, load(out, start) - value * _within(load(factor, (i, start)), start, i, size))
+        put(out, i, value)
     for i in range(size - 1, -1, -1):
-        rest = item(out, i)
-        for j in range(i + 1, size):
-            rest -= item(factor, (i, j)) * item(out, j)
-        out[i] = rest / item(factor, (i, i))
+        known = splat(0.0)
+        for start in range(i - i % WIDTH, size, WIDTH):
+            known += _within(load(factor, (i, start)) * load(out, start), start, i, size)
+        put(out, i, (item(out, i) - total(known)) / item(factor, (i, i)))
+
+
+@inlined
+def _within(entries: Lanes, start: int, row: int, size: int) -> Lanes:
+    """Those of a row that lie right of the diagonal and inside the block."""
+    columns = lane_numbers() + start
+    return if_less(row, columns, if_less(columns, size, entries, 0.0), 0.0)

@@ -8,7 +8,7 @@ import numpy as np
 from evsolve._util.arrays import Bools, Floats
 from evsolve.belief import GaussianFuzzyVector
 from evsolve.model.coordinates import Coordinates
-from evsolve.model.families.base import Family
+from evsolve.model.families.base import Expansion, Family
 from evsolve.model.likelihood import Likelihood
 from evsolve.model.priors import against_class
 
@@ -93,21 +93,8 @@ class Fit:
 
     @cached_property
     def covariance(self) -> Floats:
-        """Of the coefficients against the first class: the inverse information of a regular fit.
-
-        Otherwise, if the data are not separated, a rough stand-in in which each l1 term is a parabola. It
-        only guides sampling: no answer rests on it.
-        """
-        if self.regular:
-            return self.normal.covariance
-        likelihood = self.likelihood
-        weights = likelihood.l1_weights
-        parabolas = np.where(self.coef == 0, 1.0, 0.1 / (1 + weights * np.abs(self.coef))) * weights**2
-        precision = self._information + np.diag(parabolas)
-        precision += np.diag(1e-9 * precision.diagonal() + 1e-12)
-        contrasts = against_class(likelihood.n_outcomes, 0)[:, -likelihood.blocks :]
-        differences = np.kron(contrasts, np.eye(likelihood.rank))
-        return differences @ np.linalg.solve(precision, differences.T)
+        """The inverse information of a regular fit."""
+        return self.normal.covariance
 
     def logit_covariance(self, rows: Floats) -> Floats:
         """(rows, K, K): U I⁻¹ U' of (32), with a row and a column of zeros for the baseline."""
@@ -137,6 +124,12 @@ class Fit:
         evaluation = self.likelihood.new_evaluation()
         self.likelihood.loss_and_gradient(self.coef, evaluation)
         return evaluation.terms
+
+    @cached_property
+    def expansion(self) -> Expansion | None:
+        if not self.regular:
+            return None
+        return self.family.expansion(self.likelihood, self.coef, self.covariance, self.terms)
 
     @cached_property
     def influence(self) -> tuple[Floats, float]:

@@ -53,12 +53,15 @@ class Chain:
 
     solvers: Sequence[Solver]
 
+    def forget(self) -> None:
+        for solver in self.solvers:
+            solver.forget()
+
     def attempt(self, rows: Floats, log_u: Floats, accuracy: float, resume: bool = False) -> Solutions:
         """A status for each problem. With `resume`, `rows` is the single row of the previous call."""
         out = Solutions.pending(log_u.shape)
         if not resume:
-            for solver in self.solvers:
-                solver.forget()
+            self.forget()
         for solver in self.solvers:
             solver.complete(rows, log_u, accuracy, out)
             if solved := int(np.count_nonzero(out.status == Status.SOLVED.value)) - out.answered_by.total():

@@ -113,6 +113,7 @@ def test_table_1_and_its_figures(data_folder):
     assert [len(figure.axes) for _, figure in chdage_figures(model)] == [1, 2, 3, 1]
 
 
+@pytest.mark.slow
 def test_reproduce_without_chdage(tmp_path, monkeypatch):
     monkeypatch.delenv("EVSOLVE_DATA", raising=False)
     monkeypatch.chdir(tmp_path)

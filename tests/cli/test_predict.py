@@ -192,6 +192,7 @@ def test_heavy_libraries_stay_unloaded(line, unwanted):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+@pytest.mark.slow
 def test_ctrl_c_leaves_the_old_file(evsolve, tmp_path):
     Path("at.csv").write_text("alcohol,malic_acid\n" + "13,2\n" * 500_000)
     Path("result.csv").write_text("old")
@@ -204,6 +205,7 @@ def test_ctrl_c_leaves_the_old_file(evsolve, tmp_path):
     assert Path("result.csv").read_text() == "old"
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_is_quiet(evsolve):
     with started(BASE) as process:
         process.stdout.close()

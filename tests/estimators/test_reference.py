@@ -68,6 +68,7 @@ def test_possibilities_on_separated_data(name):
 
 @pytest.mark.parametrize("solver", [name for name in ("ecos", "clarabel", "scs") if name in registered()])
 @pytest.mark.parametrize("name", SEPARATED)
+@pytest.mark.slow
 def test_conic_solvers_on_separated_data(name, solver):
     x, row = rows_of(name)[0]
     possibility = fitted(name, solver=solver).class_possibility(x, row["u"])

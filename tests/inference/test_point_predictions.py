@@ -14,6 +14,7 @@ from tests.samples import fit, sample
 
 
 @pytest.mark.parametrize("name", ["wine", "iris", "breast_cancer", "digits"])
+@pytest.mark.slow
 def test_held_out_rows_of_separated_data(name):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     X = PCA(16, random_state=0).fit_transform(X) if name == "digits" else X

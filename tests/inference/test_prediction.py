@@ -59,6 +59,7 @@ def test_programs_run_in_worker_processes():
 
 @pytest.mark.parametrize("mode", ["exact", "normal"])
 @pytest.mark.parametrize(("rows", "distance"), [(12, 1), (12, 40), (20_000, 1), (200, 1e4)])
+@pytest.mark.slow
 def test_quadrature_against_a_fine_midpoint_rule(rows, distance, mode):
     X, y = sample(4, rows=rows, classes=2, signal=0.5)
     model, x = fit(X, y, mode=mode), distance * X[:1]

@@ -53,6 +53,7 @@ for name in sys.argv[1:]:
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a signal during a solver's set-up may be lost")
+@pytest.mark.slow
 def test_every_interrupt_arrives_and_nothing_is_printed(request):
     names = [name for name in ("ecos", "scs", "osqp") if name in registered()]
     run = subprocess.run(

@@ -6,6 +6,7 @@ from tests.samples import fit, ordered_sample, sample
 
 
 @pytest.mark.parametrize("ordinal", [False, True])
+@pytest.mark.slow
 def test_large_samples_reach_the_nominal_level(ordinal):
     truth = EvidentialOrdinalRegression().fit(*ordered_sample(0)) if ordinal else fit(*sample(0, classes=2))
     summary = coverage(truth, training_sizes=400, repetitions=150, test_rows=3).summary.set_index("interval")

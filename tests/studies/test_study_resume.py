@@ -27,6 +27,7 @@ def assert_same(first, second):
     pd.testing.assert_frame_equal(first.repetitions, second.repetitions, check_exact=True)
 
 
+@pytest.mark.slow
 def test_a_killed_study_resumes(tmp_path, uninterrupted):
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in LONG.items()]
     command = [sys.executable, "-m", "evsolve", "study", "example:simul2", *flags, f"--out={tmp_path}"]
@@ -39,6 +40,7 @@ def test_a_killed_study_resumes(tmp_path, uninterrupted):
     assert_same(resumed, uninterrupted)
 
 
+@pytest.mark.slow
 def test_a_killed_dask_worker_changes_nothing(uninterrupted):
     distributed = pytest.importorskip("distributed")
     with (

@@ -50,9 +50,7 @@ def _ends(predictor: Predictor, features: Floats, radius: float, side: str | Non
     fit, n_classes = predictor.fit, predictor.n_classes
     ends, inner = np.ones((2, len(features), n_classes)), np.arange(n_classes)
     if fit.family.n_outcomes == 2:
-        logits = threshold_ends(fit, predictor.chain(), fit.queries(features), radius).reshape(
-            2, len(features), -1
-        )
+        logits = threshold_ends(predictor, fit.queries(features), radius).reshape(2, len(features), -1)
         ends[..., 1:] = fit.family.link.cdf(logits)
         if side == "at least":
             return ends

@@ -1,5 +1,6 @@
 """Scrambled Sobol points on the simplex, in independent replicates whose scatter gives the standard error."""
 
+import threading
 from collections.abc import Iterator
 from copy import deepcopy
 from functools import lru_cache
@@ -11,7 +12,7 @@ from evsolve._util.arrays import Floats
 
 REPLICATES = 16
 _BITS = 30
-_KEPT_ENTRIES = 2**20
+_KEPT_ENTRIES = 2**19
 _BLOCK_ENTRIES = 2**17
 
 
@@ -48,15 +49,20 @@ class Draws:
     A block is (K + 1, draws): a uniform point of the simplex, then a uniform number.
     """
 
-    def __init__(self, n_classes: int, seed: int) -> None:
+    def __init__(self, n_classes: int, seed: Any) -> None:
         self.n_classes = n_classes
         self._block = _power_of_two_below(_BLOCK_ENTRIES // n_classes)
-        self._kept = _power_of_two_below(min(_KEPT_ENTRIES // n_classes, 2**13 * n_classes))
-        self._streams = SobolStreams(n_classes, seed)
-        self._head = _block_of(self._streams, self._kept)
+        self._kept = _power_of_two_below(_KEPT_ENTRIES // n_classes)
+        self._streams, self._lock = SobolStreams(n_classes, seed), threading.Lock()
+        self._head, self._made = np.empty((n_classes + 1, self._kept)), 0
 
     def between(self, start: int, stop: int) -> Iterator[Floats]:
         """Draws start to stop, both zero or powers of two, in blocks of bounded size."""
+        with self._lock:
+            while self._made < min(stop, self._kept):
+                count = min(min(stop, self._kept) - self._made, self._block - self._made % self._block)
+                self._head[:, self._made : self._made + count] = _block_of(self._streams, count)
+                self._made += count
         for first in range(start, min(stop, self._kept), self._block):
             yield np.ascontiguousarray(self._head[:, first : min(first + self._block, stop, self._kept)])
         if stop > self._kept:
@@ -75,8 +81,8 @@ def _power_of_two_below(limit: int) -> int:
     return 1 << (limit.bit_length() - 1)
 
 
-@lru_cache(maxsize=4)
-def draws_for(n_classes: int, seed: int) -> Draws:
+@lru_cache(maxsize=8)
+def draws_for(n_classes: int, seed: Any) -> Draws:
     return Draws(n_classes, seed)
 
 

@@ -4,6 +4,7 @@ An estimate's *quantities* are the belief, plausibility and pignistic probabilit
 ignorance; then, up to `MAX_FULL_CLASSES`, the mass of each set and the belief of each set.
 """
 
+from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -33,6 +34,10 @@ class Estimates(NamedTuple):
     mean: Floats  # (rows, quantities)
     stderr: Floats
     draws: Ints
+
+    @classmethod
+    def joined(cls, parts: Iterable["Estimates"]) -> "Estimates":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def summaries(self, n_classes: int) -> tuple[ClassSummary, ClassSummary]:
         """The summary and its standard errors."""

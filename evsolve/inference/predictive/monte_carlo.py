@@ -1,6 +1,7 @@
 """The averages (36) over the simplex: stratified quasi-Monte Carlo until `tol` is met, or plain draws."""
 
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,24 +11,34 @@ from evsolve.errors import SolverError
 from evsolve.inference.predictive.draws import REPLICATES, draws_for, independent_draws
 from evsolve.inference.predictive.estimates import Estimates, make_valid, quantity_count
 from evsolve.inference.predictive.strata import Placed, Possibility, Strata
-from evsolve.inference.predictive.tally import add_draws, new_tallies, replicates
+from evsolve.inference.predictive.tally import add_draws, mean_and_variance, new_tallies, replicates
 from evsolve.model.families.base import Family
 
 MIN_TOL = 1e-5
 MAX_DRAWS = 2**30
 _BATCH_ENTRIES = 2**17
-_FEWEST_DRAWS = 256
-_FEWEST_INFORMATIVE = 96
-_COST_RATIO = 200  # of an exact draw to one of the control; fixed, so that every solver sees the same draws
+USUAL_DRAWS, _USUAL_INFORMATIVE = 256, 96
+_FEWEST_DRAWS = 32  # fewer than usual are enough only where their error is smaller in proportion
+_TRUSTED = 0.4  # times tol: a bound on the control's error that spares all exact draws
 _RELATIVE_TOL = 5.0  # times tol: the standard error of a rare class's plausibility, as a share of it
 _RARE_EFFORT = 8  # times the usual draws: what that aim is worth. The control may have its square
 _RARE = 0.25  # of an equal share of the observations
+_CONTROL, _DIFFERENCE, _RIVAL = range(3)
+
+
+class Guide(NamedTuple):
+    """A control variate."""
+
+    possibility: Possibility
+    cost_ratio: float  # of an exact draw to one of its own; fixed, so that every solver sees the same draws
+    smooth: bool = True  # whether its error is spread out, so that a few draws show it
+    error: Floats | float = np.inf  # (rows,): a bound on that of its masses
 
 
 class MonteCarlo:
     """Rows advance together, which keeps the interpreter out of the way; each decides alone when to stop.
 
-    A row's estimate is the average of the cheap `control` over *wide* draws, plus that of `possibility` less
+    A row's estimate is the average of the cheap control over *wide* draws, plus that of `possibility` less
     the control over the first *narrow* of them. `centre` (rows, K) holds fully possible probabilities,
     and `totals` (K,) the observations of each class. A `rival` is averaged over the wide draws too, and its
     gap from the estimate also meets `tol`.
@@ -36,62 +47,90 @@ class MonteCarlo:
     def __init__(
         self,
         possibility: Possibility,
-        control: Possibility | None,
+        guide: Guide | None,
         centre: Floats,
         totals: Floats,
         tol: float,
-        seed: int,
+        seed: Any,
         rival: Possibility | None = None,
     ) -> None:
-        self._possibility, self._control, self._tol = possibility, control, tol
+        self._possibility, self._rival, self._tol = possibility, rival, tol
+        self._control = guide.possibility if guide else None
+        self._cost_ratio, smooth, error = guide[1:] if guide else (0.0, False, np.inf)
         n_rows, self._n_classes = centre.shape
         self._centre, self._rare = centre, totals < _RARE * totals.mean()
         self._draws = draws_for(self._n_classes, seed)
-        self._strata = Strata.of(centre, control or possibility)
-        self._of_control, self._of_difference = (new_tallies(n_rows, self._n_classes) for _ in range(2))
-        self._rival, self._of_rival = rival, new_tallies(n_rows if rival else 0, self._n_classes)
+        self._strata = Strata.of(centre, self._control or possibility)
+        self._tallies = new_tallies((2 + bool(rival)) * n_rows, self._n_classes).reshape(
+            2 + bool(rival), n_rows, -1, REPLICATES
+        )
         self._wide, self._narrow, self._informative = np.zeros((3, n_rows), dtype=np.int64)
         # Fewer could all miss a region that holds a few times `tol`, and report no error.
-        self._enough = max(_FEWEST_DRAWS, 1 << int(np.ceil(np.log2(2 / tol)).clip(0)))
+        self._enough = max(USUAL_DRAWS, 1 << int(np.ceil(np.log2(2 / tol)).clip(0)))
+        trusted = np.full(n_rows, error) <= _TRUSTED * tol
+        self._bias, self._found = (
+            np.where(trusted, error, 0.0),
+            np.empty((2, n_rows, quantity_count(self._n_classes))),
+        )
+        narrow = ~trusted * (_FEWEST_DRAWS if smooth else USUAL_DRAWS)
+        self._next = np.arange(n_rows), np.full(n_rows, self._enough), narrow
 
     def run(self) -> Estimates:
-        centre = self._centre
-        mean, stderr = np.empty((2, len(centre), quantity_count(self._n_classes)))
-        active = np.arange(len(centre))
-        wide, narrow = np.full(len(active), self._enough), np.full(len(active), _FEWEST_DRAWS)
-        while len(active):
-            wide = np.maximum(wide, narrow)
-            self._draw(active, wide, narrow)
-            control = replicates(self._of_control[active], wide, self._n_classes)
-            difference = replicates(self._of_difference[active], narrow, self._n_classes)
-            raw, variance = (total := control + difference).mean(axis=1), _variance(total)
-            if not np.isfinite(raw).all():
-                raise SolverError("A possibility came out as NaN; try soft targets or an l2 penalty.")
-            mean[active] = make_valid(raw, centre[active])
-            stderr[active] = np.sqrt(variance + (mean[active] - raw) ** 2)  # the repair counts as error
+        self.settles_within(np.inf)
+        return Estimates(self._found[0], self._found[1], np.where(self._narrow, self._narrow, self._wide))
 
-            worst = stderr[active].max(axis=1)
-            if self._rival:
-                gap = total - replicates(self._of_rival[active], wide, self._n_classes)
-                variance = np.maximum(variance, _variance(gap))
-                worst = np.maximum(worst, np.sqrt(variance.max(axis=1)))
+    def settles_within(self, narrow_draws: float) -> bool:
+        """Draw until every row is done, or one needs more exact draws than these."""
+        while len(self._next[0]) and self._next[2].max() <= narrow_draws:
+            active, wide, narrow = self._next
+            self._draw(active, wide := np.maximum(wide, narrow), narrow)
+            left, widen = self._judge(active, wide, narrow)
+            self._next = active[left], (wide * (1 + widen))[left], (narrow * (2 - widen))[left]
+        return not len(self._next[0])
 
-            explored = (narrow >= self._enough) | (self._informative[active] >= _FEWEST_INFORMATIVE)
-            parts = _variance(control), _variance(difference)
-            widen = explored & (variance.max(axis=1) > self._tol**2)
-            widen &= parts[0].max(axis=1) * narrow * _COST_RATIO > parts[1].max(axis=1) * wide
-            left = ~explored | (worst > self._tol)
-            for_rare = self._serves_rare(active, mean[active], parts, wide, narrow)
-            widen |= ~left & for_rare[0]
-            left |= for_rare[0] | for_rare[1]
-            active, wide, narrow = active[left], (wide * (1 + widen))[left], (narrow * (2 - widen))[left]
-        return Estimates(mean, stderr, self._narrow)
+    def _judge(self, active: Ints, wide: Ints, narrow: Ints) -> tuple[Bools, Bools]:
+        """Keep the estimates that are good enough. Return which rows are left, and which need wide draws."""
+        raw, variance = self._estimate(active, control=1, difference=1)
+        if not np.isfinite(raw).all():
+            raise SolverError("A possibility came out as NaN; try soft targets or an l2 penalty.")
+        noisy = variance.max(axis=1) > self._tol**2
+        if self._rival:
+            noisy |= self._estimate(active, 1, 1, -1)[1].max(axis=1) > self._tol**2
+        parts = self._estimate(active, 1, 0, beliefs=False)[1], self._estimate(active, 0, 1, beliefs=False)[1]
+        of_control, of_difference = (part.max(axis=1) for part in parts)
+
+        seen = np.minimum(narrow / USUAL_DRAWS, self._informative[active] / _USUAL_INFORMATIVE)
+        explored = (seen >= _FEWEST_DRAWS / USUAL_DRAWS) & (of_difference <= (self._tol * seen) ** 2)
+        explored |= (seen >= 1) | (narrow >= self._enough) | (narrow == 0)
+        widen = explored & noisy & (of_control * narrow * self._cost_ratio > of_difference * wide)
+        left = noisy | ~explored
+        for_rare = self._serves_rare(active, raw, parts, wide, narrow)
+        widen |= (~left & for_rare[0]) | (narrow == 0)
+        left |= for_rare[0] | for_rare[1]
+        if len(rows := active[~left]):
+            mean = make_valid(raw[~left], self._centre[rows])
+            self._found[:, rows] = (
+                mean,
+                np.sqrt(variance[~left] + (mean - raw[~left]) ** 2),
+            )  # the repair is an error
+            left[~left] = self._found[1, rows].max(axis=1) > self._tol
+        return left, widen
 
     def gap(self) -> Estimates:
         """After `run`: the quantities of `possibility` less those of the rival."""
-        replicated = replicates(self._of_difference, self._narrow, self._n_classes)
-        replicated += replicates(self._of_control - self._of_rival, self._wide, self._n_classes)
-        return Estimates(replicated.mean(axis=1), np.sqrt(_variance(replicated)), self._narrow)
+        mean, variance = self._estimate(np.arange(len(self._centre)), 1, 1, -1)
+        return Estimates(mean, np.sqrt(variance), self._narrow)
+
+    def _estimate(
+        self, rows: Ints, control: int, difference: int, rival: int = 0, beliefs: bool = True
+    ) -> tuple[Floats, Floats]:
+        """The mean and the variance of a signed sum of the three averages."""
+        wide, narrow = np.maximum(self._wide[rows], 1), np.maximum(self._narrow[rows], 1)
+        factors = np.array([control / wide, difference / narrow, rival / wide])[: len(self._tallies)]
+        mean, variance = mean_and_variance(self._tallies, rows, factors, self._n_classes, beliefs)
+        if control and difference and self._bias.any():  # the bound is on the part of a mass that is in doubt
+            variance += np.minimum(self._bias[rows, None], 1.0 if rival else np.abs(mean)) ** 2
+        return mean, variance
 
     def _serves_rare(
         self, active: Ints, mean: Floats, variances: tuple[Floats, Floats], wide: Ints, narrow: Ints
@@ -115,20 +154,24 @@ class MonteCarlo:
         shortfall = np.zeros((*self._centre.shape, REPLICATES))
         for some, placed in self._batches(active, self._narrow, narrow):
             found = self._possibility(some, placed.log_u)
-            self._informative[some] += add_draws(self._of_difference, some, found, placed.weights)
+            self._informative[some] += add_draws(self._tallies[_DIFFERENCE], some, found, placed.weights)
             if self._control:
-                add_draws(self._of_difference, some, self._control(some, placed.log_u), -placed.weights)
+                add_draws(
+                    self._tallies[_DIFFERENCE], some, self._control(some, placed.log_u), -placed.weights
+                )
             else:
                 shortfall[some] += placed.shortfall
         if self._control:
             for some, placed in self._batches(active, self._wide, wide):
-                add_draws(self._of_control, some, self._control(some, placed.log_u), placed.weights)
+                add_draws(self._tallies[_CONTROL], some, self._control(some, placed.log_u), placed.weights)
                 shortfall[some] += placed.shortfall
                 if self._rival:
-                    add_draws(self._of_rival, some, self._rival(some, placed.log_u), placed.weights)
+                    add_draws(self._tallies[_RIVAL], some, self._rival(some, placed.log_u), placed.weights)
         if self._rival:
-            self._make_up_weights(self._of_rival, active, shortfall)
-        self._make_up_weights(self._of_control if self._control else self._of_difference, active, shortfall)
+            self._make_up_weights(self._tallies[_RIVAL], active, shortfall)
+        self._make_up_weights(
+            self._tallies[_CONTROL] if self._control else self._tallies[_DIFFERENCE], active, shortfall
+        )
 
     def _make_up_weights(self, tallies: Floats, active: Ints, shortfall: Floats) -> None:
         """Give each subsimplex its exact weight: what its draws lack, 0 on average, goes to one point."""
@@ -165,10 +208,3 @@ def plain_average(possibility: Possibility, n_rows: int, family: Family, count: 
     return Estimates(
         mean.clip(0.0, 1.0), np.sqrt(squares / (count * (len(sizes) - 1))), np.full(n_rows, count)
     )
-
-
-def _variance(replicated: Floats) -> Floats:
-    """Of the mean over the replicates; exactly zero where they agree."""
-    deviations = replicated - replicated[:, :1]
-    squares = np.einsum("irq,irq->iq", deviations, deviations) - deviations.sum(axis=1) ** 2 / REPLICATES
-    return np.maximum(squares, 0.0) / (REPLICATES * (REPLICATES - 1))

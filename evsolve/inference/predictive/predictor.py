@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -20,19 +21,24 @@ from evsolve.inference.plug_in import Limit, PlugIn
 from evsolve.inference.predictive import quadrature
 from evsolve.inference.predictive.control import Control
 from evsolve.inference.predictive.estimates import Estimates, quantity_count, set_count, summary_size, vacuous
-from evsolve.inference.predictive.monte_carlo import MIN_TOL, MonteCarlo, plain_average
+from evsolve.inference.predictive.monte_carlo import MIN_TOL, USUAL_DRAWS, Guide, MonteCarlo, plain_average
+from evsolve.inference.predictive.planes import Planes, solve_first
 from evsolve.inference.predictive.runs import run_masses, run_sets
+from evsolve.inference.predictive.series import Series
 from evsolve.inference.predictive.strata import Possibility
+from evsolve.model.families.base import Expansion
 from evsolve.model.fitted import Fit
 from evsolve.solvers.base import Chain
+from evsolve.solvers.newton.batched import FullNewton, QuasiNewton
 from evsolve.solvers.registry import SolverChoice
 
 POSSIBILITY_ACCURACY = 8e-8
 _KEPT_ENTRIES = 2**23  # larger tables of masses are computed again when they are asked for
 _BLOCK_ENTRIES = 2**16
 _BLOCK_WORK = 3e9  # multiplications between two reports of progress
-
-AVERAGED_ACCURACY = 0.5  # of each possibility, as a share of tol; the errors that result are far smaller
+_CUBIC_COST = 200.0  # of an exact draw, against one of that control
+_PATIENCE = USUAL_DRAWS, 2 * USUAL_DRAWS, np.inf  # exact draws under each set of planes
+_SERIES_ERROR = 8e-7  # of a mass, with two classes
 
 
 @dataclass(frozen=True)
@@ -104,18 +110,34 @@ class Predictor:
             return np.ones((len(log_u), self.n_classes))
         return self.solver_at(row, Counter(), POSSIBILITY_ACCURACY)(np.zeros(1, np.int64), log_u[None])[0]
 
-    def solver_at(self, features: Floats, solved: Counter[str], accuracy: float) -> Possibility:
+    def solver_at(
+        self, features: Floats, solved: Counter[str], accuracy: float, resume: bool = False
+    ) -> Possibility:
         """The possibilities of the classes at some of these rows. It counts into `solved`."""
         family = self.fit.family
         queries = self.fit.queries(features).reshape(len(features), family.n_queries, -1)
 
         def solve(positions: Ints, log_u: Floats) -> Floats:
             posed = queries[positions].reshape(-1, queries.shape[2]), family.posed(log_u)
-            solutions = self.chain().solve(*posed, accuracy)
+            solutions = self.chain().solve(*posed, accuracy, resume)
             solved.update(solutions.answered_by)
             return family.of_classes(solutions.possibility)
 
         return solve
+
+    @property
+    def expansion(self) -> Expansion | None:
+        """It stands in for our own solver alone."""
+        return (
+            self.fit.expansion
+            if self.solver.batched and self.solver.mode == "exact" and not self.draws
+            else None
+        )
+
+    @property
+    def averaged_accuracy(self) -> float:
+        """Of each possibility. The errors that result in an average are far smaller."""
+        return 0.5 * min(self.tol, 1e-2)
 
     def beliefs(
         self, features: Floats, classes: Any, index: Any = None, progress: Callable[[int], Any] | None = None
@@ -172,7 +194,8 @@ class Predictor:
 
     def block_length(self) -> float:
         likelihood, evaluations = self.fit.likelihood, self.draws or (100 if self.on_runs else 2000)
-        row_work = evaluations * self.n_classes * (likelihood.n_rows + 100) * (likelihood.size + 20)
+        n_rows = likelihood.n_rows / (100 if self.expansion else 1)
+        row_work = evaluations * self.n_classes * (n_rows + 100) * (likelihood.size + 20)
         width = 4 * self.n_classes**2 if self.on_runs else quantity_count(self.n_classes)
         return min(_BLOCK_WORK / (row_work if self.fit.regular else 20 * row_work), _BLOCK_ENTRIES / width)
 
@@ -212,12 +235,73 @@ class Predictor:
             return plain_average(solver, len(features), fit.family, self.draws, self.seed)
         if self.on_runs:
             queries = fit.queries(features)
-            sides = quadrature.integrate_sides(fit, partial(self._sides, queries, solved), queries, totals)
-            return run_masses(sides, fit.family.link, centre)
-        solver = self.solver_at(features, solved, AVERAGED_ACCURACY * min(self.tol, 1e-2))
-        controlled = self.solver.mode == "exact" and fit.separation is None
-        control = Control(fit, fit.queries(features)) if controlled else None
-        return MonteCarlo(solver, control, centre, totals, self.tol, self.seed).run()
+            solve, error = self.side_solver(queries, partial(self._sides, queries, solved))
+            sides = quadrature.integrate_sides(fit, solve, queries, totals)
+            return run_masses(
+                sides._replace(error=sides.error + error.repeat(2) / 2), fit.family.link, centre
+            )
+        return Estimates.joined(average.run() for average in self.averages(features, centre, solved))
+
+    def averages(
+        self, features: Floats, centre: Floats, solved: Counter[str], rival: "Predictor | None" = None
+    ) -> Iterator[MonteCarlo]:
+        """For the rows in order, each with the control that suits the fit. Run one before taking the next."""
+        fit, accuracy, totals = self.fit, self.averaged_accuracy, self.plug_in.training.totals
+
+        def average(
+            rows: slice, guide: Guide | None, seed: Any = self.seed, resume: bool = False
+        ) -> MonteCarlo:
+            own, other = (
+                self.solver_at(features[rows], solved, accuracy, resume),
+                rival.solver_at(features[rows], Counter(), accuracy) if rival else None,
+            )
+            return MonteCarlo(own, guide, centre[rows], totals, self.tol, seed, other)
+
+        if self.solver.mode == "normal":
+            yield average(slice(None), None)
+        elif QuasiNewton.suits(fit):
+            queries = fit.queries(features)
+            error = Series.of(fit, queries).error if self.expansion else np.inf
+            yield average(slice(None), Guide(Control(fit, queries, self.expansion), _CUBIC_COST, error=error))
+        else:
+            for row in map(slice, range(len(features)), count(1)):
+                solve_first(
+                    maker := self._plane_maker(), fit.queries(features[row]), centre[row], accuracy, self.seed
+                )
+                # An average that proves slow starts again on fresh draws, with the planes that it has made.
+                for stage, patience in enumerate(_PATIENCE):
+                    planes = Planes(maker)
+                    found = average(
+                        row,
+                        Guide(planes, planes.cost_ratio, smooth=False),
+                        (self.seed, 5 + stage),
+                        resume=True,
+                    )
+                    if maker not in self.chain().solvers or found.settles_within(patience):
+                        break
+                yield found
+
+    def _plane_maker(self) -> FullNewton:
+        """The chain's own where it has one, whose warm starts then serve the row's other problems."""
+        self.chain().forget()
+        own = [each for each in self.chain().solvers if isinstance(each, FullNewton)]
+        return own[0] if own else FullNewton(self.fit)
+
+    def side_solver(self, queries: Floats, solve: quadrature.Solve) -> tuple[quadrature.Solve, Floats]:
+        """`solve`, spared the queries that a series answers; and the series' error in each query's masses."""
+        if not self.expansion:
+            return solve, np.zeros(len(queries))
+        series = Series.of(self.fit, queries)
+        trusted = series.error <= _SERIES_ERROR * quadrature.resolution_for(self.plug_in.training.totals)
+
+        def either(sides: Ints, z: Floats) -> Floats:
+            possibility, spared = np.empty_like(z), trusted[sides // 2]
+            for some, source in (spared, series.possibility), (~spared, solve):
+                if some.any():
+                    possibility[some] = source(sides[some], z[some])
+            return possibility
+
+        return either, series.error * trusted
 
     def _sides(self, queries: Floats, solved: Counter[str], sides: Ints, z: Floats) -> Floats:
         """Passing a threshold implies passing the earlier ones, which only the approximation must be told."""
@@ -225,6 +309,8 @@ class Predictor:
         for step in range(n_queries if self.solver.mode == "normal" else 1):
             move = step * (1 - 2 * (sides % 2))
             some = np.flatnonzero((sides // 2 + move) // n_queries == sides // 2 // n_queries)
+            if not len(some):
+                break
             found, counts = quadrature.side_possibilities(
                 self.chain(), queries, (sides + 2 * move)[some], z[some], quadrature.ACCURACY
             )

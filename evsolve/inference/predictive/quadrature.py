@@ -28,6 +28,8 @@ _FIRST_PANEL = 6.0  # standard deviations of the logit
 _MAX_ROUNDS = 60
 _MAX_NODES = 5000  # for a side; a smooth integrand needs a few dozen, and more means noise
 
+Solve = Callable[[Ints, Floats], Floats]  # the possibilities of some sides at some logits
+
 
 class Panels(NamedTuple):
     """Intervals of t on which the integrand is as good as a polynomial."""
@@ -68,6 +70,11 @@ def kronrod_rule() -> tuple[Floats, Floats, Floats]:
     return (nodes + 1) / 2, weights, embedded
 
 
+def resolution_for(totals: Floats) -> float:
+    """The share of the usual errors that is allowed, given the observations of each class."""
+    return min(totals[totals > 0].min() / totals.sum() / _RARE, 1.0)
+
+
 def side_peaks(fit: Fit, queries: Floats) -> Floats:
     return np.outer(fit.logits(queries)[:, 1], [-1.0, 1.0]).ravel()
 
@@ -82,12 +89,9 @@ def side_possibilities(
     return solutions.possibility[at], solutions.answered_by
 
 
-def integrate_sides(
-    fit: Fit, solve: Callable[[Ints, Floats], Floats], queries: Floats, totals: Floats
-) -> Sides:
-    """`solve` gives the possibilities of some sides at some logits."""
+def integrate_sides(fit: Fit, solve: Solve, queries: Floats, totals: Floats) -> Sides:
     (nodes, weights, embedded), link = kronrod_rule(), fit.family.link
-    resolution = min(totals[totals > 0].min() / totals.sum() / _RARE, 1.0)
+    resolution = resolution_for(totals)
     panel_error, least_tail = _PANEL_ERROR * resolution, _TAIL * resolution
     last = -link.quantile(least_tail)
 

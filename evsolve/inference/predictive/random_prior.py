@@ -17,7 +17,7 @@ from evsolve.inference.predictive.draws import REPLICATES, SobolStreams, simplex
 from evsolve.inference.predictive.estimates import Estimates, make_valid, quantity_count, set_count
 from evsolve.inference.predictive.modes import Modes, ModeSampler, effective_size, uneven
 from evsolve.inference.predictive.monte_carlo import MIN_TOL
-from evsolve.inference.predictive.predictor import AVERAGED_ACCURACY, Predictor
+from evsolve.inference.predictive.predictor import Predictor
 from evsolve.inference.predictive.tally import add_draws, new_tallies, replicates
 from evsolve.model.fitted import Fit
 
@@ -72,7 +72,7 @@ class RandomPriorPredictor(Predictor):
             )
             for rows in (features[block] for block in blocks)
         ]
-        return Estimates(*map(np.concatenate, zip(*parts, strict=True)))
+        return Estimates.joined(parts)
 
     def _probability_sums(self, maps: Floats, rows: Ints, modes: Modes) -> Floats:
         sums = np.zeros((len(rows), REPLICATES, self.n_classes))
@@ -124,7 +124,7 @@ class RandomPriorPredictor(Predictor):
 
     def _possibilities(self, queries: Floats, posed: Floats, modes: Modes, solved: Counter[str]) -> Floats:
         """Draw i is under mode i % REPLICATES."""
-        sampler, accuracy = self._sampler, AVERAGED_ACCURACY * min(self.tol, 1e-2)
+        sampler, accuracy = self._sampler, self.averaged_accuracy
         if self.solver.mode == "normal":  # a mode only moves the logits
             moves = [queries @ sampler.likelihood.by_class(coef - self.fit.coef).T for coef in modes.coef]
             solutions = self.chain().solve(

@@ -79,17 +79,32 @@ class Placed(NamedTuple):
     shortfall: Floats  # (rows, K, REPLICATES): what each replicate's draws lack of each subsimplex's weight
 
 
+def _probes(centre: Floats, own: Floats, excesses: Floats) -> Floats:
+    """ln u (rows, classes, excesses + 1, K) for classes given as unit vectors (classes, 1, K).
+
+    A class has each excess in its chief rival's subsimplex; the last point is well inside its own.
+    """
+    rival = np.eye(centre.shape[1])[(centre[:, None, None] - own).argmax(axis=3)]
+    excess = np.empty((len(centre), len(own), len(excesses) + 1, centre.shape[1]))
+    excess[:, :, :-1], excess[:, :, -1:] = 1 - rival - own + own * excesses[:, None], 1 - own
+    return np.log(np.maximum(centre[:, None, None] + excess, _EXCESSES[-1]))
+
+
+def corner_points(centre: Floats, least_excess: float) -> tuple[Floats, Ints]:
+    """ln u (rows, points, K) on the way into each class's corner, and the class of each point."""
+    n_rows, n_classes = centre.shape
+    excesses = _EXCESSES[1::2]
+    log_u = _probes(centre, np.eye(n_classes)[:, None], excesses[excesses >= least_excess])[:, :, :-1]
+    return log_u.reshape(n_rows, -1, n_classes), np.arange(n_classes).repeat(log_u.shape[2])
+
+
 def _probe(centre: Floats, rough: Possibility) -> tuple[Floats, Floats]:
-    """Each class's possibility at `_EXCESSES` in its chief rival's subsimplex, and `Strata.typical`."""
+    """Each class's possibility at `_EXCESSES`, and `Strata.typical`."""
     (n_rows, n_classes), rungs = centre.shape, len(_EXCESSES)
     possibility, typical = np.empty((n_rows, n_classes, rungs)), np.empty((n_rows, n_classes, n_classes))
     step = max(_PROBED_ENTRIES // (centre.size * rungs), 1)
     for some in (slice(first, first + step) for first in range(0, n_classes, step)):
-        own = np.eye(n_classes)[some, None]
-        rival = np.eye(n_classes)[(centre[:, None, None] - own).argmax(axis=3)]
-        excess = np.empty((n_rows, len(own), rungs + 1, n_classes))
-        excess[:, :, :-1], excess[:, :, -1:] = 1 - rival - own + own * _EXCESSES[:, None], 1 - own
-        log_u = np.log(np.maximum(centre[:, None, None] + excess, _EXCESSES[-1]))
+        log_u = _probes(centre, own := np.eye(n_classes)[some, None], _EXCESSES)
         found = rough(np.arange(n_rows), log_u.reshape(n_rows, -1, n_classes)).reshape(log_u.shape)
         possibility[:, some], typical[:, some] = (found[:, :, :-1] * own).sum(axis=3), found[:, :, -1]
     return possibility, typical

@@ -86,3 +86,49 @@ def replicates(tallies: Floats, draws: Ints, n_classes: int) -> Floats:
     if not set_count(n_classes):
         return means
     return np.concatenate([means, subset_sums(means[:, :, summary_size(n_classes) :])], axis=2)
+
+
+def mean_and_variance(
+    tallies: Floats, rows: Ints, factors: Floats, n_classes: int, beliefs: bool = True
+) -> tuple[Floats, Floats]:
+    """(rows, quantities) each, of the estimate that adds some tallies (parts, ...) times (parts, rows).
+
+    The variance is that of the mean over the replicates, and exactly zero where they agree.
+    """
+    n_sets = set_count(n_classes) * beliefs
+    out, work = np.empty((2, len(rows), tallies.shape[2] + n_sets)), np.empty(tallies.shape[2:])
+    _moments(tallies, rows, np.ascontiguousarray(factors * REPLICATES), n_sets, work, out)
+    return out[0], out[1]
+
+
+@kernel
+def _moments(tallies: Floats, rows: Ints, factors: Floats, n_sets: int, work: Floats, out: Floats) -> None:
+    for at in range(len(rows)):
+        for i in range(0, work.size, WIDTH):
+            value = splat(0.0)
+            for part in range(len(factors)):
+                if item(factors, (part, at)):
+                    value += item(factors, (part, at)) * load(tallies, (part, item(rows, at), 0, i))
+            store(work, (0, i), value)
+        _scatter(work, out[0, at], out[1, at])
+        sets = work[len(work) - n_sets :]
+        # Sums over subsets, each block as soon as its halves are done, while they are still in the cache.
+        for end in range(2, n_sets + 1, 2):
+            half = 1
+            while end % (2 * half) == 0:
+                for i in range(0, half * REPLICATES, WIDTH):
+                    _add(sets, end - half, i, load(sets, (end - 2 * half, i)))
+                half *= 2
+        _scatter(sets, out[0, at, len(work) :], out[1, at, len(work) :])
+
+
+@inlined
+def _scatter(replicated: Floats, mean: Floats, variance: Floats) -> None:
+    for quantity in range(len(replicated)):
+        first, sums, squares = item(replicated, (quantity, 0)), splat(0.0), splat(0.0)
+        for i in range(0, REPLICATES, WIDTH):
+            deviation = load(replicated, (quantity, i)) - first
+            sums, squares = sums + deviation, squares + deviation * deviation
+        offset = total(sums) / REPLICATES
+        put(mean, quantity, first + offset)
+        put(variance, quantity, max(total(squares) / REPLICATES - offset * offset, 0.0) / (REPLICATES - 1))

@@ -90,6 +90,21 @@ class Tangent(Conjugate):
         return slope - before if loss < np.inf else np.full_like(step, np.inf)
 
 
+class Expansion(ABC):
+    """The loss beyond its quadratic term, in a form whose cost does not grow with the training rows."""
+
+    @abstractmethod
+    def cubic(self, moves: Floats) -> Floats:
+        """The third derivative (rows, count, count, count) along moves (rows, count, size)."""
+
+    @abstractmethod
+    def series(self, rows: Floats) -> tuple[Floats, Floats]:
+        """With two outcomes, the terms (rows, 3) in d³, d⁴ and d⁵ of the excess d standard errors away.
+
+        Then the error of that series, or of the cubic one, as a share of the mass on no single class.
+        """
+
+
 @dataclass(frozen=True)
 class Family(ABC):
     n_classes: int
@@ -159,6 +174,12 @@ class Family(ABC):
 
     def conjugate(self, likelihood: Likelihood, coef: Floats, evaluation: Evaluation) -> Conjugate:
         return Tangent(likelihood, coef)
+
+    def expansion(
+        self, likelihood: Likelihood, coef: Floats, covariance: Floats, terms: Floats
+    ) -> Expansion | None:
+        """About a regular maximum, where that saves time."""
+        return None
 
     def floors(self, totals: Floats) -> Floats:
         """(..., gaps): bounds that keep the loss finite, for the totals (..., K) of the classes."""

@@ -10,7 +10,8 @@ from scipy.special import log_softmax, softmax, xlog1py
 from evsolve._simd.lanes import padded
 from evsolve._simd.products import aligned_zeros
 from evsolve._util.arrays import Bools, Floats, Ints, unit_rows
-from evsolve.model.families.base import Conjugate, Family, Margins
+from evsolve.model.families.base import Conjugate, Expansion, Family, Margins
+from evsolve.model.families.softmax_expansion import expand, logit_covariances
 from evsolve.model.families.softmax_kernels import SoftmaxRows
 from evsolve.model.kernels import Evaluation, Packed
 from evsolve.model.likelihood import Likelihood
@@ -36,18 +37,18 @@ class Softmax(Family):
         return start[-likelihood.blocks :].ravel()
 
     def leverage(self, likelihood: Likelihood, covariance: Floats, terms: Floats) -> tuple[Floats, Floats]:
-        packed, n_classes = likelihood.packed, self.n_classes
-        rank, chunk = packed.design.shape[1:]
-        leverage, expected = aligned_zeros(*terms.shape), terms * packed.weights[:, None]
-        for span in likelihood.spans(n_classes * likelihood.size):
-            design, p = packed.design[span], terms[span]
-            half = (covariance.reshape(-1, rank) @ design).reshape(len(p), n_classes - 1, rank, -1, chunk)
-            logits = np.zeros((len(p), n_classes, n_classes, chunk))
-            logits[:, 1:, 1:] = np.einsum("cajbi,cji->cabi", half, design)
+        leverage, expected = aligned_zeros(*terms.shape), terms * likelihood.packed.weights[:, None]
+        for span, logits in logit_covariances(likelihood, covariance):
+            p = terms[span]
             with_mean = np.einsum("cabi,cbi->cai", logits, p)
             variance = np.einsum("caai->cai", logits) - 2 * with_mean + (with_mean * p).sum(1, keepdims=True)
             leverage[span] = expected[span] / np.maximum(1 - p, 1e-6) * np.maximum(variance, 0.0)
         return leverage, expected
+
+    def expansion(
+        self, likelihood: Likelihood, coef: Floats, covariance: Floats, terms: Floats
+    ) -> Expansion | None:
+        return expand(likelihood, coef, covariance, terms)
 
     def conjugate(self, likelihood: Likelihood, coef: Floats, evaluation: Evaluation) -> Conjugate:
         return _Entropy(likelihood, likelihood.unpack(evaluation.terms))

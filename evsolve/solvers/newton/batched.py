@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from evsolve._simd.lanes import padded
-from evsolve._util.arrays import Floats
+from evsolve._util.arrays import Floats, Ints
 from evsolve.model.fitted import Fit
 from evsolve.model.problems import RowProblem, Solutions
 from evsolve.solvers.base import Solver
@@ -17,6 +17,8 @@ from evsolve.solvers.newton.step import StepWorkspace
 
 _STEEPEST = 1e3  # beyond it a training row acts as a wall
 _LEAST_CONDITIONING = 1e-6  # below it, updates of the inverse information lose too many digits
+_SLOTS = 1024  # a solve on the full Hessian costs far more than the search for its nearest neighbour
+_KEPT_ENTRIES = 2**22  # of one row's problems, each of which has a copy of the design
 _LONGEST_START = 20.0  # times the maximiser; beyond it warm starts have drifted along a level direction
 
 
@@ -56,7 +58,7 @@ class FullNewton(Solver):
 
     def __init__(self, fit: Fit, warm: bool = True) -> None:
         super().__init__(fit, warm)
-        self._seen: set[int] = set()
+        self._seen: dict[int, RowProblem | None] = {}  # for each class met at this row
         self._origin = np.zeros(padded(fit.likelihood.size))
         self._origin[: fit.likelihood.size] = fit.likelihood.origin
 
@@ -67,13 +69,23 @@ class FullNewton(Solver):
     @cached_property
     def _cache(self) -> WarmStarts:
         likelihood = self.fit.likelihood
-        return WarmStarts.empty(likelihood.n_outcomes, padded(likelihood.size))
+        return WarmStarts.empty(likelihood.n_outcomes, padded(likelihood.size), _SLOTS)
+
+    def planes(self) -> tuple[Floats, Ints]:
+        """A copy (K, slots, K + 1) of the row's planes, and how many each class has."""
+        cache = self._cache
+        counts = np.minimum(cache.stored, cache.points.shape[1] - 1) * [
+            k in self._seen for k in range(len(cache.stored))
+        ]
+        return cache.planes[:, :, 1 : counts.max() + 1].transpose(0, 2, 1).copy(), counts
 
     def complete(self, rows: Floats, log_u: Floats, accuracy: float, out: Solutions) -> None:
         for row, k, draws in self.open_problems(rows, log_u, out):
-            problem = RowProblem(self.fit.likelihood, rows[row], k)
+            problem = self._seen.get(k) or RowProblem(self.fit.likelihood, rows[row], k)
             if k not in self._seen:
-                self._seen.add(k)
+                packed = problem.likelihood.packed
+                small = (packed.design.size + packed.root.size) * log_u.shape[2] <= _KEPT_ENTRIES
+                self._seen[k] = problem if small else None
                 self._cache.stored[k] = 0
                 self._cache.points[k, 0, : problem.likelihood.size] = problem.to_local(self.fit.coef)
             curvature = self._work.curvature._replace(prior=problem.likelihood.prior_precision)

@@ -86,11 +86,12 @@ def minimise(
     accuracy: float,
     max_iterations: int,
     polish: bool,
+    leeway: float,
 ) -> tuple[int, float, int]:
     """Minimise from `work.point`, and leave the solution there. Return status, loss and iterations.
 
     The predicted gain that remains, times the possibility exp(least_loss - loss), ends below `accuracy`.
-    With `polish` a last step doubles the digits of the point.
+    Where no slope is hidden, it may be `leeway` times more. With `polish` a last step doubles the digits.
     """
     copy(work.trial, work.point)
     loss, slope, damping, stale = np.inf, -np.inf, 0.0, True
@@ -111,7 +112,7 @@ def minimise(
             form_hessian(data, work.evaluation, work.curvature)
         tolerance = _tolerance(max(loss - least_loss, 0.0), accuracy) + rounding_error(data, kinked)
         slack = _slack(data, work, loss, kinked, reach, tolerance)
-        outcome, slope, damping = _choose_step(data, work, kinks, kinked, reach, slack, polish)
+        outcome, slope, damping = _choose_step(data, work, kinks, kinked, reach, slack, polish, leeway)
         if outcome == FAILURE:
             return FAILURE, loss, iteration
         if outcome == SOLVED:
@@ -169,7 +170,14 @@ def _slack(
 
 @inlined
 def _choose_step(
-    data: Packed, work: StepWorkspace, kinks: Kinks, kinked: float, reach: float, slack: _Slack, polish: bool
+    data: Packed,
+    work: StepWorkspace,
+    kinks: Kinks,
+    kinked: float,
+    reach: float,
+    slack: _Slack,
+    polish: bool,
+    leeway: float,
 ) -> tuple[int, float, float]:
     """Fill `work.step` and `work.target`. Return whether the search has ended, the slope and the damping.
 
@@ -191,7 +199,7 @@ def _choose_step(
         elif last:
             copy(work.point, work.target)
             return SOLVED, slope, damping
-        elif -slope > doubt:
+        elif -slope > doubt + leeway * slack.gain:
             return PENDING, slope, damping
         elif damping > least:
             damping = max(_RELEASE * damping, least)

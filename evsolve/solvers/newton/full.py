@@ -19,8 +19,9 @@ from evsolve.solvers.newton.step import StepWorkspace
 MAX_ITERATIONS = 500
 BURST = 4e9  # multiplications in one call of a kernel, during which Ctrl-C is not heard
 WARM_ITERATIONS = 60
-_TIE = 10.0  # times the tolerance: an excess that may be the solver's own error
 _SAFETY = 2e-4  # a vanishing probability can hide a long gentle slope from the predicted gain
+_LEEWAY = 100.0  # gives back most of that safety where the step shows that nothing is hidden
+_TIE = 5 * _LEEWAY  # times the tolerance: an excess that may be the solver's own error
 
 
 class RowDraws(NamedTuple):
@@ -70,13 +71,13 @@ def _solve_draw(
     if math.sqrt(dot(point, point)) < batch.longest_start:
         work.damping[0] = 0.0
         outcome, loss, warm_count = minimise(
-            data, work, kinks, batch.least_loss, tolerance, WARM_ITERATIONS, False
+            data, work, kinks, batch.least_loss, tolerance, WARM_ITERATIONS, False, _LEEWAY
         )
     if outcome != SOLVED:  # far up a slope the Hessian is blind, and the origin is the better start
         copy(point, batch.origin)
         work.damping[0] = 0.0
         outcome, loss, cold_count = minimise(
-            data, work, kinks, batch.least_loss, tolerance, MAX_ITERATIONS, False
+            data, work, kinks, batch.least_loss, tolerance, MAX_ITERATIONS, False, _LEEWAY
         )
 
     excess = loss - batch.least_loss
@@ -115,7 +116,7 @@ def find_minimum(
     burst = min(int(BURST / iteration_cost(likelihood)) + 1, max_iterations)
     status, loss, iterations = LIMIT, np.inf, 0
     while status == LIMIT and iterations < max_iterations:
-        status, loss, count = _minimise(likelihood.packed, work, kinks, np.inf, tolerance, burst, True)
+        status, loss, count = _minimise(likelihood.packed, work, kinks, np.inf, tolerance, burst, True, 0.0)
         iterations += count
     size = likelihood.size
     return Minimum(Status(status), work.point[:size], loss, work.curvature.hessian[:, :size], iterations)

@@ -42,7 +42,7 @@ def _solve_batch(
         for start in range(0, n_draws, WIDTH):
             count = gather_margins(lanes, logits[row], log_u[row, start:])
             for k in range(n_classes):
-                pose(work, lanes, covariance[row], k)
+                _pose(work, lanes, covariance[row], k)
                 relax(work, min(_SWEEPS, n_classes - 1) if warm else 0)
                 passes = solve_complementarity(work)
                 distance = splat(0.0)
@@ -70,7 +70,7 @@ def gather_margins(lanes: Floats, logits: Floats, log_u: Floats) -> int:
 
 
 @inlined
-def pose(work: Pivoting, lanes: Floats, covariance: Floats, k: int) -> None:
+def _pose(work: Pivoting, lanes: Floats, covariance: Floats, k: int) -> None:
     set_covariance(work, covariance, 0, k)
     for a in range(len(work.covariance)):
         store(work.violation, (a, 0), load(lanes, (a + (a >= k), 0)) - load(lanes, (k, 0)))

@@ -148,7 +148,9 @@ def _refit(
                 work.point[j] = origin[j] if cold else out.coef[at, j]
             work.damping[0] = 0.0
             limit = MAX_ITERATIONS if cold else WARM_ITERATIONS
-            out.status[at], out.loss[at], _ = minimise(own, work, kinks, np.inf, tolerance, limit, polish)
+            out.status[at], out.loss[at], _ = minimise(
+                own, work, kinks, np.inf, tolerance, limit, polish, 0.0
+            )
             if out.status[at] == SOLVED:
                 break
         for j in range(size):

@@ -14,6 +14,9 @@ from evsolve.model.likelihood import Likelihood
 from evsolve.model.problems import Kinks
 
 _MAX_REFINEMENTS = 20
+_BOLD_ROUNDS = (
+    8  # in which many coefficients reach their kinks at once; later ones go singly, and cannot cycle
+)
 
 
 class StepWorkspace(NamedTuple):
@@ -110,6 +113,28 @@ def _solve_free(
         gain, previous = gain + length * remaining, remaining
 
 
+@inlined
+def _advance(work: StepWorkspace, kinks: Kinks, bold: bool) -> tuple[float, bool]:
+    """Move the target up to the first kink, or if `bold` each coefficient up to its own, and hold it there.
+
+    Return the share of the move that was made, and whether a kink was met.
+    """
+    target, move, slope = work.target, work.move, work.kink_slope
+    length, first, blocked = 1.0, -1, False
+    for j in range(len(work.factor)):
+        towards_kink = move[j] > 0.0 if slope[j] == kinks.left[j] else move[j] < 0.0
+        if towards_kink and kinks.left[j] < kinks.right[j]:
+            room = (kinks.at[j] - target[j]) / move[j]
+            if bold and room < 1.0:
+                target[j], move[j], work.free[j], slope[j], blocked = kinks.at[j], 0.0, 0.0, 0.0, True
+            elif room < length:
+                length, first = max(room, 0.0), j
+    add_scaled(target, target, length, move)
+    if first >= 0:
+        target[first], work.free[first], slope[first] = kinks.at[first], 0.0, 0.0
+    return length, blocked or first >= 0
+
+
 @routine
 def minimise_model(data: Packed, work: StepWorkspace, kinks: Kinks, damping: float, rounding: float) -> bool:
     """Fill `work.target` and `work.pull` by a primal active-set method."""
@@ -122,20 +147,13 @@ def minimise_model(data: Packed, work: StepWorkspace, kinks: Kinks, damping: flo
         free[j] = point[j] != kinks.at[j] or kinks.left[j] == kinks.right[j]
         slope[j] = (kinks.left[j] if point[j] < kinks.at[j] else kinks.right[j]) if free[j] else 0.0
 
-    fixed_again = 0
-    for _ in range(4 * size + 20):
+    fixed_again, many_kinks = 0, False
+    for j in range(size):
+        many_kinks |= -np.inf < kinks.left[j] < 0.0
+    for turn in range(4 * size + 20):
         add_scaled(pull, pull, 1.0, slope)
         _solve_free(data, work, damping, rounding, free, move)
-        length, blocking = 1.0, -1
-        for j in range(size):
-            towards_kink = move[j] > 0.0 if slope[j] == kinks.left[j] else move[j] < 0.0
-            if towards_kink and kinks.left[j] < kinks.right[j]:
-                room = (kinks.at[j] - target[j]) / move[j]
-                if room < length:
-                    length, blocking = max(room, 0.0), j
-        add_scaled(target, target, length, move)
-        if blocking >= 0:
-            target[blocking], free[blocking], slope[blocking] = kinks.at[blocking], 0.0, 0.0
+        length, blocked = _advance(work, kinks, many_kinks and turn < _BOLD_ROUNDS)
         if dot(free, free) == size:
             clear(pull)
             return True
@@ -143,7 +161,7 @@ def minimise_model(data: Packed, work: StepWorkspace, kinks: Kinks, damping: flo
         hessian_product(data, step, pull, work.evaluation)
         add_scaled(pull, pull, damping, step)
         add_scaled(pull, pull, 1.0, work.gradient)
-        if blocking >= 0:
+        if blocked:
             fixed_again += length == 0.0
             continue
         # Only the strongest pulls are released at once: each wrong release costs a factorisation.

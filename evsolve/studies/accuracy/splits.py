@@ -110,6 +110,8 @@ class Components:
         deviation = np.linalg.norm(centred, axis=0)
         scale = np.where(deviation > 0, deviation, np.inf)
         directions = principal_directions(iter([centred / scale]))[1][:components]
+        leading = np.take_along_axis(directions, np.abs(directions).argmax(axis=1)[:, None], axis=1)
+        directions = directions * np.sign(leading)  # or rounding would choose the signs
         # Components past the rank of the training rows stay zero: the fit would magnify their rounding.
         loadings = np.zeros((len(mean), components))
         loadings[:, : len(directions)] = directions.T / scale[:, None]

@@ -8,10 +8,8 @@ import numpy as np
 
 from evsolve._util.arrays import Floats
 from evsolve.belief.subsets import singletons, subset_sums
-from evsolve.inference.predictive.control import Control
 from evsolve.inference.predictive.estimates import Estimates, summary_size, vacuous
-from evsolve.inference.predictive.monte_carlo import MonteCarlo
-from evsolve.inference.predictive.predictor import AVERAGED_ACCURACY, Predictor
+from evsolve.inference.predictive.predictor import Predictor
 from evsolve.solvers.registry import SolverChoice
 
 
@@ -80,13 +78,8 @@ def _paired(exact: Predictor, normal: Predictor, features: Floats) -> Gaps:
     )
     if (known := fit.coordinates.identified(features)).any():
         rows, centre = features[known], exact.plug_in.limit(features[known])[0]
-        solver, rival = (
-            each.solver_at(rows, Counter(), AVERAGED_ACCURACY * min(exact.tol, 1e-2))
-            for each in (exact, normal)
-        )
-        control, totals = Control(fit, fit.queries(rows)), exact.plug_in.training.totals
-        average = MonteCarlo(solver, control, centre, totals, exact.tol, exact.seed, rival)
-        for whole, found in (ours, average.run()), (gap, average.gap()):
+        parts = [(each.run(), each.gap()) for each in exact.averages(rows, centre, Counter(), normal)]
+        for whole, found in zip((ours, gap), map(Estimates.joined, zip(*parts, strict=True)), strict=True):
             whole.mean[known], whole.stderr[known], whole.draws[known] = found
 
     def by_set(quantities: Floats) -> Floats:

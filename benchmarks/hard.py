@@ -1,0 +1,100 @@
+"""Rows off the standard cases: separated data, l1, many classes, a small `tol` and long tables."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA
+
+from benchmarks import cases, yardsticks
+from benchmarks.timing import duration, figure, once, seconds, with_error
+from evsolve import EvidentialLogisticRegression, MissingDataError
+
+SEEDS = 8
+_SCATTER_SECONDS = 0.5  # a slower row is not repeated over seeds
+_ECOS_ENTRIES = 3e5  # of a larger likelihood, one ECOS solve takes many seconds
+
+
+class Hard(NamedTuple):
+    name: str
+    features: np.ndarray
+    codes: np.ndarray
+    rows: np.ndarray
+    options: dict[str, Any]
+
+
+def hard_cases():
+    for name, options in ("glass", {}), ("wine2", {"tol": 1e-5}):
+        try:
+            case = cases.instance(name)
+        except MissingDataError:
+            continue
+        yield Hard(name, case.features, case.codes, case.rows(4), options)
+    pixels, digits = load_digits(return_X_y=True)
+    components = PCA(16, random_state=0).fit_transform(pixels)
+    yield Hard("digits", components[:1000], digits[:1000], components[1000:1002], {})
+    yield Hard("digits", pixels[:1000] / 16, digits[:1000], pixels[1000:1002] / 16, {"l2": 1.0})
+    for shape, count, options in [
+        ((100, 20, 4), 2, {"l1": 1.0}),
+        ((60, 3, 12), 2, {}),
+        ((2000, 5, 16), 2, {}),
+        ((3000, 2, 64), 1, {}),
+    ]:
+        X, y, rows = cases.drawn(*shape)
+        yield Hard("drawn", X, y, rows[:count], options)
+    X, y, rows = cases.drawn(40, 3, 12)
+    yield Hard("drawn", X, np.unique(y, return_inverse=True)[1], rows[:1], {})
+    random, levels = np.random.default_rng(0), np.eye(1000)[np.arange(5000) % 1000]
+    codes = 1 * (levels @ random.normal(0, 0.5, 1000) > random.logistic(size=5000))
+    yield Hard("1,000 levels", levels, codes, levels[:1], {})
+
+
+def one_ecos_solve(case, model):
+    """Of the problem without penalties, at the first row."""
+    n_classes = len(model.classes_)
+    if case.features.size * n_classes > _ECOS_ENTRIES:
+        return np.nan
+    u = np.random.default_rng(0).dirichlet(np.ones(n_classes), 5)
+    problems = [((model.predict_proba(case.rows[:1]) / each).argmin(), each) for each in u]
+    return yardsticks.ecos(
+        yardsticks.Plain(case.features, case.codes, False), case.rows[:1], problems, 0.0, 0.5
+    )[0]
+
+
+def hard_row(case):
+    fit, model = once(lambda: EvidentialLogisticRegression(**case.options).fit(case.features, case.codes))
+    taken, belief = once(lambda: model.predict_belief(case.rows))
+    row, scatter = taken / len(case.rows), "–"
+    if row < _SCATTER_SECONDS:
+        runs = [
+            once(lambda seed=seed: model.set_params(random_state=seed).predict_belief(case.rows))
+            for seed in range(SEEDS)
+        ]
+        values, errors = (
+            np.array([getattr(run, name)[:2] for _, run in runs]) for name in ("summary", "summary_stderr")
+        )
+        scatter = f"{np.sqrt(values.var(axis=0, ddof=1).sum() / np.square(errors).mean(axis=0).sum()):.2f}"
+        row = seconds(lambda: model.predict_belief(case.rows)) / len(case.rows)
+    ecos, options = (
+        one_ecos_solve(case, model),
+        [f"`{name}={value:g}`" for name, value in case.options.items()],
+    )
+    shape = f"{len(case.codes):,} × {case.features.shape[1]:,}, {len(model.classes_)}"
+    return {
+        "case": ", ".join([f"{case.name} ({shape})", *options, *["separated"] * model.separated_]),
+        "fit": duration(fit),
+        "one row": with_error(row, np.max(belief.summary_stderr[:2])),
+        "scatter over standard error": scatter,
+        "ECOS solves a row": "–" if np.isnan(ecos) else figure(row / ecos),
+    }
+
+
+def long_table(classes):
+    cells = {"classes": classes}
+    for n_rows in 1000, 10_000, 100_000:
+        X, y, rows = cases.drawn(n_rows, 10, classes)
+        model, rows = EvidentialLogisticRegression().fit(X, y), rows[: 200 if classes == 2 else 50]
+        first, _ = once(lambda model=model, rows=rows: model.predict_belief(rows[:1]))
+        taken = seconds(lambda model=model, rows=rows: model.predict_belief(rows)) / len(rows)
+        cells[f"after {n_rows:,} rows"] = with_error(taken, model.predict_belief(rows).stderr.max())
+    return cells | {"the first row after 100,000": duration(first)}

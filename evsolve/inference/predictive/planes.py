@@ -1,0 +1,78 @@
+"""A control variate where (38) is no guide, as on separated data or under l1.
+
+Each solved problem gives a plane below the loss of all the others of its class, and the highest plane stands
+in for that loss. The planes come from other draws than the estimate's, which leaves it unbiased.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+
+from evsolve._simd.elementary import exp
+from evsolve._simd.jit import kernel
+from evsolve._simd.lanes import WIDTH, if_less, item, load, maximum, put, splat, store
+from evsolve._util.arrays import Floats, Ints
+from evsolve.inference.predictive.draws import SobolStreams, simplex_points
+from evsolve.inference.predictive.strata import corner_points
+from evsolve.model.problems import BOUNDED, Solutions
+from evsolve.solvers.newton.batched import FullNewton
+from evsolve.solvers.newton.normal import gather_margins
+
+_FIRST_DRAWS = 32
+_DEPTH = 1e-3  # of the rarest class's share: how far into each corner the first planes go
+_LEVEL = 1e-6  # a lower plane is the solver's own error, which must not break a tie
+_BREAK_EVEN = 5e4  # planes of a class, at which they cost as much as an exact draw
+
+
+def solve_first(solver: FullNewton, query: Floats, centre: Floats, accuracy: float, seed: int) -> None:
+    """A few problems of one row, spread over the simplex and into the corners."""
+    n_classes, totals = centre.shape[1], solver.fit.likelihood.totals
+    corners, own = corner_points(centre, _DEPTH * totals[totals > 0].min() / totals.sum())
+    log_u = np.hstack([corners, _first_draws(n_classes, seed)[None]])
+    out = Solutions.pending(log_u.shape)
+    out.status[0, : len(own)][own[:, None] != np.arange(n_classes)] = BOUNDED
+    solver.complete(query, log_u, accuracy, out)
+
+
+class Planes:
+    """Those that `solver` holds now, for its one row."""
+
+    def __init__(self, solver: FullNewton) -> None:
+        self._planes, self._counts = solver.planes()
+        self.cost_ratio = _BREAK_EVEN / max(self._counts.mean(), _FIRST_DRAWS)
+
+    def __call__(self, positions: Ints, log_u: Floats) -> Floats:
+        possibility, n_classes = np.empty(log_u.shape), log_u.shape[2]
+        _under_planes(
+            self._planes,
+            self._counts,
+            np.zeros(n_classes),
+            np.empty((n_classes + 1, WIDTH)),
+            log_u[0],
+            possibility[0],
+        )
+        return possibility
+
+
+@lru_cache(maxsize=4)
+def _first_draws(n_classes: int, seed: int) -> Floats:
+    return np.log(simplex_points(SobolStreams(n_classes - 1, [seed, 4]).next(_FIRST_DRAWS).T)).T.copy()
+
+
+@kernel
+def _under_planes(
+    planes: Floats, counts: Ints, zeros: Floats, lanes: Floats, log_u: Floats, out: Floats
+) -> None:
+    n_classes = len(counts)
+    for start in range(0, len(log_u), WIDTH):
+        count = gather_margins(lanes, zeros, log_u[start:])
+        for k in range(n_classes):
+            highest = splat(0.0)
+            for slot in range(counts[k]):
+                height = splat(item(planes, (k, slot, n_classes)))
+                for other in range(n_classes):
+                    height += item(planes, (k, slot, other)) * load(lanes, (other, 0))
+                highest = maximum(highest, height)
+            store(lanes, (n_classes, 0), if_less(highest, _LEVEL, 1.0, exp(0.0 - highest)))
+            for lane in range(count):
+                put(out, (start + lane, k), item(lanes, (n_classes, lane)))

@@ -1,0 +1,176 @@
+"""The loss of a long table near its maximum, from derivatives that are summed over the rows just once.
+
+A step of d standard errors moves no logit of training row i against another by more than d times that row's
+*reach*. Each further derivative of the row's loss is at most that move times the one before, which bounds
+what a series leaves out.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from evsolve._util.arrays import Floats, Ints, row_blocks
+from evsolve.model.families.base import Expansion
+from evsolve.model.likelihood import Likelihood
+
+_FEWEST_ROWS = 2000  # a shorter table is as quickly read again
+_LARGEST_SIZE, _LARGEST_OF_TWO = 128, 24  # beyond them the sums cost as much as dozens of rows to predict
+_RADIUS = 4.0  # standard errors, out to which the bounds hold; the possibility there is 3e-4
+_LARGEST_REACH = 0.2  # of the information's typical row; no bound is of use beyond it
+_MEAN_POWERS = {4: 4.0, 5: 6.4, 6: 15.0}  # of d, weighted by the possibility; the first allows for corners
+
+
+def logit_covariances(likelihood: Likelihood, covariance: Floats) -> Iterator[tuple[slice, Floats]]:
+    """For each span of chunks, (chunks, K, K, chunk): the covariance of each training row's logits."""
+    n_classes, (rank, chunk) = likelihood.n_classes, likelihood.packed.design.shape[1:]
+    for span in likelihood.spans(n_classes * likelihood.size):
+        design = likelihood.packed.design[span]
+        half = (covariance.reshape(-1, rank) @ design).reshape(len(design), n_classes - 1, rank, -1, chunk)
+        logits = np.zeros((len(design), n_classes, n_classes, chunk))
+        logits[:, 1:, 1:] = np.einsum("cajbi,cji->cabi", half, design)
+        yield span, logits
+
+
+def expand(likelihood: Likelihood, coef: Floats, covariance: Floats, terms: Floats) -> Expansion | None:
+    two = likelihood.n_classes == 2
+    if likelihood.n_rows < _FEWEST_ROWS or likelihood.size > (_LARGEST_OF_TWO if two else _LARGEST_SIZE):
+        return None
+    reach, root = _reaches(likelihood, covariance), np.asarray(np.linalg.cholesky(covariance), float)
+    growth = np.exp(np.minimum(_RADIUS * reach, 100.0))  # of a row's curvature, within the radius
+    stretch = _greatest_share(likelihood, coef, root, reach**2 * growth)
+    if not stretch < _LARGEST_REACH**2:
+        return None
+    third, weights = _third_derivative(likelihood, terms), likelihood.packed.weights
+    if two:
+        variance = terms[:, 0] * terms[:, 1]
+        fifth = np.abs((terms[:, 0] - terms[:, 1]) * (1 - 12 * variance)) + (growth - 1) / 3
+        per_row = np.stack([1 - 6 * variance, fifth * reach], axis=1) * (weights * variance)[:, None]
+        return _TwoClasses(third, covariance, *_fourth_moments(likelihood, per_row))
+    white = _contract(third, root.T[None])[0].reshape(len(root), -1)
+    skew = np.sqrt(np.linalg.eigvalsh(white @ white.T)[-1]) + stretch * _RADIUS / 3
+    # The quartic term; the gain of a step from the normal solution; and the form of the cubic correction.
+    remainder = stretch / 24 + skew**2 / (8 * (1 - _RADIUS * np.sqrt(stretch))) + skew**2 / 36
+    return _ManyClasses(third, float(remainder))
+
+
+@dataclass(frozen=True)
+class _ManyClasses(Expansion):
+    third: Floats
+    remainder: float  # times d⁴, it bounds the error of the cubic loss
+
+    def cubic(self, moves: Floats) -> Floats:
+        blocks = row_blocks(len(moves), moves[0].size * len(self.third) // 8, fewest=1)
+        return np.concatenate([_contract(self.third, moves[some]) for some in blocks])
+
+    def series(self, rows: Floats) -> tuple[Floats, Floats]:
+        return np.empty((len(rows), 0)), np.full(len(rows), _MEAN_POWERS[4] * self.remainder)
+
+
+@dataclass(frozen=True)
+class _TwoClasses(Expansion):
+    third: Floats
+    covariance: Floats
+    fourth: Floats
+    fifth_bound: Floats  # at a step of one standard error, it bounds the fifth derivative
+
+    def cubic(self, moves: Floats) -> Floats:
+        return _contract(self.third, moves)
+
+    def series(self, rows: Floats) -> tuple[Floats, Floats]:
+        """The best coefficients follow the curve d * `along` + d² * `bend`, and the loss is taken on it."""
+        along = rows @ self.covariance
+        along /= np.sqrt(_dot(along, rows))[:, None]
+
+        def response(gradient: Floats) -> Floats:
+            """Of the coefficients, with the row's logit held."""
+            return gradient @ self.covariance - along * _dot(along, gradient)[:, None]
+
+        skew = _applied(self.third, along, along)
+        bend = -response(skew) / 2
+        mixed, tails = _applied(self.third, along, bend), _applied(self.fourth, along, along, along)
+        cubic, quartic = _dot(skew, along) / 6, _dot(tails, along) / 24 + _dot(skew, bend) / 4
+        quintic = _dot(mixed, bend) / 2 + _dot(tails, bend) / 6
+
+        slope = mixed + tails / 6
+        sixth = _dot(slope, response(slope)) / 2 + np.abs(_dot(_applied(self.third, bend, bend), bend)) / 6
+        sixth += np.abs(_dot(_applied(self.fourth, along, along, bend), bend)) / 4
+        fifth = _dot(_applied(self.fifth_bound, along, along, along), along) / 120
+        error = _MEAN_POWERS[5] * fifth + _MEAN_POWERS[6] * 2 * sixth  # doubled, for all the later terms
+        return np.column_stack([cubic, quartic, quintic]), error
+
+
+def _dot(first: Floats, second: Floats) -> Floats:
+    return np.einsum("ij,ij->i", first, second)
+
+
+def _applied(tensor: Floats, first: Floats, *others: Floats) -> Floats:
+    """(rows, size): a symmetric tensor with all but one of its axes taken along each row's vectors."""
+    size, found = len(tensor), np.empty_like(first)
+    for some in row_blocks(len(first), tensor.size // size, fewest=16):
+        rest = first[some] @ tensor.reshape(size, -1)
+        for vectors in others:
+            rest = (vectors[some, None] @ rest.reshape(len(rest), size, -1))[:, 0]
+        found[some] = rest
+    return found
+
+
+def _contract(third: Floats, moves: Floats) -> Floats:
+    """(rows, count, count, count) for moves (rows, count, size)."""
+    (n_rows, count, size), last = moves.shape, moves.transpose(0, 2, 1)[:, None]
+    once = (moves.reshape(-1, size) @ third.reshape(size, -1)).reshape(n_rows, count, size, size)
+    return moves[:, None] @ once @ last
+
+
+def _reaches(likelihood: Likelihood, covariance: Floats) -> Floats:
+    """(chunks, chunk): the greatest standard error of a difference of each row's logits."""
+    squares = np.empty_like(likelihood.packed.weights)
+    for span, logits in logit_covariances(likelihood, covariance):
+        own = np.einsum("caai->cai", logits)
+        squares[span] = (own[:, None] + own[:, :, None] - 2 * logits).max(axis=(1, 2))
+    return np.sqrt(squares)
+
+
+def _greatest_share(likelihood: Likelihood, coef: Floats, root: Floats, factors: Floats) -> float:
+    """The greatest mean of the rows' factors, each weighted by its share of a direction's information."""
+    plain = likelihood.plain().packed
+    packed = plain._replace(weights=plain.weights * factors, root=plain.root[:0], shift=plain.shift[:0])
+    return float(np.linalg.eigvalsh(root.T @ replace(likelihood, packed=packed).hessian(coef) @ root)[-1])
+
+
+def _sorted_indices(size: int, order: int) -> tuple[Ints, Ints]:
+    """The distinct entries (order, count) of a symmetric tensor, and which of them each entry is."""
+    distinct = np.array(list(combinations_with_replacement(range(size), order))).T
+    numbers = np.zeros((size,) * order, np.int64)
+    numbers[*distinct] = np.arange(distinct.shape[1])
+    return distinct, numbers[*np.sort(np.indices(numbers.shape), axis=0)]
+
+
+def _flat(chunked: Floats) -> Floats:
+    """(width, rows) from (chunks, width, chunk)."""
+    return chunked.transpose(1, 0, 2).reshape(chunked.shape[1], -1)
+
+
+def _third_derivative(likelihood: Likelihood, terms: Floats) -> Floats:
+    packed, rank = likelihood.packed, likelihood.rank
+    ((a, b, c), triple), ((j, k), pair) = _sorted_indices(likelihood.blocks, 3), _sorted_indices(rank, 2)
+    ab, bc, sums = (a == b)[:, None], (b == c)[:, None], np.zeros((len(a) * rank, len(j)))
+    for span in likelihood.spans(len(j)):
+        x, p = _flat(packed.design[span]), _flat(terms[span])[1:]
+        cumulant = p[a] * ((ab - p[b]) * (ab * bc - p[c]) - p[b] * (bc - p[c]))
+        weighted = (cumulant * packed.weights[span].ravel())[:, None] * x
+        sums += weighted.reshape(len(sums), -1) @ (x[j] * x[k]).T
+    whole = sums.reshape(len(a), rank, -1)[triple][..., pair]
+    return whole.transpose(0, 3, 1, 4, 2, 5).reshape((likelihood.size,) * 3)
+
+
+def _fourth_moments(likelihood: Likelihood, weights: Floats) -> Floats:
+    """(count, rank, rank, rank, rank) of the design, under each of the weights (chunks, count, chunk)."""
+    (j, k), pair = _sorted_indices(likelihood.rank, 2)
+    sums = np.zeros((weights.shape[1], len(j), len(j)))
+    for span in likelihood.spans(len(j)):
+        x = _flat(likelihood.packed.design[span])
+        products = x[j] * x[k]
+        sums += (_flat(weights[span])[:, None] * products) @ products.T
+    return np.ascontiguousarray(sums[:, pair][..., pair])
