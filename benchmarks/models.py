@@ -19,10 +19,12 @@ _LEVELS = ["Too Little", "About Right", "Too Much"]
 _R_PROGRAM = """
 library(ordinal)
 survey <- read.csv("survey.csv")
-timed <- function(call, count) median(replicate(count, { start <- Sys.time(); call(); as.numeric(Sys.time() - start) }))
+timed <- function(call, count)
+  median(replicate(count, { start <- Sys.time(); call(); as.numeric(Sys.time() - start) }))
 fit <- function() clm(factor(y) ~ ., data = survey)
 model <- fit()
-cat(timed(fit, 15), timed(function() confint(model), 3), format(c(logLik(model), confint(model)), digits = 12))
+cat(timed(fit, 15), timed(function() confint(model), 3), "")
+cat(format(c(logLik(model), confint(model)), digits = 12))
 """
 
 
@@ -60,7 +62,8 @@ def survey_against_peers():
 
 
 def refits_against_statsmodels(count=2000, peer_count=200):
-    X, y, _ = cases.drawn(100, 2, 2)
+    X, y, noise = cases.drawn(100, 1, 2)
+    X = np.column_stack([X, noise[:100]])
     model, design, random = (
         evsolve.EvidentialLogisticRegression().fit(X, y),
         sm.add_constant(X),

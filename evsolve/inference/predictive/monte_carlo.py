@@ -40,8 +40,8 @@ class MonteCarlo:
 
     A row's estimate is the average of the cheap control over *wide* draws, plus that of `possibility` less
     the control over the first *narrow* of them. `centre` (rows, K) holds fully possible probabilities,
-    and `totals` (K,) the observations of each class. A `rival` is averaged over the wide draws too, and its
-    gap from the estimate also meets `tol`.
+    and `totals` (K,) the observations of each class. A `rival` is averaged over the wide draws too, and
+    `tol` then bounds the error of the gap between them.
     """
 
     def __init__(
@@ -58,7 +58,7 @@ class MonteCarlo:
         self._control = guide.possibility if guide else None
         self._cost_ratio, smooth, error = guide[1:] if guide else (0.0, False, np.inf)
         n_rows, self._n_classes = centre.shape
-        self._centre, self._rare = centre, totals < _RARE * totals.mean()
+        self._centre, self._rare = centre, (totals < _RARE * totals.mean()) & (not rival)
         self._draws = draws_for(self._n_classes, seed)
         self._strata = Strata.of(centre, self._control or possibility)
         self._tallies = new_tallies((2 + bool(rival)) * n_rows, self._n_classes).reshape(
@@ -93,10 +93,12 @@ class MonteCarlo:
         raw, variance = self._estimate(active, control=1, difference=1)
         if not np.isfinite(raw).all():
             raise SolverError("A possibility came out as NaN; try soft targets or an l2 penalty.")
-        noisy = variance.max(axis=1) > self._tol**2
-        if self._rival:
-            noisy |= self._estimate(active, 1, 1, -1)[1].max(axis=1) > self._tol**2
-        parts = self._estimate(active, 1, 0, beliefs=False)[1], self._estimate(active, 0, 1, beliefs=False)[1]
+        aimed = self._estimate(active, 1, 1, -1)[1] if self._rival else variance
+        noisy, rival = aimed.max(axis=1) > self._tol**2, -bool(self._rival)
+        parts = (
+            self._estimate(active, 1, 0, rival, beliefs=False)[1],
+            self._estimate(active, 0, 1, beliefs=False)[1],
+        )
         of_control, of_difference = (part.max(axis=1) for part in parts)
 
         seen = np.minimum(narrow / USUAL_DRAWS, self._informative[active] / _USUAL_INFORMATIVE)
@@ -113,7 +115,7 @@ class MonteCarlo:
                 mean,
                 np.sqrt(variance[~left] + (mean - raw[~left]) ** 2),
             )  # the repair is an error
-            left[~left] = self._found[1, rows].max(axis=1) > self._tol
+            left[~left] = (self._found[1, rows].max(axis=1) > self._tol) & (not rival)
         return left, widen
 
     def gap(self) -> Estimates:

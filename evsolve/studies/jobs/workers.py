@@ -1,16 +1,17 @@
 """Run independent tasks here, in local processes or on a Dask cluster, with the same results."""
 
 import asyncio
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded before its threads can be limited)
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from evsolve._util.checks import checked_jobs
 from evsolve._util.parallel import in_order
@@ -47,8 +48,14 @@ def map_tasks(
 
 def _run_alone(function: Callable[[Task], Result], for_command_line: bool, task: Task) -> Result:
     """One BLAS thread, since the rounding of a product depends on how it is split."""
-    with _ONE_AT_A_TIME, threadpool_limits(1), command_line(for_command_line):
+    with _ONE_AT_A_TIME, _thread_pools(len(sys.modules)).limit(limits=1), command_line(for_command_line):
         return function(task)
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(n_modules: int) -> ThreadpoolController:
+    """Finding them takes milliseconds, and only an import adds one."""
+    return ThreadpoolController()
 
 
 def _on_cluster(run: Callable[[Task], Result], tasks: list[Task], address: str) -> Iterator[Result]:

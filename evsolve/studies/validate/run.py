@@ -33,6 +33,7 @@ MAX_ENTRIES = 2**21  # rows times sets, for the table of sets
 _BATCH_ENTRIES = 2**19  # the same, for the rows that are computed together
 _TASKS = 8  # at least, where workers share the rows
 MAX_CERTIFIED = 10_000
+_LONG_TABLE = 2000
 _REFINEMENTS = (4, 16)  # what tol is divided by, for rows whose gap is too near max_gap to tell
 
 
@@ -185,8 +186,9 @@ def _default_certificates(exact: Predictor, n_rows: int) -> tuple[int, int]:
     if exact.plug_in.prior.random:
         return 0, 0
     rows = n_rows * exact.fit.family.n_queries / (10 if exact.fit.family.n_outcomes == 2 else 1)
-    small = exact.fit.likelihood.n_rows <= 2000
-    return int(np.clip(rows // 10, 2, 10)), min(int(rows // 100), 10) * small
+    if exact.fit.likelihood.n_rows > _LONG_TABLE:
+        return 2, 0
+    return int(np.clip(rows // 20, 2, 10)), min(int(rows // 250), 10)
 
 
 def _chosen_rows(predictor: Predictor, n_rows: int, max_rows: int | None, every: bool) -> Ints:
