@@ -142,9 +142,10 @@ class MonteCarlo:
         wanted = (_RELATIVE_TOL * self._tol * mean[:, plausibility]) ** 2
         control, difference = (part[:, plausibility] for part in variances)
         short = self._rare & (self._strata.crowding[active] > 0) & (control + difference > wanted)
+        most = self._enough * (1 if self._control else _RARE_EFFORT)  # a control spares that share of draws
         return (
             (short & (control > difference)).any(axis=1) & (wide < _RARE_EFFORT**2 * self._enough),
-            (short & (control <= difference)).any(axis=1) & (narrow < _RARE_EFFORT * self._enough),
+            (short & (control <= difference)).any(axis=1) & (narrow < most),
         )
 
     def _draw(self, active: Ints, wide: Ints, narrow: Ints) -> None:
