@@ -75,10 +75,8 @@ def hard_row(case):
         )
         scatter = f"{np.sqrt(values.var(axis=0, ddof=1).sum() / np.square(errors).mean(axis=0).sum()):.2f}"
         row = seconds(lambda: model.predict_belief(case.rows)) / len(case.rows)
-    ecos, options = (
-        one_ecos_solve(case, model),
-        [f"`{name}={value:g}`" for name, value in case.options.items()],
-    )
+    ecos = one_ecos_solve(case, model)
+    options = [f"`{name}={value:g}`" for name, value in case.options.items()]
     shape = f"{len(case.codes):,} × {case.features.shape[1]:,}, {len(model.classes_)}"
     return {
         "case": ", ".join([f"{case.name} ({shape})", *options, *["separated"] * model.separated_]),

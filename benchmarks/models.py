@@ -64,11 +64,9 @@ def survey_against_peers():
 def refits_against_statsmodels(count=2000, peer_count=200):
     X, y, noise = cases.drawn(100, 1, 2)
     X = np.column_stack([X, noise[:100]])
-    model, design, random = (
-        evsolve.EvidentialLogisticRegression().fit(X, y),
-        sm.add_constant(X),
-        np.random.default_rng(0),
-    )
+    model = evsolve.EvidentialLogisticRegression().fit(X, y)
+    design = sm.add_constant(X)
+    random = np.random.default_rng(0)
 
     def fitted(labels, columns):
         return sm.Logit(labels, columns, check_rank=False).fit(disp=False, skip_hessian=True)

@@ -41,10 +41,8 @@ def error_reject_curve(
     truth, predicted, values = np.ravel(y_true), np.ravel(y_pred), finite_floats(confidence, "confidence")
     if not truth.shape == predicted.shape == values.shape or not len(truth):
         raise InputError("y_true, y_pred and confidence must each hold one value for each row.")
-    weights, wrong = (
-        checked_weights(sample_weight, len(truth)),
-        1.0 * (_codes(truth, predicted) != _codes(predicted, predicted)),
-    )
+    weights = checked_weights(sample_weight, len(truth))
+    wrong = 1.0 * (_codes(truth, predicted) != _codes(predicted, predicted))
     kept = weights > 0
     return scores.REJECTION_RATES.copy(), scores.curve_of(
         wrong[kept], values[kept], weights[kept], 0 * values[kept]

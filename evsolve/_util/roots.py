@@ -39,10 +39,8 @@ def find_crossings(
         following = np.minimum(np.where(usable, secant, middle), np.minimum(_GROWTH * at, most[active]))
         found[active] = np.where(done & ~(close & usable), at, following)
         state = inside, outside, at, value, np.abs(at - before)
-        active, (inside, outside, before, value_before, stride) = (
-            active[~done],
-            (each[~done] for each in state),
-        )
+        active = active[~done]
+        (inside, outside, before, value_before, stride) = (each[~done] for each in state)
         if not len(active):
             return found
     raise SolverError("The end of an interval was not found; try soft targets or an l2 penalty.")

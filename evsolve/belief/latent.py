@@ -64,10 +64,8 @@ def _weights_of_evidence(features: Floats, slopes: Floats, offsets: Floats) -> t
     with np.errstate(over="ignore"):
         for rows in table_rows(len(features), slopes.size):
             weights = features[rows, None, :] * slopes + offsets[:, None] / features.shape[1]
-            support[rows], doubt[rows] = (
-                np.maximum(weights, 0).sum(axis=2),
-                np.maximum(-weights, 0).sum(axis=2),
-            )
+            support[rows] = np.maximum(weights, 0).sum(axis=2)
+            doubt[rows] = np.maximum(-weights, 0).sum(axis=2)
     if not (np.isfinite(support).all() and np.isfinite(doubt).all()):
         raise InputError(
             "The weights of evidence overflow; check the scale of the features and coefficients."

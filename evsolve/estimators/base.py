@@ -1,5 +1,6 @@
 """The scikit-learn face of evsolve."""
 
+import inspect
 import os
 import warnings
 from collections.abc import Mapping
@@ -62,7 +63,7 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
 
     def model_options(self) -> dict[str, Any]:
         """Those of `FittedModel.train`."""
-        raise NotImplementedError
+        return {name: getattr(self, name) for name in _PARAMETERS}
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, trials: Any = None) -> Self:
         """Fit the model.
@@ -319,3 +320,8 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         if not self._model.evidence.declared or np.shape(values)[-1:] != self._sorting.shape:
             return values
         return np.asarray(values)[..., np.argsort(self._sorting)]
+
+
+_PARAMETERS = list(
+    inspect.signature(EvidentialClassifier).parameters
+)  # `get_params` costs as much as a small fit

@@ -72,11 +72,9 @@ class EvidentialCalibrator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         methods = [each for each in ("decision_function", "predict_proba") if hasattr(self.estimator_, each)]
         if not methods:
             raise InputError(f"{type(self.estimator).__name__} has no decision_function or predict_proba.")
-        self.method_, self._n_rows, folds = (
-            methods[0],
-            len(labels),
-            check_cv(self.cv, labels, classifier=True),
-        )
+        self.method_ = methods[0]
+        self._n_rows = len(labels)
+        folds = check_cv(self.cv, labels, classifier=True)
         scores = cross_val_predict(
             self.estimator,
             X,

@@ -1,7 +1,5 @@
 """The logistic and multinomial models."""
 
-from typing import Any
-
 from evsolve.estimators.base import EvidentialClassifier
 
 
@@ -35,6 +33,3 @@ class EvidentialLogisticRegression(EvidentialClassifier):
     class_order_ : the classes from lowest to highest, or None for plain text.
     encoder_ : the training columns and their levels.
     """
-
-    def model_options(self) -> dict[str, Any]:
-        return self.get_params(deep=False)

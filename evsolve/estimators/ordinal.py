@@ -60,8 +60,7 @@ class EvidentialOrdinalRegression(EvidentialClassifier):
         )
 
     def model_options(self) -> dict[str, Any]:
-        options = self.get_params(deep=False)
-        return {"model": _MODEL_OF[checked_choice("link", options.pop("link"), _MODEL_OF)]} | options
+        return super().model_options() | {"model": _MODEL_OF[checked_choice("link", self.link, _MODEL_OF)]}
 
     @classmethod
     def of(cls, model: FittedModel) -> Self:

@@ -13,7 +13,7 @@ class EvidentialProbitRegression(EvidentialClassifier):
     """
 
     def model_options(self) -> dict[str, Any]:
-        return self.get_params(deep=False) | {"model": "probit"}
+        return super().model_options() | {"model": "probit"}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

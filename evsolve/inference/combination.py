@@ -11,7 +11,6 @@ from scipy.linalg import block_diag
 from evsolve._util.arrays import Floats, Ints
 from evsolve._util.messages import listing, quote
 from evsolve._util.wording import option
-from evsolve.belief import GaussianFuzzyVector
 from evsolve.belief.labels import Labels, as_labels, positions_of, sorting
 from evsolve.errors import InputError, LimitError, SeparationError
 from evsolve.inference.evidence import Evidence
@@ -42,8 +41,8 @@ class ProductFit(Fit):
     sample_sizes: tuple[int, ...]  # the training rows behind each factor, in order
 
     @cached_property
-    def normal(self) -> GaussianFuzzyVector:
-        return GaussianFuzzyVector(self.coef, self.precision)
+    def information(self) -> Floats:
+        return self.precision
 
 
 def sample_sizes(fit: Fit) -> tuple[int, ...]:
@@ -74,10 +73,8 @@ def pool(first: Evidence, second: Evidence, mode: str) -> tuple[Evidence, list[P
             "A Gaussian prior names coefficients by position, so both models need the same columns, "
             "levels and classes in the same order."
         )
-    encoder, classes = (
-        _unite_columns(first.design.encoder, second.design.encoder),
-        _unite_classes(first, second, mode),
-    )
+    encoder = _unite_columns(first.design.encoder, second.design.encoder)
+    classes = _unite_classes(first, second, mode)
     whole = [each for each in (first, second) if len(each.classes) == len(classes)]
     orders = [each.classes for each in whole[:1] if each.declared]
     classes = orders[0] if orders else classes[sorting(classes)]

@@ -31,10 +31,8 @@ def draw_counts(probabilities: Floats, weights: Floats, count: int, random: np.r
         return drawn.transpose(0, 2, 1).astype(float)
     # By inversion, so that nearby probabilities give nearly the same labels.
     above = np.ones((count, probabilities.shape[1] + 1, len(weights)))
-    above[:, 1:-1], above[:, -1] = (
-        random.random((count, 1, len(weights))) >= probabilities.cumsum(axis=1).T[:-1],
-        0.0,
-    )
+    above[:, 1:-1] = random.random((count, 1, len(weights))) >= probabilities.cumsum(axis=1).T[:-1]
+    above[:, -1] = 0.0
     return above[:, :-1] - above[:, 1:]
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from evsolve._util.arrays import Bools, Floats
 from evsolve.belief import GaussianFuzzyVector
@@ -47,22 +48,24 @@ class Fit:
     @cached_property
     def normal(self) -> GaussianFuzzyVector:
         """The approximation (19), in internal coordinates."""
-        return GaussianFuzzyVector(self.coef, self._information)
+        return GaussianFuzzyVector(self.coef, self.information)
 
     @cached_property
-    def _information(self) -> Floats:
+    def information(self) -> Floats:
         return self.likelihood.hessian(self.coef)
 
     @cached_property
     def conditioning(self) -> float:
-        """The least eigenvalue of the information, scaled to a unit diagonal; zero where there is none."""
+        """About the least eigenvalue of the information at a unit diagonal; zero where there is none."""
         likelihood = self.likelihood
         bounded = (self.coef[likelihood.gaps] <= likelihood.floors).any()
         if self.separation is not None or bounded or not likelihood.smooth:
             return 0.0
-        precision = self._information
-        scale = np.sqrt(np.diag(precision))
-        return float(np.linalg.eigvalsh(precision / scale / scale[:, None])[0]) if scale.all() else 0.0
+        return (
+            float(1 / (self.covariance.diagonal() @ self.information.diagonal()))
+            if self.covariance.size
+            else 0.0
+        )
 
     @property
     def regular(self) -> bool:
@@ -93,8 +96,12 @@ class Fit:
 
     @cached_property
     def covariance(self) -> Floats:
-        """The inverse information of a regular fit."""
-        return self.normal.covariance
+        """The inverse information of a regular fit. It is empty where rounding leaves none."""
+        factor, failed = lapack.dpotrf(self.information)
+        if failed:
+            return np.empty((0, 0))
+        upper = lapack.dpotri(factor, overwrite_c=True)[0]
+        return np.ascontiguousarray(upper + np.triu(upper, 1).T)
 
     def logit_covariance(self, rows: Floats) -> Floats:
         """(rows, K, K): U I⁻¹ U' of (32), with a row and a column of zeros for the baseline."""
@@ -115,7 +122,7 @@ class Fit:
     @cached_property
     def damped_root(self) -> Floats:
         """A root of the inverse information, which is large but finite where there is none."""
-        values, vectors = np.linalg.eigh(self._information)
+        values, vectors = np.linalg.eigh(self.information)
         return vectors / np.sqrt(np.maximum(values, 1e-14 * max(values[-1], 1.0)))
 
     @cached_property

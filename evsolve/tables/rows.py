@@ -90,12 +90,10 @@ def read_rows(
                 if pending is not None:
                     yield pending
                 part = slice(start, start + chunk_rows)
-                pending, notes = (
-                    Rows(
-                        frame.iloc[part], None if ids is None else ids.iloc[part], notes, besides.iloc[part]
-                    ),
-                    [],
+                pending = Rows(
+                    frame.iloc[part], None if ids is None else ids.iloc[part], notes, besides.iloc[part]
                 )
+                notes = []
     if pending is None:
         raise InputError("The table to predict has no complete row below its column names.")
     pending.notes.extend(notes)
@@ -112,10 +110,8 @@ def read_labelled(source: Source, training: "Dataset") -> tuple[pd.DataFrame, pd
     wanted = [Column(target, tuple(training.classes)), *([Column(weights)] if weights else [])]
     reading = {name: training.settings[name] for name in READING_OPTIONS if name in training.settings}
     parts = list(read_rows(source, Encoder.fit(training.features), others=wanted, **reading))
-    features, others = (
-        pd.concat([part.features for part in parts]),
-        pd.concat([part.others for part in parts]),
-    )
+    features = pd.concat([part.features for part in parts])
+    others = pd.concat([part.others for part in parts])
     if target not in others:
         raise InputError(f"The test table needs the column {quote(target)}.")
     kept = others.notna().all(axis=1) | (not reading.get("drop_missing"))

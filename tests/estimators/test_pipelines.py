@@ -59,10 +59,8 @@ def test_a_fold_that_lacks_a_class_keeps_the_frame():
 
 
 def test_batches_join_by_label():
-    first, second = (
-        MassFunctions(["a", "b"], [[0, 0.5, 0.2, 0.3]]),
-        MassFunctions(["b", "a"], [[0, 0.9, 0, 0.1]]),
-    )
+    first = MassFunctions(["a", "b"], [[0, 0.5, 0.2, 0.3]])
+    second = MassFunctions(["b", "a"], [[0, 0.9, 0, 0.1]])
     assert_allclose(MassFunctions.concatenate([first, second]).belief("a"), [0.5, 0.0])
 
 

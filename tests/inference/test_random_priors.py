@@ -33,10 +33,8 @@ def test_a_linear_image_maps_the_mode_and_the_fuzzy_vector():
 
 def test_the_intersection_weighs_pairs_of_modes_by_their_height():
     random = np.random.default_rng(0)
-    first, second = (
-        random.multivariate_normal([1, 0], SPREAD, 400_000),
-        random.normal([0, 1], 0.5, (400_000, 2)),
-    )
+    first = random.multivariate_normal([1, 0], SPREAD, 400_000)
+    second = random.normal([0, 1], 0.5, (400_000, 2))
     total = PRECISION + np.eye(2)
     modes = np.linalg.solve(total, PRECISION @ first.T + second.T).T
     height = GaussianFuzzyVector([0, 0], PRECISION @ np.linalg.inv(total)).membership(first - second)

@@ -83,10 +83,8 @@ def test_a_prior_on_one_class_leaves_the_other_open():
 
 def test_normal_approximation_is_in_the_users_units():
     X, y = sample(3)
-    reference, normal = (
-        sm.MNLogit(y, sm.add_constant(X)).fit(disp=0),
-        Model().fit(X, y).normal_approximation(),
-    )
+    reference = sm.MNLogit(y, sm.add_constant(X)).fit(disp=0)
+    normal = Model().fit(X, y).normal_approximation()
     np.testing.assert_allclose(normal.mode, reference.params.T.ravel(), rtol=1e-6)
     np.testing.assert_allclose(normal.covariance, reference.cov_params(), rtol=1e-5)
     with pytest.raises(InputError, match="centre the features"):

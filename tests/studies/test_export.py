@@ -38,12 +38,10 @@ def solve_cbf(path):
         cones.append(clarabel.ExponentialConeT() if name == "EXP" else kinds[name](int(size)))
         order += reversed(rows) if name == "EXP" else rows
     settings = clarabel.DefaultSettings()
-    settings.verbose, settings.tol_gap_abs, settings.tol_gap_rel, settings.tol_feas = (
-        False,
-        1e-10,
-        1e-10,
-        1e-10,
-    )
+    settings.verbose = False
+    settings.tol_gap_abs = 1e-10
+    settings.tol_gap_rel = 1e-10
+    settings.tol_feas = 1e-10
     return clarabel.DefaultSolver(
         sparse.csc_matrix((n, n)), c, sparse.csc_matrix(-A[order]), b[order], cones, settings
     ).solve()

@@ -96,10 +96,8 @@ class JsonFormat:
         else:
             fields["decision"] = set_texts(belief.classes, chunk.sets.kept, _json_labels)
         fields["expected_loss"], fields["ignorance"] = texts(decisions.expected_loss), texts(belief.ignorance)
-        fields["unassigned"], fields["plug_in_unique"] = (
-            texts(belief.unassigned),
-            texts(belief.plug_in_unique),
-        )
+        fields["unassigned"] = texts(belief.unassigned)
+        fields["plug_in_unique"] = texts(belief.plug_in_unique)
         for at, run in enumerate(chunk.runs):
             parts = [
                 each

@@ -121,10 +121,8 @@ class TableFormat:
             return [interval(name, k) for k, name in enumerate(self._names)]
         others = high.copy()
         others[rows, chunk.decisions.position] = -1.0
-        columns, names = (
-            [interval("[bel, pl]", chunk.decisions.position)],
-            _padded(self._names, self._label_width),
-        )
+        columns = [interval("[bel, pl]", chunk.decisions.position)]
+        names = _padded(self._names, self._label_width)
         for rival in np.argsort(-others, axis=1, kind="stable").T[: self._rivals]:
             columns += [_Column("rival", names.take(rival), self._label_width), interval("[bel, pl]", rival)]
         return columns

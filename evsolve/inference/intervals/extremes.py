@@ -81,10 +81,8 @@ class Extremes:
             at, counts = rows[some], weight[:, None] * np.eye(self.family.n_classes)[k[some]]
             root, shift = (self.root[at], self.shift[at]) if self.root.size else (None, None)
             found = refit(self.likelihood, coef[some], added=(self.rows[at], counts), root=root, shift=shift)
-            coef[some], log = (
-                found.coef,
-                LOGIT.log_cdf(self.family.log_odds(self.logits_of(at, found), k[some])[0]),
-            )
+            coef[some] = found.coef
+            log = LOGIT.log_cdf(self.family.log_odds(self.logits_of(at, found), k[some])[0])
             excess = np.maximum(found.loss + weight * log - self.least_loss, 0.0)
             if ((found.status != SOLVED) & ((excess > self.level) | (log < -_ACCURACY))).any():
                 found.checked("the probability intervals")

@@ -46,10 +46,8 @@ class Control:
     def __call__(self, positions: Ints, log_u: Floats) -> Floats:
         """(rows, draws, K) at the rows in `positions`, for ln u of that shape."""
         possibility, (n_draws, n_classes) = np.empty(log_u.shape), log_u.shape[1:]
-        (lanes, pulls), waiting = (
-            aligned_zeros(2, n_classes + 1, PADDING),
-            np.empty((n_classes, n_draws + 1), np.int64),
-        )
+        (lanes, pulls) = aligned_zeros(2, n_classes + 1, PADDING)
+        waiting = np.empty((n_classes, n_draws + 1), np.int64)
         scratch = _Scratch(
             self._pivoting,
             lanes,

@@ -95,10 +95,8 @@ class ModeSampler:
         points, loss = self._mean + z @ self._scale.T, np.zeros(len(z))
         coef, shift = points, points[:, :0]
         if not self.is_probability:
-            coef, shift = (
-                self.fit.coef + (points - self._peak) @ self._gain.T,
-                self._shift + points @ self._spread.T,
-            )
+            coef = self.fit.coef + (points - self._peak) @ self._gain.T
+            shift = self._shift + points @ self._spread.T
         if not self._exact:
             return points, Modes(coef, shift, loss, np.ones(len(z)))
         if self.is_probability:

@@ -30,7 +30,7 @@ class Guide(NamedTuple):
     """A control variate."""
 
     possibility: Possibility
-    cost_ratio: float  # of an exact draw to one of its own; fixed, so that every solver sees the same draws
+    cost_ratio: float  # of an exact draw to one of its own; never timed, so that results repeat
     smooth: bool = True  # whether its error is spread out, so that a few draws show it
     error: Floats | float = np.inf  # (rows,): a bound on that of its masses
 
@@ -68,10 +68,8 @@ class MonteCarlo:
         # Fewer could all miss a region that holds a few times `tol`, and report no error.
         self._enough = max(USUAL_DRAWS, 1 << int(np.ceil(np.log2(2 / tol)).clip(0)))
         trusted = np.full(n_rows, error) <= _TRUSTED * tol
-        self._bias, self._found = (
-            np.where(trusted, error, 0.0),
-            np.empty((2, n_rows, quantity_count(self._n_classes))),
-        )
+        self._bias = np.where(trusted, error, 0.0)
+        self._found = np.empty((2, n_rows, quantity_count(self._n_classes)))
         narrow = ~trusted * (_FEWEST_DRAWS if smooth else USUAL_DRAWS)
         self._next = np.arange(n_rows), np.full(n_rows, self._enough), narrow
 

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -19,25 +18,21 @@ from evsolve.belief.storage import FocalSets, TableSource
 from evsolve.errors import InputError, LimitError, SeparationError
 from evsolve.inference.plug_in import Limit, PlugIn
 from evsolve.inference.predictive import quadrature
-from evsolve.inference.predictive.control import Control
+from evsolve.inference.predictive.averages import Averages
 from evsolve.inference.predictive.estimates import Estimates, quantity_count, set_count, summary_size, vacuous
-from evsolve.inference.predictive.monte_carlo import MIN_TOL, USUAL_DRAWS, Guide, MonteCarlo, plain_average
-from evsolve.inference.predictive.planes import Planes, solve_first
+from evsolve.inference.predictive.monte_carlo import MIN_TOL, plain_average
 from evsolve.inference.predictive.runs import run_masses, run_sets
 from evsolve.inference.predictive.series import Series
 from evsolve.inference.predictive.strata import Possibility
 from evsolve.model.families.base import Expansion
 from evsolve.model.fitted import Fit
 from evsolve.solvers.base import Chain
-from evsolve.solvers.newton.batched import FullNewton, QuasiNewton
 from evsolve.solvers.registry import SolverChoice
 
 POSSIBILITY_ACCURACY = 8e-8
 _KEPT_ENTRIES = 2**23  # larger tables of masses are computed again when they are asked for
 _BLOCK_ENTRIES = 2**16
 _BLOCK_WORK = 3e9  # multiplications between two reports of progress
-_CUBIC_COST = 200.0  # of an exact draw, against one of that control
-_PATIENCE = USUAL_DRAWS, 2 * USUAL_DRAWS, np.inf  # exact draws under each set of planes
 _SERIES_ERROR = 8e-7  # of a mass, with two classes
 
 
@@ -240,52 +235,7 @@ class Predictor:
             return run_masses(
                 sides._replace(error=sides.error + error.repeat(2) / 2), fit.family.link, centre
             )
-        return Estimates.joined(average.run() for average in self.averages(features, centre, solved))
-
-    def averages(
-        self, features: Floats, centre: Floats, solved: Counter[str], rival: "Predictor | None" = None
-    ) -> Iterator[MonteCarlo]:
-        """For the rows in order, each with the control that suits the fit. Run one before taking the next."""
-        fit, accuracy, totals = self.fit, self.averaged_accuracy, self.plug_in.training.totals
-
-        def average(
-            rows: slice, guide: Guide | None, seed: Any = self.seed, resume: bool = False
-        ) -> MonteCarlo:
-            own, other = (
-                self.solver_at(features[rows], solved, accuracy, resume),
-                rival.solver_at(features[rows], Counter(), accuracy) if rival else None,
-            )
-            return MonteCarlo(own, guide, centre[rows], totals, self.tol, seed, other)
-
-        if self.solver.mode == "normal":
-            yield average(slice(None), None)
-        elif QuasiNewton.suits(fit):
-            queries = fit.queries(features)
-            error = Series.of(fit, queries).error if self.expansion else np.inf
-            yield average(slice(None), Guide(Control(fit, queries, self.expansion), _CUBIC_COST, error=error))
-        else:
-            for row in map(slice, range(len(features)), count(1)):
-                solve_first(
-                    maker := self._plane_maker(), fit.queries(features[row]), centre[row], accuracy, self.seed
-                )
-                # An average that proves slow starts again on fresh draws, with the planes that it has made.
-                for stage, patience in enumerate(_PATIENCE):
-                    planes = Planes(maker)
-                    found = average(
-                        row,
-                        Guide(planes, planes.cost_ratio, smooth=False),
-                        (self.seed, 5 + stage),
-                        resume=True,
-                    )
-                    if maker not in self.chain().solvers or found.settles_within(patience):
-                        break
-                yield found
-
-    def _plane_maker(self) -> FullNewton:
-        """The chain's own where it has one, whose warm starts then serve the row's other problems."""
-        self.chain().forget()
-        own = [each for each in self.chain().solvers if isinstance(each, FullNewton)]
-        return own[0] if own else FullNewton(self.fit)
+        return Estimates.joined(each.run() for each in Averages(self, features, centre, solved))
 
     def side_solver(self, queries: Floats, solve: quadrature.Solve) -> tuple[quadrature.Solve, Floats]:
         """`solve`, spared the queries that a series answers; and the series' error in each query's masses."""

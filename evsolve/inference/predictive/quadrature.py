@@ -130,10 +130,8 @@ def integrate_sides(fit: Fit, solve: Solve, queries: Floats, totals: Floats) -> 
 
         middle, beyond = (low + high) / 2, np.minimum(high + 2 * (high - low), edge)
         side = np.concatenate([side[split], side[split], side[extend]])
-        low, high = (
-            np.concatenate([low[split], middle[split], high[extend]]),
-            np.concatenate([middle[split], high[split], beyond[extend]]),
-        )
+        low = np.concatenate([low[split], middle[split], high[extend]])
+        high = np.concatenate([middle[split], high[split], beyond[extend]])
         outermost = np.arange(len(side)) >= 2 * split.sum()
     if len(side):
         raise SolverError(

@@ -62,10 +62,8 @@ class Substitution(Equalities):
         self, likelihood: Likelihood, functionals: Floats, baseline: int, rotation: Floats, held: Ints
     ) -> None:
         super().__init__(likelihood, functionals)
-        n_classes, (columns, gaps) = (
-            likelihood.n_outcomes,
-            np.split(functionals.copy(), [likelihood.gaps.start], 1),
-        )
+        n_classes = likelihood.n_outcomes
+        (columns, gaps) = np.split(functionals.copy(), [likelihood.gaps.start], 1)
         if gaps.size:
             gaps[:] = np.linalg.solve(columns @ rotation[:, held], gaps)
         features, self._inverse = with_gaps(rotation, rotation.T, gaps)

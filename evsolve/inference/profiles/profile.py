@@ -159,7 +159,7 @@ class Profile:
     @cached_property
     def _normal(self) -> tuple[Floats, Floats]:
         """Proposition 1: the precision of z, and the change of β* with z."""
-        spread = self.functionals @ self.fit.normal.covariance
+        spread = self.functionals @ self.fit.covariance
         precision = np.linalg.inv(spread @ self.functionals.T)
         return precision, precision @ spread
 

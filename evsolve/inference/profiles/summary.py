@@ -145,10 +145,8 @@ def summarise(
             progress(1)
     of_groups = []
     for name, positions in terms.groups.items():
-        pairs, zeros = (
-            tuple(product(terms.others, positions)),
-            np.zeros((1, len(terms.others) * len(positions))),
-        )
+        pairs = tuple(product(terms.others, positions))
+        zeros = np.zeros((1, len(terms.others) * len(positions)))
         if len(pairs) > 1:
             profile = terms.profile(solver, pairs)
             groups.append((name, profile.rank, profile.excess(zeros).item()))
@@ -168,10 +166,8 @@ def summarise(
     if calibration:
         at_zero, *ends = np.transpose(list(calibrated.values()))
         for frame, values in (coefficients, at_zero), (tested, np.array(of_groups)):
-            frame["calibrated_zero"], frame["calibrated_stderr"] = (
-                values,
-                Calibrated.of(values, calibration.simulations).stderr,
-            )
+            frame["calibrated_zero"] = values
+            frame["calibrated_stderr"] = Calibrated.of(values, calibration.simulations).stderr
         coefficients["calibrated_lower"], coefficients["calibrated_upper"] = ends
         notes = [*notes, _CALIBRATED.format(calibration.simulations)]
     return Summary(
@@ -193,10 +189,8 @@ def summarise(
 
 def _with_tests(records: list[Any], names: list[str], penalised: bool) -> pd.DataFrame:
     """Each record ends in the excess at zero."""
-    frame, excess = (
-        pd.DataFrame([each[:-1] for each in records], columns=names),
-        np.array([each[-1] for each in records]),
-    )
+    frame = pd.DataFrame([each[:-1] for each in records], columns=names)
+    excess = np.array([each[-1] for each in records])
     frame["pl_zero"] = np.exp(-excess)
     if not penalised:
         frame["p_value"] = chdtrc(np.maximum(np.asarray(frame.get("df", 1), float), 1), 2 * excess)
@@ -214,7 +208,7 @@ def normal_in_user_units(fit: Fit) -> GaussianFuzzyVector:
     if fit.family.ordered:
         layout = fit.family.layout(len(to_user))
         from_user, to_user = from_user @ np.linalg.inv(layout), layout @ to_user
-    information = fit.normal.precision
+    information = fit.information
     precision = from_user.T @ information @ from_user
     # Far from zero, what is known of a slope survives only in the last digits of the matrix.
     rounding = np.finfo(float).eps * np.square(np.sqrt(precision.diagonal()) @ np.abs(to_user))

@@ -24,11 +24,9 @@ class Terms:
     def __init__(self, evidence: Evidence, baseline: Any, baseline_levels: Mapping[str, Any] | None) -> None:
         family, classes = evidence.training.family, evidence.classes.tolist()
         coding = evidence.design.coding(evidence.variables, baseline_levels or {})
-        self.baseline_levels, self.all_tested, self.ordered = (
-            coding.baseline_levels,
-            coding.tested,
-            family.ordered,
-        )
+        self.baseline_levels = coding.baseline_levels
+        self.all_tested = coding.tested
+        self.ordered = family.ordered
         self.groups = {name: [at + family.n_gaps for at in each] for name, each in coding.groups.items()}
         self.n_intercepts, self._features = family.n_queries, coding.functionals
         if family.ordered:

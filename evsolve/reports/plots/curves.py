@@ -71,10 +71,8 @@ def plot_coefficients(
     """
     model = fitted_model(model)
     solvers = [model.in_mode(mode).profile_solver() for mode in modes_of(model)]
-    terms, calibration = (
-        model.terms(baseline, baseline_levels),
-        model.calibration(simulations if calibrated else None),
-    )
+    terms = model.terms(baseline, baseline_levels)
+    calibration = model.calibration(simulations if calibrated else None)
     if coefficients is None:
         pairs = [(k, term) for k in terms.others for term in range(len(terms.names))]
     else:

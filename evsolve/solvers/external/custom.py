@@ -142,9 +142,7 @@ class CustomExact(ExactBackend):
         super().__init__(fit, warm)
         self.solve = solve
         if fit.regular:
-            self._scaled = _Scaled(
-                fit.likelihood, fit.coef, cholesky(fit.normal.covariance, lower=True), fit.loss
-            )
+            self._scaled = _Scaled(fit.likelihood, fit.coef, cholesky(fit.covariance, lower=True), fit.loss)
         else:
             self._scaled = _Scaled.at_zero(fit.likelihood, fit.loss)
 

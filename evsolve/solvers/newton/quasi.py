@@ -57,7 +57,7 @@ class MetricWorkspace(NamedTuple):
         size, n_classes = fit.likelihood.size, fit.likelihood.n_outcomes
         width, n_updates = padded(size + n_classes), 2 * MAX_EVALUATIONS
         centre, metric = aligned_zeros(width), aligned_zeros(size + n_classes, width)
-        centre[:size], metric[:size, :size] = fit.coef, fit.normal.covariance
+        centre[:size], metric[:size, :size] = fit.coef, fit.covariance
         work = cls(
             fit.likelihood.new_evaluation(),
             Pivoting.for_classes(n_classes),

@@ -131,10 +131,8 @@ class Study:
     def description(self) -> str:
         settings, rows = self.settings, self.settings["test_rows"]
         sizes = _listed([f"{size:,}" for size in self.outcomes])
-        tested, rest = (
-            f"up to {rows:,}" if rows else "all",
-            "test table" if settings["fixed_test"] else "rest",
-        )
+        tested = f"up to {rows:,}" if rows else "all"
+        rest = "test table" if settings["fixed_test"] else "rest"
         model = [
             f"{len(settings['classes'])} classes",
             "soft targets" if settings["soft_targets"] else "plain labels",

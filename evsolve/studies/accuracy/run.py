@@ -60,11 +60,9 @@ def study(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> S
             raise InputError("estimator must be one of evsolve's models, or a Pipeline that ends in one.")
         options = estimator.model_options() | options
     if isinstance(X, str | Path):
-        X, y, sample_weight = (
-            load_dataset(X, target=y, weights=sample_weight, formula=options.get("formula")),
-            None,
-            None,
-        )
+        X = load_dataset(X, target=y, weights=sample_weight, formula=options.get("formula"))
+        y = None
+        sample_weight = None
     if not isinstance(X, Dataset):
         return _study(X, y, sample_weight, steps, **options)
     if y is not None or sample_weight is not None:

@@ -66,10 +66,8 @@ def _attempt(posed: Posed, kind: str, number: int, rows: pd.DataFrame) -> Attemp
         )
     matrix, bounds = posed.constraints(kind, number)
     try:
-        seconds, point = (
-            float(rows["time"].item().replace(",", ".")),
-            np.array(rows["point"].item().split(), float),
-        )
+        seconds = float(rows["time"].item().replace(",", "."))
+        point = np.array(rows["point"].item().split(), float)
     except ValueError:
         return Attempt("malformed", detail="its time or point is not made of numbers")
     if len(point) != matrix.shape[1] or not np.isfinite(point).all() or not 0 < seconds < np.inf:

@@ -87,10 +87,8 @@ def compare(
     n_jobs, scheduler : local processes, or a Dask scheduler's address, to share the solvers among.
     progress : called with the number of solvers done, and their total.
     """
-    tolerances, count = (
-        _checked_tolerances(tolerances),
-        checked_count("n_problems", n_problems, most=MAX_PROBLEMS),
-    )
+    tolerances = _checked_tolerances(tolerances)
+    count = checked_count("n_problems", n_problems, most=MAX_PROBLEMS)
     limits = (
         checked_number("budget", budget, positive=True),
         checked_number("time_limit", time_limit, positive=True),
@@ -129,10 +127,8 @@ def compare(
             progress(done, len(tasks))
     problems = pd.concat({name: each.problems for name, each in posed.items()}, names=["instance"])
     problems = problems.reset_index("instance").reset_index(drop=True)
-    trials, about = (
-        scores.scored(pd.DataFrame(rows), problems),
-        {name: each.model.description for name, each in posed.items()},
-    )
+    trials = scores.scored(pd.DataFrame(rows), problems)
+    about = {name: each.model.description for name, each in posed.items()}
     return Comparison(
         trials, problems, _environment(scheduler), notes + scores.remarks(trials), limits[1], about
     )

@@ -120,10 +120,8 @@ def coverage(
     mode, possibility : "exact", "normal" or "both"; the cut of the probability intervals.
     n_jobs, scheduler, checkpoints, progress : as for `study`.
     """
-    truth, modes = (
-        fitted_model(model),
-        [each for each in MODES if checked_choice("mode", mode, (*MODES, "both")) in (each, "both")],
-    )
+    truth = fitted_model(model)
+    modes = [each for each in MODES if checked_choice("mode", mode, (*MODES, "both")) in (each, "both")]
     if truth.fixed_fit("Coverage").separation is not None:
         raise SeparationError(
             f"{truth.separation}, so no one model is the truth; use soft targets or an l2 penalty."
@@ -137,10 +135,8 @@ def coverage(
     own_size = min(int(np.ceil(table.weights.sum())), _LARGEST_DEFAULT)
     sizes = plan.checked_sizes(own_size if training_sizes is None else training_sizes, plan.MAX_DRAWN + 1)
     count = max(-(-checked_count("repetitions", repetitions, 2, plan.MAX_FITS) // LABELLINGS), 2)
-    tested, level = (
-        checked_count("test_rows", test_rows, most=_MOST_TESTED),
-        checked_range("possibility", possibility, *LEVELS),
-    )
+    tested = checked_count("test_rows", test_rows, most=_MOST_TESTED)
+    level = checked_range("possibility", possibility, *LEVELS)
     simulation = Simulation(truth.predictor, tuple(modes), features, weights, tested, level)
 
     model_parts = (

@@ -55,10 +55,8 @@ class Simulation:
         )
 
         held, width = np.full((2, LABELLINGS, len(self.modes), 2), np.nan)
-        true, plug_ins = (
-            truth.point(at),
-            [PlugIn(fit, sample, prior) for fit, sample in zip(fits, samples, strict=True)],
-        )
+        true = truth.point(at)
+        plug_ins = [PlugIn(fit, sample, prior) for fit, sample in zip(fits, samples, strict=True)]
         for (number, plug_in), (place, mode) in product(enumerate(plug_ins), enumerate(self.modes)):
             if mode == "normal" and not plug_in.fit.regular:
                 continue

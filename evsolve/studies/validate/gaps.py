@@ -8,6 +8,7 @@ import numpy as np
 
 from evsolve._util.arrays import Floats
 from evsolve.belief.subsets import singletons, subset_sums
+from evsolve.inference.predictive.averages import Averages
 from evsolve.inference.predictive.estimates import Estimates, summary_size, vacuous
 from evsolve.inference.predictive.predictor import Predictor
 from evsolve.solvers.registry import SolverChoice
@@ -43,19 +44,15 @@ def against_classes(exact: Predictor, features: Floats, given: Floats, slack: fl
 
     Nothing is known of the other sets, so they get the exact values.
     """
-    gaps, alone = (
-        against_given(exact, features, np.zeros((1, 1 << exact.n_classes))),
-        singletons(exact.n_classes),
-    )
+    gaps = against_given(exact, features, np.zeros((1, 1 << exact.n_classes)))
+    alone = singletons(exact.n_classes)
     other, stderr = gaps.exact.copy(), np.zeros_like(gaps.exact)
     for sets, values in (-1 - alone, 1 - given[:, 1]), (alone, given[:, 0]):
         nearest = np.clip(gaps.exact[:, 1, sets], values - slack, values + slack)
         # With two classes each set is given twice, and the worse value counts.
         worse = np.abs(nearest - gaps.exact[:, 1, sets]) > np.abs(other - gaps.exact)[:, 1, sets]
-        other[:, 1, sets], stderr[:, 1, sets] = (
-            np.where(worse, nearest, other[:, 1, sets]),
-            gaps.gap_stderr[:, 1, sets],
-        )
+        other[:, 1, sets] = np.where(worse, nearest, other[:, 1, sets])
+        stderr[:, 1, sets] = gaps.gap_stderr[:, 1, sets]
     other[:, 0, alone], stderr[:, 0, alone] = other[:, 1, alone], stderr[:, 1, alone]
     return gaps._replace(other=other, gap_stderr=stderr)
 
@@ -78,7 +75,7 @@ def _paired(exact: Predictor, normal: Predictor, features: Floats) -> Gaps:
     )
     if (known := fit.coordinates.identified(features)).any():
         rows, centre = features[known], exact.plug_in.limit(features[known])[0]
-        parts = [(each.run(), each.gap()) for each in exact.averages(rows, centre, Counter(), normal)]
+        parts = [(each.run(), each.gap()) for each in Averages(exact, rows, centre, Counter(), normal)]
         for whole, found in zip((ours, gap), map(Estimates.joined, zip(*parts, strict=True)), strict=True):
             whole.mean[known], whole.stderr[known], whole.draws[known] = found
 

@@ -48,15 +48,11 @@ class Findings:
         """By quantity; by row, the worst first; by set; and the decisions that change."""
         assert self._worst is not None
         positions, gaps = self._worst
-        quantities, sets = (
-            by_quantity(np.concatenate(self._largest), self._labels),
-            by_set(gaps, self._labels[positions], self._classes),
-        )
+        quantities = by_quantity(np.concatenate(self._largest), self._labels)
+        sets = by_set(gaps, self._labels[positions], self._classes)
         if self._by_class:
-            quantities, sets = (
-                quantities[1:3].reset_index(drop=True),
-                sets[sets["size"] == 1].reset_index(drop=True),
-            )
+            quantities = quantities[1:3].reset_index(drop=True)
+            sets = sets[sets["size"] == 1].reset_index(drop=True)
         return (
             quantities,
             pd.concat(self._rows).sort_values("gap", ascending=False, kind="stable", ignore_index=True),

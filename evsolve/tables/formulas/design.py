@@ -121,10 +121,8 @@ class FormulaDesign(Design):
     def _groups(self, parts: list[Part], stop: int) -> dict[str, range]:
         groups: dict[str, range] = {}
         for part in parts:
-            start, stop = (
-                groups.get(part.term, range(stop, stop)).start,
-                stop + len(self._names(part, self.reference)),
-            )
+            start = groups.get(part.term, range(stop, stop)).start
+            stop = stop + len(self._names(part, self.reference))
             groups[part.term] = range(start, stop)
         return groups
 
@@ -168,10 +166,8 @@ class FormulaDesign(Design):
         functionals = np.eye(len(names) + 1)
         if self.full or baselines != self.reference:
             shared: dict[frozenset[Any], int] = {frozenset(): 0}
-            wanted, own = (
-                self._expansion(parts, baselines, shared),
-                self._expansion(self._parts, self.reference, shared),
-            )
+            wanted = self._expansion(parts, baselines, shared)
+            own = self._expansion(self._parts, self.reference, shared)
             functionals = np.asarray(np.linalg.solve(wanted, own).round(9), float)
         levels = {
             each.name: each.levels for each in self.encoder.columns if each.name in self._categories.values()
