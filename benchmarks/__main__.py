@@ -5,20 +5,17 @@ import os
 import platform
 import sys
 from importlib.metadata import version
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks import cases, commands, counts, fitting, hard, models, scaling, solves
-from benchmarks.pages import fill_page, markdown
+from benchmarks.pages import DOCS, markdown, write_page
 from benchmarks.timing import duration, figure
-from evsolve._util.files import atomic_path
 from evsolve.errors import InputError
 from evsolve.studies.compare.run import processor_name
 
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 PACKAGES = ("numpy", "scipy", "numba", "cvxpy", "ecos", "osqp", "scikit-learn", "statsmodels")
 
 
@@ -136,9 +133,7 @@ def main():
         blocks = {name: markdown(pd.DataFrame(rows)) for name, rows in tables.items()} | {
             "machine": machine()
         }
-        page = fill_page(PAGE.read_text(encoding="utf-8"), blocks)
-        with atomic_path(PAGE) as temporary:
-            temporary.write_text(page, encoding="utf-8")
+        write_page(DOCS / "performance.md", blocks)
 
 
 main()

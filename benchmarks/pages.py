@@ -1,8 +1,13 @@
 """Write generated blocks into a page of docs/, leaving its prose alone."""
 
+from pathlib import Path
+
 import pandas as pd
 
+from evsolve._util.files import atomic_path
 from evsolve.errors import EvsolveError
+
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 def markdown(frame: pd.DataFrame) -> str:
@@ -21,3 +26,9 @@ def fill_page(page: str, parts: dict[str, str]) -> str:
             raise EvsolveError(f"The page needs exactly one {start}, followed by one {end}.")
         page = f"{before}{start}\n\n{content}\n\n{end}{rest.partition(end)[2]}"
     return page
+
+
+def write_page(path: Path, parts: dict[str, str]) -> None:
+    page = path.read_text(encoding="utf-8") if path.exists() else ""
+    with atomic_path(path) as temporary:
+        temporary.write_text(fill_page(page, parts), encoding="utf-8")

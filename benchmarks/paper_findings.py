@@ -73,11 +73,11 @@ def _claims(studies: dict[str, Study], mode: str) -> Iterator[Claim]:
             latent = [areas(rule, LATENT) for rule in LATENT_RULES]
             excess = [each - areas(PLUG_IN) + MARGIN for each in latent]
             yield "No rule on the latent belief function beats plug-in", case, excess
-            best = areas(_best_rule(len(study.settings["classes"])), mode)
+            best = areas(best_rule(len(study.settings["classes"])), mode)
             yield "The paper's best rule beats every latent one", case, [each - best for each in latent]
 
 
-def _best_rule(n_classes: int) -> str:
+def best_rule(n_classes: int) -> str:
     return "pignistic" if n_classes == 6 else "pessimistic"
 
 
@@ -90,7 +90,7 @@ def _two_classes(area: Callable[[str], Floats]) -> Iterator[tuple[str, list[Floa
 
 
 def _more_classes(area: Callable[[str], Floats], n_classes: int) -> Iterator[tuple[str, list[Floats]]]:
-    best = _best_rule(n_classes)
+    best = best_rule(n_classes)
     yield "More classes: the paper's best rule beats plug-in", [area(PLUG_IN) - area(best)]
     below_optimistic = [area("optimistic") - area(rule) for rule in RULES if rule != "optimistic"]
     yield "More classes: optimistic is worst", below_optimistic

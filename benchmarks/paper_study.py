@@ -8,21 +8,24 @@ A run that is stopped resumes from its checkpoints.
 import argparse
 import platform
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.pages import fill_page, markdown
-from benchmarks.paper_findings import MARGIN, case_name, findings_table
+from benchmarks.pages import markdown, write_page
+from benchmarks.paper_findings import MARGIN, best_rule, case_name, findings_table
 from evsolve import __version__
+from evsolve._util.arrays import Floats
 from evsolve._util.files import atomic_path
 from evsolve.errors import EvsolveError
 from evsolve.reports.style import new_figure
 from evsolve.studies.accuracy.curves import Interval
 from evsolve.studies.accuracy.plan import PAPER_REPETITIONS
 from evsolve.studies.accuracy.plots import plot_error_reject
-from evsolve.studies.accuracy.repetition import LATENT, LATENT_RULES
+from evsolve.studies.accuracy.repetition import LATENT, LATENT_RULES, RIVAL
 from evsolve.studies.accuracy.results import PLUG_IN, Study
+from evsolve.studies.accuracy.rivals import BUILT_IN
 from evsolve.studies.accuracy.run import study
 from evsolve.tables.dataset import load_dataset
 
@@ -44,11 +47,43 @@ def differences_table(
         record = {"data": name} | ({} if baseline_mode else {"plug-in area": f"{100 * plug_in.mean():.2f}"})
         for rule in rules:
             baseline = result.area_samples(size, rule, baseline_mode) if baseline_mode else plug_in
-            gap = Interval.of(100 * (result.area_samples(size, rule, mode) - baseline))
-            mean = f"**{gap.mean:+z.2f}**" if gap.sign else f"{gap.mean:+z.2f}"
-            record[rule] = f"{mean} ± {gap.upper - gap.mean:.2f}"
+            record[rule] = _cell(result.area_samples(size, rule, mode) - baseline)
         records.append(record)
     return pd.DataFrame(records)
+
+
+def _cell(differences: Floats) -> str:
+    gap = Interval.of(100 * differences)
+    mean = f"**{gap.mean:+z.2f}**" if gap.sign else f"{gap.mean:+z.2f}"
+    return f"{mean} ± {gap.upper - gap.mean:.2f}"
+
+
+def rivals_table(cases: list[Case], excess: Callable[[Study, int, str], Floats]) -> pd.DataFrame:
+    """`excess` gives, for each repetition, how much worse the evidential rule is than a rival."""
+    records = [
+        {"data": name} | {rival: _cell(excess(result, size, rival)) for rival in BUILT_IN}
+        for name, result, size in cases
+    ]
+    signs = {
+        rival: [Interval.of(excess(result, size, rival)).sign for _, result, size in cases]
+        for rival in BUILT_IN
+    }
+    counts = {
+        rival: " / ".join(str(found.count(sign)) for sign in (-1, 0, 1)) for rival, found in signs.items()
+    }
+    return pd.DataFrame([*records, {"data": "wins / ties / losses"} | counts])
+
+
+def _excess_area(result: Study, size: int, rival: str) -> Floats:
+    rule = best_rule(len(result.settings["classes"]))
+    return result.area_samples(size, rule, "exact") - result.area_samples(size, rival, RIVAL)
+
+
+def _missing_utility(result: Study, size: int, rival: str) -> Floats:
+    return (
+        result.set_samples(size, rival, RIVAL).u80
+        - result.set_samples(size, "interval dominance", "exact").u80
+    )
 
 
 def time_text(studies: dict[str, Study]) -> str:
@@ -109,6 +144,8 @@ def generated_parts(studies: dict[str, Study]) -> dict[str, str]:
         "normal": markdown(differences_table(cases, EVIDENTIAL_RULES, "normal")),
         "modes": markdown(differences_table(cases, EVIDENTIAL_RULES, "exact", "normal")),
         "latent": markdown(differences_table(cases, LATENT_RULES, LATENT)),
+        "rivals": markdown(rivals_table(cases, _excess_area)),
+        "sets": markdown(rivals_table(cases, _missing_utility)),
         "time": time_text(studies),
     }
 
@@ -132,10 +169,7 @@ def main(arguments: list[str] | None = None) -> None:
         print(f"{name}: {result.seconds:.1f} s, {result.resumed} resumed", *result.notes, file=sys.stderr)
 
     draw_figure(studies, docs / FIGURE)
-    path = docs / "paper-study.md"
-    page = path.read_text(encoding="utf-8") if path.exists() else "# The paper's study in exact mode\n"
-    with atomic_path(path) as temporary:
-        temporary.write_text(fill_page(page, generated_parts(studies)), encoding="utf-8")
+    write_page(docs / "paper-study.md", generated_parts(studies))
 
 
 if __name__ == "__main__":

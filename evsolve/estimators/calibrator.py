@@ -75,11 +75,16 @@ class EvidentialCalibrator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.method_ = methods[0]
         self._n_rows = len(labels)
         folds = check_cv(self.cv, labels, classifier=True)
+        folds = list(folds.split(X, labels, groups))
+        fewest = min(len(np.unique(labels[train])) for train, _ in folds)
+        if self.method_ == "decision_function" and fewest < len(np.unique(labels)):
+            raise InputError(
+                "A training fold lacks a class, which then has no score; drop or merge the rarest classes."
+            )
         scores = cross_val_predict(
             self.estimator,
             X,
             labels,
-            groups=groups,
             cv=folds,
             n_jobs=self.n_jobs,
             params=weighted,

@@ -104,3 +104,9 @@ def test_a_frozen_classifier_is_calibrated_on_the_rows_given():
 @parametrize_with_checks([EvidentialCalibrator(LogisticRegression(), cv=2)])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.filterwarnings("ignore:The least populated")
+def test_a_class_of_one_row_cannot_be_scored():
+    with pytest.raises(InputError, match="lacks a class"):
+        EvidentialCalibrator(SVC()).fit(X, np.append(Y[1:], 7))

@@ -36,10 +36,12 @@ def problem_files(sources: list[Any], notes: list[str]) -> dict[str, str]:
                 notes.append(f"Left out: {error}")
     if not found:
         raise InputError("There is no problem file (.toml) whose data are at hand.")
-    names = [Path(source).stem for source in found]
-    return {
-        name if names.count(name) == 1 else source: source for name, source in zip(names, found, strict=True)
-    }
+    named: dict[str, str] = {}
+    for source in dict.fromkeys(found):
+        path = Path(source)
+        names = path.stem, f"{path.parent.name}/{path.stem}", source
+        named[next(name for name in names if name not in named)] = source
+    return named
 
 
 def instances_of(model: Any, X: Any, notes: list[str]) -> dict[str, tuple[FittedModel, Any]]:
