@@ -6,7 +6,6 @@ python -m benchmarks.levels
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import expit
 
 import evsolve
 from benchmarks import cases
@@ -32,7 +31,7 @@ def one_sample(n_rows, seed):
     """Whether each 95% interval holds the true slope, and whether the sample is separated."""
     random = np.random.default_rng([n_rows, seed])
     X = random.normal(size=(n_rows, 2))
-    y = random.random(n_rows) < expit(TRUTH[0] + X @ TRUTH[1:])
+    y = random.logistic(size=n_rows) < TRUTH[0] + X @ TRUTH[1:]
     model = evsolve.EvidentialLogisticRegression(classes=[False, True], random_state=seed).fit(X, y)
     calibrated = model.coefficient_possibility("x0", TRUTH[1], calibrated=True, simulations=SIMULATIONS)
     profile, wald = model.coefficient_possibility("x0", TRUTH[1]), np.nan

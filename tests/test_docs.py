@@ -14,7 +14,7 @@ from evsolve.solvers import registry
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "problems" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SLOW = {"README.md", "compare.md", "study.md", "plots.md", "validate.md"}
+QUICK = {"belief-functions", "combining", "estimator", "formulas", "models", "saved-models", "tutorial"}
 # These install the project, run these tests, or rewrite the pages from long measurements.
 OUTSIDE = re.compile(r"python3? (-m )?(venv|benchmarks)|\.ci/run")
 
@@ -35,7 +35,7 @@ def run_line(line):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, id=page.stem, marks=[pytest.mark.slow] * (page.name in SLOW))
+        pytest.param(page, id=page.stem, marks=[pytest.mark.slow] * (page.stem not in QUICK))
         for page in PAGES
         if examples(page)
     ],

@@ -29,12 +29,12 @@ BUILT_IN = {
     "laplace": "the Bayesian predictive of the same fit, under Laplace's approximation",
     "bootstrap": "the mean prediction of the same model over 200 resamples",
     "ridge": "plain labels, with the ridge penalty that cross-validation chooses",
-    "laplace-ridge": "the Bayesian predictive with that penalty as its prior",
+    "laplace-ridge": "the Bayesian predictive with that penalty, but at least 0.16, as its prior",
     "conformal": "split conformal sets at 90%, on a ridge model of its own",
 }
 _RESAMPLES, _POSTERIOR_DRAWS = 200, 512
 _MISCOVERAGE = 0.1
-_WEAK = Prior(l2=2.5**-2, standardize=True)  # for a fit without a normal approximation
+_WEAK = Prior(l2=2.5**-2, standardize=True)  # a normal prior of standard deviation 2.5 on each slope
 
 
 class Prediction(NamedTuple):
@@ -86,7 +86,12 @@ class Rivals:
             return Prediction(_mean_probabilities(self.plug_in.fit, resampled, self.features))
         if name == "ridge":
             return Prediction(self._ridge.point(self.features))
-        return Prediction(self._laplace(self.plug_in if name == "laplace" else self._ridge))
+        if name == "laplace":
+            return Prediction(self._laplace(self.plug_in))
+        ridge = self._ridge  # the approximation fails under the almost flat prior that clean data can choose
+        return Prediction(
+            self._laplace(ridge if ridge.prior.l2 > _WEAK.l2 else _fitted(ridge.training, _WEAK))
+        )
 
     @cached_property
     def _ridge(self) -> PlugIn:
