@@ -36,6 +36,7 @@ def separator(text):
 
 @pytest.mark.parametrize("sample", [NUMERIC, MIXED], ids=["numeric", "mixed"])
 @pytest.mark.parametrize("forms", [*([name] for name in FORMS), list(FORMS)], ids=str)
+@pytest.mark.slow
 def test_the_same_data_saved_differently_give_the_same_output(evsolve, sample, forms):
     def outputs(text):
         Path("t.csv").write_bytes(text.encode())

@@ -92,6 +92,7 @@ def test_rows_with_their_classes_are_scored(evsolve):
 @pytest.mark.parametrize(
     "kind", ["overview", "masses", "mass-maps", "simplex", "coefficients", "contours --term a --term b"]
 )
+@pytest.mark.slow
 def test_ordinal_plots(evsolve, kind):
     survey()
     outcome = evsolve(
@@ -100,6 +101,7 @@ def test_ordinal_plots(evsolve, kind):
     assert outcome.status == 0 and "<svg" in Path("p.svg").read_text()
 
 
+@pytest.mark.slow
 def test_calibrated_summary_and_plot(evsolve):
     found = csv(evsolve("summary base.csv --target y --id name --calibrated --simulations 500 --format csv"))
     assert (found["calibrated_stderr"] < 0.03).all() and (found["calibrated_lower"] < found["estimate"]).all()

@@ -71,6 +71,7 @@ def test_two_classes_give_the_logistic_model(seed, options, rows):
 
 
 @given(st.integers(0, 10**6), st.sampled_from(OPTIONS), st.sampled_from(LINKS), st.sampled_from([6, 40]))
+@pytest.mark.slow
 def test_reversing_the_order_mirrors_the_masses(seed, options, link, rows):
     X, y = ordered_sample(seed, rows, classes=4)
     rising, falling = (

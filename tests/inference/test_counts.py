@@ -56,6 +56,7 @@ def test_permuting_counts_permutes_masses(method):
         [0, 0, 0, 0, 1],
     ],
 )
+@pytest.mark.slow
 def test_hard_counts_stay_under_the_lower_probability(counts):
     belief, lower = from_counts(counts), count_intervals(counts).lower_probability()
     assert (belief.belief_table() <= lower + 1e-9).all()

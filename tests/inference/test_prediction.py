@@ -49,6 +49,7 @@ def test_a_row_does_not_depend_on_its_batch_on_earlier_calls_or_on_workers(class
     assert_allclose(fit(X, y, n_jobs=2).predict_belief(X).mass, together, atol=1e-10, rtol=0)
 
 
+@pytest.mark.slow
 def test_programs_run_in_worker_processes():
     X, y = sample(2, classes=2)
     serial, parallel = (

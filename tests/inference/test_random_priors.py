@@ -66,6 +66,7 @@ def test_reference_masses(case):
 
 @pytest.mark.parametrize("mode", ["exact", "normal"])
 @pytest.mark.parametrize(("kind", "classes", "mean"), KINDS)
+@pytest.mark.slow
 def test_the_limits_are_a_fuzzy_prior_and_no_prior(kind, classes, mean, mode):
     X, y = ordered_sample(0, 30, 1, classes)
 
@@ -111,6 +112,7 @@ def test_a_probability_prior_gives_the_bayesian_prediction(kind, classes, mean):
     ).all()
 
 
+@pytest.mark.slow
 def test_standard_errors_match_the_scatter_over_seeds():
     X, y = sample(0, 15, 1, 2)
     runs = [

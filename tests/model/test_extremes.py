@@ -31,6 +31,7 @@ def plausibilities_by_brute_force(x, y, at):
 
 @pytest.mark.parametrize("label", [0, 1])
 @pytest.mark.parametrize("outlier", [1e4, 999999, 1e8, 1e10])
+@pytest.mark.slow
 def test_one_huge_value(outlier, label):
     x, y = np.r_[X, outlier], np.r_[Y, label]
     model = fit(x[:, None], y)

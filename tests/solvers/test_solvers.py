@@ -97,6 +97,7 @@ def test_settings_that_cannot_work_are_refused_at_the_fit(options, message):
 
 
 @pytest.mark.parametrize("name", ["iris", "wine", "ionosphere", "sonar", "glass"])
+@pytest.mark.slow
 def test_separated_data_sets_predict_their_rows_with_narrow_certificates(name):
     frame = table(f"{name}.csv")
     X, y = frame.iloc[:, :-1], frame.iloc[:, -1]

@@ -15,6 +15,7 @@ def test_large_samples_reach_the_nominal_level(ordinal):
     assert beliefs["coverage"].between(0.7, 0.92).all() and beliefs["width"].max() < intervals["width"].min()
 
 
+@pytest.mark.slow
 def test_workers_and_checkpoints_change_nothing(tmp_path):
     truth, options = fit(*sample(1), tol=0.02), {"training_sizes": 12, "test_rows": 2}
     serial = coverage(truth, repetitions=15, **options)

@@ -107,6 +107,7 @@ def test_missing_infeasible_and_malformed_answers_fail(tmp_path):
         compare(fit(X[1:], Y[1:]), X, answers=path, solvers=[], n_problems=6)
 
 
+@pytest.mark.slow
 def test_the_commands_take_a_folder_of_problems(evsolve):
     Path("set").mkdir()
     for name, classes in ("two", 2), ("three", 3):

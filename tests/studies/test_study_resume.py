@@ -90,6 +90,7 @@ def test_more_repetitions_and_sizes_keep_the_finished_ones(tmp_path):
     ],
     ids=lambda change: next(iter(change)),
 )
+@pytest.mark.slow
 def test_other_data_or_settings_start_afresh(tmp_path, change):
     study(**DATA, **SMALL, checkpoints=tmp_path)
     assert study(**DATA | SMALL | change, checkpoints=tmp_path).resumed == 0
