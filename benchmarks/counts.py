@@ -62,7 +62,7 @@ def time_against_plain(cases: Sequence[Sequence[int]] = TEN_CLASSES, repeats: in
     rows = []
     with threadpool_limits(1):
         for counts in cases:
-            ours, belief = _timed(partial(from_counts, counts), repeats)
+            ours, belief = _timed(partial(from_counts, counts, method="goodman"), repeats)
             plain, expected = _timed(partial(plain_masses, counts), repeats)
             gap = np.abs(belief.mass - expected).max()
             if not gap <= AGREEMENT:

@@ -32,7 +32,7 @@ def hard_cases():
         yield Hard(name, case.features, case.codes, case.rows(4), options)
     pixels, digits = load_digits(return_X_y=True)
     components = PCA(16, random_state=0).fit_transform(pixels)
-    yield Hard("digits", components[:1000], digits[:1000], components[1000:1002], {})
+    yield Hard("digits", components[:1000], digits[:1000], components[1000:1006], {})
     yield Hard("digits", pixels[:1000] / 16, digits[:1000], pixels[1000:1002] / 16, {"l2": 1.0})
     for shape, count, options in [
         ((100, 20, 4), 2, {"l1": 1.0}),

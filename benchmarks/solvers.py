@@ -15,7 +15,8 @@ TOLERANCE = 1e-7
 if __name__ == "__main__":
     sources = [PROBLEMS, PROBLEMS / "study"]
     result = evsolve.compare(sources, tolerances=[TOLERANCE], n_problems=6, budget=2.0, time_limit=10.0)
-    save_figure(plot_profile(result, "exact").figure, DOCS / "images" / "solver-profile.png")
+    (ax := plot_profile(result, "exact")).figure.legend(loc="outside right center", frameon=False)
+    save_figure(ax.figure, DOCS / "images" / "solver-profile.png")
     parts = {
         "machine": "; ".join(
             f"{name} {value}" for name, value in result.environment.items() if name != "system"
@@ -24,4 +25,6 @@ if __name__ == "__main__":
     }
     for name, rows in by_instance(result, TOLERANCE).groupby("problem", sort=False):
         parts[name] = markdown(rows.drop(columns="problem").loc[:, lambda frame: (frame != "").any()])
-    write_page(DOCS / "solver-comparison.md", parts | {"claims": false_claims(result)})
+    write_page(
+        DOCS / "solver-comparison.md", parts | {"claims": "\n\n".join([false_claims(result), *result.notes])}
+    )

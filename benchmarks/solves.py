@@ -57,7 +57,7 @@ class Trial:
         return [model.class_possibility(x, self.u) for x in self.rows]
 
     def newton_steps(self):
-        """All the rows in one call: the Newton solver's own work."""
+        """All the rows in one call, which is never interpolated: the Newton solver's own work."""
         predictor = self.model.model_.predictor
         rows, log_u = predictor.fit.coordinates.transform(self.rows[:, 0]), np.log([self.u] * ROWS)
         return lambda: predictor.chain().solve(rows, log_u, POSSIBILITY_ACCURACY)

@@ -23,6 +23,8 @@ def row_blocks(n_rows: int, width: int, multiple: int = 1, fewest: int = 256) ->
 
 def distinct_rows(rows: Floats) -> tuple[Ints, Ints, Ints]:
     """The position of each distinct row, which of them each row is, and how many copies each has."""
+    if len(rows) == 1:
+        return np.zeros(1, np.int64), np.zeros(1, np.int64), np.ones(1, np.int64)
     cells = np.ascontiguousarray(rows)
     keys = cells.view(np.dtype((np.void, cells.itemsize * cells.shape[1]))).ravel()
     return np.unique(keys, return_index=True, return_inverse=True, return_counts=True)[1:]

@@ -139,7 +139,8 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         ----------
         X, progress : the rows, and a function to call with each count of rows finished.
         """
-        return self._checked(X).beliefs(X, progress).reordered(self.classes_)
+        belief = self._checked(X).beliefs(X, progress)
+        return belief.reordered(self.classes_) if self._model.evidence.declared else belief
 
     def predict_proba(self, X: Any) -> Floats:
         """The plug-in probabilities or their limit; the soft-target fit's where that is not unique."""

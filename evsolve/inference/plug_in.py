@@ -99,5 +99,7 @@ class PlugIn:
 def _settle_ties(probabilities: Floats) -> Floats:
     """Make those within `TIE` of a row's largest equal, so that rounding never decides."""
     tied = probabilities >= probabilities.max(axis=1, keepdims=True) - TIE
+    if np.count_nonzero(tied) == len(tied):
+        return probabilities
     shared = (probabilities * tied).sum(axis=1, keepdims=True) / tied.sum(axis=1, keepdims=True)
     return np.where(tied, shared, probabilities)

@@ -94,11 +94,11 @@ class Likelihood:
     def blocks(self) -> int:
         return self.packed.blocks
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.blocks * self.rank
 
-    @property
+    @cached_property
     def gaps(self) -> slice:
         """The last coefficients, which belong to no column."""
         return slice(self.size - self.family.n_gaps, self.size)

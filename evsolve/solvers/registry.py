@@ -1,11 +1,11 @@
 """Every solver by name, with what it can do. cvxpy and OSQP are imported only when a problem reaches them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
 from evsolve._util.checks import checked_choice
 from evsolve._util.imports import imported
@@ -22,8 +22,7 @@ from evsolve.solvers.newton import batched
 MODES = ("exact", "normal")
 
 
-@dataclass(frozen=True)
-class Backends:
+class Backends(NamedTuple):
     """A solver's abilities; None where it lacks one. The first four propose points, which are checked."""
 
     fit: Callable[[Likelihood, float], Proposal] | None = None  # takes the likelihood and a tolerance
@@ -135,7 +134,7 @@ class SolverChoice:
             lack = "has no exponential cones" if mode == "exact" else "cannot solve the normal approximation"
             raise InputError(f"The solver {name!r} {lack}, so it needs {option('mode', *{*MODES} - {mode})}.")
         if name == "auto":
-            backends = replace(backends, batched=_REGISTRY["newton"].batched)
+            backends = backends._replace(batched=_REGISTRY["newton"].batched)
         return cls(name, mode, backends, outside, conic)
 
     def in_mode(self, mode: str) -> "SolverChoice":

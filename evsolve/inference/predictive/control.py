@@ -107,7 +107,7 @@ def _approximate_rows(
                 _pose(scratch, logits, log_u[at], draws, k)
                 relax(scratch.pivoting, _SWEEPS)
                 if exact:
-                    solve_complementarity(scratch.pivoting)
+                    solve_complementarity(scratch.pivoting, False)
                 store(scratch.lanes, (0, 0), _corrected(scratch, cubic, k))
                 for lane in range(len(draws)):
                     put(out, (at, item(draws, lane), k), item(scratch.lanes, (0, lane)))

@@ -255,15 +255,16 @@ class Predictor:
 
     def _sides(self, queries: Floats, solved: Counter[str], sides: Ints, z: Floats) -> Floats:
         """Passing a threshold implies passing the earlier ones, which only the approximation must be told."""
-        n_queries, possibility = self.fit.family.n_queries, np.ones_like(z)
-        for step in range(n_queries if self.solver.mode == "normal" else 1):
-            move = step * (1 - 2 * (sides % 2))
-            some = np.flatnonzero((sides // 2 + move) // n_queries == sides // 2 // n_queries)
-            if not len(some):
-                break
-            found, counts = quadrature.side_possibilities(
-                self.chain(), queries, (sides + 2 * move)[some], z[some], quadrature.ACCURACY
-            )
-            possibility[some] = np.minimum(possibility[some], found)
+        n_queries, chain = self.fit.family.n_queries, self.chain()
+
+        def solve(sides: Ints, z: Floats) -> Floats:
+            found, counts = quadrature.side_possibilities(chain, queries, sides, z, quadrature.ACCURACY)
             solved.update(counts)
+            return found
+
+        possibility = solve(sides, z)
+        for step in range(1, n_queries if self.solver.mode == "normal" else 1):
+            move = step * (1 - 2 * (sides % 2))
+            if (some := (sides // 2 + move) // n_queries == sides // 2 // n_queries).any():
+                possibility[some] = np.minimum(possibility[some], solve((sides + 2 * move)[some], z[some]))
         return possibility

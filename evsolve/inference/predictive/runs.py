@@ -27,6 +27,12 @@ def run_ends(n_classes: int) -> tuple[Ints, Ints]:
     return last - length, last
 
 
+@cache
+def _is_run(n_classes: int) -> Floats:
+    """(first, last): 1 where the first class is not after the last."""
+    return np.tri(n_classes).T
+
+
 def run_sets(n_classes: int) -> Bools:
     (first, last), classes = run_ends(n_classes), np.arange(n_classes)
     return (classes >= first[:, None]) & (classes <= last[:, None])
@@ -45,7 +51,9 @@ def run_masses(sides: Sides, link: Link, centre: Floats) -> Estimates:
     common[:, at + 1, at + 1] = below + above
     if n_classes > 2 and sides.panels:
         _cross(_Tails.of(sides), sides.start, common)
-    mass = np.triu(common[:, 1:, :-1] - common[:, :-1, :-1] - common[:, 1:, 1:] + common[:, :-1, 1:])
+    mass = _is_run(n_classes) * (
+        common[:, 1:, :-1] - common[:, :-1, :-1] - common[:, 1:, 1:] + common[:, :-1, 1:]
+    )
     found = _within(np.where(mass < sides.resolution, 0.0, mass), centre)
     error = sides.error.reshape(n_rows, -1).sum(axis=1) + np.abs(found - mass).max(axis=(1, 2))
     nodes = sides.nodes.reshape(n_rows, -1).sum(axis=1).astype(np.int64)
@@ -55,11 +63,12 @@ def run_masses(sides: Sides, link: Link, centre: Floats) -> Estimates:
 def _within(mass: Floats, centre: Floats) -> Floats:
     """(rows, first, last). What a run's belief has above its probability moves to the whole frame."""
     mass[:, 0, -1] = 0.0
-    belief = np.cumsum(np.cumsum(mass[:, ::-1], axis=1)[:, ::-1], axis=2)
-    ceiling = np.cumsum(np.triu(centre[:, None].repeat(centre.shape[1], axis=1)), axis=2) * (1 - MARGIN)
+    belief = mass[:, ::-1].cumsum(axis=1)[:, ::-1].cumsum(axis=2)
+    ceiling = (centre[:, None] * _is_run(centre.shape[1])).cumsum(axis=2) * (1 - MARGIN)
     ceiling[:, 0, -1] = 1.0
-    ratio = np.divide(ceiling, belief, out=np.ones_like(mass), where=belief > ceiling)
-    mass *= np.minimum.accumulate(np.minimum.accumulate(ratio, axis=1)[:, :, ::-1], axis=2)[:, :, ::-1]
+    if (excessive := belief > ceiling).any():
+        ratio = np.divide(ceiling, belief, out=np.ones_like(mass), where=excessive)
+        mass *= np.minimum.accumulate(np.minimum.accumulate(ratio, axis=1)[:, :, ::-1], axis=2)[:, :, ::-1]
     mass[:, 0, -1] = np.maximum(1 - mass.sum(axis=(1, 2)), 0.0)
     return mass
 

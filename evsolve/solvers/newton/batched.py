@@ -1,7 +1,7 @@
 """The batched solver of (37): quasi-Newton steps first, the exact Hessian for what they leave."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,11 +12,14 @@ from evsolve.model.problems import RowProblem, Solutions
 from evsolve.solvers.base import Solver
 from evsolve.solvers.cache import WarmStarts
 from evsolve.solvers.newton import full, quasi
+from evsolve.solvers.newton.interpolation import interpolate
 from evsolve.solvers.newton.normal import NormalNewton
 from evsolve.solvers.newton.step import StepWorkspace
 
 _STEEPEST = 1e3  # beyond it a training row acts as a wall
 _LEAST_CONDITIONING = 1e-6  # below it, updates of the inverse information lose too many digits
+_WORTH_INTERPOLATING = {2: 2e4, 3: 2e4, 4: 1.5e5}  # by classes: the multiplications of one evaluation
+_FINE = 1e-6  # averages ask for less accuracy, and are cheaper without an interpolant
 _SLOTS = 1024  # a solve on the full Hessian costs far more than the search for its nearest neighbour
 _KEPT_ENTRIES = 2**22  # of one row's problems, each of which has a copy of the design
 _LONGEST_START = 20.0  # times the maximiser; beyond it warm starts have drifted along a level direction
@@ -36,10 +39,26 @@ class QuasiNewton(Solver):
         likelihood = fit.likelihood
         size, n_classes = likelihood.size, likelihood.n_outcomes
         self._work = quasi.MetricWorkspace.of(fit)
+        self._costly = likelihood.n_rows * (size + 10 * n_classes) > _WORTH_INTERPOLATING.get(
+            n_classes, np.inf
+        )
         self._draw_cost = 10.0 * n_classes * (size + 10 * n_classes) * (2 * likelihood.n_rows + size)
 
     def complete(self, rows: Floats, log_u: Floats, accuracy: float, out: Solutions) -> None:
-        request = quasi.Request(self.fit.loss, accuracy, self.warm, self.prune)
+        if self._costly and accuracy < _FINE and len(rows) == 1 and self.warm and self.prune:
+            interpolate(self.fit, partial(self._profile, rows), rows[0], log_u[0], accuracy, out)
+        self._run(rows, log_u, quasi.Request(self.fit.loss, accuracy, self.warm, self.prune), out)
+
+    def _profile(self, rows: Floats, logits: Floats, accuracy: float) -> Floats:
+        """The excess with one row's logits held at each of (points, K); NaN where it is unsolved."""
+        out = Solutions.pending((1, *logits.shape))
+        self.forget()
+        self._run(rows, logits[None], quasi.Request(self.fit.loss, accuracy, True, False, True), out)
+        self.forget()  # those planes hold for equalities only
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(out.unanswered, np.nan, -np.log(out.possibility))[0, :, 0]
+
+    def _run(self, rows: Floats, log_u: Floats, request: quasi.Request, out: Solutions) -> None:
         for some in full.bursts(len(rows), self._draw_cost * log_u.shape[1]):
             if some.start:
                 self.forget()

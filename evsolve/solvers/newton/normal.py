@@ -44,7 +44,7 @@ def _solve_batch(
             for k in range(n_classes):
                 _pose(work, lanes, covariance[row], k)
                 relax(work, min(_SWEEPS, n_classes - 1) if warm else 0)
-                passes = solve_complementarity(work)
+                passes = solve_complementarity(work, False)
                 distance = splat(0.0)
                 for a in range(n_classes - 1):
                     distance += load(work.multipliers, (a, 0)) * load(work.violation, (a, 0))

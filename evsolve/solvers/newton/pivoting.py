@@ -62,13 +62,18 @@ def relax(work: Pivoting, sweeps: int) -> None:
 
 
 @inlined
-def solve_complementarity(work: Pivoting) -> int:
-    """Fill `work.multipliers`; return the number of passes, or 0 on failure."""
+def solve_complementarity(work: Pivoting, equalities: bool) -> int:
+    """Fill `work.multipliers`; return the number of passes, or 0 on failure.
+
+    With `equalities` every constraint is held, whatever the sign of its multiplier.
+    """
     covariance, violation, active, multipliers, factor = work
     size = len(covariance)
     for passes in range(1, _MAX_PASSES):
         # Gaussian elimination in which an inactive constraint has a zero reciprocal pivot.
         for i in range(size):
+            if equalities:
+                store(active, (i, 0), splat(1.0))
             store(multipliers, (i, 0), load(violation, (i, 0)))
             for j in range(i + 1):
                 store(factor, (i, j, 0), splat(item(covariance, (i, j))))
@@ -104,6 +109,6 @@ def solve_complementarity(work: Pivoting) -> int:
                 wrong *= 1.0 - changed
             store(active, (i, 0), if_less(0.0, wrong, 1.0 - is_active, is_active))
             changed = maximum(changed, wrong)
-        if not any_positive(changed):
+        if equalities or not any_positive(changed):
             return passes
     return 0

@@ -83,6 +83,7 @@ class Request(NamedTuple):
     accuracy: float
     warm: bool
     prune: bool  # whether solved problems may answer others
+    equalities: bool = False  # hold the logits at ln u, (29), to `accuracy` in the loss; for class 0 alone
 
 
 @kernel
@@ -97,7 +98,7 @@ def solve_batch(
     base = work.trial
     for row in range(len(rows)):
         _extend_metric(work, rows[row])
-        for k in range(n_classes):
+        for k in range(1 if request.equalities else n_classes):
             if row > 0:
                 cache.stored[k] = 0
             copy(cache.points[k, 0], work.centre)
@@ -105,7 +106,7 @@ def solve_batch(
                 if status[row, draw, k] <= SOLVED:
                     continue
                 u = log_u[row, draw]
-                feasible = True
+                feasible = not request.equalities
                 for other in range(n_classes):
                     feasible &= work.centre[size + other] - u[other] <= work.centre[size + k] - u[k]
                 outcome, value = TRIVIAL, 1.0
@@ -150,7 +151,9 @@ def _logit(point: Floats, x: Floats, k: int) -> float:
 
 
 @inlined
-def _project(work: MetricWorkspace, point: Floats, k: int, log_u: Floats, fresh: bool) -> bool:
+def _project(
+    work: MetricWorkspace, point: Floats, k: int, log_u: Floats, fresh: bool, equalities: bool
+) -> bool:
     """Move `point` to the nearest feasible one in the current metric: (38), then Proposition 1."""
     n_classes, pivoting = len(log_u), work.pivoting
     size = len(work.metric) - n_classes
@@ -161,7 +164,7 @@ def _project(work: MetricWorkspace, point: Floats, k: int, log_u: Floats, fresh:
         store(pivoting.violation, (a, 0), splat(item(point, size + other) - item(log_u, other) - own))
     if fresh:
         relax(pivoting, 2)
-    if solve_complementarity(pivoting) == 0:
+    if solve_complementarity(pivoting, equalities) == 0:
         return False
     pull = 0.0
     for a in range(n_classes - 1):
@@ -188,10 +191,10 @@ def _solve(
     scaled, new_scaled = work.scaled, work.new_scaled
     for other in range(n_classes):
         copy(work.logit_rows[other], work.metric[size + other])
-    least_loss, accuracy, _, _ = request
+    least_loss, accuracy, _, _, equalities = request
     rounding = rounding_error(data, least_loss)
     loss, slope, n_updates, count = np.inf, 0.0, 0, 0
-    while _project(work, trial, k, log_u, count == 0):
+    while _project(work, trial, k, log_u, count == 0, equalities):
         if count:
             add_scaled(step, trial, -1.0, point)
             slope = dot(gradient, step)
@@ -201,7 +204,8 @@ def _solve(
             # The further from the maximum, the less the metric knows. An error e in the loss is an error
             # e * possibility in the answer.
             doubt = _SAFETY * (1.0 + min(loss, 10.0)) * abs(gain)
-            allowed = min(_PLANE_ERROR * loss + accuracy, accuracy * math.exp(min(loss - doubt, 50.0)))
+            discount = 0.0 if equalities else loss
+            allowed = min(_PLANE_ERROR * loss + accuracy, accuracy * math.exp(min(discount - doubt, 50.0)))
             allowed = max(allowed, _SAFETY * rounding)
             if doubt < allowed:
                 # The first metric's gain is a bound, short by no more than the information has faded,
