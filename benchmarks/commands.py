@@ -80,7 +80,8 @@ def own_rows():
 
 def other_commands():
     for command in COMMANDS:
-        yield {"command": f"`evsolve {command.replace(WINE, 'WINE')}`", "time": duration(_evsolve(command))}
+        taken = min(_evsolve(command) for _ in range(2))  # the first may compile
+        yield {"command": f"`evsolve {command.replace(WINE, 'WINE')}`", "time": duration(taken)}
 
 
 def program_overhead(case):

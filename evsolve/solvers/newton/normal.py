@@ -1,5 +1,7 @@
 """The batched solver of (38)."""
 
+import numpy as np
+
 from evsolve._simd.elementary import exp
 from evsolve._simd.jit import inlined, kernel
 from evsolve._simd.lanes import PADDING, WIDTH, if_less, item, lane_numbers, load, put, splat, store
@@ -27,7 +29,9 @@ class NormalNewton(Solver):
     def complete(self, rows: Floats, log_u: Floats, accuracy: float, out: Solutions) -> None:
         if self._moments is None:
             self._moments = self.fit.logits(rows), self.fit.logit_covariance(rows)
+        out.status.fill(SOLVED)
         _solve_batch(self._pivoting, self._lanes, *self._moments, log_u, self.warm, out.at(...))
+        out.status -= (out.possibility >= 1).view(np.int8) * (SOLVED - TRIVIAL)
 
     def forget(self) -> None:
         self._moments = None
@@ -50,10 +54,13 @@ def _solve_batch(
                     distance += load(work.multipliers, (a, 0)) * load(work.violation, (a, 0))
                 store(lanes, (n_classes, 0), if_less(distance, 600.0, exp(-0.5 * distance), 0.0))
                 for lane in range(count):
-                    at, value = (row, start + lane, k), item(lanes, (n_classes, lane))
-                    put(possibility, at, value)
-                    put(status, at, (SOLVED if value < 1.0 else TRIVIAL) if passes else LIMIT)
+                    put(
+                        possibility,
+                        (row, start + lane, k),
+                        item(lanes, (n_classes, lane)) if passes else np.nan,
+                    )
                 for lane in range(0 if passes == 1 else count):
+                    put(status, (row, start + lane, k), SOLVED if passes else LIMIT)
                     put(iterations, (row, start + lane, k), max(passes - 1, 0))
 
 

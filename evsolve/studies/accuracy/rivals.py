@@ -106,7 +106,7 @@ class Rivals:
                 TrainingSet.of(rows.features, rows.codes, rows.weights, rows.family, soft), prior
             ).fit
         maps = fit.logit_maps(self.features)
-        roots = np.linalg.qr((maps @ fit.damped_root).transpose(0, 2, 1), mode="r")
+        roots: Any = np.linalg.qr((maps @ fit.damped_root).transpose(0, 2, 1), mode="r")
         roots *= np.where(np.einsum("rii->ri", roots) < 0, -1.0, 1.0)[:, :, None]  # or rounding would choose
         normal = ndtri(SobolStreams(maps.shape[1], [self.seed, 2]).next(_POSTERIOR_DRAWS))
         blocks = row_blocks(len(maps), normal.size, fewest=1)
