@@ -26,5 +26,11 @@ if __name__ == "__main__":
     for name, rows in by_instance(result, TOLERANCE).groupby("problem", sort=False):
         parts[name] = markdown(rows.drop(columns="problem").loc[:, lambda frame: (frame != "").any()])
     write_page(
-        DOCS / "solver-comparison.md", parts | {"claims": "\n\n".join([false_claims(result), *result.notes])}
+        DOCS / "solver-comparison.md",
+        parts
+        | {
+            "claims": "\n\n".join(
+                [false_claims(result), *(note for note in result.notes if "do not exist" not in note)]
+            )
+        },
     )

@@ -30,11 +30,11 @@ class StackedOsqp(NormalBackend):
         block_scale = np.maximum(scaled.max(axis=0), 1e-3)
         scaled /= block_scale
         total = size * draws
-        solver = osqp.OSQP()
+        solver = osqp.OSQP(algebra="builtin")  # or each call searches for the others
         solver.setup(
-            sparse.identity(total, format="csc"),
+            _stacked(np.ones((1, 1)), total),
             np.zeros(total),
-            sparse.csc_matrix(sparse.kron(sparse.identity(draws), sparse.csr_matrix(normals))),
+            _stacked(normals, draws),
             np.full(total, -np.inf),
             -scaled.ravel(order="F"),
             eps_abs=tolerance,
@@ -56,6 +56,14 @@ class StackedOsqp(NormalBackend):
             return NormalProposal(None, None, claim, result.info.iter)
         w, multipliers = (np.reshape(part, (draws, size)).T * block_scale for part in (result.x, result.y))
         return NormalProposal(w, multipliers / row_scale, claim, result.info.iter)
+
+
+def _stacked(block: Floats, count: int) -> sparse.csc_matrix:
+    """Copies of a square block along the diagonal. `sparse.kron` would cost as much as the solve."""
+    (columns, rows), size = np.nonzero(block.T), len(block)
+    starts = np.append(0, np.tile(np.bincount(columns, minlength=size), count).cumsum())
+    entries = np.tile(block[rows, columns], count), (rows + size * np.arange(count)[:, None]).ravel(), starts
+    return sparse.csc_matrix(entries, shape=(size * count, size * count))
 
 
 def _start_multipliers(covariance: Floats, violation: Floats) -> Floats:
