@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from evsolve.cli.options import ModelOptions, TableOptions, given_flags
+from evsolve.cli.output.terminal import waiting
 from evsolve.errors import InputError
 
 if TYPE_CHECKING:
@@ -32,4 +33,5 @@ def saved_model(
             f"{', '.join(idle)} cannot apply to the saved model {train!r}; "
             f"leave {'it' if len(idle) == 1 else 'them'} out, or start from the training table."
         )
-    return read_model(train, **model.given)
+    with waiting("Loading"):
+        return read_model(train, **model.given)

@@ -115,9 +115,10 @@ class ModelOptions:
         from evsolve.inference.fitted_model import FittedModel
 
         options = dataset.options | self.given
-        return FittedModel.train(
-            dataset.features, dataset.target, dataset.weights, trials=dataset.trials, **options
-        )
+        with waiting("Fitting"):
+            return FittedModel.train(
+                dataset.features, dataset.target, dataset.weights, trials=dataset.trials, **options
+            )
 
 
 @dataclass(frozen=True)

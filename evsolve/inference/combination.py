@@ -181,7 +181,7 @@ def multiply(fits: Sequence[Fit], places: Sequence[Placement], pooled: Evidence)
     if not all(fit.regular for fit in fits):
         raise SeparationError("A sample has no normal approximation to combine; use exact mode.")
     likelihood, coordinates = build_likelihood(pooled.training, pooled.prior)
-    precision, pull = likelihood.root.T @ likelihood.root, likelihood.root.T @ likelihood.packed.shift
+    precision, pull = likelihood.root.T @ likelihood.root, likelihood.root.T @ likelihood.shift
     n_outcomes, gaps = likelihood.n_outcomes, np.eye(likelihood.family.n_gaps)
     for fit, place in zip(fits, places, strict=True):
         outcomes = np.arange(2) if len(gaps) else place.classes
@@ -191,7 +191,7 @@ def multiply(fits: Sequence[Fit], places: Sequence[Placement], pooled: Evidence)
         )
         root, normal = fit.likelihood.root, fit.normal
         precision += to_part.T @ (normal.precision - root.T @ root) @ to_part
-        pull += to_part.T @ (normal.precision @ normal.mode - root.T @ fit.likelihood.packed.shift)
+        pull += to_part.T @ (normal.precision @ normal.mode - root.T @ fit.likelihood.shift)
     precision = (precision + precision.T) / 2
     mode = np.asarray(np.linalg.solve(precision, pull), dtype=np.float64)
     return ProductFit(

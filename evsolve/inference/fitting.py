@@ -1,6 +1,7 @@
 """Maximise the likelihood, or find its supremum where no maximum exists."""
 
 import numpy as np
+from scipy.optimize import minimize
 
 from evsolve._util.arrays import Floats
 from evsolve.errors import CollinearityError, LimitError, SolverError
@@ -15,6 +16,7 @@ from evsolve.solvers.newton.full import Minimum, find_minimum
 from evsolve.solvers.registry import SolverChoice
 
 _LONG_TABLE, _THINNING = 200_000, 16
+_WIDE = 300  # parameters, from which one Newton step costs dozens of gradients
 _HEAVY = 1e7  # a total weight above which the rounding of the whole loss would show in a possibility
 # Distances of a row from the others, in their standard deviations.
 _SQUEEZING = 1e6  # beyond it, coordinates that this row scales leave the others too few digits
@@ -89,8 +91,12 @@ def _maximise(likelihood: Likelihood, solver: SolverChoice) -> Minimum | None:
 
 
 def _start(likelihood: Likelihood, kinks: Kinks) -> Floats:
-    """The fit to a part of a very long table, if that comes easily; otherwise the best intercepts."""
+    """The best intercepts; or, where Newton steps are dear, a point that cheaper steps have reached."""
     start = likelihood.family.start(likelihood)
+    if likelihood.size >= _WIDE and likelihood.smooth and not likelihood.family.n_gaps:
+        options = {"maxfun": likelihood.size // 10, "maxcor": 30, "ftol": 1e-13, "gtol": 1e-7}
+        arguments = (likelihood.new_evaluation(),)
+        return minimize(likelihood.loss_and_gradient, start, arguments, "L-BFGS-B", True, options=options).x
     if likelihood.n_rows > max(_LONG_TABLE, 50 * _THINNING * likelihood.size):
         rough = find_minimum(likelihood.thinned(_THINNING), kinks, start, 1e-6, max_iterations=10)
         if rough.status == Status.SOLVED:

@@ -70,7 +70,7 @@ def well_curved(likelihood: Likelihood, minimum: Minimum) -> bool:
     lowered = minimum.hessian.copy()
     least = max(2 * _gap(likelihood, minimum) * longest, 1e-5 * likelihood.total_weight)
     lowered.ravel()[:: len(lowered) + 1] -= least
-    return lapack.dpotrf(lowered)[1] == 0
+    return lapack.dpotrf(lowered.T, overwrite_a=True)[1] == 0
 
 
 def _free_directions(margins: Margins, exempt: Bools) -> Floats:

@@ -28,9 +28,7 @@ def tuned(training: TrainingSet, prior: Prior) -> Prior:
     unit, coordinates = build_likelihood(training, replace(prior, l2=1.0))
     queries = training.family.queries(unit.design[:, : coordinates.rank])
     for penalty in _PENALTIES:
-        root = unit.packed.root.copy()
-        root[: unit.blocks * training.features.shape[1]] *= np.sqrt(penalty)
-        likelihood = replace(unit, packed=unit.packed._replace(root=root))
+        likelihood = replace(unit, packed=unit.packed._replace(ridge=np.sqrt(penalty) * unit.packed.ridge))
         starts = np.tile(training.family.start(unit), (FOLDS, 1)) if starts is None else starts
         starts = refit(likelihood, starts, counts=counts, tolerance=_TOLERANCE).checked("the folds").coef
         fitted = (training.family.probabilities(queries @ unit.by_class(coef).T) for coef in starts)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from evsolve._util.arrays import Bools, Floats
+from evsolve._util.arrays import Bools, Floats, row_blocks
 from evsolve.belief import GaussianFuzzyVector
 from evsolve.model.coordinates import Coordinates
 from evsolve.model.families.base import Expansion, Family
@@ -14,6 +14,7 @@ from evsolve.model.likelihood import Likelihood
 from evsolve.model.priors import against_class
 
 _INFLUENTIAL = 0.01  # of the information
+_LEVEL_CURVATURE = 1e-7  # of the diagonal: a shift common to all classes has none of its own
 
 
 @dataclass(frozen=True)
@@ -96,12 +97,19 @@ class Fit:
 
     @cached_property
     def covariance(self) -> Floats:
-        """The inverse information of a regular fit. It is empty where rounding leaves none."""
-        factor, failed = lapack.dpotrf(self.information)
-        if failed:
-            return np.empty((0, 0))
-        upper = lapack.dpotri(factor, overwrite_c=True)[0]
-        return np.ascontiguousarray(upper + np.triu(upper, 1).T)
+        """The inverse information of a regular fit. It is empty where rounding leaves none.
+
+        Under l1 it is a rough guide: the zeros are held, and every class is taken against the first.
+        """
+        likelihood = self.likelihood
+        if likelihood.smooth:
+            return _inverse(self.information)
+        moving = np.flatnonzero((self.coef != 0) | (likelihood.l1_weights == 0))
+        block = self.information[np.ix_(moving, moving)]
+        inverse = _inverse(block + _LEVEL_CURVATURE * np.diag(block.diagonal()))
+        contrasts = against_class(likelihood.n_outcomes, 0)[:, -likelihood.blocks :]
+        differences = np.kron(contrasts, np.eye(likelihood.rank))[:, moving]
+        return differences @ inverse @ differences.T if inverse.size else inverse
 
     def logit_covariance(self, rows: Floats) -> Floats:
         """(rows, K, K): U I⁻¹ U' of (32), with a row and a column of zeros for the baseline."""
@@ -144,3 +152,13 @@ class Fit:
         leverage, curvature = self.family.leverage(self.likelihood, self.covariance, self.terms)
         influential = leverage > _INFLUENTIAL
         return leverage, float((leverage[influential] / curvature[influential]).max(initial=0.0))
+
+
+def _inverse(matrix: Floats) -> Floats:
+    factor, failed = lapack.dpotrf(matrix)
+    if failed:
+        return np.empty((0, 0))
+    inverse = lapack.dpotri(factor, overwrite_c=True)[0].T
+    for rows in row_blocks(len(inverse), len(inverse)):  # in blocks, since a copy would be a large one
+        inverse[: rows.stop, rows] += np.tril(inverse[rows, : rows.stop], rows.start - 1).T
+    return inverse

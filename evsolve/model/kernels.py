@@ -6,7 +6,8 @@ Coefficients are flat, one block of `rank` for each of the last `blocks` outcome
 from typing import Any, NamedTuple
 
 from evsolve._simd.jit import by_type, inlined, routine
-from evsolve._simd.products import add_combination, add_scaled, clear, dot
+from evsolve._simd.lanes import WIDTH, item, load, put, splat, store, total
+from evsolve._simd.products import add_combination, add_inner, add_scaled, clear, dot, multiply
 from evsolve._util.arrays import Floats
 
 _SUM_ERROR = 1e-15  # relative, of a compensated sum of logarithms
@@ -20,6 +21,8 @@ class Packed(NamedTuple):
     weights: Floats  # (chunks, chunk)
     lengths: Floats  # (chunks, chunk): of the design's rows
     longest: float
+    ridge: Floats  # (rank, padded terms), or empty: l2 adds half the square of each block's product with it,
+    centring: float  # less this share of their sum
     root: Floats  # (terms, padded size): the Gaussian prior adds |root @ coef - shift|^2 / 2
     shift: Floats  # (terms,)
     blocks: int
@@ -37,6 +40,7 @@ class Evaluation(NamedTuple):
     slopes: Floats  # like `terms`, or empty: for a family whose terms do not tell them
     logits: Floats  # (K, chunk)
     residuals: Floats  # (K, chunk)
+    ridge_products: Floats  # (blocks, padded terms)
     prior_residuals: Floats  # (terms,)
     kept: Floats  # flat, for the family's own use
 
@@ -44,9 +48,10 @@ class Evaluation(NamedTuple):
 class Curvature(NamedTuple):
     """A Hessian and the scratch space for forming it."""
 
-    hessian: Floats  # (size, padded size)
+    hessian: Floats  # (size, more than that): only the first columns count
+    ridge: Floats  # (rank, rank), or empty: ridge @ ridge.T
     prior: Floats  # (size, size), or empty: root.T @ root
-    sums: Floats  # (pairs of blocks, padded rank * rank)
+    sums: Floats  # (pairs of outcomes, padded rank * rank)
     weighted: Floats  # (rank, chunk)
 
 
@@ -70,6 +75,8 @@ def evaluate(data: Packed, coef: Floats, gradient: Floats, out: Evaluation) -> f
     """Return the value at `coef`; fill `gradient` and `out.terms`."""
     clear(gradient)
     value = rows_loss(data.own, data, coef, gradient, out)
+    if data.ridge.size:
+        value += 0.5 * _ridge_product(data, coef, gradient, out.ridge_products)
     if len(data.root):
         for term in range(len(data.root)):
             residual = dot(data.root[term], coef) - data.shift[term]
@@ -77,6 +84,23 @@ def evaluate(data: Packed, coef: Floats, gradient: Floats, out: Evaluation) -> f
             value += 0.5 * residual * residual
         add_combination(gradient, out.prior_residuals, data.root, 0)
     return value
+
+
+@routine
+def _ridge_product(data: Packed, vector: Floats, image: Floats, products: Floats) -> float:
+    """Add the precision of the l2 penalty times `vector` to `image`, and return the curvature along it."""
+    multiply(products, vector, data.ridge)
+    curvature = splat(0.0)
+    for i in range(0, products.shape[1], WIDTH):
+        centre = splat(0.0)
+        for block in range(len(products)):
+            centre += data.centring * load(products, (block, i))
+        for block in range(len(products)):
+            product = load(products, (block, i))
+            curvature += product * (product - centre)
+            store(products, (block, i), product - centre)
+    add_inner(image, products, data.ridge, False)
+    return total(curvature)
 
 
 @inlined
@@ -94,6 +118,8 @@ def hessian_product(data: Packed, vector: Floats, image: Floats, at: Evaluation)
     """
     clear(image)
     curvature, overshoot = rows_product(data.own, data, vector, image, at)
+    if data.ridge.size:
+        curvature += _ridge_product(data, vector, image, at.ridge_products)
     for term in range(len(data.root)):
         along = dot(data.root[term], vector)
         curvature += along * along
@@ -105,6 +131,16 @@ def hessian_product(data: Packed, vector: Floats, image: Floats, at: Evaluation)
 def form_hessian(data: Packed, at: Evaluation, out: Curvature) -> None:
     """The observed information plus the prior's precision."""
     rows_hessian(data.own, data, at, out)
-    for row in range(len(out.prior)):
-        for column in range(len(out.prior)):
-            out.hessian[row, column] += out.prior[row, column]
+    rank = len(out.ridge)
+    for a in range(data.blocks if rank else 0):
+        for b in range(data.blocks):
+            _add_block(out.hessian, a * rank, b * rank, (a == b) - data.centring, out.ridge)
+    _add_block(out.hessian, 0, 0, 1.0, out.prior)
+
+
+@inlined
+def _add_block(matrix: Floats, first_row: int, first_column: int, scale: float, block: Floats) -> None:
+    for i in range(len(block)):
+        for j in range(len(block)):
+            at = first_row + i, first_column + j
+            put(matrix, at, item(matrix, at) + scale * item(block, (i, j)))

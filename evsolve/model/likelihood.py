@@ -22,7 +22,7 @@ MAX_PARAMETERS = 5000
 _STRONGEST_PRIOR = 1e14
 _LOG_ERROR = 2e-16  # each observation's logarithm is off in its last place
 _LONGEST_CHUNK = 240  # not a power of two, whose rows would compete for the same cache sets
-_SHORT_CHUNK = 112
+_SHORT_CHUNK, _SHORTEST_CHUNK = 112, 48  # for many features, and for many classes
 
 
 @dataclass(frozen=True)
@@ -142,8 +142,20 @@ class Likelihood:
     def total_weight(self) -> float:
         return self.packed.total_weight
 
-    @property
+    @cached_property
     def root(self) -> Floats:
+        """With `shift`, all quadratic penalties as |root @ coef - shift|² / 2. It can be large."""
+        if not (ridge := self.packed.ridge).size:
+            return self._gaussian_root
+        contrasts = np.linalg.cholesky(np.eye(self.blocks) - self.packed.centring).T
+        return np.vstack([np.kron(contrasts, ridge.T[ridge.any(axis=0)]), self._gaussian_root])
+
+    @property
+    def shift(self) -> Floats:
+        return np.append(np.zeros(len(self.root) - len(self.packed.shift)), self.packed.shift)
+
+    @property
+    def _gaussian_root(self) -> Floats:
         return self.packed.root[:, : self.size]
 
     def unpack(self, chunked: Floats) -> Floats:
@@ -177,21 +189,26 @@ class Likelihood:
         more = int(self.family.keeps_slopes)
         space = aligned_zeros(2 + chunks + more + more * chunks, n_classes, chunk)
         terms, slopes = space[2 : 2 + chunks + more], space[2 + chunks + more :]
-        return Evaluation(
-            terms, slopes, space[0], space[1], np.zeros(len(self.packed.root)), np.empty(padded(self.size))
-        )
+        penalties = np.empty((self.blocks, self.packed.ridge.shape[1])), np.zeros(len(self.packed.root))
+        return Evaluation(terms, slopes, space[0], space[1], *penalties, np.empty(padded(self.size)))
 
     def new_curvature(self) -> Curvature:
-        return Curvature(
-            aligned_zeros(self.size, padded(self.size)),
-            self.prior_precision,
-            np.zeros((self.blocks * (self.blocks + 1) // 2, padded(self.rank**2))),
+        pairs = self.n_outcomes * (self.n_outcomes + 1) // 2
+        return Curvature(  # lanes may run past the end of a row, so each matrix leaves room behind it
+            aligned_zeros(self.size, padded(self.size) + PADDING),
+            *self.precisions,
+            aligned_zeros(pairs + 1, padded(self.rank**2))[:-1],
             aligned_zeros(*self.packed.design.shape[1:]),
         )
 
     @cached_property
-    def prior_precision(self) -> Floats:
-        return self.root.T @ self.root if len(self.root) else np.empty((0, 0))
+    def precisions(self) -> tuple[Floats, Floats]:
+        """`Curvature.ridge` and `Curvature.prior`."""
+        ridge, prior = (
+            root.T @ root if len(root) else np.empty((0, 0))
+            for root in (self.packed.ridge.T, self._gaussian_root)
+        )
+        return ridge, prior
 
     def loss_and_gradient(self, coef: Floats, evaluation: Evaluation | None = None) -> tuple[float, Floats]:
         """The whole loss, and the gradient of all of it but the l1 term."""
@@ -228,14 +245,18 @@ class Likelihood:
         packed = packed._replace(root=np.vstack([packed.root, more]), shift=np.append(packed.shift, shift))
         return replace(self, packed=packed)
 
+    def without_penalties(self) -> "Likelihood":
+        old = self.packed
+        packed = old._replace(ridge=np.empty((self.rank, 0)), root=old.root[:0], shift=old.shift[:0])
+        return replace(self, packed=packed, l1_weights=np.zeros(self.size))
+
     def plain(self) -> "Likelihood":
         """Without the anchor of heavy weights, which holds only for these rows and labels."""
         if not self.anchor_loss:
             return self
         old = self.packed
-        packed = _packed(
-            self.family, old.design, old.counts, old.weights, self.root, old.shift, old.design_error
-        )
+        penalties = old.ridge, self._gaussian_root, old.shift
+        packed = _packed(self.family, old.design, old.counts, old.weights, *penalties, old.design_error)
         return Likelihood(self.family, packed, self.l1_weights, self.n_rows)
 
     @classmethod
@@ -248,7 +269,8 @@ class Likelihood:
             np.zeros((1, PADDING)),
         )
         rows[0][:, 0] = 1.0
-        packed = _packed(family, *rows, np.empty((0, blocks * rank)), np.empty(0), _LOG_ERROR)
+        penalties = np.empty((rank, 0)), np.empty((0, blocks * rank)), np.empty(0)
+        packed = _packed(family, *rows, *penalties, _LOG_ERROR)
         return cls(family, packed._replace(total_weight=1.0, residual_size=1.0), np.zeros(blocks * rank), 0)
 
     def substituted(self, order: Ints, classes: Floats, features: Floats) -> "Likelihood":
@@ -257,13 +279,13 @@ class Likelihood:
         design, root = aligned_zeros(*old.design.shape), np.zeros_like(old.root)
         np.matmul(features.T, old.design, out=design)
         if len(root):
-            terms = self.root.reshape(-1, self.blocks, self.rank)
+            terms = self._gaussian_root.reshape(-1, self.blocks, self.rank)
             root[:, : self.size] = (classes.T @ terms @ features).reshape(len(root), -1)
-        packed = self.family.substituted(old._replace(design=design, root=root), order, classes, features)
-        return replace(self, packed=packed)
+        packed = old._replace(design=design, ridge=features.T @ old.ridge, root=root)
+        return replace(self, packed=self.family.substituted(packed, order, classes, features))
 
     def penalty(self, coef: Floats) -> float:
-        prior = self.root @ coef - self.packed.shift
+        prior = self.root @ coef - self.shift
         return float(prior @ prior / 2 + self.l1_weights @ np.abs(coef))
 
     @property
@@ -304,9 +326,9 @@ def build_likelihood(
         resistant=scaling is not None,
     )
 
-    chunks = -(
-        -n_rows // (_LONGEST_CHUNK if coordinates.rank <= 16 or n_rows <= _LONGEST_CHUNK else _SHORT_CHUNK)
-    )
+    narrow = coordinates.rank <= 16 or n_rows <= _LONGEST_CHUNK
+    longest = _SHORTEST_CHUNK if family.n_outcomes > 24 else _LONGEST_CHUNK if narrow else _SHORT_CHUNK
+    chunks = -(-n_rows // longest)
     chunk = padded(-(-n_rows // chunks))
     design = aligned_zeros(chunks, coordinates.rank + family.n_gaps, chunk)
     counts = aligned_zeros(chunks, family.n_classes, chunk)
@@ -320,13 +342,15 @@ def build_likelihood(
         _pack(design[rows.start // chunk :, 1 : coordinates.rank], internal)
         _pack(counts[rows.start // chunk :], training.counts(rows))
 
-    terms, shift = prior.quadratic_terms(family, coordinates, units)
-    if len(terms) and np.abs(terms).max() ** 2 > _STRONGEST_PRIOR * (1 + total_weight):
+    ridge, (terms, shift) = prior.ridge(family, coordinates, units), prior.gaussian_terms(family, coordinates)
+    if prior and np.abs(np.append(ridge, terms)).max(initial=0.0) ** 2 > _STRONGEST_PRIOR * (
+        1 + total_weight
+    ):
         raise LimitError(
             f"The prior is over {_STRONGEST_PRIOR:g} times more precise than the data, "
             "which rounding would lose; lower its precision."
         )
-    packed = _packed(family, design, counts, weights, terms, shift, coordinates.error)
+    packed = _packed(family, design, counts, weights, ridge, terms, shift, coordinates.error)
     return Likelihood(family, packed, prior.l1_weights(family, coordinates, units), n_rows), coordinates
 
 
@@ -335,12 +359,17 @@ def _packed(
     design: Floats,
     counts: Floats,
     weights: Floats,
+    ridge: Floats,
     terms: Floats,
     shift: Floats,
     error: float,
 ) -> Packed:
     root, total_weight = np.zeros((len(terms), padded(terms.shape[1]))), float(weights.sum())
     root[:, : terms.shape[1]] = terms
+    padded_ridge, blocks = np.zeros((len(ridge), padded(ridge.shape[1]))), terms.shape[1] // design.shape[1]
+    padded_ridge[:, : ridge.shape[1]] = ridge
+    # Against a baseline, the best shift common to all classes centres their slopes.
+    centring = 1 / family.n_outcomes if 1 < blocks < family.n_outcomes else 0.0
     lengths = np.sqrt(np.einsum("cji,cji->ci", design, design))
     return Packed(
         design,
@@ -348,9 +377,11 @@ def _packed(
         weights,
         lengths,
         float(lengths.max()),
+        padded_ridge,
+        centring,
         root,
         shift,
-        terms.shape[1] // design.shape[1],
+        blocks,
         total_weight,
         error,
         _LOG_ERROR * total_weight,

@@ -53,30 +53,26 @@ class Prior:
         if self.l2:
             rows.append(np.sqrt(self.l2) * np.eye(width)[1:] * units[:, None])
         if self.gaussian is not None:
-            root = self._gaussian_terms(family, len(units))[0]
+            root = self._in_layout(family, len(units))[0]
             rows.append(
                 root[:, : root.shape[1] - family.n_gaps].reshape(len(root) * (family.n_outcomes - 1), width)
             )
         return np.concatenate(rows)
 
-    def quadratic_terms(
-        self, family: "Family", coordinates: Coordinates, units: Floats
-    ) -> tuple[Floats, Floats]:
+    def ridge(self, family: "Family", coordinates: Coordinates, units: Floats) -> Floats:
+        """(rank, terms): the l2 penalty on one class's internal coefficients is |coef @ ridge|^2 / 2."""
+        if not self.l2:
+            return np.empty((coordinates.rank + family.n_gaps, 0))
+        slopes = np.sqrt(self.l2) * units * coordinates.to_user[1:].T
+        return np.vstack([slopes, np.zeros((family.n_gaps, len(units)))])
+
+    def gaussian_terms(self, family: "Family", coordinates: Coordinates) -> tuple[Floats, Floats]:
         """`root` and `shift` of the penalty |root @ coef - shift|^2 / 2 in internal coordinates."""
-        n_outcomes, blocks = family.n_outcomes, self.blocks(family.n_outcomes)
-        roots, shifts = [np.empty((0, blocks * coordinates.rank + family.n_gaps))], [np.empty(0)]
-        if self.l2:
-            contrasts: np.ndarray = np.eye(blocks)
-            if 2 < n_outcomes == blocks + 1:  # the best shift common to all classes centres their slopes
-                contrasts = np.linalg.cholesky(contrasts - 1 / n_outcomes).T
-            slopes = np.kron(contrasts, np.sqrt(self.l2) * units[:, None] * coordinates.to_user[1:])
-            roots.append(np.hstack([slopes, np.zeros((len(slopes), family.n_gaps))]))
-            shifts.append(np.zeros(len(slopes)))
-        if self.gaussian is not None:
-            root, shift = self._gaussian_terms(family, len(units))
-            roots.append(root @ in_user_units(family, blocks, coordinates))
-            shifts.append(shift)
-        return np.concatenate(roots), np.concatenate(shifts)
+        blocks = self.blocks(family.n_outcomes)
+        if self.gaussian is None:
+            return np.empty((0, blocks * coordinates.rank + family.n_gaps)), np.empty(0)
+        root, shift = self._in_layout(family, len(coordinates.scale))
+        return root @ in_user_units(family, blocks, coordinates), shift
 
     def l1_weights(self, family: "Family", coordinates: Coordinates, units: Floats) -> Floats:
         """The multiplier of each internal coefficient's absolute value."""
@@ -85,7 +81,7 @@ class Prior:
             weights[:, 1 : coordinates.rank] = self.l1 * units / coordinates.scale
         return weights.ravel()
 
-    def _gaussian_terms(self, family: "Family", n_features: int) -> tuple[Floats, Floats]:
+    def _in_layout(self, family: "Family", n_features: int) -> tuple[Floats, Floats]:
         assert self.gaussian is not None
         mode, precision = np.atleast_1d(self.gaussian.mode), np.atleast_2d(self.gaussian.precision)
         root = spectrum_of(precision).root.T

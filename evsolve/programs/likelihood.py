@@ -16,7 +16,7 @@ def log_likelihood(likelihood: Likelihood, beta: cp.Expression, reduction: Reduc
     """ln L(β) less the penalties of (22), without the terms that a reduction leaves out."""
     value = likelihood.family.expression(likelihood, beta, None if reduction is None else reduction.vanishing)
     if len(likelihood.root):
-        value -= cp.sum_squares(likelihood.root @ beta - likelihood.packed.shift) / 2
+        value -= cp.sum_squares(likelihood.root @ beta - likelihood.shift) / 2
     if not likelihood.smooth:
         penalised = np.flatnonzero(likelihood.l1_weights)
         value -= cp.norm1(cp.multiply(likelihood.l1_weights[penalised], beta[penalised]))

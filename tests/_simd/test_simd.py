@@ -116,13 +116,14 @@ def test_work_arrays_start_on_a_cache_line():
 def solved(block, least_pivot):
     """Whether the block is accepted, its factor, and its inverse times ones. It lies in a larger matrix."""
     size = len(block)
-    matrix, vector = np.full((size + 1, padded(size + 1)), 0.5), np.ones(size)
+    matrix, vector = np.full((padded(size + 1), padded(size + 1)), 0.5), np.ones(padded(size))
     matrix[:size, :size] = block
     sound = _solve(matrix, size, least_pivot, cholesky.lapack_arguments(), vector)
-    return sound, np.triu(matrix[:size, :size]), vector
+    factor = matrix[:size, :size]
+    return sound, np.triu(factor, 1) + np.diag(1 / factor.diagonal()), vector[:size]
 
 
-@pytest.mark.parametrize("size", [1, 2, 7, 8, 9, 16, 17, 50, cholesky._LARGE, cholesky._LARGE + 1, 260])
+@pytest.mark.parametrize("size", [1, 2, 7, 8, 9, 16, 17, 50, cholesky._LARGE, cholesky._LARGE + 1, 460])
 def test_cholesky_by_hand_and_by_lapack(size):
     root = np.random.default_rng(size).normal(size=(size, 2 * size + 5))
     block = root @ root.T / size

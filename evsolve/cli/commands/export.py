@@ -7,7 +7,7 @@ from typer import Option
 
 from evsolve.cli.commands.validate import JobOptions
 from evsolve.cli.options import ModelOptions, TableOptions, TrainOrModel, with_groups
-from evsolve.cli.output.terminal import counted, note
+from evsolve.cli.output.terminal import counted, note, waiting
 
 
 @with_groups
@@ -25,7 +25,8 @@ def export(
     job = JobOptions(at=at, out=out)
     job.reserve(("problems", "design", "counts", "l1", "prior"), train)
     fitted, rows = job.model_and_rows(train, table, model)
-    written = exporting.export(fitted, rows, out=out, n_problems=problems)
+    with waiting("Exporting"):
+        written = exporting.export(fitted, rows, out=out, n_problems=problems)
     note(f"Wrote {counted(len(written), 'problem')} to {out}, with the training data; see problems.csv.")
     if not fitted.fit.family.conic:
         note("The probit likelihood has no conic form, so only the approximate problems have CBF files.")

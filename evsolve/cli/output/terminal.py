@@ -6,10 +6,13 @@ import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from evsolve._util.table_writer import aligned
 from evsolve._util.text import printable
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _FILE_WIDTH = 160
 
@@ -42,13 +45,31 @@ def progress_bar(description: str, total: int | None, done: int = 0) -> Iterator
     if not sys.stderr.isatty():
         yield lambda count: None
         return
-    from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    with _display(*Progress.get_default_columns(), MofNCompleteColumn()) as bar:
         task = bar.add_task(description, total=total, completed=done)
         yield lambda count: bar.advance(task, count)
+
+
+@contextmanager
+def waiting(description: str) -> Iterator[None]:
+    """A spinner and a clock on a terminal, for a job whose length is not known beforehand."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.progress import SpinnerColumn, TimeElapsedColumn
+
+    with _display(SpinnerColumn("line"), description, TimeElapsedColumn()) as display:
+        display.add_task(description, total=None)
+        yield
+
+
+def _display(*columns: Any) -> "Progress":
+    from rich.console import Console
+    from rich.progress import Progress
+
+    return Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
 
 
 @contextmanager

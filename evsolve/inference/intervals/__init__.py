@@ -37,8 +37,10 @@ def probability_intervals(
     width = 1 if n_classes == 2 else n_classes**2 * fit.likelihood.size
     for block in row_blocks(len(first), width, fewest=1 if n_classes > 8 else 64):
         rows = features[first[block]]
-        if (known := fit.coordinates.identified(rows)).any():
-            ends[:, block][:, known] = _ends(predictor, rows[known], radius, side)
+        known = fit.coordinates.identified(rows)
+        for each, some in predictor.shared_out(rows, known) if n_classes == 2 else [(predictor, known)]:
+            if some.any():
+                ends[:, block][:, some] = _ends(each, rows[some], radius, side)
         if progress:
             progress(int(copies[block].sum()))
     if side:

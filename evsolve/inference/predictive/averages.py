@@ -42,15 +42,20 @@ class Averages:
             guide = Guide(Control(fit, queries, predictor.expansion), _CUBIC_COST, error=error)
             yield self._average(slice(None), guide, predictor.seed)
         else:
-            yield from (self._under_planes(slice(at, at + 1)) for at in range(len(self.features)))
+            yield from (self._irregular(slice(at, at + 1)) for at in range(len(self.features)))
 
-    def _under_planes(self, row: slice) -> MonteCarlo:
+    def _irregular(self, row: slice) -> MonteCarlo:
         """An average that proves slow starts again on fresh draws, with the planes that it has made."""
-        predictor, chain = self.predictor, self.predictor.chain()
+        predictor, chain, fit = self.predictor, self.predictor.chain(), self.predictor.fit
         chain.forget()
         shared = [each for each in chain.solvers if isinstance(each, FullNewton)]
-        maker = shared[0] if shared else FullNewton(predictor.fit)
-        query = predictor.fit.queries(self.features[row])
+        maker = shared[0] if shared else FullNewton(fit)
+        query = fit.queries(self.features[row])
+        if not fit.likelihood.smooth and fit.separation is None and fit.covariance.size:
+            guide = Guide(Control(fit, query, None), _CUBIC_COST)
+            average = self._average(row, guide, predictor.seed, resume=True)
+            if average.settles_within(USUAL_DRAWS):
+                return average
         solve_first(maker, query, self.centre[row], predictor.averaged_accuracy, predictor.seed)
         for stream, patience in enumerate(_PATIENCE, _FIRST_STREAM):
             planes = Planes(maker)

@@ -12,7 +12,7 @@ from evsolve._util.arrays import Floats
 
 REPLICATES = 16
 _BITS = 30
-_KEPT_ENTRIES = 2**19
+_KEPT_ENTRIES = 2**21
 _BLOCK_ENTRIES = 2**17
 
 

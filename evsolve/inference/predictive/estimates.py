@@ -97,14 +97,15 @@ def of_masses(mass: Floats, centre: Floats) -> Floats:
 
 def _without_deficits(mass: Floats, n_classes: int) -> Floats:
     """Sets that differ by one class pay a deficit: that moves the fewest beliefs."""
-    neighbours = np.arange(1 << n_classes) ^ singletons(n_classes)[:, None]
     for _ in range(_REPAIR_ROUNDS):
-        if mass.min() >= 0:
+        if not len(short := np.flatnonzero(mass < 0)):
             break
-        deficit, mass = np.maximum(-mass, 0.0), np.maximum(mass, 0.0)
-        supply = mass[:, neighbours].sum(axis=1)
+        deficit, neighbours = -mass.ravel()[short], short[:, None] ^ singletons(n_classes)
+        mass = np.maximum(mass, 0.0)
+        supply = mass.ravel()[neighbours].sum(axis=1)
         share = np.minimum(deficit / np.maximum(supply, 1e-300), 1.0)
-        mass = mass * (1 - share[:, neighbours].sum(axis=1)) - (deficit - share * supply)
+        mass *= 1 - np.bincount(neighbours.ravel(), share.repeat(n_classes), mass.size).reshape(mass.shape)
+        mass.flat[short] -= deficit - share * supply
     mass = np.maximum(mass, 0.0)
     return mass / mass.sum(axis=1, keepdims=True)
 

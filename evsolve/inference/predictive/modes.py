@@ -60,7 +60,7 @@ class ModeSampler:
         layout = checked_layout(fit.family, len(fit.coordinates.scale), len(prior.random.mean))
         terms = root @ layout @ in_user_units(fit.family, likelihood.blocks, fit.coordinates)
         self._shift, self._spread = root @ prior.random.mean, root @ spectrum_of(prior.random.covariance).root
-        kept = slice(len(likelihood.root) - prior.gaussian.rank)
+        kept = slice(len(likelihood.packed.root) - prior.gaussian.rank)
         others = likelihood.packed._replace(
             root=likelihood.packed.root[kept], shift=likelihood.packed.shift[kept]
         )

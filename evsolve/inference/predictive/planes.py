@@ -11,6 +11,7 @@ import numpy as np
 from evsolve._simd.elementary import exp
 from evsolve._simd.jit import kernel
 from evsolve._simd.lanes import WIDTH, if_less, item, load, maximum, put, splat, store
+from evsolve._simd.products import multiply
 from evsolve._util.arrays import Floats, Ints
 from evsolve.inference.predictive.draws import SobolStreams, simplex_points
 from evsolve.inference.predictive.strata import corner_points
@@ -42,15 +43,10 @@ class Planes:
         self.cost_ratio = _BREAK_EVEN / max(self._counts.mean(), _FIRST_DRAWS)
 
     def __call__(self, positions: Ints, log_u: Floats) -> Floats:
-        possibility, n_classes = np.empty(log_u.shape), log_u.shape[2]
-        _under_planes(
-            self._planes,
-            self._counts,
-            np.zeros(n_classes),
-            np.empty((n_classes + 1, WIDTH)),
-            log_u[0],
-            possibility[0],
-        )
+        possibility, (n_classes, slots, _) = np.empty(log_u.shape), self._planes.shape
+        lanes, heights = np.ones((n_classes + 1, WIDTH)), np.empty((slots + 1, WIDTH))
+        planes = self._planes.reshape(n_classes, -1)
+        _under_planes(planes, self._counts, np.zeros(n_classes), lanes, heights, log_u[0], possibility[0])
         return possibility
 
 
@@ -61,18 +57,16 @@ def _first_draws(n_classes: int, seed: int) -> Floats:
 
 @kernel
 def _under_planes(
-    planes: Floats, counts: Ints, zeros: Floats, lanes: Floats, log_u: Floats, out: Floats
+    planes: Floats, counts: Ints, zeros: Floats, lanes: Floats, heights: Floats, log_u: Floats, out: Floats
 ) -> None:
-    n_classes = len(counts)
+    """The last row of `lanes` holds the ones that the planes' constants multiply."""
     for start in range(0, len(log_u), WIDTH):
         count = gather_margins(lanes, zeros, log_u[start:])
-        for k in range(n_classes):
+        for k in range(len(counts)):
+            multiply(heights[: counts[k]], planes[k], lanes)
             highest = splat(0.0)
             for slot in range(counts[k]):
-                height = splat(item(planes, (k, slot, n_classes)))
-                for other in range(n_classes):
-                    height += item(planes, (k, slot, other)) * load(lanes, (other, 0))
-                highest = maximum(highest, height)
-            store(lanes, (n_classes, 0), if_less(highest, _LEVEL, 1.0, exp(0.0 - highest)))
+                highest = maximum(highest, load(heights, (slot, 0)))
+            store(heights, (0, 0), if_less(highest, _LEVEL, 1.0, exp(0.0 - highest)))
             for lane in range(count):
-                put(out, (start + lane, k), item(lanes, (n_classes, lane)))
+                put(out, (start + lane, k), item(heights, (0, lane)))

@@ -3,19 +3,20 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
 
-from evsolve._util.arrays import Floats, Ints, distinct_rows
+from evsolve._util.arrays import Bools, Floats, Ints, distinct_rows
 from evsolve._util.parallel import in_order
 from evsolve._util.wording import option
 from evsolve.belief import MassFunctions, MassTables, PredictiveBelief
 from evsolve.belief.storage import FocalSets, TableSource
 from evsolve.errors import InputError, LimitError, SeparationError
+from evsolve.inference.overlap import in_overlap, overlap_fit
 from evsolve.inference.plug_in import Limit, PlugIn
 from evsolve.inference.predictive import quadrature
 from evsolve.inference.predictive.averages import Averages
@@ -27,6 +28,7 @@ from evsolve.inference.predictive.strata import Possibility
 from evsolve.model.families.base import Expansion
 from evsolve.model.fitted import Fit
 from evsolve.solvers.base import Chain
+from evsolve.solvers.newton.batched import QuasiNewton
 from evsolve.solvers.registry import SolverChoice
 
 POSSIBILITY_ACCURACY = 8e-8
@@ -216,12 +218,27 @@ class Predictor:
     def _block(self, block: tuple[Floats, Floats]) -> tuple[Estimates, Counter[str]]:
         (features, centre), solved = block, Counter[str]()
         found, known = self._ignorant(len(features)), self.fit.coordinates.identified(features)
-        if known.any():
-            for whole, part in zip(
-                found, self._estimate(features[known], centre[known], solved), strict=True
-            ):
-                whole[known] = part
+        for predictor, rows in self.shared_out(features, known):
+            estimates = predictor._estimate(features[rows], centre[rows], solved)
+            for whole, part in zip(found, estimates, strict=True):
+                whole[rows] = part
         return found, solved
+
+    def shared_out(self, features: Floats, wanted: Bools) -> list[tuple["Predictor", Bools]]:
+        """The predictors that answer the wanted rows soonest, each with its rows."""
+        shares = [(self, wanted)]
+        if self.fit.separation is not None and self.solver.batched and not self.draws:
+            regular = wanted & in_overlap(self.fit, features)
+            if regular.any() and self._overlap is not None:
+                shares = [(self, wanted & ~regular), (self._overlap, regular)]
+        return [(predictor, rows) for predictor, rows in shares if rows.any()]
+
+    @cached_property
+    def _overlap(self) -> "Predictor | None":
+        fit = None if self.plug_in.prior.random else overlap_fit(self.fit)
+        if fit is None or not QuasiNewton.suits(fit):
+            return None
+        return replace(self, plug_in=replace(self.plug_in, fit=fit))
 
     def _estimate(self, features: Floats, centre: Floats, solved: Counter[str]) -> Estimates:
         fit, totals = self.fit, self.plug_in.training.totals

@@ -13,6 +13,7 @@ from evsolve.inference.predictive.draws import REPLICATES
 from evsolve.inference.predictive.estimates import set_count, summary_size
 
 _INFORMATIVE = 0.02  # the possibility of a runner-up above which a draw tells the two modes apart
+_FEW_SETS = 16  # visiting them all is quicker than finding each draw's own
 
 
 def new_tallies(count: int, n_classes: int) -> Floats:
@@ -41,7 +42,7 @@ def _add_row(tally: Floats, possibility: Floats, weights: Floats, work: Floats) 
     """Each class closes the set of those ranked at or above it, whose mass is the drop to the next one."""
     n_draws, n_classes = possibility.shape
     masses = 3 * n_classes + 1
-    informative = splat(0.0)
+    n_sets, informative = len(tally) - masses, splat(0.0)
     for start in range(0, n_draws, WIDTH):
         column, weight = start % REPLICATES, load(weights, start)
         for k in range(n_classes):
@@ -67,11 +68,17 @@ def _add_row(tally: Floats, possibility: Floats, weights: Floats, work: Floats) 
             share = mass / size
             for other in range(n_classes):  # a tie ranked lower closes a set of the same mass
                 _add(tally, 2 * n_classes + other, column, if_less(load(work, (other, 0)), own, 0.0, share))
-            if len(tally) > masses:
+            if 0 < n_sets <= _FEW_SETS:
+                for subset in range(n_sets):
+                    if subset >> k & 1:
+                        gap = members - subset
+                        _add(tally, masses + subset, column, if_less(gap * gap, 0.5, mass, 0.0))
+            elif n_sets:
                 store(work, (n_classes, 0), members)
                 store(work, (n_classes + 1, 0), mass)
                 for lane in range(WIDTH):
-                    tally[masses + int(work[n_classes, lane]), column + lane] += work[n_classes + 1, lane]
+                    at = masses + int(item(work, (n_classes, lane))), column + lane
+                    put(tally, at, item(tally, at) + item(work, (n_classes + 1, lane)))
     return int(total(informative))
 
 

@@ -7,7 +7,7 @@ query for each threshold, with the outcomes "below" and "above".
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -80,9 +80,7 @@ class Tangent(Conjugate):
         self._likelihood, self._coef, self._offset = likelihood, coef, np.zeros_like(coef)
 
     def move(self, step: Floats) -> Floats:
-        packed = self._likelihood.packed
-        bare = packed._replace(root=packed.root[:0], shift=packed.shift[:0])
-        rows = replace(self._likelihood, packed=bare, l1_weights=np.zeros_like(step))
+        rows = self._likelihood.without_penalties()
         before = rows.loss_and_gradient(self._coef + self._offset)[1]
         self._offset = self._offset + step
         loss, slope = rows.loss_and_gradient(self._coef + self._offset)

@@ -134,8 +134,8 @@ def _reaches(likelihood: Likelihood, covariance: Floats) -> Floats:
 
 def _greatest_share(likelihood: Likelihood, coef: Floats, root: Floats, factors: Floats) -> float:
     """The greatest mean of the rows' factors, each weighted by its share of a direction's information."""
-    plain = likelihood.plain().packed
-    packed = plain._replace(weights=plain.weights * factors, root=plain.root[:0], shift=plain.shift[:0])
+    plain = likelihood.plain().without_penalties().packed
+    packed = plain._replace(weights=plain.weights * factors)
     return float(np.linalg.eigvalsh(root.T @ replace(likelihood, packed=packed).hessian(coef) @ root)[-1])
 
 

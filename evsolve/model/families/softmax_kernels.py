@@ -17,6 +17,7 @@ from evsolve._simd.lanes import (
     load,
     maximum,
     polynomial,
+    put,
     splat,
     store,
     total,
@@ -30,6 +31,8 @@ _SMALL = 0.1  # below it, these series give every digit
 _EXPM1_SERIES = tuple(1 / math.factorial(power) for power in range(1, 11))
 _ATANH_SERIES = tuple(2 / power for power in range(1, 14, 2))
 _FAR_BEHIND = -5.0  # a log-probability at the anchor from which a class that now leads could overflow the sum
+_VANISHED = 1e-21  # of a row's weight: a total of curvature below the rounding that Newton steps allow for
+_SPARSE = 24  # rows that a tiled product adds in the time of one added alone
 
 
 class SoftmaxRows(NamedTuple):
@@ -169,43 +172,82 @@ def _product(
     return total(curvature), total(overshoot)
 
 
-@inlined
-def _others(probabilities: Floats, chunk: int, k: int, i: int) -> Lanes:
-    """One less the probability of class k, as a sum: a far row would magnify the rounding of a difference."""
-    others = splat(0.0)
-    for other in range(probabilities.shape[1]):
-        if other != k:
-            others += load(probabilities, (chunk, other, i))
-    return others
-
-
 @kernels.rows_hessian.register(SoftmaxRows)
 @inlined
 def _hessian(own: SoftmaxRows, data: Packed, at: Evaluation, out: Curvature) -> None:
-    """The observed information X' V X of Sections 3.1 and 4.1."""
-    rank, probabilities = data.design.shape[1], at.terms
-    first = probabilities.shape[1] - data.blocks
+    """The observed information X' V X of Sections 3.1 and 4.1, from X' diag(w p_a p_b) X for classes a > b.
+
+    No 1 - p is formed, whose rounding a far row would magnify.
+    """
+    n_classes, variances = at.terms.shape[1], at.residuals[0]
     for pair in range(len(out.sums)):
         clear(out.sums[pair])
     for chunk in range(len(data.design)):
-        pair = 0
-        for a in range(data.blocks):
-            for b in range(a + 1):
-                for i in range(0, data.design.shape[2], WIDTH):
-                    variance = load(data.weights, (chunk, i)) * load(probabilities, (chunk, first + a, i))
-                    if a == b:
-                        variance *= _others(probabilities, chunk, first + a, i)
-                    else:
-                        variance *= 0.0 - load(probabilities, (chunk, first + b, i))
-                    for j in range(rank):
-                        store(out.weighted, (j, i), variance * load(data.design, (chunk, j, i)))
-                add_inner(out.sums[pair], out.weighted, data.design[chunk], True)
-                pair += 1
-    for a in range(data.blocks):
-        for b in range(a + 1):
-            pair = a * (a + 1) // 2 + b
-            for i in range(rank):
-                for j in range(rank):
-                    row, column = a * rank + i, b * rank + j
-                    entry = item(out.sums, (pair, max(i, j) * rank + min(i, j)))
-                    out.hessian[row, column] = out.hessian[column, row] = entry
+        for a in range(n_classes):
+            for b in range(a):
+                pair = _pair(a, b)
+                if _pair_variances(data, at.terms, chunk, a, b, variances) * _SPARSE < len(variances):
+                    _add_few_rows(out.sums[pair], data.design[chunk], variances)
+                else:
+                    _add_all_rows(out.sums[pair], data.design[chunk], variances, out.weighted)
+    _assemble(out, n_classes - data.blocks, n_classes, data.design.shape[1])
+
+
+@inlined
+def _pair_variances(data: Packed, p: Floats, chunk: int, a: int, b: int, variances: Floats) -> float:
+    """Fill in w p_a p_b, or zero where it has vanished. Return how many have not."""
+    left, least = splat(0.0), _VANISHED * data.total_weight / (data.weights.size * data.longest) ** 2
+    for i in range(0, len(variances), WIDTH):
+        variance = load(data.weights, (chunk, i)) * load(p, (chunk, a, i)) * load(p, (chunk, b, i))
+        store(variances, i, if_less(variance, least, 0.0, variance))
+        left += if_less(variance, least, 0.0, 1.0)
+    return total(left)
+
+
+@inlined
+def _add_all_rows(sums: Floats, design: Floats, variances: Floats, weighted: Floats) -> None:
+    for i in range(0, len(variances), WIDTH):
+        for j in range(len(design)):
+            store(weighted, (j, i), load(variances, i) * load(design, (j, i)))
+    add_inner(sums, weighted, design, True)
+
+
+@inlined
+def _add_few_rows(sums: Floats, design: Floats, variances: Floats) -> None:
+    rank = len(design)
+    for start in range(0, len(variances), WIDTH):
+        for row in range(start, start + WIDTH * any_positive(load(variances, start))):
+            for i in range(rank if item(variances, row) else 0):
+                scaled = item(variances, row) * item(design, (i, row))
+                for j in range(i + 1):
+                    put(sums, i * rank + j, item(sums, i * rank + j) + scaled * item(design, (j, row)))
+
+
+@inlined
+def _assemble(out: Curvature, first: int, n_classes: int, rank: int) -> None:
+    """A pair's block is minus its sum, and a class's own block the total of its pairs."""
+    sums = out.sums
+    for a in range(n_classes):
+        for b in range(a):
+            pair = sums[_pair(a, b)]
+            for i in range(1, rank):
+                for j in range(i):
+                    put(pair, j * rank + i, item(pair, i * rank + j))
+    for a in range(n_classes):
+        for b in range(a):
+            pair, of_a, of_b = sums[_pair(a, b)], sums[_pair(a, a)], sums[_pair(b, b)]
+            add_scaled(of_a, of_a, -1.0, pair)
+            add_scaled(of_b, of_b, -1.0, pair)
+    # Whole lanes are written, from left to right, so that each block overwrites what ran over from the last.
+    for a in range(first, n_classes):
+        for b in range(first, n_classes):
+            pair = sums[_pair(max(a, b), min(a, b))]
+            for j in range(0, rank, WIDTH):
+                for i in range(rank):
+                    at = (a - first) * rank + i, (b - first) * rank + j
+                    store(out.hessian, at, 0.0 - load(pair, i * rank + j))
+
+
+@inlined
+def _pair(a: int, b: int) -> int:
+    return (a * (a + 1) >> 1) + b

@@ -78,6 +78,7 @@ class FullNewton(Solver):
     def __init__(self, fit: Fit, warm: bool = True) -> None:
         super().__init__(fit, warm)
         self._seen: dict[int, RowProblem | None] = {}  # for each class met at this row
+        self._longest_starts = np.zeros(fit.likelihood.n_outcomes)
         self._origin = np.zeros(padded(fit.likelihood.size))
         self._origin[: fit.likelihood.size] = fit.likelihood.origin
 
@@ -106,8 +107,10 @@ class FullNewton(Solver):
                 small = (packed.design.size + packed.root.size) * log_u.shape[2] <= _KEPT_ENTRIES
                 self._seen[k] = problem if small else None
                 self._cache.stored[k] = 0
+                self._longest_starts[k] = self.warm * _LONGEST_START * (10.0 + math.hypot(*self.fit.coef))
                 self._cache.points[k, 0, : problem.likelihood.size] = problem.to_local(self.fit.coef)
-            curvature = self._work.curvature._replace(prior=problem.likelihood.prior_precision)
+            ridge, prior = problem.likelihood.precisions
+            curvature = self._work.curvature._replace(ridge=ridge, prior=prior)
             work, kinks = self._work._replace(curvature=curvature), problem.kinks(log_u[row, 0])
             for some in full.bursts(len(draws), 10 * full.iteration_cost(problem.likelihood)):
                 batch = full.RowDraws(
@@ -119,7 +122,7 @@ class FullNewton(Solver):
                     log_u=log_u[row],
                     cache=self._cache,
                     origin=self._origin,
-                    longest_start=self.warm * _LONGEST_START * (10.0 + math.hypot(*self.fit.coef)),
+                    longest_starts=self._longest_starts,
                     prune=self.prune,
                     multipliers=np.zeros(log_u.shape[2]),
                     out=out.at(row),

@@ -21,6 +21,13 @@ _SUFFICIENT = 0.01  # the share of the predicted gain that a step must deliver
 ROUNDING_MARGIN = 4.0  # times the loss's rounding: a smaller rise is no evidence against a step
 _HARDEST_CUT, _MILDEST_CUT = 0.2, 0.5  # of a rejected step, since the parabola is only a guess
 _SHORTEST = 1e-30  # a step cut to this share has met a loss that is not a number
+_CRAWL = 0.6  # of the slope: a full step gains 0.5 on a parabola, and 0.63 on a vanishing probability
+_STRETCH = 2.0  # of the step after such a crawl
+_STRETCH_UNTIL = 1e3  # times the tolerance: a longer step would then only make later warm starts blind
+
+# A start far up a slope.
+_HIGH = 15.0  # the excess from which it is drawn towards zero
+_RETREAT = 0.5
 
 # Rounding.
 _LOGIT_ERROR = 4e-16  # relative to the length of the point
@@ -94,15 +101,19 @@ def minimise(
     Where no slope is hidden, it may be `leeway` times more. With `polish` a last step doubles the digits.
     """
     copy(work.trial, work.point)
-    loss, slope, damping, stale = np.inf, -np.inf, 0.0, True
+    loss, slope, damping, stale, stretch = np.inf, -np.inf, 0.0, True, False
     drift = min(_DRIFT, _LOGIT_DRIFT / data.longest)
     for iteration in range(max_iterations + 1):
         reach = 1.0 + _length(work.point)
-        share, new_loss, kinked = _search_line(data, work, kinks, loss, slope, reach)
+        share, new_loss, kinked = _search_line(data, work, kinks, loss, slope, reach, stretch)
         if share < _SHORTEST:
             return FAILURE, loss, iteration
         if iteration:  # the damping that would have given the accepted step's length
-            work.damping[0] = _EASE * damping + (1.0 / share - 1.0) * -slope / dot(work.step, work.step)
+            shortened = max(1.0 / share - 1.0, 0.0)
+            work.damping[0] = _EASE * damping + shortened * -slope / dot(work.step, work.step)
+        elif new_loss - least_loss > _HIGH:
+            new_loss, kinked = _retreat(data, work, kinks, new_loss)
+        crawling = iteration > 0 and new_loss - loss < _CRAWL * slope
         loss, last_slope = new_loss, slope
         copy(work.point, work.trial)
         if iteration == max_iterations:
@@ -118,27 +129,49 @@ def minimise(
         if outcome == SOLVED:
             return SOLVED, loss + 0.5 * slope, iteration + 1
         stale = _length(work.step) > drift or slope < _FAST * last_slope or iteration == 0
+        stretch = crawling and -slope > _STRETCH_UNTIL * tolerance
         copy(work.trial, work.target)
     return LIMIT, loss, max_iterations
 
 
 @inlined
 def _search_line(
-    data: Packed, work: StepWorkspace, kinks: Kinks, loss: float, slope: float, reach: float
+    data: Packed, work: StepWorkspace, kinks: Kinks, loss: float, slope: float, reach: float, stretch: bool
 ) -> tuple[float, float, float]:
     """Shorten the step until `work.trial` gains enough. Return the share left, the loss, the kinks' part."""
-    share = 1.0
+    share = _STRETCH if stretch else 1.0
+    if stretch:
+        add_scaled(work.trial, work.point, share, work.step)
     while True:
-        kinked = make_feasible(kinks, work.trial)
-        new_loss = kinked + evaluate(data, work.trial, work.gradient, work.evaluation)
+        new_loss, kinked = _evaluate_trial(data, work, kinks)
         error = rounding_error(data, new_loss) + _LOGIT_ERROR * _residual_size(data, new_loss) * reach
-        enough = loss + _SUFFICIENT * share * slope + ROUNDING_MARGIN * error
+        enough = loss + (_CRAWL if share > 1.0 else _SUFFICIENT * share) * slope + ROUNDING_MARGIN * error
         if loss == np.inf or new_loss <= enough < np.inf:
             return share, new_loss, kinked
-        share = shorter_step(share, slope, new_loss - loss)
+        share = 1.0 if share > 1.0 else shorter_step(share, slope, new_loss - loss)
         if share < _SHORTEST:
             return share, new_loss, kinked
         add_scaled(work.trial, work.point, share, work.step)
+
+
+@inlined
+def _retreat(data: Packed, work: StepWorkspace, kinks: Kinks, loss: float) -> tuple[float, float]:
+    """Shrink `work.trial` while that gains. Where probabilities are 0 or 1, the Hessian sees no way down."""
+    while True:
+        copy(work.point, work.trial)
+        add_scaled(work.trial, work.point, _RETREAT - 1.0, work.point)
+        lower, _ = _evaluate_trial(data, work, kinks)
+        if not lower < loss - 1.0:
+            copy(work.trial, work.point)
+            return _evaluate_trial(data, work, kinks)
+        loss = lower
+
+
+@routine
+def _evaluate_trial(data: Packed, work: StepWorkspace, kinks: Kinks) -> tuple[float, float]:
+    """Make it feasible. Return its loss, and the kinks' part of that."""
+    kinked = make_feasible(kinks, work.trial)
+    return kinked + evaluate(data, work.trial, work.gradient, work.evaluation), kinked
 
 
 @inlined

@@ -21,6 +21,7 @@ BURST = 4e9  # multiplications in one call of a kernel, during which Ctrl-C is n
 WARM_ITERATIONS = 60
 _SAFETY = 2e-4  # a vanishing probability can hide a long gentle slope from the predicted gain
 _LEEWAY = 100.0  # gives back most of that safety where the step shows that nothing is hidden
+_LEASH = 3.0  # times the length of a cold solution: a warm start within it has not drifted
 _TIE = 5 * _LEEWAY  # times the tolerance: an excess that may be the solver's own error
 
 
@@ -35,7 +36,7 @@ class RowDraws(NamedTuple):
     log_u: Floats
     cache: WarmStarts  # slot 0 is the latest point known to lose nothing
     origin: Floats  # the cold start
-    longest_start: float  # zero for cold starts
+    longest_starts: Floats  # (K,); zero for cold starts
     prune: bool  # whether solved problems may answer others
     multipliers: Floats  # (K,), scratch
     out: Answers
@@ -68,7 +69,7 @@ def _solve_draw(
 
     copy(point, cache.points[k, slot])
     outcome, loss, warm_count, cold_count, tolerance = LIMIT, 0.0, 0, 0, _SAFETY * accuracy
-    if math.sqrt(dot(point, point)) < batch.longest_start:
+    if math.sqrt(dot(point, point)) < batch.longest_starts[k]:
         work.damping[0] = 0.0
         outcome, loss, warm_count = minimise(
             data, work, kinks, batch.least_loss, tolerance, WARM_ITERATIONS, False, _LEEWAY
@@ -79,11 +80,13 @@ def _solve_draw(
         outcome, loss, cold_count = minimise(
             data, work, kinks, batch.least_loss, tolerance, MAX_ITERATIONS, False, _LEEWAY
         )
+        if batch.longest_starts[k] > 0.0:
+            batch.longest_starts[k] = max(batch.longest_starts[k], _LEASH * math.sqrt(dot(point, point)))
 
     excess = loss - batch.least_loss
     if excess <= _TIE * tolerance:  # exactly, so that classes which are equally possible tie
         excess = 0.0
-    if outcome == SOLVED and batch.longest_start > 0.0:
+    if outcome == SOLVED and batch.longest_starts[k] > 0.0:
         slot, multipliers = 0, batch.multipliers
         if excess > 0.0:
             multipliers[k] = 0.0

@@ -86,7 +86,7 @@ def refit(
 
     local = _own_copy(likelihood, _Variants(*arrays))
     work, origin = StepWorkspace.of(local), likelihood.origin
-    fixed_prior, tolerance = local.prior_precision.copy(), tolerance * _least_weight(likelihood)
+    fixed_prior, tolerance = work.curvature.prior.copy(), tolerance * _least_weight(likelihood)
     out = Refits(np.array(starts, float, order="C"), np.empty(n_variants), np.empty(n_variants, np.int8))
     for some in bursts(n_variants, 10 * iteration_cost(local)):
         variants, answers = _Variants(*(each[some] for each in arrays)), Refits(*(each[some] for each in out))
@@ -167,6 +167,8 @@ def _heavier(data: Packed, weight: float) -> Packed:
         data.weights,
         data.lengths,
         data.longest,
+        data.ridge,
+        data.centring,
         data.root,
         data.shift,
         data.blocks,

@@ -6,7 +6,7 @@ import numpy as np
 
 from evsolve._simd.cholesky import factorise, lapack_arguments, substitute
 from evsolve._simd.jit import inlined, routine
-from evsolve._simd.lanes import item, padded, put
+from evsolve._simd.lanes import WIDTH, item, padded, put, splat, store
 from evsolve._simd.products import add_scaled, aligned_zeros, clear, copy, dot
 from evsolve._util.arrays import Floats, Ints
 from evsolve.model.kernels import Curvature, Evaluation, Packed, hessian_product
@@ -14,15 +14,13 @@ from evsolve.model.likelihood import Likelihood
 from evsolve.model.problems import Kinks
 
 _MAX_REFINEMENTS = 20
-_BOLD_ROUNDS = (
-    8  # in which many coefficients reach their kinks at once; later ones go singly, and cannot cycle
-)
+_BOLD_ROUNDS = 8  # in which many coefficients reach their kinks at once; later ones go singly, never cycling
 
 
 class StepWorkspace(NamedTuple):
     evaluation: Evaluation
     curvature: Curvature
-    factor: Floats  # (size, padded size), of the free coefficients alone
+    factor: Floats  # (padded size, padded size), of the free coefficients alone
     positions: Ints  # of those
     lapack: np.ndarray
     damping: Floats  # (1,): survives between calls, so that a long solve can be resumed
@@ -44,30 +42,29 @@ class StepWorkspace(NamedTuple):
     @classmethod
     def of(cls, likelihood: Likelihood) -> "StepWorkspace":
         size, n_vectors = likelihood.size, len(cls._fields) - cls._fields.index("point")
-        space = aligned_zeros(size + n_vectors, padded(size))
+        space = aligned_zeros(padded(size) + n_vectors, padded(size))
         return cls(
             likelihood.new_evaluation(),
             likelihood.new_curvature(),
-            space[:size],
+            space[:-n_vectors],
             np.zeros(size, np.int64),
             lapack_arguments(),
             np.zeros(1),
-            *space[size:],
+            *space[-n_vectors:],
         )
 
 
 @inlined
 def _factorise_free(work: StepWorkspace, count: int, shift: float) -> bool:
     """Factorise the Hessian plus `shift` on the free coefficients. False if rounding made it indefinite."""
+    hessian, factor, positions = work.curvature.hessian, work.factor, work.positions
     for a in range(count):
-        clear(work.factor[a])
+        store(factor, (a, a - a % WIDTH), splat(0.0))
+        store(factor, (a, (count - 1) // WIDTH * WIDTH), splat(0.0))
+        row = item(positions, a)
         for b in range(a, count):
-            put(
-                work.factor,
-                (a, b),
-                item(work.curvature.hessian, (item(work.positions, a), item(work.positions, b))),
-            )
-        work.factor[a, a] += shift
+            put(factor, (a, b), item(hessian, (row, item(positions, b))))
+        put(factor, (a, a), item(hessian, (row, row)) + shift)
     return factorise(work.factor, count, 0.25 * shift, work.lapack)
 
 
@@ -82,7 +79,7 @@ def _solve_free(
     """
     compact, scaled, direction, image = work.compact, work.scaled, work.direction, work.image
     residual, shift, count = work.pull, max(damping, rounding), 0
-    for j in range(len(work.factor)):
+    for j in range(len(work.positions)):
         work.positions[count] = j
         count += free[j] > 0.0
     while not _factorise_free(work, count, shift) and shift < np.inf:
@@ -121,7 +118,7 @@ def _advance(work: StepWorkspace, kinks: Kinks, bold: bool) -> tuple[float, bool
     """
     target, move, slope = work.target, work.move, work.kink_slope
     length, first, blocked = 1.0, -1, False
-    for j in range(len(work.factor)):
+    for j in range(len(work.positions)):
         towards_kink = move[j] > 0.0 if slope[j] == kinks.left[j] else move[j] < 0.0
         if towards_kink and kinks.left[j] < kinks.right[j]:
             room = (kinks.at[j] - target[j]) / move[j]
@@ -140,7 +137,7 @@ def minimise_model(data: Packed, work: StepWorkspace, kinks: Kinks, damping: flo
     """Fill `work.target` and `work.pull` by a primal active-set method."""
     point, target, pull = work.point, work.target, work.pull
     free, slope, move, step = work.free, work.kink_slope, work.move, work.step
-    size = len(work.factor)
+    size = len(work.positions)
     copy(target, point)
     copy(pull, work.gradient)
     for j in range(size):
@@ -158,7 +155,11 @@ def minimise_model(data: Packed, work: StepWorkspace, kinks: Kinks, damping: flo
             clear(pull)
             return True
         add_scaled(step, target, -1.0, point)
-        hessian_product(data, step, pull, work.evaluation)
+        if many_kinks and damping >= rounding:  # rounds are many, and the formed Hessian is exact enough
+            for j in range(size):
+                put(pull, j, dot(step, work.curvature.hessian[j]))
+        else:
+            hessian_product(data, step, pull, work.evaluation)
         add_scaled(pull, pull, damping, step)
         add_scaled(pull, pull, 1.0, work.gradient)
         if blocked:

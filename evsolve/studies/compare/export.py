@@ -34,7 +34,7 @@ def export(model: Any, X: Any = None, *, out: str | os.PathLike[str], n_problems
     folder, posed = output_folder(out), Posed.of(*next(iter(instances.values())), count)
     fit, likelihood = posed.sample.fit, posed.sample.fit.likelihood
     arrays = {"design": likelihood.design, "counts": likelihood.counts, "l1": likelihood.l1_weights[None]}
-    arrays["prior"] = np.column_stack([likelihood.root, likelihood.packed.shift])
+    arrays["prior"] = np.column_stack([likelihood.root, likelihood.shift])
     names, sizes = [], []
     for name, kind, number in posed.each():
         matrix, bounds = posed.constraints(kind, number)
