@@ -17,7 +17,7 @@ from typer import Argument, Option
 
 from evsolve._util.checks import checked_choice
 from evsolve._util.files import atomic_path
-from evsolve.cli.output.terminal import note
+from evsolve.cli.output.terminal import note, waiting
 from evsolve.errors import InputError
 
 if TYPE_CHECKING:

@@ -1,9 +1,10 @@
-"""What spares exact solves must not change the answers: series on long tables, and planes."""
+"""What spares exact solves must not change the answers: series, planes, and the overlap of separated data."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from evsolve import EvidentialLogisticRegression, EvidentialOrdinalRegression, EvidentialProbitRegression
 from evsolve.inference.predictive.control import Control
 from evsolve.model.families.softmax import Softmax
 from tests.samples import fit, sample, simplex
@@ -60,8 +61,10 @@ def test_an_outlier_that_carries_a_direction_rules_out_the_series():
     assert fit(X, y).model_.fit.expansion is None
 
 
-@pytest.mark.parametrize(("rows", "options"), [(12, {}), (30, {"l1": 0.5})], ids=["separated", "l1"])
-def test_planes_leave_the_mean_and_its_standard_error_honest(rows, options):
+@pytest.mark.parametrize(
+    ("rows", "options"), [(12, {}), (30, {"l1": 0.5}), (400, {"l1": 8.0})], ids=["separated", "l1", "longer"]
+)
+def test_irregular_fits_leave_the_mean_and_its_standard_error_honest(rows, options):
     X, y = sample(3, rows, 3, 4, signal=2.0)
     model = fit(X, y, tol=3e-3, **options)
     plain = model.class_possibility(X[5] / 2, simplex(0, 20_000, 4))
@@ -74,3 +77,28 @@ def test_planes_leave_the_mean_and_its_standard_error_honest(rows, options):
         np.abs(values.mean(0) - plain.mean(0)) <= 4 * np.hypot(errors.mean(0) / 4, plain.std(0) / 141) + 1e-9
     ).all()
     assert 0.6 < np.linalg.norm(values.std(axis=0, ddof=1)) / np.linalg.norm(errors) * 4 < 1.5
+
+
+@pytest.mark.parametrize(
+    ("estimator", "classes", "tolerance"),
+    [
+        (EvidentialLogisticRegression, 2, 1e-6),
+        (EvidentialProbitRegression, 2, 1e-6),
+        (EvidentialOrdinalRegression, 3, 1e-6),
+        (EvidentialLogisticRegression, 3, 1.2e-3),
+    ],
+)
+def test_a_level_of_one_class_leaves_the_other_rows_as_if_it_were_absent(estimator, classes, tolerance):
+    X, y = sample(4, 90, 2, classes)
+    level = np.arange(90) < 6
+    y[level], marked = 0, np.column_stack([X, level])
+    whole, rest = estimator(tol=2e-4).fit(marked, y), estimator(tol=2e-4).fit(X[6:], y[6:])
+    found = whole.predict_belief(marked[4:9])
+    assert whole.separated_ and not rest.separated_
+    assert set(whole.predict_belief(marked[6:9]).solver_counts) == {"newton"}
+    assert_allclose(found.mass[2:], rest.predict_belief(X[6:9]).mass, atol=tolerance, rtol=0)
+    assert_allclose(
+        whole.probability_interval(marked[6:9]), rest.probability_interval(X[6:9]), atol=1e-5, rtol=0
+    )
+    assert_allclose(found.plausibility()[:2, 0], 1.0)
+    assert (found.mass[:2] == whole.predict_belief(marked[4:6]).mass).all()

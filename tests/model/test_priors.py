@@ -13,6 +13,7 @@ from sklearn.metrics import log_loss
 from evsolve import EvidentialLogisticRegression as Model
 from evsolve import GaussianFuzzyVector, InputError
 from evsolve.tables.readers.examples import simulate
+from tests import samples
 
 pytestmark = pytest.mark.quick
 
@@ -101,3 +102,11 @@ def test_normal_approximation_serves_as_a_prior():
     twice = Model(prior=first.normal_approximation()).fit(frame, y).summary(mode="normal")
     doubled = Model().fit(frame, y, np.full(80, 2)).summary(mode="normal")
     pd.testing.assert_frame_equal(twice.coefficients, doubled.coefficients.drop(columns="p_value"), rtol=1e-6)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_wide_ridge_fit_equals_scikit_learns(classes):
+    X, y = samples.sample(0, 200, 330 // (classes - 1), classes)
+    peer = LogisticRegression(C=0.5, solver="newton-cg", tol=1e-12).fit(X[:180], y[:180])
+    found = samples.fit(X[:180], y[:180], l2=2.0).predict_proba(X[180:])
+    np.testing.assert_allclose(found, peer.predict_proba(X[180:]), atol=1e-7, rtol=0)
