@@ -13,8 +13,20 @@ from llvmlite import binding
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
+# They serve array expressions and closures, of which kernels have none.
+_IDLE_PASSES = {"NopythonRewrites", "InlineClosureLikes", "InlineOverloads"}
+
 
 class _KernelLibrary(JITCodeLibrary):
+    def finalize(self) -> None:
+        """Routines are linked here alone, not at each level of calls; callers first, or LLVM drops them."""
+        self.called: list[Any] = []
+        for library in self._linking_libraries:
+            self.called += [library, *getattr(library, "called", ())]
+        self.called = list(dict.fromkeys(self.called[::-1]))[::-1]
+        self._linking_libraries: list[Any] = [] if isinstance(self, _RoutineLibrary) else self.called
+        super().finalize()
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
@@ -46,6 +58,12 @@ class _RoutineLibrary(_KernelLibrary):
 
 class KernelCompiler(Compiler):
     library_class = _KernelLibrary
+
+    def define_pipelines(self) -> Any:
+        (passes,) = super().define_pipelines()
+        passes.passes = [each for each in passes.passes if each[0].__name__ not in _IDLE_PASSES]
+        passes.finalize()
+        return [passes]
 
     def compile_extra(self, function: Any) -> Any:
         self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)

@@ -11,6 +11,7 @@ from evsolve._simd.lanes import padded
 from evsolve._simd.products import aligned_zeros
 from evsolve._util.arrays import Bools, Floats, Ints, unit_rows
 from evsolve.model.families.base import Conjugate, Expansion, Family, Margins
+from evsolve.model.families.softmax_anchored import AnchoredRows
 from evsolve.model.families.softmax_expansion import expand, logit_covariances
 from evsolve.model.families.softmax_kernels import SoftmaxRows
 from evsolve.model.kernels import Evaluation, Packed
@@ -18,7 +19,6 @@ from evsolve.model.likelihood import Likelihood
 from evsolve.model.priors import against_class
 
 _ANCHORED_ERROR = 2e-15  # times the root of the total weight, since plausible logits move by its reciprocal
-_NO_ANCHOR = SoftmaxRows(np.empty(0), np.empty((0, 0, 0)))
 _EMPTY_SHARE = 1e-6  # stands in for that of a class without rows
 
 
@@ -28,7 +28,7 @@ class Softmax(Family):
         return self.n_classes
 
     def own_rows(self, counts: Floats) -> SoftmaxRows:
-        return _NO_ANCHOR
+        return SoftmaxRows()
 
     def start(self, likelihood: Likelihood) -> Floats:
         logits = np.log(np.maximum(likelihood.totals, _EMPTY_SHARE * likelihood.total_weight))
@@ -101,19 +101,20 @@ class Softmax(Family):
         return against_class(self.n_classes, k)[:, 1:]
 
     def substituted(self, packed: Packed, order: Ints, classes: Floats, features: Floats) -> Packed:
-        counts, (anchor, logs) = packed.counts, packed.own
+        counts, own = packed.counts, packed.own
         if order[0]:
             counts = aligned_zeros(*counts.shape)
             counts[:] = packed.counts[:, order]
-        if len(anchor):
+        if isinstance(own, AnchoredRows):
+            anchor, logs = own
             size = len(classes) * len(features)
             by_class = np.linalg.solve(classes, anchor[:size].reshape(len(classes), -1))
             by_class = np.linalg.solve(features, by_class.T).T
             if len(classes) == self.n_classes:  # in another gauge, all logits would be far from the anchor's
                 by_class[:, 0] -= by_class[0, 0]
             anchor = np.pad(by_class.ravel(), (0, len(anchor) - size))
-            logs = np.ascontiguousarray(logs[:, order])
-        return packed._replace(counts=counts, own=SoftmaxRows(anchor, logs))
+            own = AnchoredRows(anchor, np.ascontiguousarray(logs[:, order]))
+        return packed._replace(counts=counts, own=own)
 
     def anchored(self, likelihood: Likelihood, coef: Floats) -> Likelihood:
         packed = likelihood.packed
@@ -125,7 +126,7 @@ class Softmax(Family):
         packed = packed._replace(
             loss_error=_ANCHORED_ERROR * packed.total_weight**0.5,
             residual_size=float(np.linalg.norm(terms)),
-            own=SoftmaxRows(np.pad(coef, (0, padded(len(coef)) - len(coef))), np.ascontiguousarray(logs)),
+            own=AnchoredRows(np.pad(coef, (0, padded(len(coef)) - len(coef))), np.ascontiguousarray(logs)),
         )
         return replace(likelihood, packed=packed, anchor_loss=-float(np.vdot(packed.counts, logs)))
 
@@ -160,7 +161,7 @@ class _RivalMargins(Margins):
 
     def limit(self, coef: Floats, vanishing: Bools) -> float:
         likelihood, logits = self.likelihood, -self.values(coef)
-        if len(likelihood.packed.own.anchor):
+        if isinstance(likelihood.packed.own, AnchoredRows):
             freed = (softmax(logits, axis=1) * vanishing).sum(axis=1)
             return float(likelihood.loss_and_gradient(coef)[0] + likelihood.weights @ np.log1p(-freed))
         logs = np.where(vanishing, 0.0, log_softmax(np.where(vanishing, -np.inf, logits), axis=1))

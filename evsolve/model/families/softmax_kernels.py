@@ -3,53 +3,27 @@
 With K - 1 blocks the first class is the baseline and its logit is zero. The terms are the probabilities.
 """
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from evsolve._simd.elementary import exp, log
-from evsolve._simd.jit import inlined, routine
-from evsolve._simd.lanes import (
-    WIDTH,
-    Lanes,
-    any_positive,
-    if_less,
-    item,
-    load,
-    maximum,
-    polynomial,
-    put,
-    splat,
-    store,
-    total,
-)
+from evsolve._simd.jit import inlined
+from evsolve._simd.lanes import WIDTH, any_positive, if_less, item, load, maximum, put, splat, store, total
 from evsolve._simd.products import add_inner, add_scaled, clear, multiply
 from evsolve._util.arrays import Floats
 from evsolve.model import kernels
 from evsolve.model.kernels import Curvature, Evaluation, Packed
 
-_SMALL = 0.1  # below it, these series give every digit
-_EXPM1_SERIES = tuple(1 / math.factorial(power) for power in range(1, 11))
-_ATANH_SERIES = tuple(2 / power for power in range(1, 14, 2))
-_FAR_BEHIND = -5.0  # a log-probability at the anchor from which a class that now leads could overflow the sum
 _VANISHED = 1e-21  # of a row's weight: a total of curvature below the rounding that Newton steps allow for
 _SPARSE = 24  # rows that a tiled product adds in the time of one added alone
 
 
 class SoftmaxRows(NamedTuple):
-    anchor: Floats  # (padded size,), or empty: if given, the rows' loss is counted from its value there
-    anchor_logs: Floats  # (chunks, K, chunk), or empty: the log-probabilities at the anchor
+    """The softmax needs nothing of its own."""
 
 
 @kernels.rows_loss.register(SoftmaxRows)
 @inlined
 def _loss(own: SoftmaxRows, data: Packed, coef: Floats, gradient: Floats, out: Evaluation) -> float:
-    if len(own.anchor):
-        return _loss_from_anchor(data, coef, gradient, out)
-    return _loss_of_rows(data, coef, gradient, out)
-
-
-@inlined
-def _loss_of_rows(data: Packed, coef: Floats, gradient: Floats, out: Evaluation) -> float:
     logits, residuals, probabilities = out.logits, out.residuals, out.terms
     n_classes = len(logits)
     first = n_classes - data.blocks
@@ -91,63 +65,9 @@ def _loss_of_rows(data: Packed, coef: Floats, gradient: Floats, out: Evaluation)
     return value
 
 
-@routine
-def _loss_from_anchor(data: Packed, coef: Floats, gradient: Floats, out: Evaluation) -> float:
-    """The change in the rows' loss, from small terms only, since a heavy weight magnifies their rounding."""
-    changes, residuals, logs = out.logits, out.residuals, data.own.anchor_logs
-    n_classes = len(changes)
-    first = n_classes - data.blocks
-    add_scaled(out.kept, coef, -1.0, data.own.anchor)
-    loss = splat(0.0)
-    for chunk in range(len(data.design)):
-        multiply(changes[first:], out.kept, data.design[chunk])
-        for i in range(0, changes.shape[1], WIDTH):
-            # Logits are taken against the class that is likeliest now, so that none overflows.
-            top, reference, leader = splat(-math.inf), splat(0.0), splat(0.0)
-            for k in range(n_classes):
-                logit = load(logs, (chunk, k, i)) + load(changes, (k, i))
-                reference = if_less(top, logit, load(changes, (k, i)), reference)
-                leader = if_less(top, logit, k, leader)
-                top = maximum(top, logit)
-            reference = if_less(top - reference, _FAR_BEHIND, top, reference)
-            growth = splat(0.0)
-            for k in range(n_classes):
-                change = load(changes, (k, i)) - reference
-                before, after = exp(load(logs, (chunk, k, i))), exp(load(logs, (chunk, k, i)) + change)
-                growth += if_less(change * change, _SMALL**2, before * _small_expm1(change), after - before)
-                loss -= load(data.counts, (chunk, k, i)) * change
-                store(residuals, (k, i), after)
-            weight, scale, others = load(data.weights, (chunk, i)), 1.0 / (1.0 + growth), splat(0.0)
-            loss += weight * if_less(growth * growth, _SMALL**2, _small_log1p(growth), log(1.0 + growth))
-            for k in range(n_classes):
-                probability = load(residuals, (k, i)) * scale
-                residual = weight * probability - load(data.counts, (chunk, k, i))
-                others += if_less((leader - k) * (leader - k), 0.5, 0.0, residual)
-                store(out.terms, (chunk, k, i), probability)
-                store(residuals, (k, i), residual)
-            for k in range(n_classes):  # the leader's own residual is a difference of large terms
-                residual = if_less((leader - k) * (leader - k), 0.5, 0.0 - others, load(residuals, (k, i)))
-                store(residuals, (k, i), residual)
-        add_inner(gradient, residuals[first:], data.design[chunk], False)
-    return total(loss)
-
-
-@inlined
-def _small_expm1(x: Lanes) -> Lanes:
-    return x * polynomial(x, _EXPM1_SERIES)
-
-
-@inlined
-def _small_log1p(x: Lanes) -> Lanes:
-    ratio = x / (2.0 + x)
-    return ratio * polynomial(ratio * ratio, _ATANH_SERIES)
-
-
 @kernels.rows_product.register(SoftmaxRows)
 @inlined
-def _product(
-    own: SoftmaxRows, data: Packed, vector: Floats, image: Floats, at: Evaluation
-) -> tuple[float, float]:
+def product(own: Any, data: Packed, vector: Floats, image: Floats, at: Evaluation) -> tuple[float, float]:
     """Logits are taken against each row's likeliest class, so that rounding loses no tiny curvature."""
     n_classes = len(at.logits)
     first = n_classes - data.blocks
@@ -174,7 +94,7 @@ def _product(
 
 @kernels.rows_hessian.register(SoftmaxRows)
 @inlined
-def _hessian(own: SoftmaxRows, data: Packed, at: Evaluation, out: Curvature) -> None:
+def hessian(own: Any, data: Packed, at: Evaluation, out: Curvature) -> None:
     """The observed information X' V X of Sections 3.1 and 4.1, from X' diag(w p_a p_b) X for classes a > b.
 
     No 1 - p is formed, whose rounding a far row would magnify.

@@ -25,10 +25,6 @@ _CRAWL = 0.6  # of the slope: a full step gains 0.5 on a parabola, and 0.63 on a
 _STRETCH = 2.0  # of the step after such a crawl
 _STRETCH_UNTIL = 1e3  # times the tolerance: a longer step would then only make later warm starts blind
 
-# A start far up a slope.
-_HIGH = 15.0  # the excess from which it is drawn towards zero
-_RETREAT = 0.5
-
 # Rounding.
 _LOGIT_ERROR = 4e-16  # relative to the length of the point
 _HESSIAN_ROUNDING = 2e-15  # relative to its diagonal
@@ -94,11 +90,13 @@ def minimise(
     max_iterations: int,
     polish: bool,
     leeway: float,
+    ceiling: float,
 ) -> tuple[int, float, int]:
     """Minimise from `work.point`, and leave the solution there. Return status, loss and iterations.
 
     The predicted gain that remains, times the possibility exp(least_loss - loss), ends below `accuracy`.
     Where no slope is hidden, it may be `leeway` times more. With `polish` a last step doubles the digits.
+    A start whose loss is above `ceiling` is left pending.
     """
     copy(work.trial, work.point)
     loss, slope, damping, stale, stretch = np.inf, -np.inf, 0.0, True, False
@@ -111,8 +109,8 @@ def minimise(
         if iteration:  # the damping that would have given the accepted step's length
             shortened = max(1.0 / share - 1.0, 0.0)
             work.damping[0] = _EASE * damping + shortened * -slope / dot(work.step, work.step)
-        elif new_loss - least_loss > _HIGH:
-            new_loss, kinked = _retreat(data, work, kinks, new_loss)
+        elif new_loss > ceiling:
+            return PENDING, new_loss, 0
         crawling = iteration > 0 and new_loss - loss < _CRAWL * slope
         loss, last_slope = new_loss, slope
         copy(work.point, work.trial)
@@ -143,7 +141,8 @@ def _search_line(
     if stretch:
         add_scaled(work.trial, work.point, share, work.step)
     while True:
-        new_loss, kinked = _evaluate_trial(data, work, kinks)
+        kinked = make_feasible(kinks, work.trial)
+        new_loss = kinked + evaluate(data, work.trial, work.gradient, work.evaluation)
         error = rounding_error(data, new_loss) + _LOGIT_ERROR * _residual_size(data, new_loss) * reach
         enough = loss + (_CRAWL if share > 1.0 else _SUFFICIENT * share) * slope + ROUNDING_MARGIN * error
         if loss == np.inf or new_loss <= enough < np.inf:
@@ -152,26 +151,6 @@ def _search_line(
         if share < _SHORTEST:
             return share, new_loss, kinked
         add_scaled(work.trial, work.point, share, work.step)
-
-
-@inlined
-def _retreat(data: Packed, work: StepWorkspace, kinks: Kinks, loss: float) -> tuple[float, float]:
-    """Shrink `work.trial` while that gains. Where probabilities are 0 or 1, the Hessian sees no way down."""
-    while True:
-        copy(work.point, work.trial)
-        add_scaled(work.trial, work.point, _RETREAT - 1.0, work.point)
-        lower, _ = _evaluate_trial(data, work, kinks)
-        if not lower < loss - 1.0:
-            copy(work.trial, work.point)
-            return _evaluate_trial(data, work, kinks)
-        loss = lower
-
-
-@routine
-def _evaluate_trial(data: Packed, work: StepWorkspace, kinks: Kinks) -> tuple[float, float]:
-    """Make it feasible. Return its loss, and the kinks' part of that."""
-    kinked = make_feasible(kinks, work.trial)
-    return kinked + evaluate(data, work.trial, work.gradient, work.evaluation), kinked
 
 
 @inlined

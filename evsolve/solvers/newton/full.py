@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from evsolve._simd.jit import inlined, kernel
-from evsolve._simd.products import copy, dot
+from evsolve._simd.products import add_scaled, copy, dot
 from evsolve._util.arrays import Floats, Ints
 from evsolve.model.kernels import Packed
 from evsolve.model.likelihood import Likelihood
-from evsolve.model.problems import BOUNDED, LIMIT, SOLVED, Answers, Kinks, Status
+from evsolve.model.problems import BOUNDED, LIMIT, PENDING, SOLVED, Answers, Kinks, Status
 from evsolve.solvers.cache import WarmStarts, highest_plane, negligible_loss, remember
 from evsolve.solvers.newton.damped import minimise
 from evsolve.solvers.newton.step import StepWorkspace
@@ -21,6 +21,7 @@ BURST = 4e9  # multiplications in one call of a kernel, during which Ctrl-C is n
 WARM_ITERATIONS = 60
 _SAFETY = 2e-4  # a vanishing probability can hide a long gentle slope from the predicted gain
 _LEEWAY = 100.0  # gives back most of that safety where the step shows that nothing is hidden
+_HIGH = 15.0  # the excess from which a start is far up a slope
 _LEASH = 3.0  # times the length of a cold solution: a warm start within it has not drifted
 _TIE = 5 * _LEEWAY  # times the tolerance: an excess that may be the solver's own error
 
@@ -70,15 +71,12 @@ def _solve_draw(
     copy(point, cache.points[k, slot])
     outcome, loss, warm_count, cold_count, tolerance = LIMIT, 0.0, 0, 0, _SAFETY * accuracy
     if math.sqrt(dot(point, point)) < batch.longest_starts[k]:
-        work.damping[0] = 0.0
-        outcome, loss, warm_count = minimise(
-            data, work, kinks, batch.least_loss, tolerance, WARM_ITERATIONS, False, _LEEWAY
-        )
+        outcome, loss, warm_count = _from_warm_start(data, work, kinks, batch.least_loss, tolerance)
     if outcome != SOLVED:  # far up a slope the Hessian is blind, and the origin is the better start
         copy(point, batch.origin)
         work.damping[0] = 0.0
         outcome, loss, cold_count = minimise(
-            data, work, kinks, batch.least_loss, tolerance, MAX_ITERATIONS, False, _LEEWAY
+            data, work, kinks, batch.least_loss, tolerance, MAX_ITERATIONS, False, _LEEWAY, np.inf
         )
         if batch.longest_starts[k] > 0.0:
             batch.longest_starts[k] = max(batch.longest_starts[k], _LEASH * math.sqrt(dot(point, point)))
@@ -96,6 +94,27 @@ def _solve_draw(
             slot = remember(cache, k, log_u, excess, multipliers)
         copy(cache.points[k, slot], point)
     return outcome, math.exp(-excess), warm_count + cold_count
+
+
+@inlined
+def _from_warm_start(
+    data: Packed, work: StepWorkspace, kinks: Kinks, least_loss: float, tolerance: float
+) -> tuple[int, float, int]:
+    """Halve a start far up a slope while that gains: with probabilities of 0 and 1 the Hessian is blind."""
+    ceiling, before = least_loss + _HIGH, np.inf
+    while True:
+        work.damping[0] = 0.0
+        outcome, loss, count = minimise(
+            data, work, kinks, least_loss, tolerance, WARM_ITERATIONS, False, _LEEWAY, ceiling
+        )
+        if outcome != PENDING:
+            return outcome, loss, count
+        if loss < before - 1.0:
+            add_scaled(work.point, work.point, -0.5, work.point)
+        else:  # undo the last halving
+            add_scaled(work.point, work.point, 1.0 * (before < np.inf), work.point)
+            ceiling = np.inf
+        before = loss
 
 
 class Minimum(NamedTuple):
@@ -119,7 +138,9 @@ def find_minimum(
     burst = min(int(BURST / iteration_cost(likelihood)) + 1, max_iterations)
     status, loss, iterations = LIMIT, np.inf, 0
     while status == LIMIT and iterations < max_iterations:
-        status, loss, count = _minimise(likelihood.packed, work, kinks, np.inf, tolerance, burst, True, 0.0)
+        status, loss, count = _minimise(
+            likelihood.packed, work, kinks, np.inf, tolerance, burst, True, 0.0, np.inf
+        )
         iterations += count
     size = likelihood.size
     return Minimum(Status(status), work.point[:size], loss, work.curvature.hessian[:, :size], iterations)

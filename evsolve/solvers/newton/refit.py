@@ -149,7 +149,7 @@ def _refit(
             work.damping[0] = 0.0
             limit = MAX_ITERATIONS if cold else WARM_ITERATIONS
             out.status[at], out.loss[at], _ = minimise(
-                own, work, kinks, np.inf, tolerance, limit, polish, 0.0
+                own, work, kinks, np.inf, tolerance, limit, polish, 0.0, np.inf
             )
             if out.status[at] == SOLVED:
                 break
