@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from evsolve.studies.coverage.run import coverage as coverage
     from evsolve.studies.validate.run import validate as validate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Exported lazily, so that the command line starts without the numerical libraries.
 _HOMES = {
