@@ -17,6 +17,7 @@ from evsolve.solvers.registry import SolverChoice
 
 _LONG_TABLE, _THINNING = 200_000, 16
 _WIDE = 300  # parameters, from which one Newton step costs dozens of gradients
+_ROUGH_STEPS = {"maxcor": 30, "ftol": 1e-13, "gtol": 1e-7}  # of L-BFGS: on while rounding allows
 _HEAVY = 1e7  # a total weight above which the rounding of the whole loss would show in a possibility
 # Distances of a row from the others, in their standard deviations.
 _SQUEEZING = 1e6  # beyond it, coordinates that this row scales leave the others too few digits
@@ -94,7 +95,7 @@ def _start(likelihood: Likelihood, kinks: Kinks) -> Floats:
     """The best intercepts; or, where Newton steps are dear, a point that cheaper steps have reached."""
     start = likelihood.family.start(likelihood)
     if likelihood.size >= _WIDE and likelihood.smooth and not likelihood.family.n_gaps:
-        options = {"maxfun": likelihood.size // 10, "maxcor": 30, "ftol": 1e-13, "gtol": 1e-7}
+        options = _ROUGH_STEPS | {"maxfun": likelihood.size // 10}  # for the price of a few Newton steps
         arguments = (likelihood.new_evaluation(),)
         return minimize(likelihood.loss_and_gradient, start, arguments, "L-BFGS-B", True, options=options).x
     if likelihood.n_rows > max(_LONG_TABLE, 50 * _THINNING * likelihood.size):

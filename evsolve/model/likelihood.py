@@ -22,7 +22,8 @@ MAX_PARAMETERS = 5000
 _STRONGEST_PRIOR = 1e14
 _LOG_ERROR = 2e-16  # each observation's logarithm is off in its last place
 _LONGEST_CHUNK = 240  # not a power of two, whose rows would compete for the same cache sets
-_SHORT_CHUNK, _SHORTEST_CHUNK = 112, 48  # for many features, and for many classes
+_SHORT_CHUNK, _SHORTEST_CHUNK = 112, 48
+_MANY_COLUMNS, _MANY_OUTCOMES = 16, 24
 
 
 @dataclass(frozen=True)
@@ -326,9 +327,7 @@ def build_likelihood(
         resistant=scaling is not None,
     )
 
-    narrow = coordinates.rank <= 16 or n_rows <= _LONGEST_CHUNK
-    longest = _SHORTEST_CHUNK if family.n_outcomes > 24 else _LONGEST_CHUNK if narrow else _SHORT_CHUNK
-    chunks = -(-n_rows // longest)
+    chunks = -(-n_rows // _longest_chunk(n_rows, coordinates.rank, family.n_outcomes))
     chunk = padded(-(-n_rows // chunks))
     design = aligned_zeros(chunks, coordinates.rank + family.n_gaps, chunk)
     counts = aligned_zeros(chunks, family.n_classes, chunk)
@@ -343,15 +342,21 @@ def build_likelihood(
         _pack(counts[rows.start // chunk :], training.counts(rows))
 
     ridge, (terms, shift) = prior.ridge(family, coordinates, units), prior.gaussian_terms(family, coordinates)
-    if prior and np.abs(np.append(ridge, terms)).max(initial=0.0) ** 2 > _STRONGEST_PRIOR * (
-        1 + total_weight
-    ):
+    strongest = max(np.abs(each).max(initial=0.0) for each in (ridge, terms)) if prior else 0.0
+    if strongest**2 > _STRONGEST_PRIOR * (1 + total_weight):
         raise LimitError(
             f"The prior is over {_STRONGEST_PRIOR:g} times more precise than the data, "
             "which rounding would lose; lower its precision."
         )
     packed = _packed(family, design, counts, weights, ridge, terms, shift, coordinates.error)
     return Likelihood(family, packed, prior.l1_weights(family, coordinates, units), n_rows), coordinates
+
+
+def _longest_chunk(n_rows: int, rank: int, n_outcomes: int) -> int:
+    """So that a chunk's design and logits stay in the fastest cache."""
+    if n_outcomes > _MANY_OUTCOMES:
+        return _SHORTEST_CHUNK
+    return _SHORT_CHUNK if rank > _MANY_COLUMNS and n_rows > _LONGEST_CHUNK else _LONGEST_CHUNK
 
 
 def _packed(

@@ -45,7 +45,10 @@ class Averages:
             yield from (self._irregular(slice(at, at + 1)) for at in range(len(self.features)))
 
     def _irregular(self, row: slice) -> MonteCarlo:
-        """An average that proves slow starts again on fresh draws, with the planes that it has made."""
+        """An average that proves slow starts again on fresh draws, with the planes that it has made.
+
+        Under l1 the normal control goes first: with the zeros held, it is usually the closer one.
+        """
         predictor, chain, fit = self.predictor, self.predictor.chain(), self.predictor.fit
         chain.forget()
         shared = [each for each in chain.solvers if isinstance(each, FullNewton)]

@@ -1,4 +1,4 @@
-"""A control variate where (38) is no guide, as on separated data or under l1.
+"""A control variate where (38) is no guide, as on separated data.
 
 Each solved problem gives a plane below the loss of all the others of its class, and the highest plane stands
 in for that loss. The planes come from other draws than the estimate's, which leaves it unbiased.
