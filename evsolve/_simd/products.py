@@ -30,6 +30,11 @@ def dot(a: Floats, b: Floats) -> float:
 
 
 @inlined
+def norm(vector: Floats) -> float:
+    return math.sqrt(dot(vector, vector))
+
+
+@inlined
 def add_scaled(out: Floats, a: Floats, scale: float, b: Floats) -> None:
     """out = a + scale * b."""
     for i in range(0, len(out), WIDTH):
@@ -109,6 +114,15 @@ def add_inner(out: Floats, left: Floats, right: Floats, lower_only: bool) -> Non
                 _add_totals(out, (a + 1) * count + j, count - j, b0, b1, b2)
             if height > 2:
                 _add_totals(out, (a + 2) * count + j, count - j, c0, c1, c2)
+
+
+@inlined
+def add_weighted_square(out: Floats, rows: Floats, weights: Floats, scratch: Floats) -> None:
+    """The lower triangle of out += (rows * weights) @ rows.T. `scratch` has the shape of `rows`."""
+    for i in range(0, len(weights), WIDTH):
+        for j in range(len(rows)):
+            store(scratch, (j, i), load(weights, i) * load(rows, (j, i)))
+    add_inner(out, scratch, rows, True)
 
 
 @inlined

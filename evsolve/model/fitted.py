@@ -11,7 +11,6 @@ from evsolve.belief import GaussianFuzzyVector
 from evsolve.model.coordinates import Coordinates
 from evsolve.model.families.base import Expansion, Family
 from evsolve.model.likelihood import Likelihood
-from evsolve.model.priors import against_class
 
 _INFLUENTIAL = 0.01  # of the information
 _LEVEL_CURVATURE = 1e-7  # of the diagonal: a shift common to all classes has none of its own
@@ -83,8 +82,7 @@ class Fit:
 
     def logit_maps(self, features: Floats) -> Floats:
         """(rows, K - 1, size): the free logits of encoded rows, as functions of the coefficients."""
-        contrasts = against_class(self.likelihood.n_outcomes, 0)[:, -self.likelihood.blocks :]
-        maps = contrasts[:, :, None] * self.queries(features)[:, None, None]
+        maps = self.likelihood.contrasts(0)[:, :, None] * self.queries(features)[:, None, None]
         return maps.reshape(len(features), -1, self.likelihood.size)
 
     def logits(self, rows: Floats) -> Floats:
@@ -107,8 +105,7 @@ class Fit:
         moving = np.flatnonzero((self.coef != 0) | (likelihood.l1_weights == 0))
         block = self.information[np.ix_(moving, moving)]
         inverse = _inverse(block + _LEVEL_CURVATURE * np.diag(block.diagonal()))
-        contrasts = against_class(likelihood.n_outcomes, 0)[:, -likelihood.blocks :]
-        differences = np.kron(contrasts, np.eye(likelihood.rank))[:, moving]
+        differences = np.kron(likelihood.contrasts(0), np.eye(likelihood.rank))[:, moving]
         return differences @ inverse @ differences.T if inverse.size else inverse
 
     def logit_covariance(self, rows: Floats) -> Floats:

@@ -174,11 +174,14 @@ class Likelihood:
         matrix[-self.blocks :] = coef.reshape(self.blocks, self.rank)
         return matrix
 
+    def contrasts(self, k: int) -> Floats:
+        """(K - 1, blocks): how each block enters the other outcomes' logits less that of outcome k."""
+        return against_class(self.n_outcomes, k)[:, -self.blocks :]
+
     def constraints(self, x: Floats, k: int, log_u: Floats) -> tuple[Floats, Floats]:
         """(37b-d) as matrix @ coef <= bounds."""
-        contrasts = against_class(self.n_outcomes, k)
-        matrix = contrasts[:, -self.blocks :, None] * x
-        return matrix.reshape(len(contrasts), -1), contrasts @ log_u
+        matrix = self.contrasts(k)[:, :, None] * x
+        return matrix.reshape(len(matrix), -1), against_class(self.n_outcomes, k) @ log_u
 
     def within_domain(self, matrix: Floats, bounds: Floats) -> tuple[Floats, Floats]:
         """Some constraints, followed by the floors of the gaps."""
@@ -241,8 +244,7 @@ class Likelihood:
 
     def with_penalty(self, terms: Floats, shift: Floats) -> "Likelihood":
         """With the further loss |terms @ coef - shift|² / 2."""
-        packed, more = self.packed, np.zeros((len(terms), self.packed.root.shape[1]))
-        more[:, : self.size] = terms
+        packed, more = self.packed, _padded_rows(terms)
         packed = packed._replace(root=np.vstack([packed.root, more]), shift=np.append(packed.shift, shift))
         return replace(self, packed=packed)
 
@@ -369,10 +371,7 @@ def _packed(
     shift: Floats,
     error: float,
 ) -> Packed:
-    root, total_weight = np.zeros((len(terms), padded(terms.shape[1]))), float(weights.sum())
-    root[:, : terms.shape[1]] = terms
-    padded_ridge, blocks = np.zeros((len(ridge), padded(ridge.shape[1]))), terms.shape[1] // design.shape[1]
-    padded_ridge[:, : ridge.shape[1]] = ridge
+    total_weight, blocks = float(weights.sum()), terms.shape[1] // design.shape[1]
     # Against a baseline, the best shift common to all classes centres their slopes.
     centring = 1 / family.n_outcomes if 1 < blocks < family.n_outcomes else 0.0
     lengths = np.sqrt(np.einsum("cji,cji->ci", design, design))
@@ -382,9 +381,9 @@ def _packed(
         weights,
         lengths,
         float(lengths.max()),
-        padded_ridge,
+        _padded_rows(ridge),
         centring,
-        root,
+        _padded_rows(terms),
         shift,
         blocks,
         total_weight,
@@ -393,6 +392,12 @@ def _packed(
         total_weight / weights.size,
         family.own_rows(counts),
     )
+
+
+def _padded_rows(matrix: Floats) -> Floats:
+    wider = np.zeros((len(matrix), padded(matrix.shape[1])))
+    wider[:, : matrix.shape[1]] = matrix
+    return wider
 
 
 def _pack(chunked: Floats, columns: Floats) -> None:

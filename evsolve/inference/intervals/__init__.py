@@ -38,7 +38,9 @@ def probability_intervals(
     for block in row_blocks(len(first), width, fewest=1 if n_classes > 8 else 64):
         rows = features[first[block]]
         known = fit.coordinates.identified(rows)
-        for each, some in predictor.shared_out(rows, known) if n_classes == 2 else [(predictor, known)]:
+        # With more classes the ends come from refits, which gain nothing from the overlap's solver.
+        shares = predictor.shared_out(rows, known) if n_classes == 2 else [(predictor, known)]
+        for each, some in shares:
             if some.any():
                 ends[:, block][:, some] = _ends(each, rows[some], radius, side)
         if progress:

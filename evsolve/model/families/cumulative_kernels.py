@@ -27,7 +27,7 @@ from evsolve._simd.lanes import (
     store,
     total,
 )
-from evsolve._simd.products import add_inner, clear, dot, multiply
+from evsolve._simd.products import add_inner, add_weighted_square, clear, dot, multiply
 from evsolve._util.arrays import Floats
 from evsolve.model import kernels
 from evsolve.model.kernels import Curvature, Evaluation, Packed
@@ -285,10 +285,7 @@ def _hessian(own: Any, data: Packed, at: Evaluation, out: Curvature) -> None:
                 hessian[first + j - 1, first + earlier] += total(summed)
                 if earlier < j - 1:
                     hessian[first + earlier, first + j - 1] += total(summed)
-        for column in range(rank):
-            for i in range(0, len(later), WIDTH):
-                store(out.weighted, (column, i), load(later, i) * load(data.design, (chunk, column, i)))
-        add_inner(out.sums[0], out.weighted, data.design[chunk], True)
+        add_weighted_square(out.sums[0], data.design[chunk], later, out.weighted)
     for row in range(rank):
         for column in range(rank):
             hessian[row, column] += item(out.sums, (0, max(row, column) * rank + min(row, column)))

@@ -134,9 +134,9 @@ def _reaches(likelihood: Likelihood, covariance: Floats) -> Floats:
 
 def _greatest_share(likelihood: Likelihood, coef: Floats, root: Floats, factors: Floats) -> float:
     """The greatest mean of the rows' factors, each weighted by its share of a direction's information."""
-    plain = likelihood.plain().without_penalties().packed
-    packed = plain._replace(weights=plain.weights * factors)
-    return float(np.linalg.eigvalsh(root.T @ replace(likelihood, packed=packed).hessian(coef) @ root)[-1])
+    rows = likelihood.plain().without_penalties()
+    weighted = replace(rows, packed=rows.packed._replace(weights=rows.packed.weights * factors))
+    return float(np.linalg.eigvalsh(root.T @ weighted.hessian(coef) @ root)[-1])
 
 
 def _sorted_indices(size: int, order: int) -> tuple[Ints, Ints]:

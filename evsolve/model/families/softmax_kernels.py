@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from evsolve._simd.elementary import exp, log
 from evsolve._simd.jit import inlined
 from evsolve._simd.lanes import WIDTH, any_positive, if_less, item, load, maximum, put, splat, store, total
-from evsolve._simd.products import add_inner, add_scaled, clear, multiply
+from evsolve._simd.products import add_inner, add_scaled, add_weighted_square, clear, multiply
 from evsolve._util.arrays import Floats
 from evsolve.model import kernels
 from evsolve.model.kernels import Curvature, Evaluation, Packed
@@ -109,7 +109,7 @@ def hessian(own: Any, data: Packed, at: Evaluation, out: Curvature) -> None:
                 if _pair_variances(data, at.terms, chunk, a, b, variances) * _SPARSE < len(variances):
                     _add_few_rows(out.sums[pair], data.design[chunk], variances)
                 else:
-                    _add_all_rows(out.sums[pair], data.design[chunk], variances, out.weighted)
+                    add_weighted_square(out.sums[pair], data.design[chunk], variances, out.weighted)
     _assemble(out, n_classes - data.blocks, n_classes, data.design.shape[1])
 
 
@@ -122,14 +122,6 @@ def _pair_variances(data: Packed, p: Floats, chunk: int, a: int, b: int, varianc
         store(variances, i, if_less(variance, least, 0.0, variance))
         left += if_less(variance, least, 0.0, 1.0)
     return total(left)
-
-
-@inlined
-def _add_all_rows(sums: Floats, design: Floats, variances: Floats, weighted: Floats) -> None:
-    for i in range(0, len(variances), WIDTH):
-        for j in range(len(design)):
-            store(weighted, (j, i), load(variances, i) * load(design, (j, i)))
-    add_inner(sums, weighted, design, True)
 
 
 @inlined
@@ -153,6 +145,7 @@ def _assemble(out: Curvature, first: int, n_classes: int, rank: int) -> None:
             for i in range(1, rank):
                 for j in range(i):
                     put(pair, j * rank + i, item(pair, i * rank + j))
+    # A loop of its own: a vector read straight after those single writes would wait for them.
     for a in range(n_classes):
         for b in range(a):
             pair, of_a, of_b = sums[_pair(a, b)], sums[_pair(a, a)], sums[_pair(b, b)]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evsolve._simd.jit import inlined, routine
-from evsolve._simd.products import add_scaled, copy, dot
+from evsolve._simd.products import add_scaled, copy, dot, norm
 from evsolve._util.arrays import Floats
 from evsolve.model.kernels import Packed, evaluate, form_hessian, hessian_product, rounding_error
 from evsolve.model.problems import FAILURE, LIMIT, PENDING, SOLVED, Kinks
@@ -102,7 +102,7 @@ def minimise(
     loss, slope, damping, stale, stretch = np.inf, -np.inf, 0.0, True, False
     drift = min(_DRIFT, _LOGIT_DRIFT / data.longest)
     for iteration in range(max_iterations + 1):
-        reach = 1.0 + _length(work.point)
+        reach = 1.0 + norm(work.point)
         share, new_loss, kinked = _search_line(data, work, kinks, loss, slope, reach, stretch)
         if share < _SHORTEST:
             return FAILURE, loss, iteration
@@ -126,7 +126,7 @@ def minimise(
             return FAILURE, loss, iteration
         if outcome == SOLVED:
             return SOLVED, loss + 0.5 * slope, iteration + 1
-        stale = _length(work.step) > drift or slope < _FAST * last_slope or iteration == 0
+        stale = norm(work.step) > drift or slope < _FAST * last_slope or iteration == 0
         stretch = crawling and -slope > _STRETCH_UNTIL * tolerance
         copy(work.trial, work.target)
     return LIMIT, loss, max_iterations
@@ -171,7 +171,7 @@ def _slack(
     curvature = _HESSIAN_ROUNDING * diagonal
     # Rounding tilts a level direction. Such a slope is neither followed nor counted: far enough along it,
     # a row on the edge of a separated region would seem to be outside.
-    slope = _TILT * data.design_error * (_residual_size(data, loss) + _length(work.gradient))
+    slope = _TILT * data.design_error * (_residual_size(data, loss) + norm(work.gradient))
     damping = slope / (_LEVEL_STEP * reach)
     # l1 leaves directions exactly level, where refining the step would only cost; but a weak penalty's own
     # slope must still be able to carry the point far.
@@ -201,7 +201,7 @@ def _choose_step(
         modelled = minimise_model(data, work, kinks, damping, slack.curvature)
         add_scaled(work.step, work.target, -1.0, work.point)
         slope = make_feasible(kinks, work.target) - kinked + dot(work.gradient, work.step)
-        distance = _length(work.step)
+        distance = norm(work.step)
         doubt = slack.gain + slack.slope * min(distance, reach)
         blind = distance > _FURTHEST * reach and -slope < _BLIND * damping * distance**2
         if blind or not (modelled and slope <= doubt):
@@ -227,7 +227,7 @@ def _choose_step(
 def _hidden_slope(data: Packed, work: StepWorkspace, damping: float) -> float:
     """The slope that a short step leaves unexplained, held back by the damping or by an outlier's wall."""
     _, overshoot = hessian_product(data, work.step, work.image, work.evaluation)
-    return overshoot + damping * _length(work.step)
+    return overshoot + damping * norm(work.step)
 
 
 @inlined
@@ -239,8 +239,3 @@ def _residual_size(data: Packed, loss: float) -> float:
 @inlined
 def _row_weight(data: Packed) -> float:
     return data.total_weight / data.weights.size
-
-
-@inlined
-def _length(vector: Floats) -> float:
-    return math.sqrt(dot(vector, vector))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evsolve._simd.jit import inlined, kernel
-from evsolve._simd.products import add_scaled, copy, dot
+from evsolve._simd.products import add_scaled, copy, norm
 from evsolve._util.arrays import Floats, Ints
 from evsolve.model.kernels import Packed
 from evsolve.model.likelihood import Likelihood
@@ -70,7 +70,7 @@ def _solve_draw(
 
     copy(point, cache.points[k, slot])
     outcome, loss, warm_count, cold_count, tolerance = LIMIT, 0.0, 0, 0, _SAFETY * accuracy
-    if math.sqrt(dot(point, point)) < batch.longest_starts[k]:
+    if norm(point) < batch.longest_starts[k]:
         outcome, loss, warm_count = _from_warm_start(data, work, kinks, batch.least_loss, tolerance)
     if outcome != SOLVED:  # far up a slope the Hessian is blind, and the origin is the better start
         copy(point, batch.origin)
@@ -79,7 +79,7 @@ def _solve_draw(
             data, work, kinks, batch.least_loss, tolerance, MAX_ITERATIONS, False, _LEEWAY, np.inf
         )
         if batch.longest_starts[k] > 0.0:
-            batch.longest_starts[k] = max(batch.longest_starts[k], _LEASH * math.sqrt(dot(point, point)))
+            batch.longest_starts[k] = max(batch.longest_starts[k], _LEASH * norm(point))
 
     excess = loss - batch.least_loss
     if excess <= _TIE * tolerance:  # exactly, so that classes which are equally possible tie
@@ -111,9 +111,10 @@ def _from_warm_start(
             return outcome, loss, count
         if loss < before - 1.0:
             add_scaled(work.point, work.point, -0.5, work.point)
-        else:  # undo the last halving
-            add_scaled(work.point, work.point, 1.0 * (before < np.inf), work.point)
+        else:
             ceiling = np.inf
+            if before < np.inf:  # undo the last halving
+                add_scaled(work.point, work.point, 1.0, work.point)
         before = loss
 
 
