@@ -15,8 +15,8 @@ from evsolve._util.parallel import in_order
 from evsolve.belief import PredictiveBelief
 from evsolve.belief.labels import natural_order
 from evsolve.errors import InputError
-from evsolve.inference.evidence import labelled
 from evsolve.tables import inputs
+from evsolve.tables.targets import labelled
 
 
 def predict_belief(estimator: Any, X: Any) -> PredictiveBelief:

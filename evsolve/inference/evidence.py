@@ -20,8 +20,7 @@ from evsolve.tables.design import Design, PlainDesign
 from evsolve.tables.encoding import locate
 from evsolve.tables.formulas.design import FormulaDesign
 from evsolve.tables.formulas.parsing import parse_formula
-from evsolve.tables.labels import encode_labels
-from evsolve.tables.trials import outcome_counts
+from evsolve.tables.targets import labelled
 
 
 class Evidence(NamedTuple):
@@ -127,46 +126,6 @@ def _for_formula(text: str, table: Any, y: Any, named: bool) -> tuple[pd.DataFra
     used = sorted(locate(formula.columns, list(frame)))
     frame = frame.iloc[:, used] if named else frame  # without names, new rows need every column
     return frame.astype({factor.category: "category" for factor in formula.factors if factor.category}), y
-
-
-class Labelled(NamedTuple):
-    source: Ints
-    codes: Ints
-    weights: Floats
-    classes: Labels
-    declared: bool
-
-
-def labelled(n_rows: int, y: Any, weights: Floats, trials: Any, classes: Any) -> Labelled:
-    """The observations of positive weight. A class that has none is absent, unless it is declared."""
-    source, declared = np.arange(n_rows), classes is not None
-    if trials is None:
-        labels, codes = encode_labels(y, classes)
-        length = len(codes)
-    else:
-        counts = outcome_counts(y, trials)
-        outcomes = [0, 1] if classes is None else classes
-        labels, length = encode_labels(outcomes, outcomes)[0], len(counts)
-    if length != n_rows:
-        raise InputError(f"X has {n_rows} rows but y has {length}.")
-    if trials is not None:
-        if len(labels) != 2:
-            raise InputError(f"With {option('trials', ...)} there are two classes: failure, then success.")
-        source, codes = source.repeat(2), np.tile([0, 1], n_rows)
-        weights = inputs.checked_weights((counts * weights[:, None]).ravel(), 2 * n_rows)
-    if not weights.all():
-        source, codes, weights = source[weights > 0], codes[weights > 0], weights[weights > 0]
-        if not declared and trials is None:
-            labels, codes = encode_labels(labels[codes])
-    if not declared and trials is None and (ranked := _ordered_categories(y)) is not None:
-        declared, order = True, np.argsort(ranked.get_indexer(labels))
-        labels, codes = labels[order], np.argsort(order)[codes]
-    return Labelled(source, codes, weights, labels, declared)
-
-
-def _ordered_categories(y: Any) -> pd.Index | None:
-    dtype = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
-    return dtype.categories if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered else None
 
 
 def checked_prior(l2: Any = 0.0, l1: Any = 0.0, prior: Any = None, standardize: Any = False) -> Prior:

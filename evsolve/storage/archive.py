@@ -15,7 +15,7 @@ from evsolve._util.files import atomic_path
 from evsolve.errors import InputError
 
 SUFFIX = ".evsolve"
-VERSION = 2
+VERSION = 3
 _DOCUMENT = "evsolve.json"
 _FIRST_NAME = 30  # where a zip file has the name of its first member
 

@@ -24,10 +24,9 @@ from evsolve.model.families import family_of
 from evsolve.model.likelihood import TrainingSet
 from evsolve.solvers.registry import MODES, SolverChoice
 from evsolve.storage.archive import NewerFormatError, read_archive, write_archive
+from evsolve.storage.designs import read_design
 from evsolve.tables import inputs
-from evsolve.tables.design import PlainDesign
 from evsolve.tables.encoding import Encoder
-from evsolve.tables.formulas.design import FormulaDesign
 from evsolve.tables.labels import encode_labels
 from evsolve.tables.rows import Rows
 
@@ -187,9 +186,7 @@ def _unfitted(document: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> tupl
     if smoothing is not None:
         valid = (smoothing >= 0) & (smoothing <= 1 / len(classes))
         _require(smoothing.shape == codes.shape and valid.all(), "soft targets")
-    design = (
-        PlainDesign(encoder) if document["formula"] is None else FormulaDesign(encoder, **document["formula"])
-    )
+    design, _ = read_design(document["version"], document["formula"], encoder, features, weights)
     matrix, family = design.matrix(features), family_of(document["model"], len(classes))
     _require(matrix.shape[1] == len(design.feature_names), "terms")
     training = TrainingSet(matrix, codes, weights, smoothing, family)

@@ -131,7 +131,7 @@ def test_a_truncated_or_flipped_file_is_refused_or_unharmed(tmp_path):
 @pytest.mark.parametrize(
     ("members", "message"),
     [
-        (document(version=3), "upgrade evsolve"),
+        (document(version=4), "upgrade evsolve"),
         (document(sample_sizes=[3]), "damaged"),
         (document(settings={"l2": -1}), "damaged"),
         ({"evsolve.json": "[]"}, "damaged"),

@@ -14,7 +14,7 @@ from evsolve._util.checks import checked_choice, checked_count, checked_number, 
 from evsolve._util.wording import option
 from evsolve.errors import InputError
 from evsolve.estimators.base import EvidentialClassifier
-from evsolve.inference.evidence import Evidence, labelled, read_evidence
+from evsolve.inference.evidence import Evidence, read_evidence
 from evsolve.inference.predictive.monte_carlo import MAX_DRAWS
 from evsolve.solvers.registry import MODES, SolverChoice
 from evsolve.studies.accuracy import plan
@@ -27,6 +27,7 @@ from evsolve.studies.jobs.repetitions import Job, Progress
 from evsolve.tables import inputs
 from evsolve.tables.dataset import Dataset, load_dataset
 from evsolve.tables.rows import read_labelled
+from evsolve.tables.targets import labelled
 
 _PROBED = 2000  # observations that are prepared once, only to count the features
 
