@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from evsolve.errors import EvsolveError as EvsolveError
     from evsolve.errors import InputError as InputError
     from evsolve.errors import LimitError as LimitError
+    from evsolve.errors import MendedWarning as MendedWarning
     from evsolve.errors import MissingDataError as MissingDataError
     from evsolve.errors import SeparationError as SeparationError
     from evsolve.errors import SolverError as SolverError
@@ -60,7 +61,7 @@ _HOMES = {
         "PredictiveBelief",
     ],
 }
-_HOMES["errors"] = [name for name in vars(errors) if name.endswith("Error")]
+_HOMES["errors"] = [name for name in vars(errors) if name.endswith(("Error", "Warning"))]
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 __all__ = sorted([*_HOME_OF, "metrics"])
 

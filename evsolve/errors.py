@@ -43,3 +43,7 @@ class SeparationError(InputError):
 
 class SolverError(EvsolveError, RuntimeError):
     """A problem was not solved to the accuracy required."""
+
+
+class MendedWarning(UserWarning):
+    """A saved model gives other answers than in the release that saved it, because a fault was mended."""

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from evsolve.cli.options import ModelOptions, TableOptions, given_flags
-from evsolve.cli.output.terminal import waiting
+from evsolve.cli.output.terminal import note, waiting
 from evsolve.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,4 +34,7 @@ def saved_model(
             f"leave {'it' if len(idle) == 1 else 'them'} out, or start from the training table."
         )
     with waiting("Loading"):
-        return read_model(train, **model.given)
+        saved = read_model(train, **model.given)
+    for sentence in saved.mended:
+        note(sentence)
+    return saved

@@ -1,8 +1,10 @@
 """Estimators to and from files."""
 
 import os
+import warnings
 from typing import Any
 
+from evsolve.errors import MendedWarning
 from evsolve.estimators.base import EvidentialClassifier
 from evsolve.estimators.logistic import EvidentialLogisticRegression
 from evsolve.estimators.ordinal import EvidentialOrdinalRegression
@@ -22,8 +24,16 @@ def load(path: str | os.PathLike[str], **settings: Any) -> EvidentialClassifier:
     Parameters
     ----------
     settings : `mode`, `solver`, `tol`, `random_state`, `draws` or `n_jobs`, in place of the saved ones.
+
+    Warns
+    -----
+    MendedWarning
+        For each fault of the release that saved the file whose mending changes this model's answers.
     """
-    model = read_model(path, **settings).model
+    saved = read_model(path, **settings)
+    for sentence in saved.mended:
+        warnings.warn(sentence, MendedWarning, stacklevel=2)
+    model = saved.model
     unordered = (
         EvidentialLogisticRegression if model.fit.family.name == "logit" else EvidentialProbitRegression
     )

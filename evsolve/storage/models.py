@@ -25,6 +25,7 @@ from evsolve.model.likelihood import TrainingSet
 from evsolve.solvers.registry import MODES, SolverChoice
 from evsolve.storage.archive import NewerFormatError, read_archive, write_archive
 from evsolve.storage.designs import read_design
+from evsolve.storage.mended import mended_faults
 from evsolve.tables import inputs
 from evsolve.tables.encoding import Encoder
 from evsolve.tables.labels import encode_labels
@@ -48,11 +49,15 @@ _NOT_SETTINGS = ("n_jobs", "classes", "prior", "formula")  # the first is the ma
 
 @dataclass(frozen=True)
 class SavedModel:
-    """A model, and the numbers and ids of its training rows."""
+    """A model, and the numbers and ids of its training rows.
+
+    `mended` has a sentence for each mended fault that changes the answers of the file it was read from.
+    """
 
     model: FittedModel
     rows: pd.Index
     ids: pd.Series | None = None
+    mended: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, model: FittedModel) -> "SavedModel":
@@ -121,7 +126,7 @@ def read_model(path: str | os.PathLike[str], **settings: Any) -> SavedModel:
     try:
         document, arrays = read_archive(path)
         document = _migrated(document)
-        saved, evidence = _unfitted(document, arrays)
+        saved, evidence, mended = _unfitted(document, arrays)
         sizes, rows, ids = _rows(document, arrays)
     except NewerFormatError:
         raise
@@ -141,7 +146,9 @@ def read_model(path: str | os.PathLike[str], **settings: Any) -> SavedModel:
             f"{name} was saved with the solver {chosen.solver!r}, which cannot be used here; "
             f"choose another, as in {option('solver', 'auto')}."
         ) from error
-    return SavedModel(FittedModel.of(evidence, fit_samples(evidence, sizes, solver), chosen), rows, ids)
+    model = FittedModel.of(evidence, fit_samples(evidence, sizes, solver), chosen)
+    mended += mended_faults(document["version"], model)
+    return SavedModel(model, rows, ids, tuple(mended))
 
 
 def _migrated(document: dict[str, Any]) -> dict[str, Any]:
@@ -152,7 +159,8 @@ def _migrated(document: dict[str, Any]) -> dict[str, Any]:
     return document
 
 
-def _unfitted(document: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> tuple[Settings, Evidence]:
+def _unfitted(document: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> tuple[Settings, Evidence, list[str]]:
+    """Return the saved settings, the evidence, and the mended faults of its design."""
     listed = document["classes"]
     classes: Labels = arrays["classes"] if listed is None else np.array(listed, dtype=object)
     encode_labels(classes, classes)
@@ -186,14 +194,15 @@ def _unfitted(document: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> tupl
     if smoothing is not None:
         valid = (smoothing >= 0) & (smoothing <= 1 / len(classes))
         _require(smoothing.shape == codes.shape and valid.all(), "soft targets")
-    design, _ = read_design(document["version"], document["formula"], encoder, features, weights)
+    design, mended = read_design(document["version"], document["formula"], encoder, features, weights)
     matrix, family = design.matrix(features), family_of(document["model"], len(classes))
     _require(matrix.shape[1] == len(design.feature_names), "terms")
     training = TrainingSet(matrix, codes, weights, smoothing, family)
     declared, named = bool(document["declared_classes"]), bool(document["named_features"])
     target = None if document["target"] is None else str(document["target"])
     source = np.unique(arrays["rows"], return_inverse=True)[1]
-    return settings, Evidence(training, features, design, classes, prior, declared, named, source, target)
+    evidence = Evidence(training, features, design, classes, prior, declared, named, source, target)
+    return settings, evidence, mended
 
 
 def _rows(
