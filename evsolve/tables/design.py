@@ -20,6 +20,7 @@ class Coding(NamedTuple):
     functionals: Floats  # (names + 1, features + 1): each from the intercept and the matrix's slopes
     groups: dict[str, range]  # each term's positions among `functionals`
     baseline_levels: dict[str, Any]
+    containing: Mapping[str, list[str]]  # for each group, the other terms that have all its variables
     tested: bool = False  # whether even a term of one coefficient is listed as a group
 
 
@@ -100,4 +101,4 @@ class PlainDesign(Design):
             groups[column.name] = range(len(rows), len(rows) + len(own))
             names += own_names
             rows += list(own)
-        return Coding(names, np.array(rows), groups, levels)
+        return Coding(names, np.array(rows), groups, levels, {name: [] for name in groups})

@@ -173,7 +173,13 @@ class FormulaDesign(Design):
             each.name: each.levels for each in self.encoder.columns if each.name in self._categories.values()
         }
         chosen = {name: known[baselines[name]] for name, known in levels.items() if known}
-        return Coding(names, functionals, self._groups(parts, 1), chosen, tested=True)
+        groups = self._groups(parts, 1)
+        return Coding(names, functionals, groups, chosen, self._containing(groups), tested=True)
+
+    def _containing(self, groups: Mapping[str, range]) -> dict[str, list[str]]:
+        listed = [[factor.name for factor in term] for term in self._formula.terms]
+        factors = {":".join(names): set(names) for names in listed}
+        return {term: [other for other in groups if factors[term] < factors[other]] for term in groups}
 
     def _expansion(
         self, parts: list[Part], baselines: Mapping[str, int], shared: dict[frozenset[Any], int]
