@@ -1,7 +1,7 @@
 """The mended faults that change the answers of a model saved by an earlier release.
 
-Faults in formulas are reported by `read_design`. Every other one has a function here, which returns a sentence
-if the fault touched the model, and None otherwise.
+Faults in formulas are reported by `read_design`. Every other one has a function here, which returns a
+sentence if the fault touched the model, and None otherwise.
 """
 
 from collections.abc import Callable

@@ -159,7 +159,9 @@ def _migrated(document: dict[str, Any]) -> dict[str, Any]:
     return document
 
 
-def _unfitted(document: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> tuple[Settings, Evidence, list[str]]:
+def _unfitted(
+    document: dict[str, Any], arrays: dict[str, NDArray[Any]]
+) -> tuple[Settings, Evidence, list[str]]:
     """Return the saved settings, the evidence, and the mended faults of its design."""
     listed = document["classes"]
     classes: Labels = arrays["classes"] if listed is None else np.array(listed, dtype=object)
