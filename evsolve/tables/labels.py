@@ -35,7 +35,7 @@ def encode_labels(y: Any, classes: Any = None, name: str | None = None) -> tuple
         raise InputError(f"{target} has no rows.")
     if codes.min() < 0:
         raise InputError(f"{target} is missing (NaN) in {rows(codes < 0)}: fill it in or drop those rows.")
-    frame = _sorted_classes(distinct, target) if classes is None else _declared_classes(classes)
+    frame = _sorted_classes(distinct, target) if classes is None else checked_classes(classes)
     positions = {label: at for at, label in enumerate(frame.tolist())}
     recode = np.array([positions.get(label, -1) for label in distinct.tolist()], dtype=np.int64)
     if recode.min() < 0:
@@ -118,7 +118,8 @@ def _sorted_classes(distinct: NDArray[Any], target: str) -> NDArray[Any]:
         ) from None
 
 
-def _declared_classes(classes: Any) -> NDArray[Any]:
+def checked_classes(classes: Any) -> NDArray[Any]:
+    """The declared classes as an array: at least two, all distinct, in the order given."""
     frame = _vector(classes, "`classes`").copy()
     if len(frame) > MAX_CLASSES:
         raise LimitError(f"{len(frame):,} classes are declared and the limit is {MAX_CLASSES}.")
