@@ -1,31 +1,22 @@
 """Cholesky factors inside kernels: by hand where a call would cost more than the work, else by LAPACK."""
 
 import math
-from typing import Any
 
 import numpy as np
-from llvmlite import binding
-from numba import types
-from numba.extending import get_cython_function_address
 
 from evsolve._simd.jit import inlined
 from evsolve._simd.lanes import WIDTH, Lanes, if_less, item, lane_numbers, load, put, splat, store, total
+from evsolve._simd.lapack import INTEGER, dpotrf
 from evsolve._util.arrays import Floats
 
 _LARGE = 400
 _TILE = 4  # rows at once, so that the processor need not wait for any one sum
 
-# A named symbol, unlike an address, lets the compiled kernel be kept on disk.
-binding.add_symbol("evsolve_dpotrf", get_cython_function_address("scipy.linalg.cython_lapack", "dpotrf"))
-_INTEGER = types.CPointer(types.int32)
-_dpotrf: Any = types.ExternalFunction(
-    "evsolve_dpotrf", types.void(_INTEGER, _INTEGER, types.CPointer(types.float64), _INTEGER, _INTEGER)
-)
-
 
 def lapack_arguments() -> np.ndarray:
-    """Scratch for `factorise`. LAPACK's lower triangle is the upper one of an array in row order."""
-    return np.frombuffer(bytearray(b"L".ljust(16, b"\0")), dtype=np.int32)
+    """Scratch for `factorise`: LAPACK's arguments for the triangle, size, row length and status."""
+    triangle = b"L"  # LAPACK's lower triangle is the upper one of an array in row order
+    return np.frombuffer(bytearray(triangle.ljust(4 * INTEGER.itemsize, b"\0")), dtype=INTEGER)
 
 
 @inlined
@@ -72,7 +63,7 @@ def _subtract_earlier_rows(matrix: Floats, size: int, i: int) -> None:
 @inlined
 def _by_lapack(matrix: Floats, size: int, least_pivot: float, arguments: np.ndarray) -> bool:
     arguments[1], arguments[2] = size, matrix.shape[1]
-    _dpotrf(arguments.ctypes, arguments[1:].ctypes, matrix.ctypes, arguments[2:].ctypes, arguments[3:].ctypes)
+    dpotrf(arguments.ctypes, arguments[1:].ctypes, matrix.ctypes, arguments[2:].ctypes, arguments[3:].ctypes)
     sound = arguments[3] == 0
     for i in range(size):
         sound &= item(matrix, (i, i)) * item(matrix, (i, i)) >= least_pivot
