@@ -9,8 +9,17 @@ import pytest
 from scipy import sparse
 from scipy.special import logsumexp
 
-from evsolve import EvidentialOrdinalRegression, InputError, compare, export, register_solver
+from evsolve import (
+    EvidentialOrdinalRegression,
+    EvidentialProbitRegression,
+    GaussianFuzzyVector,
+    InputError,
+    compare,
+    export,
+    register_solver,
+)
 from evsolve.solvers import registry
+from evsolve.studies.compare.instances import Posed
 from tests.command_line import evsolve as evsolve
 from tests.samples import fit, ordered_sample, sample
 
@@ -60,6 +69,9 @@ MODELS = {
     "plain": lambda: fit(X, Y),
     "penalised": lambda: fit(X, Y, l1=0.5, l2=0.5, soft_targets=True),
     "separated": lambda: fit(X, np.where(X[:, 0] > 0.8, 2, Y % 2)),
+    "wholly separated": lambda: fit(X, X[:, 0] > 0),
+    "separated ordinal": lambda: EvidentialOrdinalRegression().fit(X, np.digitize(X[:, 0], [-0.5, 0.5])),
+    "separated under l1": lambda: fit(X, Y % 2, classes=[0, 1, 2], l1=0.5),
     "ordinal": lambda: EvidentialOrdinalRegression().fit(*ordered_sample(0, classes=4)),
 }
 
@@ -79,6 +91,56 @@ def test_clarabel_lands_within_the_certified_bounds(kind, tmp_path):
     answers_to(tmp_path, problems).to_csv(tmp_path / "answers.csv", index=False)
     trials = compare(model, X, answers=tmp_path / "answers.csv", solvers=[], n_problems=4).trials
     assert len(trials) == len(problems) and trials["success"].all()
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_the_point_zero_answers_nothing(kind, tmp_path):
+    model = MODELS[kind]()
+    problems = export(model, X, out=tmp_path, n_problems=4)
+    points = [" ".join(["0"] * size) for size in problems["variables"]]
+    answers = pd.DataFrame({"name": problems["name"], "solver": "idle", "time": 0.01, "point": points})
+    trials = compare(model, X, answers=answers, solvers=[], n_problems=4).trials
+    assert len(trials) == len(problems) and trials["false_claim"].all()
+
+
+def names_of(model, rows=X):
+    return [name for name, _, _ in Posed.of(model.model_, rows, 2).each()]
+
+
+def test_problems_that_differ_have_other_names():
+    two, last = Y % 2, np.arange(30) == 29
+    models = [
+        fit(X, two),
+        fit(X, two ^ last),
+        fit(X, 1 - two),
+        fit(X + 1e-9 * last[:, None], two),
+        fit(X, two).fit(X, two, np.full(30, 2.0)),
+        fit(X, two).fit(X, two, 1 + 1e-9 * last),
+        fit(X, two, classes=[0, 1, 2]),
+        fit(X, two, soft_targets=True),
+        fit(X, two, l2=1e-7),
+        fit(X, two, l2=2e-7),
+        fit(X, two, l2=2e-7, standardize=True),
+        fit(X, two, l1=0.1),
+        fit(X, two, l1=0.2),
+        fit(X, two, prior=GaussianFuzzyVector(np.zeros(3), 1e-7 * np.eye(3))),
+        fit(X, two, prior=GaussianFuzzyVector(np.ones(3), 1e-7 * np.eye(3))),
+        EvidentialProbitRegression().fit(X, two),
+    ]
+    names = [name for model in models for name in names_of(model)]
+    assert len(set(names)) == len(names)
+
+    plain = names_of(models[0])
+    assert names_of(fit(np.asfortranarray(X), two)) == plain
+    assert set(names_of(models[0], X + 1e-9)) & set(plain) == {plain[0]}  # only the fit is the same
+
+
+def test_an_answer_serves_every_instance_that_poses_its_problem(tmp_path):
+    model = fit(X, Y)
+    answers = answers_to(tmp_path, export(model, X, out=tmp_path, n_problems=2)[:1])
+    instances = {"first": (model, X), "second": (model, X[:5])}
+    trials = compare(instances, answers=answers, solvers=[], n_problems=2).trials
+    assert trials["instance"].tolist() == ["first", "second"] and trials["success"].all()
 
 
 def test_the_plain_arrays_state_the_same_problem(tmp_path):

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evsolve._util.arrays import Floats
 from evsolve._util.messages import quote
 from evsolve._util.wording import option
 from evsolve.errors import InputError
@@ -27,22 +26,21 @@ def scored_answers(source: Any, posed: Mapping[str, Posed], tolerance: float) ->
     ) as table:
         block = table.whole()
         answers = pd.DataFrame({name: read_ids(block.cells(table.find(name), name)) for name in _COLUMNS})
-    known = {
-        name: (instance, kind, number)
-        for instance, each in posed.items()
-        for name, kind, number in each.each()
-    }
+    # Two instances may pose the same problem, under one name, and its answer then serves both.
+    problems = [(instance, *problem) for instance, each in posed.items() for problem in each.each()]
+    kind_of = {name: kind for _, name, kind, _ in problems}
     if not len(answers):
         raise InputError("The table of answers has no rows.")
-    for name in answers["name"][~answers["name"].isin(known)]:
+    unknown = answers["name"][~answers["name"].isin(kind_of)]
+    if len(unknown):
         raise InputError(
-            f"The answers name the problem {quote(name)}, which is not posed here; give the data, "
+            f"The answers name the problem {quote(unknown.iloc[0])}, which is not posed here; give the data, "
             f"the options and the {option('n_problems')} that export had."
         )
     trials = []
     for solver, own in answers.groupby("solver", sort=False):
-        kinds = {known[name][1] for name in own["name"]}
-        for name, (instance, kind, number) in known.items():
+        kinds = {kind_of[name] for name in own["name"]}
+        for instance, name, kind, number in problems:
             if kind in kinds:
                 setting = {
                     "solver": f"{solver} (outside)",
@@ -75,14 +73,10 @@ def _attempt(posed: Posed, kind: str, number: int, rows: pd.DataFrame) -> Attemp
             "malformed", detail=f"it needs a time above 0 and a point of {matrix.shape[1]} finite numbers"
         )
 
-    def measured(at: Floats) -> Attempt:
-        with np.errstate(all="ignore"):
-            value = (
-                float(np.exp(-at @ at / 2)) if kind == "normal" else relative_likelihood(posed.sample.fit, at)
-            )
-            return Attempt("solved", seconds, value=value, violation=(matrix @ at - bounds).max(initial=0.0))
-
-    if posed.sample.fit.separation is None or not posed.sample.fit.family.conic:
-        return measured(point)
-    # A CBF file leaves out the terms that can vanish, so its solution still has that step to take.
-    return measured(posed.program(kind, number).completed(point))
+    with np.errstate(all="ignore"):
+        if kind == "normal":
+            value = float(np.exp(-point @ point / 2))
+        else:
+            value = relative_likelihood(posed.sample.fit, point)
+        violation = (matrix @ point - bounds).max(initial=0.0)
+    return Attempt("solved", seconds, value=value, violation=violation)

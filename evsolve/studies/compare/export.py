@@ -66,8 +66,8 @@ def export(model: Any, X: Any = None, *, out: str | os.PathLike[str], n_problems
 
 def _cbf(posed: Posed, kind: str, number: int) -> str:
     from evsolve.programs.cbf import cbf_lines
-    from evsolve.programs.likelihood import FitProgram
     from evsolve.programs.normal import NormalProgram
+    from evsolve.programs.standalone import standalone_program
 
     if kind == "normal":
         root, bounds = posed.constraints(kind, number)
@@ -77,13 +77,8 @@ def _cbf(posed: Posed, kind: str, number: int) -> str:
             "\n".join(cbf_lines(normal.problem.objective.expr, normal.problem.constraints, normal.w[:, 0]))
             + "\n"
         )
-    program = posed.program(kind, number)
-    if program.settled is not None:  # every term can vanish, which leaves no program but the whole
-        program = FitProgram(posed.sample.fit.likelihood)
-    return (
-        "\n".join(cbf_lines(-program.problem.objective.expr, program.problem.constraints, program.beta))
-        + "\n"
-    )
+    program = standalone_program(posed.sample.fit, *posed.row_constraints(kind, number))
+    return "\n".join(cbf_lines(*program)) + "\n"
 
 
 def _write(path: Path, text: str) -> None:

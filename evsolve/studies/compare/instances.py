@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,10 +15,12 @@ from evsolve.inference.fitted_model import FittedModel, fitted_model
 from evsolve.solvers.external.checked import normal_problems
 from evsolve.studies.compare.problems import Sample, certified_answers, row_labels, sample_problems
 from evsolve.tables.dataset import load_dataset
+from evsolve.tables.inputs import framed
 from evsolve.tables.instances import read_instance
 
-if TYPE_CHECKING:
-    from evsolve.programs.likelihood import LikelihoodProgram
+_DIGEST_LENGTH = 12
+_DECIMALS = 4
+_DESIGN_ROWS = 16  # enough to show other coordinates; each further number is one more that may round apart
 
 
 def problem_files(sources: list[Any], notes: list[str]) -> dict[str, str]:
@@ -66,8 +67,11 @@ def instances_of(model: Any, X: Any, notes: list[str]) -> dict[str, tuple[Fitted
 class Posed:
     """A model's sample of problems, as other programs get them."""
 
-    def __init__(self, model: FittedModel, sample: Sample, problems: pd.DataFrame) -> None:
-        self.model, self.sample, self.problems = model, sample, problems
+    def __init__(self, model: FittedModel, sample: Sample, problems: pd.DataFrame, variables: Floats) -> None:
+        self.model = model
+        self.sample = sample
+        self.problems = problems
+        self.variables = variables  # of the rows at which the problems are posed
 
     @classmethod
     def of(cls, model: FittedModel, X: Any, count: int) -> Self:
@@ -75,44 +79,69 @@ class Posed:
         sample = sample_problems(
             model.fixed_fit("A comparison of solvers"), features, count, model.predictor.seed
         )
-        return cls(model, sample, certified_answers(sample, row_labels(X, len(features)), model.classes))
+        problems = certified_answers(sample, row_labels(X, len(features)), model.classes)
+        return cls(model, sample, problems, model.evidence.variables_of(framed(X)))
 
     def constraints(self, kind: str, number: int) -> tuple[Floats, Floats]:
         """matrix @ point <= bounds."""
-        fit, likelihood = self.sample.fit, self.sample.fit.likelihood
-        matrix, bounds = np.empty((0, likelihood.size)), np.empty(0)
-        if kind != "fit":
-            group, draw = self.sample.members[number]
-            if kind == "normal":
-                root, violation = normal_problems(fit, group.x, group.k, group.log_u[[draw]])
-                return root, -violation[:, 0]
-            matrix, bounds = likelihood.constraints(group.x, group.k, group.log_u[draw])
-        return likelihood.within_domain(matrix, bounds)
+        fit = self.sample.fit
+        if kind != "normal":
+            return fit.likelihood.within_domain(*self.row_constraints(kind, number))
+        group, draw = self.sample.members[number]
+        root, violation = normal_problems(fit, group.x, group.k, group.log_u[[draw]])
+        return root, -violation[:, 0]
+
+    def row_constraints(self, kind: str, number: int) -> tuple[Floats, Floats]:
+        """Those that the row and the draw of an exact problem set. The fit has none."""
+        likelihood = self.sample.fit.likelihood
+        if kind == "fit":
+            return np.empty((0, likelihood.size)), np.empty(0)
+        group, draw = self.sample.members[number]
+        return likelihood.constraints(group.x, group.k, group.log_u[draw])
 
     def each(self) -> Iterator[tuple[str, str, int]]:
-        """The name, kind and number of each problem. A digest in the name ties an answer to these numbers."""
-        design = self.sample.fit.likelihood.design[:16]
+        """The name, kind and number of each problem. A digest in the name ties an answer to the problem."""
+        of_model, members = _model_digest(self.model), self.sample.members
         for kind, number in self.problems[["problem", "number"]].to_numpy().tolist():
-            numbers = np.concatenate([part.ravel() for part in (design, *self.constraints(kind, number))])
-            yield f"{kind}-{number}-{sha256((numbers.round(4) + 0.0).data).hexdigest()[:6]}", kind, number
+            parts: list[Any] = [of_model, _rounded(np.column_stack(self.constraints(kind, number)))]
+            if kind != "fit":
+                parts.append(self.variables[members[number][0].row])
+            yield f"{kind}-{number}-{_digest(parts)[:_DIGEST_LENGTH]}", kind, number
 
-    def program(self, kind: str, number: int) -> "LikelihoodProgram":
-        """For the fit or an exact problem. On separated data it is what is left when terms have vanished."""
-        from evsolve.programs.likelihood import FitProgram
-        from evsolve.programs.reduction import under_inequalities
 
-        if kind == "exact":
-            group, draw = self.sample.members[number]
-            return self._programs.posed(group.x, group.k, group.log_u[draw])
-        likelihood, separation = self.sample.fit.likelihood, self.sample.fit.separation
-        if separation is None:
-            return FitProgram(likelihood)
-        return FitProgram(
-            likelihood, under_inequalities(likelihood, separation, np.empty((0, likelihood.size)))
-        )
+def _model_digest(model: FittedModel) -> str:
+    """A digest of all that defines the likelihood, the penalties and the coordinates of a point.
 
-    @cached_property
-    def _programs(self) -> Any:
-        from evsolve.programs.likelihood import PossibilityPrograms
+    What the user gave enters exactly. What was computed is rounded, since its last digits vary by machine.
+    """
+    evidence = model.evidence
+    training, prior = evidence.training, evidence.prior
+    parts = [
+        f"{training.family.name} {training.n_classes} {evidence.options['formula']}",
+        f"{prior.l2:.12g} {prior.l1:.12g} {prior.standardize}",
+        evidence.variables,
+        training.codes,
+        training.weights,
+        "plain labels" if training.smoothing is None else training.smoothing,
+        _rounded(model.fit.likelihood.design[:_DESIGN_ROWS]),
+    ]
+    if prior.gaussian is not None:
+        parts += [prior.gaussian.mode, prior.gaussian.precision]
+    return _digest(parts)
 
-        return PossibilityPrograms(self.sample.fit)
+
+def _rounded(numbers: Floats) -> Floats:
+    return numbers.round(_DECIMALS)
+
+
+def _digest(parts: list[Any]) -> str:
+    """The SHA-256 of some texts and arrays."""
+    digest = sha256()
+    for part in parts:
+        if isinstance(part, str):
+            digest.update(repr(part).encode())
+        else:
+            numbers = np.ascontiguousarray(part + 0.0, dtype="<f8")  # adding zero turns -0.0 into 0.0
+            digest.update(repr(numbers.shape).encode())
+            digest.update(numbers.tobytes())
+    return digest.hexdigest()
