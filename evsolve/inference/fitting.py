@@ -41,7 +41,8 @@ def fit_model(training: TrainingSet, prior: Prior, solver: SolverChoice) -> Fit:
         scaling = resistant_weights(training.features, training.weights)
         if scaling is not None:
             resistant = build_likelihood(training, prior, scaling)
-            _refuse_far_row(*resistant, training)
+            if not training.accepted:
+                _refuse_far_row(*resistant, training)
             again = _maximise(resistant[0], solver)
             if again is not None or resistant[0].packed.longest > _SQUEEZING:
                 (likelihood, coordinates), minimum = resistant, again

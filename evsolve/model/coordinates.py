@@ -111,13 +111,19 @@ def _residuals(standard: Floats, basis: Floats) -> Floats:
 
 
 def find_coordinates(
-    features: Floats, weights: Floats, prior_rows: Floats, rotate: bool, resistant: bool = False
+    features: Floats,
+    weights: Floats,
+    prior_rows: Floats,
+    rotate: bool,
+    resistant: bool = False,
+    truncate: bool = False,
 ) -> Coordinates:
     """Coordinates for the training rows.
 
     `prior_rows` (terms, features + 1) are the functionals that a Gaussian prior constrains; they identify
     directions as data do. Without `rotate` the columns are only scaled, which keeps an l1 penalty separable.
-    `resistant` says that the weights already play down outlying rows.
+    `resistant` says that the weights already play down outlying rows. `truncate` drops every direction whose
+    spread is under `RANK_TOLERANCE`, without asking whether it is rounding or information.
     """
     n_rows, n_features = features.shape
     total, columns = weights.sum(), features.T  # long rows keep NumPy's inner loops long
@@ -159,6 +165,11 @@ def find_coordinates(
     spread, directions = _principal(triangle, collinearity.ARITHMETIC)
     if farthest < _FAR and spread.min(initial=1.0) > _FAINT and scale.max() < _HUGE:
         found = located(directions.T, spread, _error(features, distance, spread.min(initial=1.0)))
+    elif truncate:
+        kept = spread > RANK_TOLERANCE
+        error = _error(features, distance, spread[spread >= _FAINT].min(initial=1.0))
+        dropped = spread[~kept].max(initial=collinearity.ARITHMETIC)
+        found = located(directions[kept].T, spread[kept], error, dropped)
     elif (
         not resistant
         and _hides_rows(triangle, spread)

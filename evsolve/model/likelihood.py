@@ -11,7 +11,7 @@ from evsolve._simd.jit import kernel
 from evsolve._simd.lanes import PADDING, padded
 from evsolve._simd.products import aligned_zeros
 from evsolve._util.arrays import Floats, Ints, row_blocks, unit_rows
-from evsolve.errors import LimitError
+from evsolve.errors import CollinearityError, LimitError
 from evsolve.model.coordinates import Coordinates, find_coordinates
 from evsolve.model.kernels import Curvature, Evaluation, Packed, evaluate, form_hessian
 from evsolve.model.priors import Prior, against_class
@@ -28,13 +28,18 @@ _MANY_COLUMNS, _MANY_OUTCOMES = 16, 24
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """Encoded rows of positive weight."""
+    """Encoded rows of positive weight.
+
+    `accepted` marks the rows of a saved model. Some release has fitted them, so they are not refused for
+    nearly collinear columns or far rows, as new data would be.
+    """
 
     features: Floats  # (rows, features)
     codes: Ints  # (rows,): the position of each row's class
     weights: Floats
     smoothing: Floats | None  # (rows,): the soft target of each class but the row's own
     family: "Family"
+    accepted: bool = False
 
     @classmethod
     def of(
@@ -49,7 +54,14 @@ class TrainingSet:
 
     def take(self, rows: slice | Ints) -> "TrainingSet":
         smoothing = None if self.smoothing is None else self.smoothing[rows]
-        return TrainingSet(self.features[rows], self.codes[rows], self.weights[rows], smoothing, self.family)
+        return TrainingSet(
+            self.features[rows], self.codes[rows], self.weights[rows], smoothing, self.family, self.accepted
+        )
+
+    def softened(self) -> "TrainingSet":
+        """Return the same rows with soft targets."""
+        soft = self.of(self.features, self.codes, self.weights, self.family, soft=True)
+        return replace(self, smoothing=soft.smoothing)
 
     @cached_property
     def totals(self) -> Floats:
@@ -321,13 +333,7 @@ def build_likelihood(
         )
     units = prior.units(training.features, training.weights)
     functionals = prior.functionals(family, units)
-    coordinates = find_coordinates(
-        training.features,
-        training.weights if scaling is None else scaling,
-        functionals,
-        rotate=not prior.l1,
-        resistant=scaling is not None,
-    )
+    coordinates = _coordinates_for(training, functionals, scaling, rotate=not prior.l1)
 
     chunks = -(-n_rows // _longest_chunk(n_rows, coordinates.rank, family.n_outcomes))
     chunk = padded(-(-n_rows // chunks))
@@ -352,6 +358,20 @@ def build_likelihood(
         )
     packed = _packed(family, design, counts, weights, ridge, terms, shift, coordinates.error)
     return Likelihood(family, packed, prior.l1_weights(family, coordinates, units), n_rows), coordinates
+
+
+def _coordinates_for(
+    training: TrainingSet, functionals: Floats, scaling: Floats | None, rotate: bool
+) -> Coordinates:
+    weights = training.weights if scaling is None else scaling
+    try:
+        return find_coordinates(
+            training.features, weights, functionals, rotate, resistant=scaling is not None
+        )
+    except CollinearityError:
+        if not training.accepted:
+            raise
+        return find_coordinates(training.features, weights, functionals, rotate, truncate=True)
 
 
 def _longest_chunk(n_rows: int, rank: int, n_outcomes: int) -> int:

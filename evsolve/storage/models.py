@@ -199,7 +199,7 @@ def _unfitted(
     design, mended = read_design(document["version"], document["formula"], encoder, features, weights)
     matrix, family = design.matrix(features), family_of(document["model"], len(classes))
     _require(matrix.shape[1] == len(design.feature_names), "terms")
-    training = TrainingSet(matrix, codes, weights, smoothing, family)
+    training = TrainingSet(matrix, codes, weights, smoothing, family, accepted=True)
     declared, named = bool(document["declared_classes"]), bool(document["named_features"])
     target = None if document["target"] is None else str(document["target"])
     source = np.unique(arrays["rows"], return_inverse=True)[1]
