@@ -7,9 +7,45 @@ sentence if the fault touched the model, and None otherwise.
 from collections.abc import Callable
 
 from evsolve.inference.fitted_model import FittedModel
+from evsolve.model.coordinates import find_coordinates
+from evsolve.storage.far_values import NarrowedDesign
+
+NO_APPROXIMATION = (
+    "This model was saved in normal mode, but its data are separated or nearly so, which the release that "
+    "saved it overlooked; they have no normal approximation, so the model opens in exact mode."
+)
+
+
+def _rank_by_fixed_tolerance(model: FittedModel) -> str | None:
+    """Release 0.1.0 dropped a combination of columns by its spread alone, whatever their rounding."""
+    training, prior = model.evidence.training, model.evidence.prior
+    functionals = prior.functionals(training.family, prior.units(training.features, training.weights))
+    earlier = find_coordinates(
+        training.features, training.weights, functionals, rotate=not prior.l1, truncate=True
+    )
+    if earlier.rank == model.fit.coordinates.rank:
+        return None
+    if earlier.rank < model.fit.coordinates.rank:
+        fault = "could drop a combination of this model's nearly collinear columns that holds information"
+    else:
+        fault = "took the rounding of this model's collinear columns for information"
+    return f"evsolve 0.1.0 {fault}; that is mended, so the masses may differ from those that it gave."
+
+
+def _far_values(model: FittedModel) -> str | None:
+    if not isinstance(model.evidence.design, NarrowedDesign):
+        return None
+    return (
+        "This model has a training value so far from the others that evsolve 0.1.0 could lose them in "
+        "rounding; that is mended, so the masses may differ from those that it gave."
+    )
+
 
 # Each fault, with the last file format of a release that had it.
-_FAULTS: list[tuple[int, Callable[[FittedModel], str | None]]] = []
+_FAULTS: list[tuple[int, Callable[[FittedModel], str | None]]] = [
+    (1, _rank_by_fixed_tolerance),
+    (1, _far_values),
+]
 
 
 def mended_faults(version: int, model: FittedModel) -> list[str]:

@@ -16,7 +16,7 @@ from evsolve._util.messages import listing, quote
 from evsolve._util.wording import option
 from evsolve.belief import GaussianFuzzyVector, GaussianRandomFuzzyVector
 from evsolve.belief.labels import Labels
-from evsolve.errors import InputError
+from evsolve.errors import CollinearityError, InputError, LimitError, SeparationError, SolverError
 from evsolve.inference.combination import fit_samples, sample_sizes
 from evsolve.inference.evidence import Evidence, checked_prior
 from evsolve.inference.fitted_model import FittedModel, Settings
@@ -25,7 +25,8 @@ from evsolve.model.likelihood import TrainingSet
 from evsolve.solvers.registry import MODES, SolverChoice
 from evsolve.storage.archive import NewerFormatError, read_archive, write_archive
 from evsolve.storage.designs import read_design
-from evsolve.storage.mended import mended_faults
+from evsolve.storage.far_values import narrowed
+from evsolve.storage.mended import NO_APPROXIMATION, mended_faults
 from evsolve.tables import inputs
 from evsolve.tables.encoding import Encoder
 from evsolve.tables.labels import encode_labels
@@ -146,9 +147,28 @@ def read_model(path: str | os.PathLike[str], **settings: Any) -> SavedModel:
             f"{name} was saved with the solver {chosen.solver!r}, which cannot be used here; "
             f"choose another, as in {option('solver', 'auto')}."
         ) from error
-    model = FittedModel.of(evidence, fit_samples(evidence, sizes, solver), chosen)
+    try:
+        model = _refitted(evidence, sizes, solver, chosen)
+    except SeparationError:
+        if "mode" in settings or chosen.mode == "exact":
+            raise
+        solver = solver.in_mode("exact")
+        model = _refitted(evidence, sizes, solver, chosen._replace(mode="exact", solver=solver.name))
+        mended.append(NO_APPROXIMATION)
     mended += mended_faults(document["version"], model)
     return SavedModel(model, rows, ids, tuple(mended))
+
+
+def _refitted(evidence: Evidence, sizes: list[int], solver: SolverChoice, settings: Settings) -> FittedModel:
+    """Fit the saved rows as new ones are fitted or, if that refuses them, as rows that a release accepted."""
+    try:
+        fit = fit_samples(evidence, sizes, solver)
+    except (CollinearityError, LimitError, SolverError):
+        design = narrowed(evidence.design, evidence.variables)
+        training = replace(evidence.training, features=design.matrix(evidence.variables), accepted=True)
+        evidence = evidence._replace(training=training, design=design)
+        fit = fit_samples(evidence, sizes, solver)
+    return FittedModel.of(evidence, fit, settings)
 
 
 def _migrated(document: dict[str, Any]) -> dict[str, Any]:
@@ -199,7 +219,7 @@ def _unfitted(
     design, mended = read_design(document["version"], document["formula"], encoder, features, weights)
     matrix, family = design.matrix(features), family_of(document["model"], len(classes))
     _require(matrix.shape[1] == len(design.feature_names), "terms")
-    training = TrainingSet(matrix, codes, weights, smoothing, family, accepted=True)
+    training = TrainingSet(matrix, codes, weights, smoothing, family)
     declared, named = bool(document["declared_classes"]), bool(document["named_features"])
     target = None if document["target"] is None else str(document["target"])
     source = np.unique(arrays["rows"], return_inverse=True)[1]
