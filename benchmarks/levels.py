@@ -10,7 +10,7 @@ from joblib import Parallel, delayed
 import evsolve
 from benchmarks import cases
 from benchmarks.pages import DOCS, markdown, write_page
-from evsolve.inference.profiles.summary import POSSIBILITY_95
+from evsolve.inference.profiles.cut import Cut
 
 SIZES = (15, 30, 100)
 SAMPLES, SIMULATIONS = 4000, 999
@@ -36,8 +36,8 @@ def one_sample(n_rows, seed):
     calibrated = model.coefficient_possibility("x0", TRUTH[1], calibrated=True, simulations=SIMULATIONS)
     profile, wald = model.coefficient_possibility("x0", TRUTH[1]), np.nan
     if model.model_.fit.regular:
-        wald = model.coefficient_possibility("x0", TRUTH[1], mode="normal") >= POSSIBILITY_95
-    return calibrated >= 0.05, profile >= POSSIBILITY_95, wald, model.separated_
+        wald = model.coefficient_possibility("x0", TRUTH[1], mode="normal") >= Cut.of().possibility
+    return calibrated >= 0.05, profile >= Cut.of().possibility, wald, model.separated_
 
 
 def coefficient_levels():

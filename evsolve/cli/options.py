@@ -3,6 +3,7 @@
 A command names a group as the type of a parameter, and `with_groups` spreads its fields into options.
 """
 
+import csv
 import dataclasses
 import inspect
 import sys
@@ -17,11 +18,13 @@ from typer import Argument, Option
 
 from evsolve._util.checks import checked_choice
 from evsolve._util.files import atomic_path
+from evsolve._util.text import split_list
 from evsolve.cli.output.terminal import note, waiting
 from evsolve.errors import InputError
 
 if TYPE_CHECKING:
     from evsolve.inference.fitted_model import FittedModel
+    from evsolve.inference.profiles.cut import Cut
     from evsolve.tables.dataset import Dataset
 
 Train = Annotated[
@@ -39,8 +42,16 @@ FORMATS = ("table", "csv", "json")
 
 
 def names(listed: str | None) -> list[str] | None:
-    """Split a comma-separated option."""
-    return None if listed is None else [name.strip() for name in listed.split(",") if name.strip()]
+    """Split a comma-separated option, in which a name with a comma is quoted as in CSV."""
+    if listed is None:
+        return None
+    try:
+        return [name for name in split_list(listed) if name]
+    except csv.Error:
+        raise InputError(
+            f"The list {listed!r} cannot be read; put double quotes around a whole name that has a comma, "
+            'as in No,"Yes, a bit", and write a quote inside it twice.'
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -119,6 +130,19 @@ class ModelOptions:
             return FittedModel.train(
                 dataset.features, dataset.target, dataset.weights, trials=dataset.trials, **options
             )
+
+
+@dataclass(frozen=True)
+class CutOptions:
+    level: Annotated[float | None, Option(help="Confidence level of the intervals. Default: 0.95.")] = None
+    possibility: Annotated[
+        float | None, Option(help="In place of --level, the least possibility inside an interval.")
+    ] = None
+
+    def checked(self) -> "Cut":
+        from evsolve.inference.profiles.cut import Cut
+
+        return Cut.of(self.level, self.possibility)
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,24 @@ import numpy as np
 import pandas as pd
 
 from evsolve._util.arrays import Floats
-from evsolve._util.checks import checked_range
 from evsolve._util.messages import listing, position_of
 from evsolve.belief import PredictiveBelief
 from evsolve.belief.storage import check_full_frame
+from evsolve.cli.options import CutOptions, given_flags
 from evsolve.errors import InputError
 from evsolve.inference.fitted_model import FittedModel
-from evsolve.inference.profiles.summary import LEVELS, POSSIBILITY_95
+from evsolve.inference.profiles.cut import Cut
 
 
 class Run(NamedTuple):
     side: str  # "at least" or "at most"
     position: int
     name: str
+
+    @property
+    def classes(self) -> slice:
+        """The positions of the classes in the run."""
+        return slice(self.position, None) if self.side == "at least" else slice(self.position + 1)
 
 
 class Answered(NamedTuple):
@@ -33,14 +38,14 @@ class Answered(NamedTuple):
 class Queries:
     model: FittedModel
     runs: list[Run]
-    possibility: float | None  # of the intervals, if they are wanted
+    cut: Cut | None  # of the intervals, if they are wanted
 
     @classmethod
     def of(
         cls,
         model: FittedModel,
+        cut: CutOptions,
         interval: bool,
-        possibility: float | None,
         at_least: list[str] | None,
         at_most: list[str] | None,
     ) -> Self:
@@ -56,10 +61,10 @@ class Queries:
             raise InputError(f"Text has no order of its own; list {listing(labels)} in order with --classes.")
         if runs and not model.predictor.on_runs:
             check_full_frame(len(labels))
-        if possibility is not None and not interval:
-            raise InputError("--possibility sets the level of the intervals; add --interval.")
-        level = checked_range("possibility", POSSIBILITY_95 if possibility is None else possibility, *LEVELS)
-        return cls(model, runs, level if interval else None)
+        flags = given_flags(cut)
+        if flags and not interval:
+            raise InputError(f"{flags[0]} sets the level of the intervals; add --interval.")
+        return cls(model, runs, cut.checked().given(model.evidence) if interval else None)
 
     def answer(self, features: pd.DataFrame, belief: PredictiveBelief) -> Answered:
         model, answered = self.model, Answered({}, {})
@@ -67,13 +72,15 @@ class Queries:
             ask = {"at least": belief.at_least, "at most": belief.at_most}
             found = np.array([ask[run.side](model.classes[run.position]) for run in self.runs])
             answered.runs.update(belief=found[:, 0].T, plausibility=found[:, 1].T)
-        if self.possibility is not None:
-            answered.classes.update(model.intervals(features, self.possibility)._asdict())
+        if self.cut is not None:
+            answered.classes.update(model.intervals(features, self.cut)._asdict())
             if self.runs and model.fit.family.ordered:
                 ends = {
-                    side: model.intervals(features, self.possibility, side)
+                    side: model.intervals(features, self.cut, side)
                     for side in {run.side for run in self.runs}
                 }
                 found = np.array([[end[:, run.position] for end in ends[run.side]] for run in self.runs])
                 answered.runs.update(lower=found[:, 0].T, upper=found[:, 1].T)
+                estimates = [belief.plug_in[:, run.classes].sum(axis=1) for run in self.runs]
+                answered.runs.update(plug_in=np.column_stack(estimates).clip(max=1.0))
         return answered

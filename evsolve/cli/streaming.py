@@ -19,6 +19,7 @@ from evsolve.cli.output.terminal import counted, note, progress_bar, text_width
 from evsolve.cli.queries import Queries
 from evsolve.cli.scoring import Scorecard
 from evsolve.inference.fitted_model import FittedModel
+from evsolve.inference.profiles.cut import SAMPLING_WEIGHTS
 from evsolve.tables.encoding import Column
 from evsolve.tables.rows import CHUNK_ROWS, READING_OPTIONS, Rows, read_rows
 
@@ -68,7 +69,9 @@ def write_predictions(
             model.classes, decider, queries, source.whole, text_width(stream)
         )
     else:
-        form = CsvFormat() if kind == "csv" else JsonFormat(model, decider)
+        form = CsvFormat(queries.cut) if kind == "csv" else JsonFormat(model, decider, queries.cut)
+    if queries.cut is not None and queries.cut.level is None:
+        note(SAMPLING_WEIGHTS)
     totals, n_rows = _Totals(), None if source.whole is None else len(source.whole.features)
     scorecard = Scorecard(model, decider)
     with ExitStack() as bar:

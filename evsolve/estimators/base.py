@@ -17,7 +17,9 @@ from evsolve.errors import InputError
 from evsolve.inference.coefficients import limiting_coefficients
 from evsolve.inference.fitted_model import FittedModel, Progress, Settings
 from evsolve.inference.intervals import ProbabilityIntervals
-from evsolve.inference.profiles.summary import POSSIBILITY_95, Summary, normal_in_user_units
+from evsolve.inference.profiles.cut import SAMPLING_WEIGHTS, Cut, cut_by_keyword
+from evsolve.inference.profiles.normal import normal_in_user_units
+from evsolve.inference.profiles.summary import Summary
 from evsolve.solvers.certificates import Bounds
 from evsolve.storage.models import SavedModel, write_model
 from evsolve.tables.inputs import framed
@@ -165,11 +167,13 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         best = model.predictor.best(model.encode(X), self._sorting)
         return self.classes_[best]
 
+    @cut_by_keyword(positional=1)
     def probability_interval(
         self,
         X: Any,
-        possibility: float = POSSIBILITY_95,
         *,
+        level: float | None = None,
+        possibility: float | None = None,
         at_least: bool = False,
         mode: str | None = None,
         progress: Progress = None,
@@ -178,16 +182,16 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        possibility : that of the coefficients allowed. The default, 0.1465, gives the 95% level.
+        level, possibility : the confidence level, by default 0.95, or else the least possibility allowed.
         at_least : for an ordinal model, give the probability of each class or a higher one.
         mode, progress : a mode in place of the model's; a function to call with each count of rows finished.
         """
-        ends = (
-            self._checked(X)
-            .in_mode(mode)
-            .intervals(X, possibility, "at least" if at_least else None, progress)
-        )
-        return ProbabilityIntervals(*map(self._sorted, ends))
+        model = self._checked(X).in_mode(mode)
+        cut = Cut.of(level, possibility).given(model.evidence)
+        if level is not None and cut.level is None:
+            warnings.warn(SAMPLING_WEIGHTS, UserWarning, 3)
+        lower, upper = model.intervals(X, cut, "at least" if at_least else None, progress)
+        return ProbabilityIntervals.at(cut, self._sorted(lower), self._sorted(upper))
 
     def class_possibility(self, x: Any, u: Any) -> Floats:
         """The solutions (draws, K) of (37), or in normal mode of (38).
@@ -202,10 +206,12 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         """Lower and upper bounds on the exact `class_possibility`, which rest on no solver's status."""
         return Bounds(*map(self._sorted, self.model_.certify(x, self._points(u))))
 
+    @cut_by_keyword(positional=0)
     def summary(
         self,
-        possibility: float | None = None,
         *,
+        level: float | None = None,
+        possibility: float | None = None,
         baseline: Any = None,
         baseline_levels: Mapping[str, Any] | None = None,
         mode: str | None = None,
@@ -213,19 +219,18 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         calibrated: bool = False,
         simulations: int = 2000,
     ) -> Summary:
-        """Each coefficient, its likelihood interval at `possibility` and the plausibility that it is zero.
+        """Each coefficient, its likelihood interval and the plausibility that it is zero.
 
         Parameters
         ----------
-        possibility : the default, 0.1465, gives the 95% level.
+        level, possibility : the confidence level, by default 0.95, or else the least possibility allowed.
         baseline, baseline_levels : the class, and each category's level, to measure against.
         mode, progress : a mode in place of the model's; a function to call after each coefficient.
         calibrated, simulations : add tests and intervals from this many simulated samples at each value.
         """
         model = self.model_.in_mode(mode)
-        return model.summary(
-            model.terms(baseline, baseline_levels), possibility, progress, simulations if calibrated else None
-        )
+        terms = model.terms(baseline, baseline_levels)
+        return model.summary(terms, Cut.of(level, possibility), progress, simulations if calibrated else None)
 
     def coefficient_possibility(
         self,

@@ -24,6 +24,7 @@ from evsolve.inference.predictive.monte_carlo import MAX_DRAWS
 from evsolve.inference.predictive.predictor import Predictor
 from evsolve.inference.predictive.random_prior import RandomPriorPredictor
 from evsolve.inference.profiles.calibration import Calibrated, Calibration
+from evsolve.inference.profiles.cut import Cut
 from evsolve.inference.profiles.profile import Profile
 from evsolve.inference.profiles.solver import ProfileSolver
 from evsolve.inference.profiles.summary import Summary, summarise
@@ -191,10 +192,10 @@ class FittedModel:
         return self.predictor.point(self.encode(X))
 
     def intervals(
-        self, X: Any, possibility: float, side: str | None = None, progress: Progress = None
+        self, X: Any, cut: Cut, side: str | None = None, progress: Progress = None
     ) -> ProbabilityIntervals:
         self.fixed_fit("A likelihood interval")
-        return probability_intervals(self.predictor, self.encode(X), possibility, side, progress)
+        return probability_intervals(self.predictor, self.encode(X), cut.given(self.evidence), side, progress)
 
     def class_possibility(self, x: Any, u: Any) -> Floats:
         self.fixed_fit("The possibility of a class")
@@ -237,14 +238,12 @@ class FittedModel:
     def summary(
         self,
         terms: Terms,
-        possibility: float | None = None,
+        cut: Cut,
         progress: Progress = None,
         simulations: int | None = None,
     ) -> Summary:
         calibration = self.calibration(simulations)
-        return summarise(
-            self.profile_solver(), terms, self.evidence, self.notes, possibility, progress, calibration
-        )
+        return summarise(self.profile_solver(), terms, self.evidence, self.notes, cut, progress, calibration)
 
     def coefficient_possibility(
         self, terms: Terms, coefficients: Any, values: Any, simulations: int | None = None

@@ -36,7 +36,7 @@ def doses(tmp_path):
 
 def test_summary_formats_agree_with_python(doses):
     model = Model().fit(DOSES.iloc[:, :2], DOSES.cured)
-    expected = model.summary(0.2, baseline="yes", baseline_levels={"size": ">2"})
+    expected = model.summary(possibility=0.2, baseline="yes", baseline_levels={"size": ">2"})
     options = [*doses, "--possibility", 0.2, "--baseline", "yes", "--baseline-level", "size=>2"]
     assert run("summary", *options).stdout == f"{expected}\n"
 

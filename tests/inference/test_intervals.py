@@ -64,7 +64,7 @@ def test_ordinal_ends_equal_a_direct_search(link, cdf):
 def test_intervals_are_nested_and_hold_the_plug_in(rows, kind, options):
     X, y = ordered_sample(rows, rows, classes=3)
     model = kind(**options).fit(X, y)
-    wide, narrow = (model.probability_interval(X[:4], level) for level in (0.05, 0.5))
+    wide, narrow = (model.probability_interval(X[:4], possibility=cut) for cut in (0.05, 0.5))
     chain = [wide.lower, narrow.lower, model.predict_proba(X[:4]), narrow.upper, wide.upper]
     assert (np.diff(chain, axis=0) >= -1e-6).all() and (wide.upper - wide.lower).max() > 0.1
 
@@ -80,4 +80,4 @@ def test_refusals():
     with pytest.raises(InputError, match="ordinal"):
         fit(X, y).probability_interval(X, at_least=True)
     with pytest.raises(InputError, match="possibility"):
-        fit(X, y).probability_interval(X, 95)
+        fit(X, y).probability_interval(X, possibility=95)

@@ -13,12 +13,13 @@ from scipy.stats import chi2
 
 from evsolve import EvidentialLogisticRegression as Model
 from evsolve import InputError, SeparationError, SolverError
-from evsolve.inference.profiles.summary import POSSIBILITY_95
+from evsolve.inference.profiles.cut import Cut
 from evsolve.programs.profile import ProfileProgram
 from evsolve.solvers.registry import registered
 from evsolve.tables.readers.examples import load_example
 
 BASE_X, BASE_Y = np.arange(1.0, 9.0)[:, None], np.array([0, 0, 1, 0, 1, 0, 1, 1])
+POSSIBILITY_95 = Cut.of().possibility
 NUMBERS = ["estimate", "lower", "upper", "pl_zero"]
 CONIC = [name for name in ("ecos", "clarabel", "scs") if name in registered()]
 
@@ -53,7 +54,7 @@ def test_summary_matches_statsmodels_fits_with_an_offset(mixed):
         np.testing.assert_allclose(ratios, [POSSIBILITY_95, POSSIBILITY_95, row.pl_zero], rtol=1e-7)
     without_lake = np.exp(smf.logit("two ~ age", mixed).fit(disp=0).llf - reference.llf)
     p_value = chi2.sf(-2 * np.log(without_lake), 2)
-    assert summary.groups.to_numpy().tolist() == [
+    assert summary.groups[["column", "df", "pl_zero", "p_value"]].to_numpy().tolist() == [
         ["lake", 2, pytest.approx(without_lake, rel=1e-7), pytest.approx(p_value, rel=1e-7)]
     ]
 
@@ -238,7 +239,7 @@ def test_intervals_end_at_the_cut_on_small_data(seed, n_classes, options):
     random = np.random.default_rng(seed)
     features, labels = random.normal(size=(10, 2)).round(), np.arange(10) % n_classes
     model = Model(solver="newton", **options).fit(features, labels)
-    for k, term, estimate, *ends, _ in model.summary(0.3).coefficients.to_numpy()[:, :6]:
+    for k, term, estimate, *ends, _ in model.summary(possibility=0.3).coefficients.to_numpy()[:, :6]:
         assert np.isnan(estimate) or ends[0] <= estimate <= ends[1]
         for end in ends:
             value = model.coefficient_possibility((k, term), np.clip(end, -1e9, 1e9))
@@ -248,7 +249,7 @@ def test_intervals_end_at_the_cut_on_small_data(seed, n_classes, options):
 @pytest.mark.parametrize(
     "ask, message",
     [
-        (lambda model: model.summary(1.5), "possibility must"),
+        (lambda model: model.summary(possibility=1.5), "possibility must"),
         (lambda model: model.summary(baseline=7), "no class 7"),
         (lambda model: model.summary(mode="rough"), "mode must"),
         (lambda model: model.summary(baseline_levels={"age": 3}), "not a categorical"),

@@ -1,6 +1,7 @@
 """`evsolve counts`."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -10,6 +11,7 @@ from evsolve.cli.options import OutputOptions, ReadingOptions, TableOptions, giv
 from evsolve.errors import InputError
 
 _METHODS_OF_OPTION = {
+    "level": ("auto", "goodman", "clopper-pearson"),
     "alpha": ("auto", "goodman", "clopper-pearson"),
     "strength": ("idm",),
     "tol": ("likelihood",),
@@ -30,7 +32,8 @@ class MethodOptions:
     method: Annotated[str, Option(help="auto, goodman, clopper-pearson, likelihood, idm or dempster.")] = (
         "auto"
     )
-    alpha: Annotated[float | None, Option(help="1 - confidence of the intervals. Default: 0.05.")] = None
+    level: Annotated[float | None, Option(help="Confidence level of the intervals. Default: 0.95.")] = None
+    alpha: Annotated[float | None, Option(help="In place of --level, one minus it.")] = None
     strength: Annotated[float | None, Option(help="Unseen observations of idm. Default: 2.")] = None
     tol: Annotated[float | None, Option(help="Standard error for likelihood. Default: 0.001.")] = None
     seed: Annotated[int | None, Option(help="Seed for likelihood. Default: 0.")] = None
@@ -40,6 +43,12 @@ class MethodOptions:
         for name, methods in _METHODS_OF_OPTION.items():
             if name in given and self.method not in methods:
                 raise InputError(f"--{name} is for --method {' or '.join(methods)}, not {self.method!r}.")
+        if self.level is not None:
+            if self.alpha is not None:
+                raise InputError("Give --level or --alpha, not both.")
+            if not 0 < self.level < 1:
+                raise InputError(f"--level must lie between 0 and 1, not {self.level!r}.")
+            given["alpha"] = float(1 - Decimal(str(given.pop("level"))))  # 0.95 gives 0.05 exactly
         return {"random_state" if name == "seed" else name: value for name, value in given.items()}
 
 
@@ -99,6 +108,8 @@ def _count_column(source: str, column: ColumnOptions, ordered: bool) -> dict[Any
         raise InputError(
             f"Text has no order of its own; list {listing(dataset.classes)} in order with --classes."
         )
+    if dataset.weights is not None and (np.asarray(dataset.weights) % 1).any():
+        raise InputError("The weights must be whole numbers, which count observations; these have fractions.")
     _, codes = encode_labels(dataset.target, dataset.classes)
     totals = np.bincount(codes, dataset.weights, len(dataset.classes))
     return dict(zip(dataset.classes, totals.tolist(), strict=True))

@@ -10,7 +10,7 @@ from evsolve._util.text import printable
 from evsolve.cli.commands.study import whole_number
 from evsolve.cli.commands.validate import JobOptions
 from evsolve.cli.models import fitted_model
-from evsolve.cli.options import ModelOptions, TableOptions, TrainOrModel, names, with_groups
+from evsolve.cli.options import CutOptions, ModelOptions, TableOptions, TrainOrModel, names, with_groups
 from evsolve.cli.output.terminal import note, print_json, print_table, share_done
 
 
@@ -20,14 +20,12 @@ def coverage(
     table: TableOptions,
     model: ModelOptions,
     job: JobOptions,
+    cut: CutOptions,
     training_sizes: Annotated[
         str | None, Option(help="Rows in a training set, such as 30,100. Default: the table's.")
     ] = None,
     repetitions: Annotated[int, Option(help="Training sets of each size.")] = 100,
     test_rows: Annotated[int, Option(help="Rows to test each on.")] = 10,
-    possibility: Annotated[
-        float | None, Option(help="The cut of the intervals. Default: 0.1465, the 95% level.")
-    ] = None,
 ) -> None:
     """Take the fitted model as the truth: how often do the intervals hold the true probabilities?"""
     from dataclasses import replace
@@ -42,7 +40,7 @@ def coverage(
         if job.at is None
         else job.model_and_rows(train, table, exact)
     )
-    options: dict[str, Any] = {} if possibility is None else {"possibility": possibility}
+    options: dict[str, Any] = {"level": cut.level, "possibility": cut.possibility}
     if training_sizes is not None:
         options["training_sizes"] = [whole_number(size) for size in names(training_sizes) or ()]
     with share_done("Simulating") as progress:
@@ -59,7 +57,8 @@ def coverage(
             **options,
         )
     if job.format == "json":
-        print_json(json_value({"description": result.description, "summary": result.summary}))
+        shown_keys = ("description", "level", "possibility", "summary")
+        print_json(json_value({key: getattr(result, key) for key in shown_keys}))
     else:
         print(fill(printable(result.description), 100), end="\n\n")
         print_table(list(shown := result.readable()), shown.to_numpy().tolist(), 2)

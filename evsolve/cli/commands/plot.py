@@ -16,7 +16,15 @@ from evsolve.cli.commands.summary import (
     simulation_count,
 )
 from evsolve.cli.models import fitted_model
-from evsolve.cli.options import ModelOptions, TableOptions, TrainOrModel, names, with_groups
+from evsolve.cli.options import (
+    CutOptions,
+    ModelOptions,
+    TableOptions,
+    TrainOrModel,
+    given_flags,
+    names,
+    with_groups,
+)
 from evsolve.cli.output.terminal import note, progress_bar
 from evsolve.errors import InputError
 
@@ -36,10 +44,11 @@ class Kind(StrEnum):
 
 
 _OF_COEFFICIENTS = {"--term", "--class", "--baseline", "--baseline-level"}
+_OF_CUTS = {"--level", "--possibility"}
 _OWN_OPTIONS = {
-    Kind.coefficients: _OF_COEFFICIENTS | {"--calibrated"},
+    Kind.coefficients: _OF_COEFFICIENTS | _OF_CUTS | {"--calibrated"},
     Kind.contours: _OF_COEFFICIENTS,
-    Kind.probability: {"--hold"},
+    Kind.probability: _OF_CUTS | {"--hold"},
     Kind.simplex: {"--hold", "--u"},
 }
 _OF_PREDICTIONS = {"--hold", "--along"}
@@ -52,6 +61,7 @@ def plot(
     out: Annotated[Path, Option(help="The picture to write: .png, .svg or .pdf.")],
     table: TableOptions,
     model: ModelOptions,
+    cut: CutOptions,
     along: Annotated[
         str | None, Option(help="The features on the axes, a or a,b. Default: the first.")
     ] = None,
@@ -73,6 +83,7 @@ def plot(
     """Draw predictions over the features, or the possibility of probabilities and coefficients."""
     given: dict[str, Any] = {"--along": along, "--hold": hold, "--term": term, "--class": of_class, "--u": u}
     given |= {"--baseline": baseline, "--baseline-level": baseline_level, "--calibrated": calibrated}
+    given |= dict.fromkeys(given_flags(cut), True)
     own = _OWN_OPTIONS.get(kind, _OF_PREDICTIONS)
     for option in (option for option, value in given.items() if value and option not in own):
         raise InputError(f"The {kind} plot does not take {option}; it takes {', '.join(sorted(own))}.")
@@ -88,6 +99,8 @@ def plot(
         options: dict[str, Any] = {} if points is None else {"points": points}
         if count := simulation_count(calibrated, simulations):
             options |= {"calibrated": True, "simulations": count}
+        if own >= _OF_CUTS:
+            options |= {"level": cut.level, "possibility": cut.possibility}
         if own >= _OF_COEFFICIENTS:
             levels = assignments(baseline_level, columns, "--baseline-level")
             chosen = _coefficients(fitted.terms(baseline, levels), term, of_class)
@@ -95,7 +108,7 @@ def plot(
         else:
             options["at"] = assignments(hold, columns, "--hold")
         if along is not None:
-            options["along"] = along if kind == Kind.masses else names(along)
+            options["along"] = _axes(kind, along, columns)
         if u is not None:
             options["u"] = _numbers(u)
         with progress_bar("Drawing", None) as advance:
@@ -108,6 +121,16 @@ def plot(
     note(f"Wrote {out}.")
 
 
+def _axes(kind: Kind, along: str, columns: list[str]) -> str | list[str]:
+    """The one feature of a `masses` plot, or the list of a map's."""
+    listed = [along] if along in columns else names(along) or []
+    if kind != Kind.masses:
+        return listed
+    if len(listed) != 1:
+        raise InputError(f"The masses plot goes along one feature, not {along!r}.")
+    return listed[0]
+
+
 def _coefficients(terms: "Terms", chosen: list[str] | None, classes: list[str] | None) -> list[Any]:
     """Each term for each class; what is not named stands for all."""
     labels: list[Any] = classes or [terms.classes[k] for k in terms.others]
@@ -115,7 +138,8 @@ def _coefficients(terms: "Terms", chosen: list[str] | None, classes: list[str] |
 
 
 def _numbers(listed: str) -> list[float]:
+    texts = names(listed) or []
     try:
-        return [float(text) for text in listed.split(",")]
+        return [float(text) for text in texts]
     except ValueError:
         raise InputError(f"--u takes three numbers such as 0.2,0.5,0.3, not {listed!r}.") from None

@@ -7,7 +7,14 @@ from typing import Annotated
 from typer import Option
 
 from evsolve._util.files import refuse_overwriting
-from evsolve.cli.options import ModelOptions, OutputOptions, TableOptions, TrainOrModel, with_groups
+from evsolve.cli.options import (
+    CutOptions,
+    ModelOptions,
+    OutputOptions,
+    TableOptions,
+    TrainOrModel,
+    with_groups,
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,6 @@ class QueryOptions:
     interval: Annotated[
         bool, Option("--interval", help="Add likelihood intervals for the probabilities.")
     ] = False
-    possibility: Annotated[float | None, Option(help="Their cut. Default: 0.1465, the 95% level.")] = None
     at_least: Annotated[list[str] | None, Option(help="Ask about this class or a higher one.")] = None
     at_most: Annotated[list[str] | None, Option(help="Ask about this class or a lower one.")] = None
 
@@ -43,6 +49,7 @@ def predict(
     model: ModelOptions,
     decision: DecisionOptions,
     query: QueryOptions,
+    cut: CutOptions,
     output: OutputOptions,
     at: Annotated[str | None, Option(help="A table of rows to predict. Default: the training rows.")] = None,
 ) -> None:
@@ -56,4 +63,5 @@ def predict(
     with output.open() as stream:
         fitted, rows = prepare(train, at, table, model)
         decider = decider.with_losses(decision.loss, fitted.classes, table.encoding, fitted.predictor.on_runs)
-        write_predictions(fitted, rows, decider, Queries.of(fitted, **vars(query)), output.kind, stream)
+        queries = Queries.of(fitted, cut, **vars(query))
+        write_predictions(fitted, rows, decider, queries, output.kind, stream)

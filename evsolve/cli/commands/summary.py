@@ -8,8 +8,15 @@ from typer import Option
 from evsolve._util.files import refuse_overwriting
 from evsolve._util.table_writer import csv_text
 from evsolve.cli.models import fitted_model
-from evsolve.cli.options import ModelOptions, OutputOptions, TableOptions, TrainOrModel, with_groups
-from evsolve.cli.output.terminal import progress_bar
+from evsolve.cli.options import (
+    CutOptions,
+    ModelOptions,
+    OutputOptions,
+    TableOptions,
+    TrainOrModel,
+    with_groups,
+)
+from evsolve.cli.output.terminal import note, progress_bar
 from evsolve.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,9 +55,7 @@ def summary(
     table: TableOptions,
     model: ModelOptions,
     output: OutputOptions,
-    possibility: Annotated[
-        float | None, Option(help="The cut that gives the intervals. Default: 0.1465, the 95% level.")
-    ] = None,
+    cut: CutOptions,
     baseline: Baseline = None,
     baseline_level: BaselineLevels = None,
     calibrated: Calibrate = False,
@@ -58,13 +63,17 @@ def summary(
 ) -> None:
     """Show each coefficient, its likelihood interval and the plausibility that it is zero."""
     refuse_overwriting(output.out, train)
+    chosen_cut = cut.checked()
     with output.open() as stream:
         fitted = fitted_model(train, table, model)
         levels = assignments(baseline_level, list(fitted.encoder.spans), "--baseline-level")
         terms = fitted.terms(baseline, levels)
         with progress_bar("Profiling", len(terms.others) * len(terms.names)) as advance:
-            result = fitted.summary(terms, possibility, advance, simulation_count(calibrated, simulations))
+            result = fitted.summary(terms, chosen_cut, advance, simulation_count(calibrated, simulations))
         stream.write({"json": _as_json, "csv": _as_csv, "table": "{}\n".format}[output.kind](result))
+    if output.kind == "csv":  # the other formats hold the notes
+        for line in result.notes:
+            note(line)
 
 
 def _as_json(result: "Summary") -> str:
@@ -80,8 +89,7 @@ def _as_csv(result: "Summary") -> str:
     coefficients = result.coefficients.astype({"class": object})
     coefficients.insert(1, "baseline", pd.Series([result.baseline] * len(coefficients), dtype=object))
     groups = [result.groups.rename(columns={"column": "term"})] if len(result.groups) else []
-    return csv_text(
-        pd.concat([coefficients, *groups]).reindex(
-            columns=[*coefficients.columns[:7], "df", *coefficients.columns[7:]]
-        )
-    )
+    shared = list(coefficients.columns)
+    columns = [*shared[:7], "df", *shared[7:], "statistic", "tested_with"]
+    table = pd.concat([coefficients, *groups]).reindex(columns=columns)
+    return csv_text(table.assign(level=result.level, possibility=result.possibility))

@@ -15,8 +15,10 @@ from evsolve.cli.output.terminal import note, print_json, print_table
 from evsolve.errors import InputError
 from evsolve.inference.counts import count_intervals, from_counts
 from evsolve.inference.counts.methods import INTERVAL_METHODS
+from evsolve.inference.profiles.cut import percent
 from evsolve.tables.kinds import plain
 
+_DEFAULT_ALPHA = 0.05
 _SHOWN_SETS = 32
 _NEGLIGIBLE = 1e-9  # what a solver leaves on a set that has no mass
 
@@ -52,6 +54,7 @@ class CountsReport:
         if belief.method in INTERVAL_METHODS:
             lower, upper = count_intervals(counts, **arguments)
             by_class |= {"lower": lower.tolist(), "upper": upper.tolist()}
+            arguments["level"] = 1 - arguments.get("alpha", _DEFAULT_ALPHA)
         ask = {"at least": belief.at_least, "at most": belief.at_most}
         queries = [_Query(f"{side} {name}", *map(float, ask[side](labels[name]))) for side, name in asked]
         return cls(belief, by_class, queries, arguments | {"ordered": ordered})
@@ -82,6 +85,9 @@ class CountsReport:
                 for label, count, *rest in self._class_rows()
             ],
         )
+        if "level" in self.settings:
+            level = percent(self.settings["level"])
+            print(f"lower and upper bound all the classes' probabilities at once, at the {level} level.")
         if focal := self._focal():
             heaviest = sorted(np.argsort([-mass for _, mass in focal], kind="stable")[:_SHOWN_SETS])
             print()
@@ -93,8 +99,6 @@ class CountsReport:
             )
         if len(focal) > _SHOWN_SETS:
             note(f"The {_SHOWN_SETS} heaviest of {len(focal):,} sets are shown; --format csv gives them all.")
-        if "lower" in self.by_class:
-            note("lower and upper are simultaneous confidence bounds on the probabilities of the classes.")
 
     def _csv(self) -> None:
         rows = [
@@ -103,10 +107,10 @@ class CountsReport:
         ]
         rows += [{"kind": "set", "name": set_name(labels), "mass": mass} for labels, mass in self._focal()]
         rows += [{"kind": "query", "name": query.query, **query._asdict()} for query in self.queries]
-        print(
-            csv_text(pd.DataFrame(rows, columns=["kind", "name", *self.by_class, "mass"], dtype=object)),
-            end="",
-        )
+        table = pd.DataFrame(rows, columns=["kind", "name", *self.by_class, "mass"], dtype=object)
+        if "level" in self.settings:
+            table["level"] = self.settings["level"]
+        print(csv_text(table), end="")
 
     def _json(self) -> None:
         belief = self.belief

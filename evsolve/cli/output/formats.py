@@ -23,6 +23,7 @@ from evsolve.tables.kinds import plain
 if TYPE_CHECKING:
     from evsolve.cli.deciding import Decider
     from evsolve.inference.fitted_model import FittedModel
+    from evsolve.inference.profiles.cut import Cut
 
 MAX_CSV_MASS_CLASSES = 8  # 255 columns of masses
 
@@ -80,8 +81,9 @@ def _json_labels(labels: Labels) -> str:
 class JsonFormat:
     """One document, with one prediction on each line."""
 
-    def __init__(self, model: "FittedModel", decider: "Decider") -> None:
+    def __init__(self, model: "FittedModel", decider: "Decider", cut: "Cut | None") -> None:
         self._model, self._decider = model, decider
+        self._cut = cut
         self._labels = pa.array([json.dumps(plain(label)) for label in model.classes])
 
     def text(self, chunk: Chunk, first: bool) -> str:
@@ -120,7 +122,7 @@ class JsonFormat:
 
     def tail(self, solver_counts: Mapping[str, int], scores: Mapping[str, float]) -> str:
         model = self._model
-        facts = {
+        facts: dict[str, Any] = {
             "model": model.fit.family.name,
             "mode": model.mode,
             "solver": model.settings.solver,
@@ -128,12 +130,19 @@ class JsonFormat:
             "rule": self._decider.rule,
             "separated": model.separation is not None,
             "max_log_likelihood": model.max_log_likelihood,
-        } | ({"scores": scores} if scores else {})
+        }
+        if self._cut is not None:
+            facts.update(level=self._cut.level, possibility=self._cut.possibility)
+        if scores:
+            facts["scores"] = scores
         return "\n]," + json.dumps(facts, allow_nan=False, separators=(",", ":"))[1:] + "\n"
 
 
 class CsvFormat:
     """One line for each row. The decision of a rejected row is empty."""
+
+    def __init__(self, cut: "Cut | None") -> None:
+        self._cut = cut
 
     def text(self, chunk: Chunk, first: bool) -> str:
         belief, decisions, classes = chunk.belief, chunk.decisions, chunk.belief.classes
@@ -160,5 +169,7 @@ class CsvFormat:
             columns += [
                 (f"{quantity}_{name}", table[:, at]) for quantity, table in chunk.answered.runs.items()
             ]
+        if self._cut is not None:
+            columns += [("level", self._cut.level), ("possibility", self._cut.possibility)]
         frame = pd.DataFrame(dict(enumerate(values for _, values in columns)))  # two sets may read alike
         return csv_text(frame.set_axis([name for name, _ in columns], axis=1), header=first)

@@ -16,6 +16,7 @@ from evsolve.belief.labels import Labels, set_name
 from evsolve.cli.deciding import Decider
 from evsolve.cli.output.formats import Chunk, set_texts, texts
 from evsolve.cli.queries import Queries
+from evsolve.inference.profiles.digits import probability_text
 from evsolve.tables.rows import Rows
 
 _INTERVAL = len("[0.000, 1.000]")
@@ -82,10 +83,10 @@ class TableFormat:
             self.notes.append(
                 f"Each class has its [belief, plausibility]; {self._rest} is the mass on no single class."
             )
-        if queries.possibility is not None:
-            self.notes.append(
-                f"P(...) is the probability's likelihood interval at possibility {queries.possibility:.4g}."
-            )
+        self._cut = queries.cut
+        self._probability_widths: dict[str, int] = {}
+        if self._cut is not None:
+            self.notes.append(f"P(...) is the probability, with its likelihood interval at {self._cut}.")
 
     def text(self, chunk: Chunk, first: bool) -> str:
         columns = self._columns(chunk)
@@ -130,16 +131,26 @@ class TableFormat:
     def _asked(self, chunk: Chunk) -> list[_Column]:
         (runs, classes), names = chunk.answered, [printable(run.name) for run in chunk.runs]
         columns = list(map(_interval, names, runs["belief"].T, runs["plausibility"].T)) if runs else []
-        if classes and self._rivals is not None:
-            at = np.arange(len(chunk.rows)), chunk.decisions.position
-            columns.append(_interval("P(best)", classes["lower"][at], classes["upper"][at]))
-        elif classes:
-            columns += map(
-                _interval, map("P({})".format, self._names), classes["lower"].T, classes["upper"].T
-            )
+        if not classes:
+            return columns
+        by_class = np.stack([chunk.belief.plug_in, classes["lower"], classes["upper"]], axis=2)
+        if self._rivals is None:
+            columns += [self._probability(name, by_class[:, k]) for k, name in enumerate(self._names)]
+        else:
+            of_best = by_class[np.arange(len(chunk.rows)), chunk.decisions.position]
+            columns.append(self._probability("best", of_best))
         if "lower" in runs:
-            columns += map(_interval, map("P({})".format, names), runs["lower"].T, runs["upper"].T)
+            by_run = np.stack([runs["plug_in"], runs["lower"], runs["upper"]], axis=2)
+            columns += [self._probability(name, by_run[:, at]) for at, name in enumerate(names)]
         return columns
+
+    def _probability(self, name: str, values: Floats) -> _Column:
+        """For (rows, 3): estimates and their ends. The first chunk sets the width; no later cell is cut."""
+        assert self._cut is not None
+        title = f"P({name}) [{self._cut.label}]"
+        cells = [probability_text(*row) for row in values.tolist()]
+        width = self._probability_widths.setdefault(title, max(cell_len(title), *map(len, cells)))
+        return _Column(title, pc.ascii_rpad(pa.array(cells), width), width)
 
     def _decision(self, chunk: Chunk) -> list[_Column]:
         if chunk.sets is not None:

@@ -1,34 +1,55 @@
 """Intervals for class probabilities: the cuts of (24) and (29), projected on each class."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from evsolve._util.arrays import Floats, distinct_rows, row_blocks
-from evsolve._util.checks import checked_range
 from evsolve.errors import InputError
 from evsolve.inference.intervals.extremes import Extremes
 from evsolve.inference.intervals.thresholds import threshold_ends
 from evsolve.inference.predictive.predictor import Predictor
-from evsolve.inference.profiles.summary import LEVELS
+from evsolve.inference.profiles.cut import SAMPLING_WEIGHTS, Cut
 
 
-class ProbabilityIntervals(NamedTuple):
+class Ends(NamedTuple):
     lower: Floats  # (rows, K)
     upper: Floats
+
+
+class ProbabilityIntervals(Ends):
+    """The pair `lower`, `upper`, and their cut: `possibility`, and `level` if the weights are counts."""
+
+    level: float | None = None
+    possibility: float | None = None
+
+    @classmethod
+    def at(cls, cut: Cut, lower: Floats, upper: Floats) -> Self:
+        intervals = cls(lower, upper)
+        intervals.level = cut.level
+        intervals.possibility = cut.possibility
+        return intervals
+
+    def __repr__(self) -> str:
+        if self.possibility is None:
+            return super().__repr__()
+        lines = [f"Likelihood intervals at {Cut(self.possibility, self.level)}."]
+        if self.level is None:
+            lines.append(SAMPLING_WEIGHTS)
+        return "\n".join([*lines, "lower:", str(self.lower), "upper:", str(self.upper)])
 
 
 def probability_intervals(
     predictor: Predictor,
     features: Floats,
-    possibility: float,
+    cut: Cut,
     side: str | None = None,
     progress: Callable[[int], Any] | None = None,
 ) -> ProbabilityIntervals:
     """For each class at encoded rows; or with `side` "at least" or "at most", for the run that it ends."""
     fit, n_classes = predictor.fit, predictor.n_classes
-    radius = float(np.sqrt(-2 * np.log(checked_range("possibility", possibility, *LEVELS))))
+    radius = float(np.sqrt(-2 * np.log(cut.possibility)))
     if side and fit.family.n_outcomes > 2:
         raise InputError(f'Intervals for "{side}" a class need an ordinal model.')
     first, copy_of, copies = distinct_rows(features)
@@ -47,7 +68,7 @@ def probability_intervals(
             progress(int(copies[block].sum()))
     if side:
         ends[0, :, 0 if side == "at least" else -1] = 1.0
-    return ProbabilityIntervals(ends[0, copy_of], ends[1, copy_of])
+    return ProbabilityIntervals.at(cut, ends[0, copy_of], ends[1, copy_of])
 
 
 def _ends(predictor: Predictor, features: Floats, radius: float, side: str | None) -> Floats:

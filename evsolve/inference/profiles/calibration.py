@@ -6,13 +6,13 @@ For the whole vector that is an exact p-value. For a part, samples come from the
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
 
 from evsolve._util.arrays import Bools, Floats, Ints, row_blocks
 from evsolve._util.checks import checked_count
 from evsolve._util.roots import find_crossings
 from evsolve.errors import InputError
 from evsolve.inference.evidence import Evidence
+from evsolve.inference.profiles.cut import Cut, weights_are_counts
 from evsolve.inference.profiles.equalities import steepness
 from evsolve.inference.profiles.profile import Profile
 from evsolve.inference.simulation import draw_counts, row_probabilities
@@ -44,7 +44,7 @@ class Calibration:
         faults = {
             "soft targets": training.smoothing is not None,
             "a penalty or a prior": bool(evidence.prior),
-            "fractional weights": bool((training.weights % 1).any()),
+            "fractional weights": not weights_are_counts(evidence),
         }
         for name in filter(faults.get, faults):
             raise InputError(
@@ -65,9 +65,9 @@ class Calibration:
                 found[at] = np.mean(simulated >= observed - _TIE)
         return found
 
-    def interval(self, profile: Profile, possibility: float) -> tuple[float, float]:
-        """For one function, at the confidence that this relative likelihood has in large samples."""
-        ends, chance = np.array(profile.interval(possibility)), chdtrc(1, -2 * np.log(possibility))
+    def interval(self, profile: Profile, cut: Cut) -> tuple[float, float]:
+        """For one function, at the level that this cut has in large samples."""
+        ends = np.array(profile.interval(cut.possibility))
         inner, steps = np.array(profile.interval(np.sqrt(np.sqrt(0.99)))), np.zeros(2)
         finite = np.flatnonzero(np.isfinite(ends))
 
@@ -76,7 +76,7 @@ class Calibration:
             for point in profile.internal((inner[sides] + share * (ends - inner)[sides])[:, None]):
                 observed, simulated = self._excesses(profile, point)
                 ratios.append(
-                    np.sqrt(observed / (np.quantile(simulated, 1 - chance, method="higher") + _TIE))
+                    np.sqrt(observed / (np.quantile(simulated, 1 - cut.alpha, method="higher") + _TIE))
                 )
             steps[sides] += 1
             values = np.minimum(ratios, 10.0)
@@ -101,16 +101,22 @@ class Calibration:
             )
             return coef, loss + np.square(root * (coef @ profile.functionals.T - point)).sum(axis=1) / 2
 
-        (truth,), (observed,) = held_loss(fit.coef, free.counts.T[None])
+        # A rounded proportion stands for the nearest whole counts, which a simulated sample can tie with.
+        own = np.rint(free.counts.T)[None]
+        trials = own[0].sum(axis=0)
+        least = -fit.log_likelihood
+        if (own != free.counts.T).any():
+            least = refit(free, fit.coef[None].copy(), counts=own).checked("the calibration").loss[0]
+        (truth,), (observed,) = held_loss(fit.coef, own)
         truth = truth + (point - profile.functionals @ truth) @ profile.functionals
         probabilities, random = row_probabilities(free, truth), np.random.default_rng(self._seed)
         simulated = np.empty(self.simulations)
         for block in row_blocks(self.simulations, probabilities.size // 32, fewest=1):
-            counts = draw_counts(probabilities, free.weights, len(simulated[block]), random)
+            counts = draw_counts(probabilities, trials, len(simulated[block]), random)
             if profile.rank == free.size:
                 at_truth = -np.tensordot(counts, np.log(np.maximum(probabilities.T, 1e-300)))
             else:
                 at_truth = held_loss(truth, counts)[1]
             best = refit(free, np.tile(truth, (len(counts), 1)), counts=counts).checked("the calibration")
             simulated[block] = at_truth - best.loss
-        return max(observed + fit.log_likelihood, 0.0), simulated
+        return max(observed - least, 0.0), simulated

@@ -18,6 +18,7 @@ _UNDERFLOW = 746.0  # the excess past which a possibility is zero in floating po
 _FIRST_STRIDE = 1e3  # in logits; values further from the maximum are approached in growing strides
 _LOOK_AHEAD = 4096
 _MAX_STEPS = 200
+_LONGEST_LEAP = 1e6  # a factor on the distance
 
 
 def identified_part(coordinates: Coordinates, functionals: Floats) -> tuple[Floats, Floats]:
@@ -146,7 +147,9 @@ class Profile:
             return np.nan
         if self.solver.limits is not None:
             return float(self.solver.limits.of(self.functionals)[0])
-        if self.fit.regular or not self.fit.likelihood.smooth:
+        likelihood = self.fit.likelihood
+        penalised = not likelihood.smooth or likelihood.packed.ridge.any()  # however weakly, on every slope
+        if self.fit.regular or penalised:
             return 0.0
         # A prior on some classes only can leave a direction open for the others.
         far = self._solve(self._centre + _FIRST_STRIDE)
@@ -169,6 +172,10 @@ class Profile:
 
     def _solve(self, z: Floats) -> Point:
         """Start from the latest solution, moved as β* would move; the first start is β* itself."""
+        rise = self.solver.far_rise(self.functionals, z - self._centre)
+        if rise is not None:  # it gives no tangent, so its bound says nothing
+            loss = self.fit.loss + rise.excess
+            return Point(self.fit.coef, loss, -np.inf, np.zeros_like(z), loss)
         start = self._latest
         if self.fit.regular:
             start = start + (z - self.functionals @ start) @ self._normal[1]
@@ -201,6 +208,7 @@ class Profile:
             return distance
         self._latest, inside, outside = self.fit.coef, 0.0, np.inf
         distance = min(distance, _FIRST_STRIDE)
+        probed = False
         for _ in range(_MAX_STEPS):
             point = self._solve(self._centre + sign * distance)
             reached, slope = np.sqrt(2 * max(point.loss - self.fit.loss, 0.0)), sign * point.slope[0]
@@ -210,6 +218,11 @@ class Profile:
                 return proposed
             if outside - inside <= 1e-12 * inside:
                 return distance
+            if outside == np.inf and not probed and distance > _FIRST_STRIDE:
+                probed = True
+                far_end = self._far_reach(sign, radius)
+                if far_end is not None:
+                    return far_end
             if outside == np.inf:
                 distance = min(proposed, 8 * distance) if proposed > distance else 8 * distance
             else:
@@ -217,3 +230,22 @@ class Profile:
         raise SolverError(
             "The end of a likelihood interval was not found; try soft targets or an l2 penalty."
         )
+
+    def _far_reach(self, sign: float, radius: float) -> float | None:
+        """As `_reach`, if the end lies where only the penalty's rise counts; or else None.
+
+        That rise is linear or quadratic in the distance, or between, so Newton steps are on its logarithm.
+        """
+        wanted = radius**2 / 2
+        distance = 1.01 * self.solver.far
+        if not np.isfinite(distance):
+            return None
+        for _ in range(_MAX_STEPS):
+            rise = self.solver.far_rise(self.functionals, np.array([sign * distance]))
+            if rise is None:
+                return None
+            factor = (wanted / rise.excess) ** (1 / rise.power)
+            distance *= min(factor, _LONGEST_LEAP)
+            if abs(factor - 1) <= 1e-5:
+                return distance
+        return None

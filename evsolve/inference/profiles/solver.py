@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,14 @@ from evsolve.solvers.registry import SolverChoice
 ACCURACY = 1e-6  # in the possibility
 _RELATIVE_ACCURACY = 1e-3  # in its logarithm, which keeps tiny possibilities meaningful
 _ROUNDING = 1e-13  # of the loss
+# In logits. Beyond it their rounding would pass ACCURACY, while what `far_rise` leaves out falls below it.
+_FAR = 1e7
+_FAR_FROM_FIT = 1e5  # the same, in lengths of the fitted coefficients
+
+
+class Rise(NamedTuple):
+    excess: float
+    power: float  # of the distance, with which the excess grows there: from 1 under l1 to 2 under l2
 
 
 class ProfileSolver:
@@ -43,6 +51,37 @@ class ProfileSolver:
             f"probabilities held fixed; try {remedy}."
         )
 
+    def far_rise(self, functionals: Floats, offset: Floats) -> Rise | None:
+        """The answer at a huge `offset` from the fit, or None if it is near or the data resist the move.
+
+        A penalty that is tiny on scaled columns lets separated classes' coefficients go so far that their
+        loss is lost to rounding. That loss no longer changes, so the rise is the penalty of the move alone.
+        """
+        if np.linalg.norm(offset) <= self.far:
+            return None
+        likelihood = self.fit.likelihood
+        move = self._cheapest_move(functionals, offset)
+        if move is None:
+            return None
+        linear = float(likelihood.l1_weights @ np.abs(move))
+        quadratic = float(np.square(likelihood.root @ move).sum()) / 2
+        excess = linear + quadratic
+        return Rise(excess, 1 + quadratic / excess) if excess > 0 else None
+
+    def _cheapest_move(self, functionals: Floats, offset: Floats) -> Floats | None:
+        from evsolve.programs.far_profile import cheapest_move  # cvxpy is slow to import
+
+        return cheapest_move(self.fit.likelihood, functionals, offset) if offset.any() else None
+
+    @cached_property
+    def far(self) -> float:
+        """The distance from which `far_rise` answers. A light row gives way sooner, which pushes it out."""
+        likelihood = self.fit.likelihood
+        if likelihood.smooth and not likelihood.root.any():
+            return np.inf
+        lightest = min(float(likelihood.weights.min()), 1.0)
+        return max(_FAR / lightest, _FAR_FROM_FIT * float(np.linalg.norm(self.fit.coef)))
+
     def _close(self, one: float, other: float) -> bool:
         """Whether two losses give the same possibility."""
         gap, excess = abs(one - other) - _ROUNDING * one, max(min(one, other) - self.fit.loss, 0.0)
@@ -55,6 +94,10 @@ class ProfileSolver:
             return
         yield problem.minimise(values, start)
         yield problem.minimise(values, problem.likelihood.origin)
+        if np.isfinite(self.far):  # on the way out there, Newton steps need a start near the solution
+            move = self._cheapest_move(problem.functionals, values - problem.functionals @ self.fit.coef)
+            if move is not None:
+                yield problem.minimise(values, self.fit.coef + move)
         for proposal in self._proposals(problem, values):
             yield problem.minimise(values, proposal.coef)
             yield proposal

@@ -1,4 +1,4 @@
-"""The table of coefficients, and their normal approximation, in the user's units."""
+"""The table of coefficients and the tests of terms, in the user's units."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,29 +8,33 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
-from scipy.special import chdtrc, chdtri
+from scipy.special import chdtrc
 
-from evsolve._util.checks import checked_range
 from evsolve._util.table_writer import aligned, html_table, html_text
-from evsolve._util.text import printable
-from evsolve.belief import GaussianFuzzyVector
-from evsolve.errors import InputError
+from evsolve._util.text import list_item, printable
 from evsolve.inference.evidence import Evidence
 from evsolve.inference.profiles.calibration import Calibrated, Calibration
+from evsolve.inference.profiles.cut import SAMPLING_WEIGHTS, Cut
+from evsolve.inference.profiles.digits import chance_text, estimate_texts, odds_ratio_text
+from evsolve.inference.profiles.profile import Profile
 from evsolve.inference.profiles.solver import ProfileSolver
 from evsolve.inference.profiles.terms import Terms
-from evsolve.model.fitted import Fit
-from evsolve.model.priors import in_user_units
 
-POSSIBILITY_95 = float(np.exp(-chdtri(1, 0.05) / 2))  # 0.1465
-LEVELS = (1e-6, 0.99)  # outside them, the possibilities' own accuracy cannot place an interval's end
+_Pairs = tuple[tuple[int, int], ...]
+
+_ESTIMATES = ["estimate", "lower", "upper"]
 _ODDS = ["odds_ratio", "odds_ratio_lower", "odds_ratio_upper"]
-_HEADINGS = {"pl_zero": "Pl(zero)", "p_value": "p", "calibrated_zero": "cal. p", "calibrated_stderr": "±"}
+_CALIBRATED_ENDS = ["calibrated_lower", "calibrated_upper"]
+_LEAST_CHANCE = np.finfo(float).tiny  # stands for every smaller p-value or possibility
+_INSIDE_INTERACTION = (
+    "A term inside an interaction is tested together with the terms that contain it. Its own coefficients "
+    "hold only where the interaction's other columns are zero or at their baseline levels."
+)
 _CALIBRATED = (
     "cal.: calibrated by {:,} simulated samples at each value. Its p is the calibrated possibility of zero, "
     "with its standard error."
 )
+_TESTS = {"exact": "likelihood-ratio", "normal": "Wald"}
 _SCALES = {
     "logit": "Log-odds against the class {}",
     "probit": "Probits against the class {}",
@@ -48,7 +52,9 @@ class Summary:
     coefficients : class, term, estimate, lower, upper and pl_zero; then p_value, where it is valid, and with
         a logit link odds_ratio and its ends. An estimate is ±inf where separation drives it there, and NaN
         where the data leave it open. A calibrated summary adds calibrated_zero, _stderr, _lower and _upper.
-    groups : column (the term), df (how many of its coefficients are identified), pl_zero and p_value.
+    groups : column (the term), tested_with (the interactions that contain it, joined by " + "), df (how many
+        of all their coefficients are identified), statistic (-2 ln pl_zero), pl_zero and p_value.
+    level, possibility : the cut of the intervals. The level is None where the weights are not counts.
     rows, class_counts : the rows of positive weight, and the observations of each class.
     """
 
@@ -56,40 +62,81 @@ class Summary:
     groups: pd.DataFrame
     baseline: Any
     baseline_levels: dict[str, Any]
+    level: float | None
     possibility: float
     mode: str
-    notes: list[str]  # on separated data and on columns that repeat others
+    notes: list[str]  # what a reader must know about the data and the tests
     model: str
     rows: int
     class_counts: dict[Any, float]
     log_likelihood: float
     penalised: bool  # whether that includes penalties, a prior or soft targets
     separated: bool
+    simulations: int | None  # behind each calibrated value
 
     def _blocks(self) -> list[str | tuple[list[list[str]], int]]:
         """Paragraphs, and tables with the number of their columns that hold users' text."""
-        counts = ", ".join(f"{label}: {count:,.10g}" for label, count in self.class_counts.items())
-        lines = [
-            f"{_SCALES[self.model].format(self.baseline)}; {self.mode} mode.",
-            f"{self.rows:,} rows ({counts}); {'penalised or smoothed ' * self.penalised}log-likelihood "
-            f"{self.log_likelihood:.8g}; {'not ' * (not self.separated)}separated.",
-        ]
-        if self.baseline_levels:
-            lines.append(
-                f"Baseline levels: {', '.join(map('{0[0]}={0[1]}'.format, self.baseline_levels.items()))}."
-            )
-        level = " (the 95% level)" if self.possibility == POSSIBILITY_95 else ""
-        test = f"; p from {'likelihood-ratio' if self.mode == 'exact' else 'Wald'} tests" * (
-            not self.penalised
-        )
-        lines.append(f"Likelihood intervals at possibility {self.possibility:.4g}{level}{test}.")
-        shown = self.coefficients.drop(columns=["class"] * (self.baseline is None))
-        blocks: list[Any] = ["\n".join(map(printable, lines)), _cells(shown, 1 + ("class" in shown))]
+        blocks: list[Any] = ["\n".join(map(printable, self._heading())), self._coefficient_table()]
         if len(self.groups):
-            blocks += ["All the coefficients of a term at once:", _cells(self.groups, 1)]
+            blocks += ["All the coefficients of a term at once:", self._group_table()]
         if self.coefficients["estimate"].isna().any():
             blocks.append("open: the data fit every value equally well.")
         return [*blocks, *(fill(printable(note), 100) for note in self.notes)]
+
+    def _heading(self) -> list[str]:
+        counts = ", ".join(f"{list_item(label)}: {count:,.10g}" for label, count in self.class_counts.items())
+        likelihood = "penalised or smoothed log-likelihood" if self.penalised else "log-likelihood"
+        separation = "separated" if self.separated else "not separated"
+        lines = [
+            f"{_SCALES[self.model].format(self.baseline)}; {self.mode} mode.",
+            f"{self.rows:,} rows ({counts}); {likelihood} {self.log_likelihood:.8g}; {separation}.",
+        ]
+        if self.baseline_levels:
+            levels = (list_item(f"{column}={level}") for column, level in self.baseline_levels.items())
+            lines.append(f"Baseline levels: {', '.join(levels)}.")
+
+        intervals = f"Likelihood intervals at {Cut(self.possibility, self.level)}"
+        if "p_value" in self.coefficients:
+            intervals += f"; p from {_TESTS[self.mode]} tests"
+        elif self.level is not None:
+            intervals += "; a penalty, a prior or soft targets make that level nominal"
+        return [*lines, f"{intervals}."]
+
+    def _coefficient_table(self) -> tuple[list[list[str]], int]:
+        labels = ["term"] if self.baseline is None else ["class", "term"]
+        rows = []
+        for record in self.coefficients.to_dict("records"):
+            estimates = [record[name] for name in _ESTIMATES]
+            cells = {name: str(record[name]) for name in labels}
+            cells.update(zip(_ESTIMATES, estimate_texts(estimates), strict=True))
+            cells.update(self._test_cells(record))
+            if self.simulations:
+                ends = estimate_texts([record[name] for name in _CALIBRATED_ENDS])
+                cells.update(zip(["cal. lower", "cal. upper"], ends, strict=True))
+            if "odds_ratio" in record:
+                has_ratio = not np.isnan(record["odds_ratio"])
+                cells["odds ratio [interval]"] = odds_ratio_text(*estimates) if has_ratio else ""
+            rows.append(cells)
+        return _with_header(rows), len(labels)
+
+    def _group_table(self) -> tuple[list[list[str]], int]:
+        rows = []
+        for record in self.groups.to_dict("records"):
+            tested = str(record["column"])
+            if record["tested_with"]:
+                tested += f" + {record['tested_with']}"
+            cells = {"column": tested, "df": str(record["df"]), "statistic": f"{record['statistic']:.6g}"}
+            rows.append(cells | self._test_cells(record))
+        return _with_header(rows), 1
+
+    def _test_cells(self, record: dict[Any, Any]) -> dict[str, str]:
+        cells = {"Pl(zero)": chance_text(record["pl_zero"])}
+        if "p_value" in record:
+            cells["p"] = chance_text(record["p_value"])
+        if self.simulations:
+            cells["cal. p"] = chance_text(record["calibrated_zero"], least=1 / self.simulations)
+            cells["±"] = f"{record['calibrated_stderr']:.3g}"
+        return cells
 
     def __repr__(self) -> str:
         return "\n\n".join(each if isinstance(each, str) else aligned(*each) for each in self._blocks())
@@ -100,22 +147,8 @@ class Summary:
         )
 
 
-def _cells(frame: pd.DataFrame, labels: int) -> tuple[list[list[str]], int]:
-    def number(name: str, value: float) -> str:
-        return "open" if np.isnan(value) else f"{value:.{3 if name in _HEADINGS else 5}g}"
-
-    columns = {
-        _HEADINGS.get(str(name), str(name).replace("calibrated_", "cal. ")): [
-            str(each) if at < labels else number(str(name), each) for each in column
-        ]
-        for at, (name, column) in enumerate(frame.drop(columns=_ODDS, errors="ignore").items())
-    }
-    if _ODDS[0] in frame:
-        columns["odds ratio [interval]"] = [
-            "" if np.isnan(ratio) else f"{ratio:.3g} [{low:.3g}, {high:.3g}]"
-            for ratio, low, high in frame[_ODDS].to_numpy()
-        ]
-    return [list(columns), *map(list, zip(*columns.values(), strict=True))], labels
+def _with_header(rows: list[dict[str, str]]) -> list[list[str]]:
+    return [list(rows[0]), *(list(row.values()) for row in rows)]
 
 
 def summarise(
@@ -123,98 +156,113 @@ def summarise(
     terms: Terms,
     evidence: Evidence,
     notes: list[str],
-    possibility: float | None,
+    cut: Cut,
     progress: Callable[[int], Any] | None,
     calibration: Calibration | None = None,
 ) -> Summary:
-    level = POSSIBILITY_95 if possibility is None else checked_range("possibility", possibility, *LEVELS)
-    singles, groups, excess = [], [], {}
-    calibrated: dict[Any, tuple[float, ...]] = {}
-    for k, (at, name) in product(terms.others, enumerate(terms.names)):
-        profile = terms.profile(solver, [(k, at)])
-        excess[k, at] = profile.rank, profile.excess(np.zeros((1, 1))).item()
-        singles.append(
-            (terms.classes[k], name, profile.estimate(), *profile.interval(level), excess[k, at][1])
-        )
-        if calibration:
-            calibrated[((k, at),)] = (
-                calibration.possibility(profile, np.zeros((1, 1))).item(),
-                *calibration.interval(profile, level),
-            )
-        if progress:
-            progress(1)
-    of_groups = []
-    for name, positions in terms.groups.items():
-        pairs = tuple(product(terms.others, positions))
-        zeros = np.zeros((1, len(terms.others) * len(positions)))
-        if len(pairs) > 1:
-            profile = terms.profile(solver, pairs)
-            groups.append((name, profile.rank, profile.excess(zeros).item()))
-            of_groups += [calibration.possibility(profile, zeros).item()] if calibration else []
-        elif pairs and (terms.all_tested or name in terms.baseline_levels):
-            groups.append((name, *excess[pairs[0]]))
-            of_groups += [calibrated[pairs][0]] if calibration else []
-
-    training, fit = evidence.training, solver.fit
+    training = evidence.training
+    cut = cut.given(evidence)
     penalised = bool(evidence.prior) or training.smoothing is not None
-    coefficients = _with_tests(singles, ["class", "term", "estimate", "lower", "upper"], penalised)
-    if fit.family.link.name == "logit":
-        is_slope = np.arange(len(singles)) % len(terms.names) >= terms.n_intercepts
-        with np.errstate(over="ignore"):
-            coefficients[_ODDS] = np.exp(coefficients[["estimate", "lower", "upper"]][is_slope])
-    tested = _with_tests(groups, ["column", "df"], penalised)
+    tests = _ZeroTests(solver, terms, calibration, with_p_values=not penalised and cut.level is not None)
+    coefficients = _coefficients(tests, cut, progress)
+    groups = _groups(tests)
+
+    notes = list(notes)
+    if cut.level is None:
+        notes.append(SAMPLING_WEIGHTS)
+    if any(groups["tested_with"]):
+        notes.append(_INSIDE_INTERACTION)
     if calibration:
-        at_zero, *ends = np.transpose(list(calibrated.values()))
-        for frame, values in (coefficients, at_zero), (tested, np.array(of_groups)):
-            frame["calibrated_zero"] = values
-            frame["calibrated_stderr"] = Calibrated.of(values, calibration.simulations).stderr
-        coefficients["calibrated_lower"], coefficients["calibrated_upper"] = ends
-        notes = [*notes, _CALIBRATED.format(calibration.simulations)]
+        notes.append(_CALIBRATED.format(calibration.simulations))
     return Summary(
-        coefficients,
-        tested,
-        terms.classes[terms.baseline],
-        terms.baseline_levels,
-        float(level),
-        solver.choice.mode,
-        notes,
-        fit.family.name,
-        len(np.unique(evidence.source)),
-        dict(zip(evidence.classes.tolist(), training.totals.tolist(), strict=True)),
-        float(fit.log_likelihood),
-        penalised,
-        fit.separation is not None,
+        coefficients=coefficients,
+        groups=groups,
+        baseline=terms.classes[terms.baseline],
+        baseline_levels=terms.baseline_levels,
+        level=cut.level,
+        possibility=cut.possibility,
+        mode=solver.choice.mode,
+        notes=notes,
+        model=solver.fit.family.name,
+        rows=len(np.unique(evidence.source)),
+        class_counts=dict(zip(evidence.classes.tolist(), training.totals.tolist(), strict=True)),
+        log_likelihood=float(solver.fit.log_likelihood),
+        penalised=penalised,
+        separated=solver.fit.separation is not None,
+        simulations=calibration.simulations if calibration else None,
     )
 
 
-def _with_tests(records: list[Any], names: list[str], penalised: bool) -> pd.DataFrame:
-    """Each record ends in the excess at zero."""
-    frame = pd.DataFrame([each[:-1] for each in records], columns=names)
-    excess = np.array([each[-1] for each in records])
-    frame["pl_zero"] = np.exp(-excess)
-    if not penalised:
-        frame["p_value"] = chdtrc(np.maximum(np.asarray(frame.get("df", 1), float), 1), 2 * excess)
-    return frame
+class _ZeroTests:
+    """Tests that some coefficients, given as pairs of positions (class, term), are all zero."""
+
+    def __init__(
+        self, solver: ProfileSolver, terms: Terms, calibration: Calibration | None, with_p_values: bool
+    ) -> None:
+        self.solver = solver
+        self.terms = terms
+        self.calibration = calibration
+        self.chances = ["pl_zero", "p_value"] if with_p_values else ["pl_zero"]
+        self.simulated = ["calibrated_zero", "calibrated_stderr"] if calibration else []
+        self._done: dict[_Pairs, dict[str, Any]] = {}  # a term of one coefficient is in both tables
+
+    def of(self, pairs: _Pairs, profile: Profile | None = None) -> dict[str, Any]:
+        """The test's cells, by the names of their columns. Pass the pairs' profile if it is at hand."""
+        if pairs not in self._done:
+            self._done[pairs] = self._test(profile or self.terms.profile(self.solver, pairs), len(pairs))
+        return self._done[pairs]
+
+    def _test(self, profile: Profile, count: int) -> dict[str, Any]:
+        zeros = np.zeros((1, count))
+        excess = profile.excess(zeros, enough=np.inf).item()
+        cells = {
+            "df": profile.rank,
+            "statistic": 2 * excess,
+            "pl_zero": max(np.exp(-excess), _LEAST_CHANCE),
+            "p_value": max(chdtrc(max(profile.rank, 1), 2 * excess), _LEAST_CHANCE),
+        }
+        if self.calibration:
+            found = Calibrated.of(self.calibration.possibility(profile, zeros), self.calibration.simulations)
+            cells.update(calibrated_zero=found.item(), calibrated_stderr=found.stderr.item())
+        return cells
 
 
-def normal_in_user_units(fit: Fit) -> GaussianFuzzyVector:
-    """(19) on the β that users see. Its precision is zero where the data identify nothing."""
-    coordinates, blocks = fit.coordinates, np.eye(fit.likelihood.blocks)
-    one_class = np.zeros((coordinates.rank, len(coordinates.scale) + 1))
-    one_class[0] = 1.0, *coordinates.mean
-    one_class[1:, 1:] = (coordinates.basis * coordinates.spread).T * coordinates.scale
-    to_user = in_user_units(fit.family, len(blocks), coordinates)
-    from_user = block_diag(np.kron(blocks, one_class), np.eye(fit.family.n_gaps))
-    if fit.family.ordered:
-        layout = fit.family.layout(len(to_user))
-        from_user, to_user = from_user @ np.linalg.inv(layout), layout @ to_user
-    information = fit.information
-    precision = from_user.T @ information @ from_user
-    # Far from zero, what is known of a slope survives only in the last digits of the matrix.
-    rounding = np.finfo(float).eps * np.square(np.sqrt(precision.diagonal()) @ np.abs(to_user))
-    if (rounding > 1e-5 * information.diagonal()).any():
-        raise InputError(
-            "In these units the precision matrix would be lost to rounding; "
-            "centre the features that lie far from zero, and drop those that nearly repeat others."
-        )
-    return GaussianFuzzyVector(to_user @ fit.coef, precision)
+def _coefficients(tests: _ZeroTests, cut: Cut, progress: Callable[[int], Any] | None) -> pd.DataFrame:
+    terms, calibration = tests.terms, tests.calibration
+    records = []
+    for k, (at, name) in product(terms.others, enumerate(terms.names)):
+        pairs = ((k, at),)
+        profile = terms.profile(tests.solver, pairs)
+        record = {"class": terms.classes[k], "term": name, **tests.of(pairs, profile)}
+        estimates = [profile.estimate(), *profile.interval(cut.possibility)]
+        record.update(zip(_ESTIMATES, estimates, strict=True))
+        if at >= terms.n_intercepts:
+            with np.errstate(over="ignore"):
+                record.update(zip(_ODDS, np.exp(estimates), strict=True))
+        if calibration:
+            record.update(zip(_CALIBRATED_ENDS, calibration.interval(profile, cut), strict=True))
+        records.append(record)
+        if progress:
+            progress(1)
+
+    columns = ["class", "term", *_ESTIMATES, *tests.chances]
+    if tests.solver.fit.family.link.name == "logit":
+        columns += _ODDS
+    if calibration:
+        columns += [*tests.simulated, *_CALIBRATED_ENDS]
+    return pd.DataFrame(records, columns=columns)
+
+
+def _groups(tests: _ZeroTests) -> pd.DataFrame:
+    """A term is dropped along with those that contain it; alone, its test would depend on the baselines."""
+    terms = tests.terms
+    records = []
+    for name, own in terms.groups.items():
+        containing = terms.containing[name]
+        positions = [at for term in (name, *containing) for at in terms.groups[term]]
+        pairs = tuple(product(terms.others, positions))
+        listed = len(pairs) > 1 or terms.all_tested or name in terms.baseline_levels
+        if own and listed:
+            records.append({"column": name, "tested_with": " + ".join(containing), **tests.of(pairs)})
+    columns = ["column", "df", *tests.chances, *tests.simulated, "statistic", "tested_with"]
+    return pd.DataFrame(records, columns=columns)

@@ -26,6 +26,7 @@ class Terms:
         coding = evidence.design.coding(evidence.variables, baseline_levels or {})
         self.baseline_levels = coding.baseline_levels
         self.all_tested = coding.tested
+        self.containing = coding.containing
         self.ordered = family.ordered
         self.groups = {name: [at + family.n_gaps for at in each] for name, each in coding.groups.items()}
         self.n_intercepts, self._features = family.n_queries, coding.functionals

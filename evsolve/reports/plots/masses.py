@@ -8,6 +8,7 @@ import pandas as pd
 
 from evsolve._util.arrays import Floats
 from evsolve._util.messages import quote
+from evsolve._util.text import list_item
 from evsolve.belief import PredictiveBelief
 from evsolve.errors import InputError
 from evsolve.inference.fitted_model import FittedModel, fitted_model
@@ -142,7 +143,7 @@ class Map:
             ]
         drawn = panels(len(sets), axes)
         for ax, (held, values) in zip(drawn, sorted(sets, key=lambda each: len(each[0])), strict=True):
-            name = f"{{{', '.join(short(classes[k]) for k in held)}}}"
+            name = f"{{{', '.join(list_item(short(classes[k])) for k in held)}}}"
             rest = (
                 "Mass of all classes (ignorance)" if len(classes) <= _ALL_SETS else "Mass of no single class"
             )

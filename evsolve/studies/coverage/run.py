@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from evsolve._util.arrays import Floats
-from evsolve._util.checks import checked_choice, checked_count, checked_range
+from evsolve._util.checks import checked_choice, checked_count
 from evsolve.errors import InputError, SeparationError
 from evsolve.inference.fitted_model import fitted_model
-from evsolve.inference.profiles.summary import LEVELS, POSSIBILITY_95
+from evsolve.inference.profiles.cut import Cut, weights_are_counts
 from evsolve.reports.page import Page, write_tables
 from evsolve.reports.style import GREY, MARKERS, colour, new_figure
 from evsolve.solvers.registry import MODES
@@ -31,6 +31,11 @@ DEFINITION = (
     "Coverage is the share of test rows and classes whose true probability lies in the interval, with its "
     "95% interval. Normal mode is measured only on the training sets for which it exists."
 )
+_SAMPLING_WEIGHTS = (
+    "The weights are not whole numbers, so they do not count observations, and no level is given. Each "
+    "simulated set is a simple random sample of the population that they describe, so its coverage is not "
+    "that of the weighted fit's own intervals."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,9 +45,12 @@ class Coverage:
     repetitions: pd.DataFrame
     description: str
     resumed: int  # draws of rows read from checkpoints
+    level: float | None  # of the probability intervals; None where the weights are not counts
+    possibility: float
 
     def __repr__(self) -> str:
-        return self.readable().to_string(index=False)
+        table = self.readable().to_string(index=False)
+        return f"{table}\nProbability intervals are at {Cut(self.possibility, self.level)}."
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -51,7 +59,7 @@ class Coverage:
             shares = {"available": rows["coverage"].notna().mean(), "separated": rows["separated"].mean()}
             records.append((*key, *_ratio(rows, "coverage"), rows["width"].mean(), *shares.values()))
         names = "training_size mode interval coverage coverage_lower coverage_upper width available separated"
-        return pd.DataFrame(records, columns=names.split())
+        return _with_cut(pd.DataFrame(records, columns=names.split()), Cut(self.possibility, self.level))
 
     def readable(self) -> pd.DataFrame:
         rows = self.summary
@@ -80,12 +88,23 @@ class Coverage:
                     label=", ".join(key),
                 )
                 ax.set(xlabel="training rows", ylabel=name, xscale="log")
-        axes[0].axhline(0.95, color=GREY, linestyle=":")
+        if self.level is not None:
+            label = Cut(self.possibility, self.level).label
+            axes[0].axhline(self.level, color=GREY, linestyle=":", label=label)
         figure.legend(
             *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
         )
         page = Page(title).paragraph(self.description).table(self.readable(), DEFINITION).figure(figure)
         return page.write(Path(folder) / "coverage.html")
+
+
+def _with_cut(table: pd.DataFrame, cut: Cut) -> pd.DataFrame:
+    """Add `level` and `possibility`, which are empty for [belief, plausibility]: it has neither."""
+    has_cut = table["interval"] == INTERVAL
+    level = np.nan if cut.level is None else cut.level
+    return table.assign(
+        level=np.where(has_cut, level, np.nan), possibility=np.where(has_cut, cut.possibility, np.nan)
+    )
 
 
 def _ratio(rows: pd.DataFrame, name: str) -> tuple[Floats, ...]:
@@ -103,7 +122,8 @@ def coverage(
     repetitions: int = 100,
     test_rows: int = 10,
     mode: str = "both",
-    possibility: float = POSSIBILITY_95,
+    level: float | None = None,
+    possibility: float | None = None,
     n_jobs: int | None = None,
     scheduler: str | None = None,
     checkpoints: str | os.PathLike[str] | None = None,
@@ -115,9 +135,11 @@ def coverage(
     ----------
     model : the truth. Training rows are drawn from its own, with replacement.
     X, test_rows : the rows to test at, by default the model's, and how many to draw for each training set.
-    training_sizes : by default the model's own number of observations, up to 10,000.
+    training_sizes : by default the model's own number of observations, up to 10,000. Under weights that
+        are not counts, that is its number of rows.
     repetitions : training sets of each size, rounded up to a multiple of 5.
-    mode, possibility : "exact", "normal" or "both"; the cut of the probability intervals.
+    mode : "exact", "normal" or "both".
+    level, possibility : the cut of the probability intervals, as for `probability_interval`.
     n_jobs, scheduler, checkpoints, progress : as for `study`.
     """
     truth = fitted_model(model)
@@ -132,12 +154,14 @@ def coverage(
     features, weights = table.features, table.weights
     if X is not None:
         weights = np.ones(len(features := truth.encode(X)))
-    own_size = min(int(np.ceil(table.weights.sum())), _LARGEST_DEFAULT)
+    counted = weights_are_counts(truth.evidence)
+    observations = round(table.weights.sum()) if counted else len(np.unique(truth.evidence.source))
+    own_size = min(observations, _LARGEST_DEFAULT)
     sizes = plan.checked_sizes(own_size if training_sizes is None else training_sizes, plan.MAX_DRAWN + 1)
     count = max(-(-checked_count("repetitions", repetitions, 2, plan.MAX_FITS) // LABELLINGS), 2)
     tested = checked_count("test_rows", test_rows, most=_MOST_TESTED)
-    level = checked_range("possibility", possibility, *LEVELS)
-    simulation = Simulation(truth.predictor, tuple(modes), features, weights, tested, level)
+    cut = Cut.of(level, possibility).given(truth.evidence)
+    simulation = Simulation(truth.predictor, tuple(modes), features, weights, tested, cut)
 
     model_parts = (
         table.features,
@@ -148,7 +172,8 @@ def coverage(
         table.n_classes,
         prior,
     )
-    parts = "coverage", model_parts, truth.settings._replace(n_jobs=None), features, modes, tested, level
+    settings = truth.settings._replace(n_jobs=None)
+    parts = "coverage", model_parts, settings, features, modes, tested, cut.possibility
     job = Job(
         Checkpoints.of(None if checkpoints is None else Path(checkpoints), *parts),
         n_jobs,
@@ -177,6 +202,9 @@ def coverage(
     names = ["training_size", "draw", "labelling", "mode", "interval", "coverage", "width", "separated"]
     description = (
         f"{count * LABELLINGS:,} simulated training sets of each size, each tested at {tested:,} rows, "
-        f"with probability intervals at possibility {level:.4g}. The truth: {truth.description}"
+        f"with probability intervals at {cut}. The truth: {truth.description}"
     )
-    return Coverage(pd.DataFrame(records, columns=names), description, resumed)
+    if not counted:
+        description += f" {_SAMPLING_WEIGHTS}"
+    found_table = _with_cut(pd.DataFrame(records, columns=names), cut)
+    return Coverage(found_table, description, resumed, cut.level, cut.possibility)

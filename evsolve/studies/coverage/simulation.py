@@ -10,6 +10,7 @@ from evsolve._util.arrays import Floats
 from evsolve.inference.intervals import probability_intervals
 from evsolve.inference.plug_in import PlugIn
 from evsolve.inference.predictive.predictor import Predictor
+from evsolve.inference.profiles.cut import Cut
 from evsolve.inference.simulation import fits_to
 from evsolve.model.likelihood import TrainingSet, build_likelihood
 from evsolve.studies.jobs.repetitions import Repetition
@@ -34,7 +35,7 @@ class Simulation:
     features: Floats  # the rows to test at
     weights: Floats
     test_rows: int
-    possibility: float
+    cut: Cut
 
     def run(self, repetition: Repetition) -> Coverages:
         truth, random = self.truth, np.random.default_rng([self.truth.seed, *repetition])
@@ -66,7 +67,7 @@ class Simulation:
             )
             summary = predictor.beliefs(at, np.arange(table.n_classes)).summary
             for kind, (lower, upper) in enumerate(
-                [summary[:2], probability_intervals(predictor, at, self.possibility)]
+                [summary[:2], probability_intervals(predictor, at, self.cut)]
             ):
                 held[number, place, kind] = ((lower - _SLACK <= true) & (true <= upper + _SLACK)).mean()
                 width[number, place, kind] = (upper - lower).mean()

@@ -1,5 +1,6 @@
 """Read and check the masses that another program computed."""
 
+import csv
 import json
 import os
 import re
@@ -12,6 +13,7 @@ import pandas as pd
 
 from evsolve._util.arrays import Floats
 from evsolve._util.messages import quote
+from evsolve._util.text import list_item, split_list
 from evsolve._util.wording import on_command_line
 from evsolve.belief import MassFunctions
 from evsolve.belief.labels import Labels, as_labels, finite_floats, positions_among, set_name
@@ -181,9 +183,18 @@ def _set_columns(names: list[str], classes: Labels) -> list[int]:
     positions = []
     for held in members(len(classes))[1:] if found else ():
         name = tidy(set_name(classes[held]))
-        if (position := found.get(name, found.get(_parts(name[1:-1])))) is None:
+        quoted = tidy(", ".join(map(list_item, classes[held])))
+        bare = tidy(", ".join(map(str, classes[held])))  # another program may leave a label's comma unquoted
+        spellings = [f"{{{quoted}}}", _parts(quoted), f"{{{bare}}}", _parts(bare)]
+        position = next((found[each] for each in spellings if each in found), None)
+        if position is None:
             raise InputError(
                 f"The given masses have no column for the set {name!r}; are the classes the same?"
+            )
+        if position in positions:
+            raise InputError(
+                f"The column {quote(names[position])} could be either of two sets; "
+                "put double quotes around a class that has a comma."
             )
         positions.append(position)
     return positions
@@ -211,4 +222,8 @@ def _class_columns(names: list[str], classes: Labels) -> list[int]:
 
 def _parts(listed: str) -> tuple[str, ...]:
     """A set's name whatever its letter case and the order of its classes."""
-    return tuple(sorted(part.strip().casefold() for part in listed.split(",")))
+    try:
+        parts = split_list(listed)
+    except csv.Error:
+        parts = listed.split(",")  # the quote is part of a label
+    return tuple(sorted(part.strip().casefold() for part in parts))

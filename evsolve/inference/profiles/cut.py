@@ -1,0 +1,109 @@
+"""The cut that turns a possibility distribution into an interval, and the confidence level that it has.
+
+In large samples -2 ln(possibility) at the truth is chi-squared on one degree of freedom. That ties each
+level to a possibility, as long as the weights count observations.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Any, Self, TypeVar, cast
+
+import numpy as np
+from scipy.special import chdtr, chdtrc, chdtri
+
+from evsolve._util.checks import checked_range
+from evsolve._util.wording import option
+from evsolve.errors import InputError
+from evsolve.inference.evidence import Evidence
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+DEFAULT_LEVEL = 0.95
+# Outside these, the possibilities' own accuracy cannot place an interval's end.
+_POSSIBILITIES = (1e-6, 0.99)
+_LEVELS = (0.12, 0.999999)
+_WHOLE = 1e-12  # relative to a count: what arithmetic on proportions can leave of a fraction
+
+SAMPLING_WEIGHTS = (
+    "The weights are not whole numbers, so they do not count observations, and no p-value or confidence "
+    "level is given. The intervals and possibilities treat the weights as counts: larger weights narrow "
+    "them, whatever the size of the sample."
+)
+
+
+@dataclass(frozen=True)
+class Cut:
+    """An interval holds the values of at least this possibility. `level` is None where none can be stated."""
+
+    possibility: float
+    level: float | None
+
+    @classmethod
+    def of(cls, level: float | None = None, possibility: float | None = None) -> Self:
+        """From the user's choice of a level, of a possibility, or of neither."""
+        if level is not None and possibility is not None:
+            raise InputError(f"Give {option('level', ...)} or {option('possibility', ...)}, not both.")
+        if possibility is not None:
+            possibility = checked_range("possibility", possibility, *_POSSIBILITIES)
+            return cls(possibility, float(chdtr(1, -2 * np.log(possibility))))
+        level = DEFAULT_LEVEL if level is None else checked_range("level", level, *_LEVELS)
+        return cls(float(np.exp(-chdtri(1, 1 - level) / 2)), level)
+
+    def given(self, evidence: Evidence) -> Self:
+        """The same cut, without its level if the weights of these data are not counts."""
+        return self if weights_are_counts(evidence) else replace(self, level=None)
+
+    @property
+    def alpha(self) -> float:
+        """The p-value of a value at the end of the interval."""
+        return float(chdtrc(1, -2 * np.log(self.possibility)))
+
+    @property
+    def label(self) -> str:
+        """For a heading or a legend: "95% level", or else "possibility 0.1465"."""
+        if self.level is None:
+            return f"possibility {self.possibility:.4g}"
+        return f"{percent(self.level)} level"
+
+    def __str__(self) -> str:
+        if self.level is None:
+            return self.label
+        return f"the {self.label} (possibility {self.possibility:.4g})"
+
+
+def percent(level: float) -> str:
+    """A level in per cent, with enough digits to tell it from 100%."""
+    nines = int(-np.log10(max(1 - level, 1e-15)))
+    return f"{100 * level:.{max(4, nines + 2)}g}%"
+
+
+def weights_are_counts(evidence: Evidence) -> bool:
+    """Whether each row of the user's table stands for a whole number of observations.
+
+    A rounded proportion splits whole trials into fractions, so a row's successes and failures are added.
+    """
+    totals = np.bincount(evidence.source, evidence.training.weights)
+    return bool((np.abs(totals - np.rint(totals)) <= _WHOLE * totals).all())
+
+
+class BareCutError(InputError, TypeError):
+    """A number was passed without saying whether it is a level or a possibility."""
+
+
+def cut_by_keyword(positional: int) -> Callable[[_Method], _Method]:
+    """Decorate a method that takes this many arguments by position, to explain why it takes no more."""
+
+    def decorate(method: _Method) -> _Method:
+        @wraps(method)
+        def checked(*arguments: Any, **options: Any) -> Any:
+            if len(arguments) > 1 + positional:
+                raise BareCutError(
+                    f"{method.__name__} cannot tell a confidence level from a possibility; name the number, "
+                    "as in level=0.95 or possibility=0.1465."
+                )
+            return method(*arguments, **options)
+
+        return cast(_Method, checked)
+
+    return decorate
