@@ -87,7 +87,8 @@ def test_sampling_weights(evsolve, command, kind):
 
 def test_counts_refuse_sampling_weights_whose_totals_are_whole(evsolve):
     Path("survey.csv").write_text("y,w\na,1.5\na,2.5\nb,3\n")
-    evsolve("counts survey.csv --column y --weights w").assert_refused("whole numbers")
+    found = evsolve("counts survey.csv --column y --weights w")
+    assert found.status == 2 and "Error: The weights must be whole numbers" in found.err
 
 
 def test_digits(evsolve):
