@@ -43,12 +43,27 @@ def labelled(n_rows: int, y: Any, weights: Floats, trials: Any, classes: Any) ->
         source, codes, weights = source[weights > 0], codes[weights > 0], weights[weights > 0]
         if not declared and trials is None:
             labels, codes = encode_labels(labels[codes])
-    if not declared and trials is None and (ranked := _ordered_categories(y)) is not None:
-        declared, order = True, np.argsort(ranked.get_indexer(labels))
-        labels, codes = labels[order], np.argsort(order)[codes]
+    categories = ordered_categories(y)
+    if not declared and trials is None and categories is not None:
+        order = np.argsort(categories.get_indexer(labels))
+        return Labelled(source, np.argsort(order)[codes], weights, labels[order], declared=True)
     return Labelled(source, codes, weights, labels, declared)
 
 
-def _ordered_categories(y: Any) -> pd.Index | None:
-    dtype = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
-    return dtype.categories if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered else None
+def ordered_categories(y: Any) -> pd.Index | None:
+    """The classes from lowest to highest, if the target's type holds an order.
+
+    An ordered pandas categorical does, and so do a polars `Enum` and an ordered Arrow dictionary.
+    """
+    if isinstance(y, np.ndarray):
+        return None
+    if hasattr(y, "to_pandas"):
+        y = y.to_pandas()
+    if isinstance(y, pd.DataFrame):
+        y = y.iloc[:, 0]
+    dtype = getattr(y, "dtype", None)
+    if isinstance(dtype, pd.ArrowDtype) and getattr(dtype.pyarrow_dtype, "ordered", False):
+        dtype = y.array.__arrow_array__().to_pandas().dtype
+    if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+        return dtype.categories
+    return None

@@ -54,7 +54,7 @@ def test_a_fold_that_lacks_a_class_keeps_the_frame():
     order = labels.argsort()
     belief = evsolve.cross_val_belief(Model(tol=0.02), features[order], labels[order], KFold(3))
     assert belief.mass.shape == (18, 8) and belief.belief()[np.arange(18), labels[order]].max() < 1e-6
-    with pytest.raises(InputError, match="exactly once"):
+    with pytest.raises(ValueError, match="partitions"):
         evsolve.cross_val_belief(Model(), X, Y, ShuffleSplit(2))
 
 
