@@ -29,7 +29,7 @@ class Spy(StandardScaler):
 
 def rivals_at(rows):
     plug_in = fit(X[:80], Y[:80]).model_.predictor.plug_in
-    return Rivals(plug_in, rows, Table(X[:80], Y[:80], np.ones(80)), rows, 0)
+    return Rivals(plug_in, rows, Table(X[:80], Y[:80], np.ones(80), np.arange(2)), rows, 0)
 
 
 def test_nothing_that_is_fitted_sees_a_test_row():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn import config_context
 
 from evsolve._util.arrays import Bools, Floats
 from evsolve.belief import ClassSummary, PredictiveBelief
@@ -52,6 +53,7 @@ class Experiment:
     seed: int
     draws: int | None
     rivals: dict[str, Any]
+    sklearn_config: dict[str, Any]  # the caller's, which neither joblib nor Dask passes to a worker
 
     @property
     def modes(self) -> list[str]:
@@ -78,6 +80,10 @@ class Experiment:
         return evidential + [(RIVAL, name) for name in able]
 
     def run(self, repetition: Repetition) -> Outcome:
+        with config_context(**self.sklearn_config):
+            return self._outcome(repetition)
+
+    def _outcome(self, repetition: Repetition) -> Outcome:
         start = time.perf_counter()
         training, test, features, plug_in, seed = self.prepare(repetition)
         known, sets = plug_in.fit.coordinates.identified(features), {}
@@ -136,7 +142,8 @@ class Experiment:
         return training, test, features, PlugIn(fit, rows, prior), seed
 
     def check(self, repetition: Repetition) -> None:
-        self.prepare(repetition)
+        with config_context(**self.sklearn_config):
+            self.prepare(repetition)
 
 
 Scores = dict[str, tuple[Floats, Floats]]  # by rule: one minus the expected 0-1 loss, and its standard error

@@ -13,7 +13,9 @@ from sklearn.pipeline import Pipeline
 
 from evsolve._util.arrays import Bools, Floats, row_blocks
 from evsolve._util.messages import listing, quote
+from evsolve.belief.labels import positions_of
 from evsolve.errors import InputError
+from evsolve.estimators.wrappers import fit_arguments
 from evsolve.inference.fitting import fit_model
 from evsolve.inference.plug_in import PlugIn
 from evsolve.inference.predictive.draws import SobolStreams
@@ -128,25 +130,40 @@ class Rivals:
 
     def _classify(self, name: str, classifier: Any) -> Floats:
         """A Pipeline gets the user's own columns, and any other classifier our features."""
-        rows, model = self.plug_in.training, clone(classifier)
-        own, test = Table(rows.features, rows.codes, rows.weights), self.features
-        if isinstance(model, Pipeline):
-            own, test = self.training, self.test_rows
-        unseeded = [
-            key for key, value in model.get_params().items() if key.endswith("random_state") and value is None
-        ]
-        seen, probabilistic = np.unique(rows.codes), hasattr(model, "predict_proba")
+        rows = self.plug_in.training
+        if isinstance(classifier, Pipeline):
+            training = self.training
+            test_rows = self.test_rows
+        else:
+            training = Table(rows.features, rows.codes, rows.weights, self.training.classes)
+            test_rows = self.features
+
+        probabilistic = hasattr(classifier, "predict_proba")
         scores = np.full((len(self.features), rows.n_classes), 0.0 if probabilistic else -np.inf)
+        seen = np.unique(rows.codes)
         if len(seen) == 1:
             scores[:, seen] = 1.0
             return scores
         try:
-            model.set_params(**dict.fromkeys(unseeded, self.seed)).fit(*own.repeated())
-            found = model.predict_proba(test) if probabilistic else model.decision_function(test)
+            model = _trained(classifier, training, self.seed)
+            found = model.predict_proba(test_rows) if probabilistic else model.decision_function(test_rows)
+            columns = positions_of(np.asarray(training.classes), model.classes_.tolist())
+            scores[:, columns] = np.column_stack([-found, found]) if found.ndim == 1 else found
         except Exception as error:  # the user's code may raise anything
             raise InputError(f"The rival {quote(name)} failed ({type(error).__name__}: {error}).") from error
-        scores[:, seen] = np.column_stack([-found, found]) if found.ndim == 1 else found
         return scores
+
+
+def _trained(classifier: Any, training: Table, seed: int) -> Any:
+    """A seeded clone, fitted to one row for each observation. It needs weights only if some are fractions."""
+    model = clone(classifier)
+    unseeded = [
+        key for key, value in model.get_params().items() if key.endswith("random_state") and value is None
+    ]
+    model.set_params(**dict.fromkeys(unseeded, seed))
+    observations = training.repeated()
+    weights = observations.weights if (observations.weights < 1).any() else None
+    return model.fit(observations.rows, observations.labels, **fit_arguments(model, None, weights))
 
 
 def _fitted(rows: TrainingSet, prior: Prior) -> PlugIn:

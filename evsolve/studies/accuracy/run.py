@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn import get_config
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, indexable
 
 from evsolve._util.checks import checked_choice, checked_count, checked_number, checked_seed
 from evsolve._util.wording import option
@@ -70,7 +72,8 @@ def study(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> S
         raise InputError("A Dataset holds its own labels and weights; pass it alone.")
     defaults = {"training_sizes": X.study.training_sizes or None, "components": X.study.components}
     options = {**defaults, **X.options, "trials": X.trials, **options}
-    options["classes"] = options.get("classes") or X.options.get("classes")
+    if options.get("classes") is None:
+        options["classes"] = X.options.get("classes")
     if isinstance(options.get("test"), str | Path):
         options["test"] = read_labelled(options["test"], X)
     return _study(X.features, X.target, X.weights, steps, **options)
@@ -103,19 +106,20 @@ def _study(
     **model: Any,
 ) -> Study:
     checked_choice("mode", mode, (*MODES, "both"))
-    if y is None and model.get("formula") is None:
+    if y is None and (model.get("formula") is None or steps is not None):
         raise InputError("A study needs the labels y.")
     if components is not None and model.get("formula") is not None:
         raise InputError(f"{option('components')} would replace the columns that the formula names.")
+    inputs.check_aligned(X=X, y=y, sample_weight=sample_weight, trials=trials)
     # Classes and levels come from the whole table, so that every draw has the same frame and columns.
-    own = X if steps is None else np.zeros((len(y), 1))
+    own = X if steps is None else np.zeros((_n_rows(X), 1))
     options = model if steps is None else model | {"formula": None}
     whole = read_evidence(own, y, sample_weight, trials=trials, classes=classes, **options)
     if whole.prior.random:
         raise InputError("A study cannot take a random prior.")
     encoder, family, labels = whole.design.encoder, whole.training.family, whole.classes.tolist()
     rows = encoder.decode(whole.variables) if steps is None else _taken(X, whole.source)
-    table = Table(rows, whole.training.codes, whole.training.weights)
+    table = Table(rows, whole.training.codes, whole.training.weights, _classes(whole))
     options = model | {"classes": np.arange(len(labels)), "soft_targets": soft_targets}
     experiment = Experiment(
         Sampler(table, None if test is None else _test_table(test, whole, steps), None),
@@ -126,6 +130,7 @@ def _study(
         checked_seed(random_state),
         None if draws is None else checked_count("draws", draws, 2, MAX_DRAWS),
         checked_rivals(rivals),
+        get_config(),
     )
     sizes, count, tested = _extent(experiment, training_sizes, repetitions, test_rows)
     experiment = replace(experiment, sampler=replace(experiment.sampler, test_rows=tested))
@@ -147,11 +152,12 @@ def _study(
     parts = (
         table,
         experiment.sampler.test_table,
-        len(labels),
+        labels,
         settings,
         steps,
         experiment.rivals,
         model.get("prior"),
+        experiment.sklearn_config,
     )
     job = Job(
         Checkpoints.of(None if checkpoints is None else Path(checkpoints), *parts),
@@ -168,9 +174,20 @@ def _study(
 
 
 def _taken(X: Any, positions: Any) -> Any:
-    return _safe_indexing(
-        X.tocsr() if hasattr(X, "tocsr") else X if hasattr(X, "iloc") else np.asarray(X), positions
-    )
+    """Some of the user's rows, in the type that they came in."""
+    (rows,) = indexable(X)
+    return _safe_indexing(rows, positions)
+
+
+def _n_rows(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def _classes(whole: Evidence) -> Any:
+    """The classes in a type that carries a declared order to the user's steps and rivals."""
+    if whole.declared:
+        return pd.Categorical(whole.classes, whole.classes, ordered=True)
+    return whole.classes
 
 
 def _test_table(test: Any, whole: Evidence, steps: Any) -> Table:
@@ -180,12 +197,12 @@ def _test_table(test: Any, whole: Evidence, steps: Any) -> Table:
         )
     X, y, weights = test[0], test[1], test[2] if len(test) == 3 else None
     inputs.check_aligned(X=X, y=y, sample_weight=weights)
-    n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+    n_rows = _n_rows(X)
     source, codes, weights, *_ = labelled(
         n_rows, y, inputs.checked_weights(weights, n_rows), None, whole.classes
     )
     rows = X if steps is not None else whole.design.encoder.decode(whole.variables_of(X))
-    return Table(_taken(rows, source), codes, weights)
+    return Table(_taken(rows, source), codes, weights, _classes(whole))
 
 
 def _extent(

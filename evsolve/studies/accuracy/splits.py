@@ -9,6 +9,7 @@ from sklearn.utils import _safe_indexing
 
 from evsolve._util.arrays import Bools, Floats, Ints
 from evsolve._util.checks import checked_count
+from evsolve.estimators.wrappers import transformed
 from evsolve.inference.evidence import Evidence, read_evidence
 from evsolve.model.coordinates import principal_directions
 from evsolve.model.likelihood import TrainingSet
@@ -20,6 +21,12 @@ class Table(NamedTuple):
     rows: Any
     codes: Ints
     weights: Floats
+    classes: Any  # the label of each code: an array, or an ordered Categorical if their order was declared
+
+    @property
+    def labels(self) -> Any:
+        """Each row's class as the user spells it, which is what their estimators' parameters refer to."""
+        return self.classes[self.codes]
 
     @property
     def observations(self) -> int:
@@ -28,12 +35,15 @@ class Table(NamedTuple):
 
     def with_weights(self, weights: Floats) -> "Table":
         kept = np.flatnonzero(weights > 0)
-        return Table(_safe_indexing(self.rows, kept), self.codes[kept], weights[kept])
+        return Table(_safe_indexing(self.rows, kept), self.codes[kept], weights[kept], self.classes)
 
-    def repeated(self) -> tuple[Any, Ints]:
-        """Each observation as a row, for what takes no weights."""
-        positions = np.arange(len(self.codes)).repeat(np.ceil(self.weights).astype(np.int64))
-        return _safe_indexing(self.rows, positions), self.codes[positions]
+    def repeated(self) -> "Table":
+        """Each observation as a row. Its weight is 1, or what a fractional weight leaves over."""
+        counts = np.ceil(self.weights).astype(np.int64)
+        positions = np.arange(len(self.codes)).repeat(counts)
+        weights = np.ones(len(positions))
+        weights[counts.cumsum() - 1] = self.weights - (counts - 1)
+        return Table(_safe_indexing(self.rows, positions), self.codes[positions], weights, self.classes)
 
 
 @dataclass(frozen=True)
@@ -66,8 +76,11 @@ class Preparation:
         """The training part's evidence, and the features of the test rows."""
         own, others = training.rows, test.rows
         if self.steps is not None:
-            steps = clone(self.steps).fit(*training.repeated())
-            own, others = steps.transform(own), steps.transform(others)
+            training = training.repeated()
+            steps = clone(self.steps)
+            # As in a Pipeline: after `fit`, a target encoder's `transform` would leak each row's own label.
+            own = steps.fit_transform(training.rows, training.labels)
+            others = transformed(steps.steps, others)
         evidence = read_evidence(own, training.codes, training.weights, **self.options)
         features = evidence.encode(others)
         if self.components is None:

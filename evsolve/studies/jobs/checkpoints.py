@@ -58,9 +58,15 @@ def _fingerprint(value: Any) -> Any:
     if isinstance(value, pd.DataFrame):
         levels = [list(map(str, getattr(dtype, "categories", ()))) for dtype in value.dtypes]
         return [list(map(str, value)), levels, pd.util.hash_pandas_object(value, index=False).to_numpy()]
+    if isinstance(value, pd.Categorical):
+        return [value.tolist(), value.ordered]
     if isinstance(value, np.ndarray) and value.dtype != object:
         return [value.dtype.str, value.shape, sha256(np.ascontiguousarray(value).data).hexdigest()]
     if hasattr(value, "get_params"):
+        from sklearn.frozen import FrozenEstimator
+
+        if isinstance(value, FrozenEstimator):  # it is never fitted again, so what it has learnt counts
+            return joblib.hash(value)
         return [type(value).__qualname__, value.get_params(deep=False)]
     if hasattr(value, "__code__"):  # a lambda has no name to be known by
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
