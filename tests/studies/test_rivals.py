@@ -6,13 +6,19 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy.special import expit, roots_hermitenorm
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, TargetEncoder
 from sklearn.svm import SVC
 
 from evsolve import EvidentialCalibrator, InputError, study
 from evsolve import EvidentialLogisticRegression as Model
+from evsolve import EvidentialOrdinalRegression as Ordinal
 from evsolve.studies.accuracy.rivals import BUILT_IN, Rivals
 from evsolve.studies.accuracy.splits import Table
 from tests.samples import fit, sample
@@ -97,3 +103,56 @@ def test_other_models_and_formulas_meet_every_rival(model, tmp_path):
     )
     assert result.areas["area"].between(0.001, 0.4).all() and set(BUILT_IN) < set(result.areas["rule"])
     assert "conformal" in result.write(tmp_path).read_text(encoding="utf-8")
+
+
+def areas_of(labels, rival, weights=None, **options):
+    result = study(X, labels, weights, training_sizes=40, repetitions=2, rivals={"own": rival}, **options)
+    return result.area_samples(40, "own", "rival")
+
+
+def test_a_rival_sees_the_users_labels():
+    by_code = areas_of(Y, LogisticRegression(class_weight={0: 9}))
+    assert_allclose(areas_of(Y + 1, LogisticRegression(class_weight={1: 9})), by_code)
+    words = np.array(["well", "sick"])
+    assert_allclose(areas_of(words[Y], LogisticRegression(class_weight={"well": 9}), classes=words), by_code)
+
+
+def test_a_rival_sees_the_order_of_the_classes():
+    levels = ["low", "mid", "high"]
+    ranks = np.digitize(X[:, 0] + np.cos(np.arange(120)), [-0.5, 0.5])
+    by_rank = areas_of(ranks, Ordinal(), model="ordinal")
+    for rival in Ordinal(), Ordinal(classes=levels):
+        assert_allclose(areas_of(np.array(levels)[ranks], rival, model="ordinal", classes=levels), by_rank)
+
+
+@pytest.mark.parametrize("wrap", [clone, make_pipeline])
+def test_a_rival_gets_fractional_weights(wrap):
+    weights = np.where(Y, 0.1, 2.5)
+    result = study(
+        X, Y, weights, training_sizes=40, repetitions=2, rivals={"own": wrap(Model(soft_targets=True))}
+    )
+    assert_allclose(result.area_samples(40, "own", "rival"), result.area_samples(40, "plug-in"), atol=1e-9)
+
+
+def test_a_studys_steps_are_fitted_as_a_pipeline_fits_them():
+    """A target encoder's `fit_transform` leaves each row's own label out, and its `transform` does not."""
+    sites = pd.DataFrame({"site": np.arange(120) % 15})
+    pipeline = make_pipeline(TargetEncoder(cv=2, smooth=1.0), Model(soft_targets=True))
+    pipeline[0].set_params(shuffle=False)
+    result = study(sites, Y, estimator=pipeline, rivals={"own": pipeline}, training_sizes=40, repetitions=2)
+    assert_allclose(result.area_samples(40, "own", "rival"), result.area_samples(40, "plug-in"), atol=1e-9)
+    with pytest.raises(InputError, match="align them"):
+        study(sites[::-1], pd.Series(Y), estimator=pipeline)
+
+
+def test_checkpoints_tell_frozen_rivals_apart(tmp_path):
+    right, wrong = (FrozenEstimator(LogisticRegression().fit(X, labels)) for labels in (Y, 1 - Y))
+    assert (areas_of(Y, right, checkpoints=tmp_path) < areas_of(Y, wrong, checkpoints=tmp_path)).all()
+
+
+@pytest.mark.slow
+def test_a_studys_workers_keep_scikit_learns_configuration():
+    """Only with pandas output does the second step find its column by name."""
+    pipeline = make_pipeline(StandardScaler(), make_column_transformer(("passthrough", ["x0"])), Model())
+    with config_context(transform_output="pandas"):
+        assert_allclose(areas_of(Y, pipeline, estimator=pipeline, n_jobs=2), areas_of(Y, pipeline))
