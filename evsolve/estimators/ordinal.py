@@ -13,7 +13,8 @@ _MODEL_OF = {"logit": "ordinal", "probit": "ordinal-probit"}
 class EvidentialOrdinalRegression(EvidentialClassifier):
     """Cumulative regression, P(Y ≤ j | x) = F(α_j - x'β), whose predictions are belief functions on runs.
 
-    The order is that of `classes`, of an ordered categorical target, or of numbers.
+    The order is that of `classes`, of an ordered categorical target, or of numbers. Declare `classes` inside
+    scikit-learn's ensembles and `cross_val_predict`, which pass on only the labels' sorted codes.
 
     Parameters
     ----------

@@ -13,7 +13,8 @@ from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler, TargetEncoder
+from sklearn.preprocessing import StandardScaler
+from sklearn.random_projection import GaussianRandomProjection
 from sklearn.svm import SVC
 
 from evsolve import EvidentialCalibrator, InputError, study
@@ -134,15 +135,19 @@ def test_a_rival_gets_fractional_weights(wrap):
     assert_allclose(result.area_samples(40, "own", "rival"), result.area_samples(40, "plug-in"), atol=1e-9)
 
 
+class CrossFitted(GaussianRandomProjection):
+    """Like a target encoder, it treats its training rows otherwise than new ones. It also needs a seed."""
+
+    def fit_transform(self, X, y=None):
+        return self.fit(X).transform(X) + 1
+
+
 def test_a_studys_steps_are_fitted_as_a_pipeline_fits_them():
-    """A target encoder's `fit_transform` leaves each row's own label out, and its `transform` does not."""
-    sites = pd.DataFrame({"site": np.arange(120) % 15})
-    pipeline = make_pipeline(TargetEncoder(cv=2, smooth=1.0), Model(soft_targets=True))
-    pipeline[0].set_params(shuffle=False)
-    result = study(sites, Y, estimator=pipeline, rivals={"own": pipeline}, training_sizes=40, repetitions=2)
+    pipeline = make_pipeline(CrossFitted(1), Model(soft_targets=True))
+    result = study(X, Y, estimator=pipeline, rivals={"own": pipeline}, training_sizes=40, repetitions=2)
     assert_allclose(result.area_samples(40, "own", "rival"), result.area_samples(40, "plug-in"), atol=1e-9)
     with pytest.raises(InputError, match="align them"):
-        study(sites[::-1], pd.Series(Y), estimator=pipeline)
+        study(pd.DataFrame(X)[::-1], pd.Series(Y), estimator=pipeline)
 
 
 def test_checkpoints_tell_frozen_rivals_apart(tmp_path):

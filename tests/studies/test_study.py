@@ -146,7 +146,7 @@ def test_weights_equal_repeated_rows(options):
 
 def test_training_and_test_parts_share_out_fractional_weights():
     weights = np.array([2.5, 0.3, 1.0, 4.1])
-    sampler = Sampler(Table(np.eye(4), np.arange(4), weights), None, None)
+    sampler = Sampler(Table(np.eye(4), np.arange(4), weights, np.arange(4)), None, None)
     for seed in range(20):
         parts = sampler.split(4, np.random.default_rng(seed))
         assert [part.observations for part in parts] == [4, 6]

@@ -130,7 +130,7 @@ class Experiment:
         random = np.random.default_rng([self.seed, *repetition])
         seed = int(random.integers(2**31))
         training, test = self.sampler.split(repetition.training_size, random)
-        evidence, features = self.preparation.apply(training, test)
+        evidence, features = self.preparation.apply(training, test, seed)
         rows, prior = evidence.training, tuned(evidence.training, evidence.prior)
         fit = fit_model(rows, prior, self.solvers[0])
         if "normal" in self.modes and fit.likelihood.smooth and not fit.regular:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
-from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from evsolve._util.arrays import Bools, Floats, row_blocks
@@ -25,7 +24,7 @@ from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import TrainingSet
 from evsolve.model.priors import Prior
 from evsolve.solvers.registry import SolverChoice
-from evsolve.studies.accuracy.splits import Table, draw_observations
+from evsolve.studies.accuracy.splits import Table, draw_observations, seeded_clone
 
 BUILT_IN = {
     "laplace": "the Bayesian predictive of the same fit, under Laplace's approximation",
@@ -156,11 +155,7 @@ class Rivals:
 
 def _trained(classifier: Any, training: Table, seed: int) -> Any:
     """A seeded clone, fitted to one row for each observation. It needs weights only if some are fractions."""
-    model = clone(classifier)
-    unseeded = [
-        key for key, value in model.get_params().items() if key.endswith("random_state") and value is None
-    ]
-    model.set_params(**dict.fromkeys(unseeded, seed))
+    model = seeded_clone(classifier, seed)
     observations = training.repeated()
     weights = observations.weights if (observations.weights < 1).any() else None
     return model.fit(observations.rows, observations.labels, **fit_arguments(model, None, weights))

@@ -217,7 +217,7 @@ def _extent(
     head = sampler.table.with_weights(
         draw_observations(sampler.table.weights, min(observations, _PROBED), np.random.default_rng(0))
     )
-    width = experiment.preparation.apply(head, head)[1].shape[1]
+    width = experiment.preparation.apply(head, head, seed=0)[1].shape[1]
     if training_sizes is None:
         training_sizes = plan.default_size(observations, n_classes, width)
     sizes = plan.checked_sizes(training_sizes, observations + (sampler.test_table is not None))

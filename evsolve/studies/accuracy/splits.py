@@ -72,12 +72,12 @@ class Preparation:
     steps: Any  # a Pipeline's transformers, or None
     components: int | None
 
-    def apply(self, training: Table, test: Table) -> tuple[Evidence, Floats]:
+    def apply(self, training: Table, test: Table, seed: int) -> tuple[Evidence, Floats]:
         """The training part's evidence, and the features of the test rows."""
         own, others = training.rows, test.rows
         if self.steps is not None:
             training = training.repeated()
-            steps = clone(self.steps)
+            steps = seeded_clone(self.steps, seed)
             # As in a Pipeline: after `fit`, a target encoder's `transform` would leak each row's own label.
             own = steps.fit_transform(training.rows, training.labels)
             others = transformed(steps.steps, others)
@@ -92,6 +92,16 @@ class Preparation:
         )
         reduced = replace(evidence.training, features=reduction.apply(evidence.training.features))
         return evidence._replace(training=reduced), reduction.apply(features)
+
+
+def seeded_clone(estimator: Any, seed: int) -> Any:
+    """A clone with the seed for each `random_state` that the user left unset, so that a study repeats."""
+    copy = clone(estimator)
+    unseeded = [
+        key for key, value in copy.get_params().items() if key.endswith("random_state") and value is None
+    ]
+    copy.set_params(**dict.fromkeys(unseeded, seed))
+    return copy
 
 
 def draw_observations(weights: Floats, count: int, random: np.random.Generator) -> Floats:
