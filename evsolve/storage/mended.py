@@ -6,9 +6,13 @@ sentence if the fault touched the model, and None otherwise.
 
 from collections.abc import Callable
 
+import numpy as np
+
 from evsolve.inference.fitted_model import FittedModel
 from evsolve.model.coordinates import find_coordinates
 from evsolve.storage.far_values import NarrowedDesign
+
+_FAR_FROM_ZERO = 1e10  # standard deviations, from which 0.1.0's allowance for rounding showed in the masses
 
 NO_APPROXIMATION = (
     "This model was saved in normal mode, but its data are separated or nearly so, which the release that "
@@ -32,6 +36,18 @@ def _rank_by_fixed_tolerance(model: FittedModel) -> str | None:
     return f"evsolve 0.1.0 {fault}; that is mended, so the masses may differ from those that it gave."
 
 
+def _far_from_zero(model: FittedModel) -> str | None:
+    features = model.evidence.training.features
+    deviation = (features - features[0]).std(axis=0)
+    far = (deviation > 0) & (np.abs(features[0]) > _FAR_FROM_ZERO * deviation)
+    if not far.any():
+        return None
+    return (
+        "This model has a column that varies only in its last digits, where evsolve 0.1.0 lost accuracy; "
+        "that is mended, so the masses may differ from those that it gave."
+    )
+
+
 def _far_values(model: FittedModel) -> str | None:
     if not isinstance(model.evidence.design, NarrowedDesign):
         return None
@@ -44,6 +60,7 @@ def _far_values(model: FittedModel) -> str | None:
 # Each fault, with the last file format of a release that had it.
 _FAULTS: list[tuple[int, Callable[[FittedModel], str | None]]] = [
     (1, _rank_by_fixed_tolerance),
+    (1, _far_from_zero),
     (1, _far_values),
 ]
 

@@ -34,6 +34,7 @@ MENDED = {
     "sum-soft": "holds information",
     "timestamps": "holds information",
     "sum-in-float32": "took the rounding",
+    "far-from-zero-l1": "last digits",
     "faintly-separated-normal": "opens in exact mode",
     "cell-1e20": "so far from",
     "cell-minus-1e20": "so far from",
@@ -44,8 +45,16 @@ MENDED = {
     "cell-1e14-separated": "so far from",
     "cells-1e12-and-1e24": "so far from",
 }
-# Files of 0.1.0 with a far value, where it happened to be right. Loading cannot know that, and warns.
-SPARED = ["cell-1e14", "cell-minus-1e14", "cell-1e14-l2", "cell-1e14-normal", "row-1e14"]
+# Files of 0.1.0 with such data, where it happened to be right. Loading cannot know that, and warns.
+SPARED = [
+    "cell-1e14",
+    "cell-minus-1e14",
+    "cell-1e14-l2",
+    "cell-1e14-normal",
+    "row-1e14",
+    "far-from-zero",
+    "last-digits",
+]
 REFUSED_TODAY = ["year-to-6", "year-to-6-combined", "sum-to-12-digits-separated", "cell-minus-1e14"]
 
 
