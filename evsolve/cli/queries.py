@@ -10,7 +10,6 @@ from evsolve._util.arrays import Floats
 from evsolve._util.messages import listing, position_of
 from evsolve.belief import PredictiveBelief
 from evsolve.belief.storage import check_full_frame
-from evsolve.cli.options import CutOptions, given_flags
 from evsolve.errors import InputError
 from evsolve.inference.fitted_model import FittedModel
 from evsolve.inference.profiles.cut import Cut
@@ -44,8 +43,9 @@ class Queries:
     def of(
         cls,
         model: FittedModel,
-        cut: CutOptions,
         interval: bool,
+        level: float | None,
+        possibility: float | None,
         at_least: list[str] | None,
         at_most: list[str] | None,
     ) -> Self:
@@ -61,10 +61,12 @@ class Queries:
             raise InputError(f"Text has no order of its own; list {listing(labels)} in order with --classes.")
         if runs and not model.predictor.on_runs:
             check_full_frame(len(labels))
-        flags = given_flags(cut)
-        if flags and not interval:
-            raise InputError(f"{flags[0]} sets the level of the intervals; add --interval.")
-        return cls(model, runs, cut.checked().given(model.evidence) if interval else None)
+        if interval:
+            return cls(model, runs, Cut.of(level, possibility).given(model.evidence))
+        if level is not None or possibility is not None:
+            flag = "--possibility" if level is None else "--level"
+            raise InputError(f"{flag} sets the level of the intervals; add --interval.")
+        return cls(model, runs, None)
 
     def answer(self, features: pd.DataFrame, belief: PredictiveBelief) -> Answered:
         model, answered = self.model, Answered({}, {})

@@ -34,7 +34,7 @@ def cheapest_move(likelihood: Likelihood, functionals: Floats, offset: Floats) -
     status = solve(cp.Problem(cp.Minimize(penalty), constraints), cp.CLARABEL, {})
     if status != cp.OPTIMAL:
         return None
-    return distance * basis @ scaled.value
+    return distance * basis @ np.asarray(scaled.value, float)
 
 
 def _scaled_basis(l1_weights: Floats, root: Floats) -> Floats:

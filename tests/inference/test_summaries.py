@@ -16,6 +16,7 @@ from evsolve import (
     EvidentialOrdinalRegression,
     EvidentialProbitRegression,
     InputError,
+    SolverError,
     coverage,
     load,
 )
@@ -115,7 +116,7 @@ def test_a_plot_marks_its_cut(plot):
 
     assert cuts(fit(X, Y), level=0.9)["90% level"] == pytest.approx(np.exp(-(norm.ppf(0.95) ** 2) / 2))
     weighted = cuts(fit(X, Y, SAMPLING))
-    assert "possibility 0.1465" in weighted and "95% level" not in weighted
+    assert "cut 0.1465" in weighted and "95% level" not in weighted
 
 
 def test_sampling_weights_give_no_p_value_and_no_level(tmp_path):
@@ -196,3 +197,9 @@ def test_intervals_under_a_penalty_in_huge_units(penalty, scaled):
     assert_allclose(found[["lower", "upper"]], expected[["lower", "upper"]], atol=5e-4)
     ends = [found["lower"].iloc[0], found["upper"].iloc[0]]
     assert_allclose(huge.coefficient_possibility((1, "x0"), ends), 0.1465, atol=1e-5)
+
+
+def test_a_penalty_that_rounding_hides_is_an_error():
+    features, labels = load_iris(return_X_y=True)
+    with pytest.raises(SolverError, match="units differ"):
+        fit(features * [1, 1, 1e20, 1], labels, l2=1.0).summary()

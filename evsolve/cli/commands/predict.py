@@ -63,5 +63,5 @@ def predict(
     with output.open() as stream:
         fitted, rows = prepare(train, at, table, model)
         decider = decider.with_losses(decision.loss, fitted.classes, table.encoding, fitted.predictor.on_runs)
-        queries = Queries.of(fitted, cut, **vars(query))
+        queries = Queries.of(fitted, **vars(query), **vars(cut))
         write_predictions(fitted, rows, decider, queries, output.kind, stream)

@@ -61,14 +61,14 @@ class Cut:
 
     @property
     def label(self) -> str:
-        """For a heading or a legend: "95% level", or else "possibility 0.1465"."""
+        """For a heading or a legend: "95% level", or else "cut 0.1465"."""
         if self.level is None:
-            return f"possibility {self.possibility:.4g}"
+            return f"cut {self.possibility:.4g}"
         return f"{percent(self.level)} level"
 
     def __str__(self) -> str:
         if self.level is None:
-            return self.label
+            return f"possibility {self.possibility:.4g}"
         return f"the {self.label} (possibility {self.possibility:.4g})"
 
 

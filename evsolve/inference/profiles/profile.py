@@ -236,10 +236,14 @@ class Profile:
 
         That rise is linear or quadratic in the distance, or between, so Newton steps are on its logarithm.
         """
+        if not np.isfinite(self.solver.far):
+            return None
         wanted = radius**2 / 2
         distance = 1.01 * self.solver.far
-        if not np.isfinite(distance):
-            return None
+        # The program is best conditioned where the move costs about 1.
+        own_penalty = float(np.abs(self.functionals[0]) @ self.fit.likelihood.l1_weights)
+        if own_penalty:
+            distance = max(distance, 1 / own_penalty)
         for _ in range(_MAX_STEPS):
             rise = self.solver.far_rise(self.functionals, np.array([sign * distance]))
             if rise is None:

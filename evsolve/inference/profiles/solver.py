@@ -20,6 +20,7 @@ _ROUNDING = 1e-13  # of the loss
 # In logits. Beyond it their rounding would pass ACCURACY, while what `far_rise` leaves out falls below it.
 _FAR = 1e7
 _FAR_FROM_FIT = 1e5  # the same, in lengths of the fitted coefficients
+_PENALTY_ROUNDING = 1e-2  # the most that its worst case may be, in the root of a quadratic penalty
 
 
 class Rise(NamedTuple):
@@ -63,6 +64,12 @@ class ProfileSolver:
         move = self._cheapest_move(functionals, offset)
         if move is None:
             return None
+        rounding = np.finfo(float).eps * np.linalg.norm(np.abs(likelihood.root) @ np.abs(move))
+        if rounding > _PENALTY_ROUNDING * (1 + np.linalg.norm(likelihood.root @ move)):
+            raise SolverError(
+                "The columns' units differ so much that rounding hides the penalty on the largest; "
+                f"rescale them, or use {option('standardize', True)}."
+            )
         linear = float(likelihood.l1_weights @ np.abs(move))
         quadratic = float(np.square(likelihood.root @ move).sum()) / 2
         excess = linear + quadratic
