@@ -21,7 +21,9 @@ from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import TrainingSet, build_likelihood
 from evsolve.model.priors import against_class
 from evsolve.solvers.registry import SolverChoice
-from evsolve.tables.encoding import Column, Encoder
+from evsolve.tables.design import Design
+from evsolve.tables.encoding import Encoder
+from evsolve.tables.formulas.design import FormulaDesign
 from evsolve.tables.inputs import checked_weights
 from evsolve.tables.labels import MAX_CLASSES
 
@@ -73,6 +75,7 @@ def pool(first: Evidence, second: Evidence, mode: str) -> tuple[Evidence, list[P
             "A Gaussian prior names coefficients by position, so both models need the same columns, "
             "levels and classes in the same order."
         )
+    _check_logical_columns(first.design, second.design)
     encoder = _unite_columns(first.design.encoder, second.design.encoder)
     classes = _unite_classes(first, second, mode)
     whole = [each for each in (first, second) if len(each.classes) == len(classes)]
@@ -113,6 +116,19 @@ def pool(first: Evidence, second: Evidence, mode: str) -> tuple[Evidence, list[P
     ), places
 
 
+def _check_logical_columns(first: Design, second: Design) -> None:
+    """In an interaction, true and false are not the same as 1 and 0."""
+    if not isinstance(first, FormulaDesign):
+        return
+    logical = [{each.name for each in design.encoder.columns if each.logical} for design in (first, second)]
+    crossed = {name for term in first.products if len(term) > 1 for factor in term for name in factor.columns}
+    unlike = sorted((logical[0] ^ logical[1]) & crossed)
+    if unlike:
+        raise InputError(
+            f"Column {quote(unlike[0])} holds true and false in only one model; give it one type."
+        )
+
+
 def _unite_columns(first: Encoder, second: Encoder) -> Encoder:
     others = {column.name: column.levels for column in second.columns}
     if unshared := sorted(others.keys() ^ first.spans.keys()):
@@ -127,7 +143,7 @@ def _unite_columns(first: Encoder, second: Encoder) -> Encoder:
             )
         if column.levels is not None and levels is not None:
             levels = tuple(_union(column.levels, levels, f"The levels of column {quote(column.name)}"))
-        columns.append(Column(column.name, levels))
+        columns.append(replace(column, levels=levels))
     return Encoder(tuple(columns))
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from evsolve._util.arrays import Floats, Ints
 from evsolve._util.checks import checked_choice, checked_number
-from evsolve._util.messages import listing, quote
+from evsolve._util.messages import listing
 from evsolve._util.wording import option
 from evsolve.belief import GaussianFuzzyVector, GaussianRandomFuzzyVector
 from evsolve.belief.labels import Labels, natural_order
@@ -16,10 +16,9 @@ from evsolve.model.families import family_of
 from evsolve.model.likelihood import TrainingSet
 from evsolve.model.priors import Prior
 from evsolve.tables import inputs
+from evsolve.tables.arguments import sort_arguments
 from evsolve.tables.design import Design, PlainDesign
-from evsolve.tables.encoding import locate
 from evsolve.tables.formulas.design import FormulaDesign
-from evsolve.tables.formulas.parsing import parse_formula
 from evsolve.tables.targets import labelled
 
 
@@ -82,9 +81,8 @@ def read_evidence(
     prior = checked_prior(**penalties)
     X = X if isinstance(X, pd.Series) else inputs.framed(X)  # to fit, a Series is a column, which is refused
     table, named = inputs.as_table(X), isinstance(X, pd.DataFrame) or hasattr(X, "to_pandas")
-    if formula is not None:
-        table, y = _for_formula(formula, table, y, named)
-    encoder = inputs.encoder_for(table)
+    table, y, trials, terms = sort_arguments(table, y, trials, formula, named)
+    encoder = inputs.encoder_for(table, for_formula=formula is not None)
     variables = np.array(inputs.encode(encoder, table, by_name=False), order="F")
     rows = labelled(len(variables), y, inputs.checked_weights(sample_weight, len(variables)), trials, classes)
     inputs.check_aligned(X=X, y=y, sample_weight=sample_weight, trials=trials)
@@ -100,32 +98,16 @@ def read_evidence(
         )
     design: Design = PlainDesign(encoder)
     index = None
-    if formula is not None:
+    if formula is not None and terms is not None:
         index = pd.DataFrame(table).index[rows.source]
         full = bool(prior.l2 or prior.l1 or prior.tuned)
-        design = FormulaDesign.learn(encoder, formula, full, variables, rows.weights, index)
+        design = FormulaDesign.learn(encoder, formula, terms, full, variables, rows.weights, index)
     training = TrainingSet.of(
         design.matrix(variables, index), rows.codes, rows.weights, family, bool(soft_targets)
     )
     return Evidence(
         training, variables, design, rows.classes, prior, rows.declared, named, rows.source, target
     )
-
-
-def _for_formula(text: str, table: Any, y: Any, named: bool) -> tuple[pd.DataFrame, Any]:
-    """The columns that the formula uses, and the target that it names unless one is given."""
-    frame = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table).rename(columns="x{}".format)
-    frame = frame.rename(columns=str)
-    formula = parse_formula(text, list(frame))
-    if y is None and formula.target is None:
-        raise InputError(
-            f"Give y, or name its column in the formula, as in {quote('y ~ ' + text.lstrip('~ '))}."
-        )
-    if y is None:
-        y = frame.iloc[:, locate([str(formula.target)], list(frame))[0]]
-    used = sorted(locate(formula.columns, list(frame)))
-    frame = frame.iloc[:, used] if named else frame  # without names, new rows need every column
-    return frame.astype({factor.category: "category" for factor in formula.factors if factor.category}), y
 
 
 def checked_prior(l2: Any = 0.0, l1: Any = 0.0, prior: Any = None, standardize: Any = False) -> Prior:

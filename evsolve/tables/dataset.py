@@ -22,9 +22,11 @@ from evsolve.tables.columns import (
     refuse_measures,
 )
 from evsolve.tables.encoding import Encoder, as_floats
-from evsolve.tables.formulas.parsing import parse_formula
+from evsolve.tables.formulas.outcomes import computed_outcome
+from evsolve.tables.formulas.roles import FormulaRoles
+from evsolve.tables.formulas.syntax import Name, unparse
 from evsolve.tables.instances import Instance, StudySettings, is_instance, read_instance
-from evsolve.tables.kinds import refuse_identifier, table_fixes
+from evsolve.tables.kinds import Fixes, refuse_identifier, table_fixes, with_formula
 from evsolve.tables.labels import encode_labels
 from evsolve.tables.missing import Missing
 from evsolve.tables.numerals import NumberReader, has_units, is_zero_padded
@@ -67,7 +69,7 @@ def load_dataset(source: Source, *, id_column: str | None = None, **given: Any) 
     ----------
     source : a table file, `example:NAME` or an instance (`.toml`), whose settings the arguments override.
     target, weights, trials, id_column : the names of the columns with these roles.
-    formula : names the features, and the target if it has a left side. It is passed on in `options`.
+    formula : names the features, and the target if it has a left side. `options` has one for the features.
     features : by default every column without another role; an empty list reads the target alone.
     categorical, classes : number columns to read as categories; the classes in order.
     missing, drop_missing : the words, such as NA, that mean a missing value; whether to drop such rows.
@@ -78,27 +80,29 @@ def load_dataset(source: Source, *, id_column: str | None = None, **given: Any) 
     instance = read_instance(str(source)) if is_instance(source) else Instance(source)
     given |= {"id": id_column} | {key: given.get(key) or None for key in ("categorical", "drop_missing")}
     settings = instance.data | {key: value for key, value in given.items() if value is not None}
-    formula = settings.get("formula", instance.options.get("formula"))
-    if formula is not None:
-        _apply_formula(formula, settings, given)
+    text = settings.get("formula", instance.options.get("formula"))
+    chooser = None if text is None else FormulaRoles(text, settings, given)
+    fixes = table_fixes() if chooser is None else with_formula(table_fixes())
     gaps = Missing(settings.get("missing"))
-    cells, categories, table = _read_cells(instance.source, settings, gaps)
+    cells, categories, table = _read_cells(instance.source, settings, gaps, chooser)
     label_column, weights, notes = settings["target"], settings.get("weights"), table.notes
     ids = read_ids(cells.pop(settings["id"])) if "id" in settings else None
     named = _declared_classes(settings["classes"]) if "classes" in settings else None
-    declared = None if "trials" in settings else named
+    outcome = None if chooser is None else chooser.computed
+    holds_classes = outcome is None and "trials" not in settings
+    declared = named if holds_classes else None
     cells = {
         name: gaps.blank(each, declared if name == label_column else None) for name, each in cells.items()
     }
-    ranked = declared is None and cells[label_column].ordered
+    ranked = holds_classes and declared is None and cells[label_column].ordered
     if ranked:
         declared = _declared_classes(cells[label_column].levels or ())
     for name, each in cells.items():
         if each.values.null_count == len(each.rows):
-            fix = "choose another" if name in (label_column, weights) else table_fixes().leave_out
+            fix = "choose another" if name in _role_columns(settings) else fixes.leave_out
             raise InputError(f"Column {quote(name)} is empty in every row: fill it in or {fix}{gaps.hint}.")
 
-    typed = _typed(cells, declared, categories, settings, table)
+    typed, units = _typed(cells, declared, categories, settings, table, holds_classes)
     frame = pd.DataFrame({name: gaps.blank_codes(column) for name, column in typed.items()}, copy=False)
     lines = frame.index
     frame = _select(frame, instance.rows.keep(frame[label_column]))
@@ -106,19 +110,32 @@ def load_dataset(source: Source, *, id_column: str | None = None, **given: Any) 
     if not len(frame):
         raise InputError(f"No row is left to train on. {' '.join(notes[-1:])}".strip())
 
-    labels = _whole(frame.pop(label_column).infer_objects())
+    labels, trials = frame[label_column].infer_objects(), None
+    if outcome is not None:
+        labels, trials = computed_outcome(outcome, frame.infer_objects())
+    elif "trials" in settings:
+        trials = frame[settings["trials"]]
+    if trials is None:
+        labels = _whole(labels)
+    elif outcome is None or not outcome.counts:
+        labels = _successes(labels, trials, cells[label_column].is_text, units.get(str(labels.name)) == "%")
     if ranked:  # as in `fit`, the categories give an order but add no class
         seen = set(labels.unique())
         declared = [label for label in declared or () if label in seen]
-    trials = frame.pop(settings["trials"]) if "trials" in settings else None
-    if trials is None:
-        found = encode_labels(labels, declared)[0].tolist()
-    else:
+    if trials is not None:
         outcome_counts(labels, trials)  # here a fault is named by its line
         declared, found = named, named or [0, 1]
-    counts = None if weights is None else _frequencies(frame.pop(weights), notes)
-    frame, encoder = _final_features(frame, cells, categories)
-    options = {"classes": declared, "formula": formula}
+    else:
+        if outcome is not None and named is not None:
+            declared = as_levels(_cells_of(named), [False, True]).tolist()
+        found = encode_labels(labels, declared)[0].tolist()
+    counts = None if weights is None else _frequencies(frame[weights], notes)
+    if chooser is None:
+        frame = frame.drop(columns=_role_columns(settings), errors="ignore")
+    else:
+        frame = frame[[name for name in frame if name in chooser.used]]
+    frame, encoder = _final_features(frame, cells, categories, fixes)
+    options = {"classes": declared, "formula": None if chooser is None else chooser.for_features}
     positions = pd.Index(lines.searchsorted(frame.index) + 1)
     return Dataset(
         features=frame.set_axis(positions),
@@ -138,40 +155,35 @@ def load_dataset(source: Source, *, id_column: str | None = None, **given: Any) 
     )
 
 
-def _apply_formula(text: str, settings: dict[str, Any], given: dict[str, Any]) -> None:
-    """Let the formula choose the columns."""
-    formula = parse_formula(text)
-    if given.get("features") is not None and not formula.takes_rest:
-        raise InputError(f"The formula names the features; leave out {option('features', ...)}.")
-    if formula.target is not None:
-        if given.get("target") not in (None, formula.target):
-            raise InputError(
-                f"The formula's target is {quote(formula.target)}; leave out {option('target', ...)}."
-            )
-        settings["target"] = formula.target
-    if not formula.takes_rest:
-        settings["features"] = formula.columns
-    categories = [factor.category for factor in formula.factors if factor.category]
-    settings["categorical"] = [*settings.get("categorical", ()), *categories]
+def _role_columns(settings: dict[str, Any]) -> list[str]:
+    return [settings[role] for role in ("target", "weights", "trials", "id") if role in settings]
 
 
 def _read_cells(
-    source: Source, settings: dict[str, Any], missing: Missing
+    source: Source, settings: dict[str, Any], missing: Missing, chooser: FormulaRoles | None
 ) -> tuple[dict[str, Cells], set[str], RawTable]:
     """Read the columns that have a role, and complete `settings` with an example's target."""
-    roles = [settings[role] for role in ("target", "weights", "trials", "id") if role in settings]
-    with open_source(source, roles[:1], settings.get("encoding"), settings.get("sheet")) as table:
+    with open_source(
+        source, _role_columns(settings)[:1], settings.get("encoding"), settings.get("sheet")
+    ) as table:
         if "target" not in settings:
             if is_file(source):
                 known = listing(table.names, 30)
                 raise InputError(f"Name the column of classes with {option('target', ...)}, one of {known}.")
-            roles.append(settings.setdefault("target", table.names[-1]))
+            settings["target"] = table.names[-1]
+        roles = _role_columns(settings)
         taken = [table.find(name) for name in roles]
         block = table.whole()
-    features = settings.get("features")
-    chosen = default_features(table, block, taken) if features is None else list(features)
-    if features is None and not chosen:
-        raise InputError("The table has no column left to use as a feature: add one.")
+    by_default = "features" not in settings
+    if chooser is not None:
+        chosen = chooser.choose(table, block, roles)
+        by_default = by_default and chooser.takes_rest
+    elif by_default:
+        chosen = default_features(table, block, taken)
+        if not chosen:
+            raise InputError("The table has no column left to use as a feature: add one.")
+    else:
+        chosen = list(settings["features"])
     names = [*chosen, *roles]
     positions = [*map(table.find, chosen), *taken]
     if len(set(positions)) < len(positions):
@@ -183,7 +195,7 @@ def _read_cells(
     refuse_other_rows(block, table.names, forced)
     refuse_remarks(block, table.names, forced + taken[:1] * ("classes" in settings), missing)
     cells = {name: block.cells(at, name) for name, at in zip(names, positions, strict=True)}
-    if features is None:
+    if by_default:
         table.notes.extend(
             identifier_notes([cells[name] for name in chosen if table.find(name) not in forced])
         )
@@ -191,13 +203,34 @@ def _read_cells(
     return cells, categories, table
 
 
+def _successes(column: pd.Series, trials: pd.Series, from_text: bool, per_cent: bool) -> pd.Series:
+    """The target beside its trials: counts as integers, or else proportions."""
+    if per_cent:
+        outside = ~column.between(0, 1).to_numpy()
+        if outside.any():
+            raise InputError(f"The {name_first(column * 100, outside)}, which is not from 0 to 100%.")
+        return _whole(column * trials).rename(column.name) if column.isin([0, 1]).all() else column
+    k, n = (unparse(Name(str(each.name))) for each in (column, trials))
+    advice = (
+        f"leave out {option('trials', ...)}, and give {option('formula', ...)} the left side "
+        f"cbind({k}, {n} - {k}) for counts, or cbind({k} * {n}, {n} - {k} * {n}) for proportions"
+    )
+    # Programs write the proportion 1.0 as 1, so in text the spelling does not mark a count.
+    is_unclear = from_text and column.dtype.kind == "i"
+    outcome_counts(column.astype(float) if is_unclear else column, trials, advice)
+    return _whole(column)
+
+
+def _cells_of(labels: Sequence[Any]) -> Cells:
+    texts = [tidy(str(label)) for label in labels]
+    return Cells("classes", pa.chunked_array([texts], pa.string()), pd.RangeIndex(len(texts)))
+
+
 def _declared_classes(classes: Sequence[Any]) -> list[Any]:
     """The classes; "0", "1" from a command line become the integers that the file's column would give."""
     if not all(isinstance(label, str) for label in classes):
         return list(classes)
-    texts = [tidy(label) for label in classes]
-    typed = as_categories(Cells("classes", pa.chunked_array([texts], pa.string()), pd.RangeIndex(len(texts))))
-    return typed.tolist()
+    return as_categories(_cells_of(classes)).tolist()
 
 
 def _typed(
@@ -206,8 +239,9 @@ def _typed(
     categories: set[str],
     settings: dict[str, Any],
     table: RawTable,
-) -> dict[str, pd.Series]:
-    """Type every column: as the user or the source declares it, or else by its cells."""
+    holds_classes: bool,
+) -> tuple[dict[str, pd.Series], dict[str, str]]:
+    """Type every column, as the user or the source declares it or else by its cells, and give the units."""
     target, weights = settings["target"], settings.get("weights")
     typed = {} if classes is None else {target: as_levels(cells[target], classes)}
     for name, each in cells.items():
@@ -224,7 +258,8 @@ def _typed(
     quantities = [
         each
         for each in free
-        if each.name == weights or (holds_quantities(each) and not (each.name == target and has_units(each)))
+        if each.name == weights
+        or (holds_quantities(each) and not (each.name == target and holds_classes and has_units(each)))
     ]
     other_fix = f"{Missing.stray_fix()}; if the column holds categories, {table_fixes().as_category}"
     numbers = NumberReader(settings.get("decimal"), table.point_is_usual, other_fix)
@@ -235,9 +270,10 @@ def _typed(
         for name, unit in numbers.units.items()
         if unit == "%"
     )
-    return {
+    columns = {
         name: typed[name] if name in typed else as_words(each, table.notes) for name, each in cells.items()
     }
+    return columns, numbers.units
 
 
 def _select(frame: pd.DataFrame, kept: Any) -> pd.DataFrame:
@@ -264,7 +300,7 @@ def _frequencies(column: pd.Series, notes: list[str]) -> Floats:
 
 
 def _final_features(
-    frame: pd.DataFrame, cells: dict[str, Cells], categories: set[str]
+    frame: pd.DataFrame, cells: dict[str, Cells], categories: set[str], fixes: Fixes
 ) -> tuple[pd.DataFrame, Encoder]:
     """Let the encoder refuse identifiers, dates and stray words, then fix the levels in the dtypes."""
     frame = frame.infer_objects()
@@ -272,9 +308,9 @@ def _final_features(
         if name in categories:
             frame[name] = _whole(column).astype("category")
         elif column.dtype.kind == "O" and cells[name].is_text and is_zero_padded(cells[name]):
-            refuse_identifier(column, column.nunique(), table_fixes())
+            refuse_identifier(column, column.nunique(), fixes)
             frame[name] = column.astype("category")
-    encoder = Encoder.fit(frame, table_fixes())
+    encoder = Encoder.fit(frame, fixes)
     for feature in encoder.columns:
         if feature.levels is not None and frame[feature.name].dtype != "category":
             frame[feature.name] = pd.Categorical(frame[feature.name], feature.levels)

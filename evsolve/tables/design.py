@@ -56,19 +56,6 @@ class Design(ABC):
     def coding(self, variables: Floats, baseline_levels: Mapping[str, Any]) -> Coding:
         """Treatment coding for these training rows."""
 
-    def baselines(self, variables: Floats, chosen: Mapping[str, Any]) -> dict[str, int]:
-        """The position of each category's baseline level: the chosen one, or the first that has rows."""
-        levels = {column.name: column.levels for column in self.encoder.columns if column.levels is not None}
-        for name in chosen.keys() - levels:
-            raise InputError(f"{quote(name)} is not a categorical feature, so it has no baseline level.")
-        spans = self.encoder.spans
-        return {
-            name: position_of(chosen[name], known, f"{quote(name)} level")
-            if name in chosen
-            else int(variables[:, spans[name]].any(axis=0).argmax())
-            for name, known in levels.items()
-        }
-
 
 class PlainDesign(Design):
     """Each column is a term, and the matrix is the variables themselves."""
@@ -88,7 +75,7 @@ class PlainDesign(Design):
         return PlainDesign(encoder)
 
     def coding(self, variables: Floats, baseline_levels: Mapping[str, Any]) -> Coding:
-        identity, baselines = np.eye(len(self.feature_names) + 1), self.baselines(variables, baseline_levels)
+        identity, baselines = np.eye(len(self.feature_names) + 1), self._baselines(variables, baseline_levels)
         names, rows, groups, levels = [], [identity[0].copy()], {}, {}
         for column, span in zip(self.encoder.columns, self.terms.values(), strict=True):
             own_names, own = column.feature_names, identity[1:][span]
@@ -102,3 +89,21 @@ class PlainDesign(Design):
             names += own_names
             rows += list(own)
         return Coding(names, np.array(rows), groups, levels, {name: [] for name in groups})
+
+    def _baselines(self, variables: Floats, chosen: Mapping[str, Any]) -> dict[str, int]:
+        """The position of each category's baseline level: the chosen one, or the first that has rows."""
+        levels = {column.name: column.levels for column in self.encoder.columns if column.levels is not None}
+        for name in chosen:
+            if name not in levels:
+                raise not_categorical(name)
+        spans = self.encoder.spans
+        return {
+            name: position_of(chosen[name], known, f"{quote(name)} level")
+            if name in chosen
+            else int(variables[:, spans[name]].any(axis=0).argmax())
+            for name, known in levels.items()
+        }
+
+
+def not_categorical(name: str) -> InputError:
+    return InputError(f"{quote(name)} is not a categorical feature, so it has no baseline level.")

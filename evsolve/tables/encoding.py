@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -23,10 +23,25 @@ class Column:
 
     name: str
     levels: tuple[Any, ...] | None = None
+    logical: bool = False  # whether a formula takes its 0 and 1 as false and true
 
     @property
     def feature_names(self) -> list[str]:
         return [self.name] if self.levels is None else [f"{self.name}={level}" for level in self.levels]
+
+    def to_dict(self) -> dict[str, Any]:
+        saved: dict[str, Any] = {
+            "name": self.name,
+            "levels": None if self.levels is None else list(self.levels),
+        }
+        if self.logical:
+            saved["logical"] = True
+        return saved
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Self:
+        levels = None if saved["levels"] is None else tuple(saved["levels"])
+        return cls(saved["name"], levels, bool(saved.get("logical")))
 
 
 @dataclass(frozen=True)
@@ -50,6 +65,14 @@ class Encoder:
                 for at, (name, dtype) in enumerate(zip(names, frame.dtypes.tolist(), strict=True))
             )
         )
+
+    def with_logical(self, frame: pd.DataFrame) -> Self:
+        """Mark the training table's columns of true and false, which a formula does not take as numbers."""
+        columns = [
+            replace(column, logical=column.levels is None and infer_dtype(frame.iloc[:, at]) == "boolean")
+            for at, column in enumerate(self.columns)
+        ]
+        return replace(self, columns=tuple(columns))
 
     @property
     def feature_names(self) -> list[str]:
@@ -90,32 +113,27 @@ class Encoder:
 
     def decode(self, encoded: Floats, index: Any = None) -> pd.DataFrame:
         """Undo `transform`."""
-        columns = {
-            column.name: encoded[:, span.start]
-            if column.levels is None
-            else pd.Categorical.from_codes(encoded[:, span].argmax(axis=1), column.levels)
-            for column, span in zip(self.columns, self.spans.values(), strict=True)
-        }
+        columns: dict[str, Any] = {}
+        for column, span in zip(self.columns, self.spans.values(), strict=True):
+            values = encoded[:, span.start]
+            if column.levels is not None:
+                columns[column.name] = pd.Categorical.from_codes(
+                    encoded[:, span].argmax(axis=1), column.levels
+                )
+            elif column.logical and np.isin(values, (0, 1)).all():
+                columns[column.name] = values.astype(bool)
+            else:
+                columns[column.name] = values
         return pd.DataFrame(columns, index=index)
 
     def to_dict(self) -> dict[str, Any]:
         """The encoder as plain JSON values."""
-        return {
-            "columns": [
-                {"name": column.name, "levels": None if column.levels is None else list(column.levels)}
-                for column in self.columns
-            ]
-        }
+        return {"columns": [column.to_dict() for column in self.columns]}
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         """Undo `to_dict`."""
-        return cls(
-            tuple(
-                Column(column["name"], None if column["levels"] is None else tuple(column["levels"]))
-                for column in saved["columns"]
-            )
-        )
+        return cls(tuple(Column.from_dict(column) for column in saved["columns"]))
 
     def _encode_mixed(self, frame: pd.DataFrame) -> Floats:
         n_levels = sum(len(column.levels or ()) for column in self.columns)

@@ -11,6 +11,7 @@ from evsolve._util.arrays import Floats
 from evsolve._util.messages import name_cells
 from evsolve.errors import InputError, LimitError
 from evsolve.tables.encoding import MAX_INDICATOR_CELLS, Column, Encoder
+from evsolve.tables.kinds import FRAME_FIXES, with_formula
 
 MAX_TOTAL_WEIGHT = 1e10  # beyond it, rounding in the log-likelihood shows in the possibilities
 LARGEST = 1e140
@@ -49,10 +50,12 @@ def as_table(X: Any) -> pd.DataFrame | Floats:
     return check_array(array, dtype=np.float64, ensure_all_finite=False, input_name="X")
 
 
-def encoder_for(table: pd.DataFrame | Floats) -> Encoder:
+def encoder_for(table: pd.DataFrame | Floats, for_formula: bool = False) -> Encoder:
     if isinstance(table, pd.DataFrame):
         if not table.size:
             raise InputError(f"X needs at least one row and one column, but has the shape {table.shape}.")
+        if for_formula:
+            return Encoder.fit(table, with_formula(FRAME_FIXES)).with_logical(table)
         return Encoder.fit(table)
     return Encoder(tuple(Column(f"x{j}") for j in range(table.shape[1])))
 

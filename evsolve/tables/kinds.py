@@ -41,6 +41,12 @@ def table_fixes() -> Fixes:
     return Fixes(f"declare it with {option('categorical', ...)}", leave_out, as_id)
 
 
+def with_formula(fixes: Fixes) -> Fixes:
+    """The same where a formula chooses the columns."""
+    leave_out = "leave it out of the formula, or remove it there with '- name'"
+    return fixes._replace(leave_out=leave_out, as_id=leave_out)
+
+
 def plain(value: Any) -> str | int | float | bool:
     """The value as JSON can hold it; intervals, dates and the like are known by their text."""
     if isinstance(value, np.number | np.bool_ | np.str_):

@@ -19,7 +19,9 @@ _RARE = 0.1  # a new answer is a surprise where no more than this share of the o
 _TOP_ROWS = 2  # survey programs write up to two rows under the header
 
 
-def default_features(table: RawTable, block: Block, taken: Sequence[int]) -> list[str]:
+def default_features(
+    table: RawTable, block: Block, taken: Sequence[int], by_formula: bool = False
+) -> list[str]:
     """Every column that has no other role and is not a row index."""
     features: list[str] = []
     for at, name in enumerate(table.names):
@@ -31,10 +33,12 @@ def default_features(table: RawTable, block: Block, taken: Sequence[int]) -> lis
             what = f"index column {quote(name)}" if name else f"unnamed column {at + 1}"
             table.notes.append(f"The {what} is taken as a row index and is not used as a feature.")
         else:
-            raise InputError(
-                f"Column {at + 1} has values but no name: name it, "
-                f"or choose the columns with {option('features', ...)}."
+            other = (
+                "list the formula's terms"
+                if by_formula
+                else f"choose the columns with {option('features', ...)}"
             )
+            raise InputError(f"Column {at + 1} has values but no name: name it, or {other}.")
     return features
 
 

@@ -9,7 +9,7 @@ from scipy.stats import chi2
 from statsmodels.api import families
 
 from evsolve import EvidentialLogisticRegression as Model
-from evsolve import InputError
+from evsolve import InputError, LimitError
 from tests.samples import clinic
 
 pytestmark = pytest.mark.quick
@@ -69,6 +69,28 @@ def test_a_spline_goes_on_as_a_polynomial_beyond_its_knots():
         ("y ~ age + y", "'y'"),
         ("y ~ age + (1 | site)", "formula"),
         ("y ~ bs(age, df=100000)", "df"),
+        ("y ~ age + offset(dose)", "offset"),
+        ("y ~ ordered(dose)", "ordered"),
+        ("y ~ C(site, Sum)", "Sum"),
+        ("y ~ poly(age, dose, degree=2)", "poly"),
+        ("y ~ ns(age, knots=c(5, 40))", "knots"),
+        ("y ~ ns(age, dof=3)", "dof"),
+        ("y ~ cut(age, c(30, 50, 90))", "none of its levels in rows"),
+        ("y ~ as.numeric(site)", "as.numeric.factor"),
+        ("y ~ I(age + c(1, 2))", "list"),
+        ("y ~ I(site == c('a', 'b'))", "%in%"),
+        ("y ~ I(site == 'A')", "no level 'A'"),
+        ("y ~ I(20 < age < 40)", "chained"),
+        ("y ~ I(age > 20 && dose > 1)", "&&"),
+        ("y ~ I(log(age - 30) > 1)", "not finite"),
+        ("y ~ mean(age)", "each row"),
+        ("y ~ age + age^2", r"I\(age \*\* 2\)"),
+        ("y ~ (age)**99999999", "power"),
+        ("y ~ I(age %in% 1:99999999)", "sequence"),
+        ("y ~ age +", "ends too soon"),
+        ("y ~ " + "(" * 5000 + "age" + ")" * 5000, "nested"),
+        ("log(dose) ~ age", "left side"),
+        ("cbind(age, 100 - age) ~ dose", "whole numbers"),
     ],
 )
 def test_bad_formulas_get_one_sentence(formula, message):
@@ -97,3 +119,32 @@ def test_no_other_code_runs(term, tmp_path, monkeypatch):
 def test_a_bad_cell_in_a_new_row_is_named():
     with pytest.raises(InputError, match="log"):
         Model(formula="y ~ log(age)").fit(TABLE).predict_belief(pd.DataFrame({"age": [30, -1]}))
+
+
+def test_a_vast_expansion_is_refused():
+    table = pd.DataFrame(np.eye(60)).add_prefix("x").assign(y=[0, 1] * 30)
+    with pytest.raises(LimitError, match="too many terms"):
+        Model(formula="y ~ .^99999999").fit(table)
+
+
+def test_names_of_r_and_keywords_of_python_are_columns():
+    names = {"age": "Sepal.Length", "dose": "lambda", "body mass": "T", "site": "in"}
+    model = Model(formula="y ~ log(Sepal.Length) + I(lambda * T) + factor(in)").fit(
+        TABLE.rename(columns=names)
+    )
+    theirs = glm("y ~ np.log(age) + I(dose * Q('body mass')) + site")
+    assert model.max_log_likelihood_ == pytest.approx(theirs.llf)
+
+
+def test_knots_and_scales_are_learnt_with_weights_as_repeated_rows():
+    formula = "y ~ ns(age, df=3) + scale(dose):age + I(age > median(age))"
+    weights = np.where(TABLE["age"] > 50, 3, 1)
+    weighted = Model(formula=formula).fit(TABLE, sample_weight=weights)
+    repeated = Model(formula=formula).fit(TABLE.loc[TABLE.index.repeat(weights)])
+    assert_allclose(weighted.coef_, repeated.coef_, atol=1e-7)
+
+
+def test_a_coding_lists_the_terms_that_contain_each():
+    evidence = Model(formula="y ~ age * sex + site").fit(TABLE).model_.evidence
+    containing = evidence.design.coding(evidence.variables, {}).containing
+    assert containing == {"age": ["age:sex"], "sex": ["age:sex"], "site": [], "age:sex": []}

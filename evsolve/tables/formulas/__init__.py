@@ -1,1 +1,1 @@
-"""Formulas. formulaic parses them and supplies the transforms; nothing in them is run as code."""
+"""Formulas, read as R reads them. Nothing in them is run as code."""

@@ -1,135 +1,119 @@
-"""Evaluate a checked factor of a formula by walking its tree."""
+"""Evaluate an expression of a formula by walking its tree. Only listed functions can be called."""
 
-import ast
-from collections.abc import Callable, Mapping
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from evsolve._util.arrays import Floats
 from evsolve._util.messages import listing, quote
+from evsolve.errors import InputError
+from evsolve.tables.formulas import categories, format2
+from evsolve.tables.formulas.functions import BASES, LEARNING, OPERATORS, PLAIN, Function, canonical
+from evsolve.tables.formulas.syntax import Call, Constant, Name, Node, unparse, walk
+from evsolve.tables.formulas.values import Category, Learnt, column
 
-OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: np.add,
-    ast.Sub: np.subtract,
-    ast.Mult: np.multiply,
-    ast.Div: np.divide,
-    ast.FloorDiv: np.floor_divide,
-    ast.Mod: np.mod,
-    ast.Pow: np.power,
-    ast.USub: np.negative,
-    ast.UAdd: np.positive,
-    ast.BitAnd: np.logical_and,
-    ast.BitOr: np.logical_or,
-}
-COMPARISONS: dict[type, Callable[..., Any]] = {
-    ast.Eq: np.equal,
-    ast.NotEq: np.not_equal,
-    ast.Lt: np.less,
-    ast.LtE: np.less_equal,
-    ast.Gt: np.greater,
-    ast.GtE: np.greater_equal,
-}
-_PLAIN = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos", "minimum", "maximum")
-_LEARNT = ("center", "scale", "standardize", "poly", "bs", "cr", "cc")  # from the training rows
-FUNCTIONS = ("I", "C", "Q", *_PLAIN, *_LEARNT)
-_LARGEST_SETTING = 200  # of a degree or a number of columns
+State = dict[str, Learnt]  # by the text of each call that learns
 
-State = dict[str, dict[str, Any]]  # for each learnt call, as JSON holds it
+_PLAIN = OPERATORS | PLAIN | format2.PLAIN
+_LEARNING = LEARNING | format2.LEARNING
+_ADVICE = {
+    "offset": "the engine has no offsets",
+    "cbind": "it belongs on the left side, as in cbind(k, n - k) ~ dose",
+    "interaction": "write a:b",
+    "is.na": "no value may be missing",
+    **dict.fromkeys(["s", "rcs"], "write ns(x, df=4) for a natural spline"),
+    **dict.fromkeys(
+        ["ordered", "as.ordered", "Sum", "Helmert", "Poly", "Diff"],
+        "categories are in treatment coding, so write factor(...)",
+    ),
+}
+
+
+def check_functions(tree: Node) -> None:
+    """Refuse, by its name, any function that a user may not call."""
+    for node in walk(tree):
+        if not isinstance(node, Call):
+            continue
+        name = canonical(node.function)
+        if name not in OPERATORS and name not in PLAIN and name not in LEARNING:
+            advice = _ADVICE.get(name, f"the functions are {', '.join(sorted([*PLAIN, *LEARNING]))}")
+            raise InputError(f"The formula cannot use {quote(node.function)}: {advice}.")
+
+
+@contextmanager
+def computing(term: str) -> Iterator[None]:
+    """Report a failure within the block as one sentence about the term."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except InputError:
+        raise
+    except (ValueError, TypeError, LookupError, ArithmeticError, RuntimeError) as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise InputError(f"The term {quote(term)} cannot be computed: {cause}.") from None
 
 
 class Evaluator:
-    """`columns` holds numbers, or the labels of a category as objects. Calls not in `state` are added."""
+    """`read` gives a column by its name. A call that is not yet in `state` learns from these rows."""
 
-    def __init__(self, columns: Mapping[str, Any], state: State) -> None:
-        self._columns, self._state = columns, state
+    def __init__(self, read: Callable[[str], Any], state: State) -> None:
+        self._read = read
+        self._state = state
 
-    def numbers(self, node: ast.expr) -> Floats:
-        value = self._value(node)
-        if np.asarray(value).dtype.kind not in "fiub" and any(
-            isinstance(each, str) for each in np.ravel(value)
-        ):
-            raise ValueError(f"{quote(ast.unparse(node))} is text, where numbers are needed")
-        return np.asarray(value, dtype=float)
+    def value(self, node: Node) -> Any:
+        if isinstance(node, Name):
+            return self._read(node.column)
+        if isinstance(node, Constant):
+            return node.value
+        if not isinstance(node, Call):
+            raise ValueError("a point cannot stand inside a function")
 
-    def _value(self, node: ast.expr) -> Any:
-        match node:
-            case ast.Name(name):
-                return self._columns[name]
-            case ast.Constant(value):
-                return value
-            case ast.List(items):
-                return [float(self.numbers(item)) for item in items]
-            case ast.UnaryOp(operator, operand):
-                return OPERATORS[type(operator)](self.numbers(operand))
-            case ast.BinOp(left, operator, right):
-                return OPERATORS[type(operator)](self._column(left), self._column(right))
-            case ast.Compare(left, [operator], [ast.Constant(str(level))]):
-                return self._is_level(left, operator, level)
-            case ast.Compare(left, [operator], [right]):
-                return COMPARISONS[type(operator)](self._column(left), self._column(right))
-            case ast.Call(ast.Name("I"), [inner], []):
-                return self.numbers(inner)
-            case ast.Call(ast.Name(name), arguments, []) if name in _PLAIN:
-                if len(arguments) != getattr(np, name).nin:  # NumPy would write into a further one
-                    raise ValueError(f"{name} takes {getattr(np, name).nin} argument(s)")
-                return getattr(np, name)(*map(self._column, arguments))
-            case ast.Call(ast.Name(name), [_, *_]) if name in _LEARNT:
-                return self._learnt(name, node)
-        raise ValueError(f"{quote(ast.unparse(node))} cannot stand there")
+        name = canonical(node.function)
+        arguments = [self.value(each) for each in node.arguments]
+        if name in ("as.numeric", "as.integer") and arguments and isinstance(arguments[0], Category):
+            arguments[0] = _category_as_numbers(node.arguments[0], arguments[0])
+        function = _LEARNING.get(name) or _PLAIN[name]
+        keywords = {_parameter(function, name, word): self.value(each) for word, each in node.keywords}
+        if len(keywords) < len(node.keywords):
+            raise ValueError("an argument is given twice")
+        if name in BASES and arguments and not np.isfinite(column(arguments[0])).all():
+            return arguments[0]  # the caller names the rows
+        if name in _LEARNING:
+            arguments.insert(0, self._state.setdefault(unparse(node), {}))
+        try:
+            return function(*arguments, **keywords)
+        except TypeError:
+            raise ValueError(f"{node.function} cannot take these arguments") from None
 
-    def _column(self, node: ast.expr) -> Floats:
-        values = self.numbers(node)
-        if values.ndim > 1 or isinstance(node, ast.List):
-            raise ValueError(f"{quote(ast.unparse(node))} is not a single column")
-        return values
 
-    def _is_level(self, column: ast.expr, operator: ast.cmpop, level: str) -> Floats:
-        labels = self._value(column)
-        if not hasattr(labels, "categories") or not isinstance(operator, ast.Eq | ast.NotEq):
-            raise ValueError("text can only be compared with a category, by == or !=")
-        if level not in labels.categories:
-            raise ValueError(f"there is no level {quote(level)}, only {listing(labels.categories)}")
-        return np.asarray(labels == level) != isinstance(operator, ast.NotEq)
-
-    def _learnt(self, name: str, call: ast.Call) -> Floats:
-        from formulaic.transforms import TRANSFORMS
-
-        values, settings = self._column(call.args[0]), [self._value(each) for each in call.args[1:]]
-        named: dict[Any, Any] = {keyword.arg: self._value(keyword.value) for keyword in call.keywords}
-        sizes = [*settings[:1], named.get("df"), named.get("degree"), *settings[2:3]]
-        if any(np.max(size) > _LARGEST_SETTING for size in sizes if size is not None):
-            raise ValueError(f"it may have at most {_LARGEST_SETTING} columns")
-        if values.ndim != 1 or not np.isfinite(values).all():
-            return values  # the caller names the rows
-        if name == "poly" and _key(call) not in self._state:
-            degree = named.get("degree", settings[0] if settings else 1)
-            if not 0 < degree < len(np.unique(values)):
-                raise ValueError("its degree must be positive, and less than the number of distinct values")
-        if name == "bs":  # new rows may lie beyond the training range
-            named.setdefault("extrapolation", "extend")
-        state = _from_json(self._state.get(_key(call), {}))
-        result = TRANSFORMS[name](values, *settings, **named, _state=state)
-        self._state.setdefault(_key(call), _to_json(state))
-        result = np.column_stack(list(result.values())) if isinstance(result, dict) else np.asarray(result)
-        # These bases span the constant, which the intercept already gives.
-        spans_constant = named.get("include_intercept") or (
-            name in ("cr", "cc") and not named.get("constraints")
+def _category_as_numbers(source: Node, category: Category) -> Any:
+    """R gives a factor's positions but reads text as numbers, and a table's category may be either."""
+    if isinstance(source, Name):
+        name = unparse(source)
+        raise ValueError(
+            f"for the positions of the levels write as.numeric(factor({name})), "
+            f"and for their values as.numeric(as.character({name}))"
         )
-        return result[:, 1:] if spans_constant else result
+    if isinstance(source, Call) and canonical(source.function) == "as.character":
+        return categories.level_numbers(category)
+    return category
 
 
-def _key(call: ast.Call) -> str:
-    return ast.unparse(call)
+@cache
+def _parameters(function: Function) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return [each.name for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)]
 
 
-def _to_json(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {str(key): _to_json(entry) for key, entry in value.items()}
-    return np.asarray(value).tolist()
-
-
-def _from_json(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {int(key) if key.isdecimal() else key: _from_json(entry) for key, entry in value.items()}
-    return np.array(value) if isinstance(value, list) and value and isinstance(value[0], list) else value
+def _parameter(function: Function, name: str, keyword: str) -> str:
+    """The parameter that a keyword names. As in R, its first letters are enough."""
+    known = _parameters(function)
+    spelled = keyword.lower().replace(".", "_")
+    matches = [spelled] if spelled in known else [each for each in known if each.startswith(spelled)]
+    if len(matches) != 1:
+        others = f", only {listing([each.strip('_').replace('_', '.') for each in known])}" if known else ""
+        raise ValueError(f"{name} has no argument {quote(keyword)}{others}")
+    return matches[0]

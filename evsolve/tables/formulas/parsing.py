@@ -1,215 +1,298 @@
-"""Parse a formula, and refuse all that is not on a short list."""
+"""Expand a formula into its terms, by R's rules for +, -, :, *, /, %in% and ^."""
 
-import ast
-import re
-from collections.abc import Sequence
-from itertools import pairwise
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from evsolve._util.messages import listing, quote
+from evsolve._util.messages import quote
 from evsolve._util.wording import option
 from evsolve.errors import InputError, LimitError
-from evsolve.tables.formulas.evaluation import COMPARISONS, FUNCTIONS, OPERATORS
+from evsolve.tables.formulas.evaluation import check_functions
+from evsolve.tables.formulas.functions import FACTORS, canonical
+from evsolve.tables.formulas.syntax import (
+    Call,
+    Constant,
+    Dot,
+    Name,
+    Node,
+    columns_of,
+    is_operator,
+    parse,
+    unparse,
+    walk,
+)
 
-MAX_LENGTH, MAX_TERMS = 20_000, 5000
-_QUOTED = r"""`[^`]*`|"[^"]*"|'[^']*'"""
-_ADVICE = {
-    "offset": "the engine has no offsets",
-    "cbind": "make the successes the target, and give the trials apart",
-    "factor": "write C(...)",
-    "ns": "write cr(...) for a natural spline",
-    "Treatment": "choose baseline levels in the summary",
-}
+MAX_LENGTH = 200_000
+MAX_TERMS = 5000
+_MOST_EXPANDED = 4 * MAX_TERMS  # terms at any stage, since some may yet be removed
+_MOST_WORK = 2_000_000  # factors handled in expanding one formula
 
 
-class Factor(NamedTuple):
-    """Column names are `ast.Name` nodes, whatever their spelling, and so are those of functions."""
+@dataclass(frozen=True)
+class Factor:
+    """A column or an expression, of which terms are products. Its name identifies it."""
 
     name: str
-    tree: ast.expr
+    tree: Node = field(compare=False)
 
     @property
     def columns(self) -> list[str]:
-        functions = [node.func for node in ast.walk(self.tree) if isinstance(node, ast.Call)]
-        return [
-            each.id for each in ast.walk(self.tree) if isinstance(each, ast.Name) and each not in functions
-        ]
+        return columns_of(self.tree)
 
     @property
     def category(self) -> str | None:
-        """The column, if this is C(column)."""
-        return self.columns[0] if _called(self.tree) == "C" else None
+        """The column, if this only declares it a category or orders its levels, as factor(dose) does."""
+        node = self.tree
+        while isinstance(node, Call) and node.arguments and canonical(node.function) in (*FACTORS, "relevel"):
+            node = node.arguments[0]
+        return node.column if isinstance(node, Name) and node is not self.tree else None
 
 
-class Formula(NamedTuple):
-    target: str | None
-    terms: list[tuple[Factor, ...]]  # without the intercept
-    takes_rest: bool  # whether a point stands for the other columns
+Term = tuple[Factor, ...]
+
+
+class Outcome(NamedTuple):
+    """The left side: the classes, or the successes and their trials."""
+
+    target: Node
+    trials: Node | None = None
+    counts: bool = False  # whether the successes cannot be proportions
 
     @property
-    def factors(self) -> list[Factor]:
-        return list({factor.name: factor for term in self.terms for factor in term}.values())
+    def column(self) -> str | None:
+        """The column of classes, unless the outcome has to be computed."""
+        return self.target.column if isinstance(self.target, Name) and self.trials is None else None
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(column for factor in self.factors for column in factor.columns))
+        return columns_of(self.target) if self.trials is None else columns_of(self.target, self.trials)
 
 
-def parse_formula(text: Any, available: Sequence[str] = ()) -> Formula:
-    """`available` are the columns for which a point stands."""
-    import formulaic
-    from formulaic.errors import FormulaicError
-    from formulaic.parser.algos.tokenize import tokenize
+class Formula(NamedTuple):
+    outcome: Outcome | None
+    terms: list[Term]  # without the intercept
+    mentioned: list[str]  # the columns named on the right side, even if only to remove them
 
+    @property
+    def factors(self) -> list[Factor]:
+        return factors_of(self.terms)
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that the terms use."""
+        return columns_of(*(factor.tree for factor in self.factors))
+
+    @property
+    def categories(self) -> list[str]:
+        """The columns that are used only as categories."""
+        otherwise = set(columns_of(*(factor.tree for factor in self.factors if factor.category is None)))
+        return [name for name in self.columns if name not in otherwise]
+
+
+def factors_of(terms: Iterable[Term]) -> list[Factor]:
+    return list(dict.fromkeys(factor for term in terms for factor in term))
+
+
+def written_out(terms: Iterable[Term]) -> str:
+    """A formula without a left side that lists just these terms."""
+    return "~ " + " + ".join(":".join(unparse(factor.tree) for factor in term) for term in terms)
+
+
+class Sides(NamedTuple):
+    """A formula before its terms are expanded."""
+
+    outcome: Outcome | None
+    right: Node
+
+    @property
+    def has_dot(self) -> bool:
+        return any(isinstance(node, Dot) for node in walk(self.right))
+
+
+def parse_sides(text: Any, columns: Sequence[str] = ()) -> Sides:
     if not isinstance(text, str):
         raise InputError(f"{option('formula')} must be text such as 'y ~ age * sex', not {quote(text)}.")
     if len(text) > MAX_LENGTH:
         raise LimitError(f"The formula has {len(text):,} characters and the limit is {MAX_LENGTH:,}.")
-    # As in R, ^ is a power, and must bind like one.
-    source = re.sub(rf"{_QUOTED}|\^", lambda found: "**" if found[0] == "^" else found[0], text)
+    tree = parse(text, set(columns))
+    if not isinstance(tree, Call) or tree.function != "~":
+        return Sides(None, tree)
+    *left, right = tree.arguments
     try:
-        tokens = [(token.token, token.kind.name if token.kind else "") for token in tokenize(source)]
-        _check_tokens(tokens, len(available))
-        parsed: Any = formulaic.Formula(
-            source, _context={"__formulaic_variables_available__": list(available)}
-        )
-    except (FormulaicError, SyntaxError, RecursionError, MemoryError, TypeError) as error:
-        cause = str(getattr(error, "msg", error)).splitlines()[0].rstrip(".")
-        raise InputError(
-            f"The formula {quote(text)} cannot be read: {cause[:1].lower()}{cause[1:]}."
-        ) from None
-    terms = [tuple(map(_factor, term.factors)) for term in getattr(parsed, "rhs", parsed) if str(term) != "1"]
-    if len(terms) == len(getattr(parsed, "rhs", parsed)):
+        return Sides(_outcome(_Spelling(columns).applied(left[0])) if left else None, right)
+    except RecursionError:
+        raise LimitError("The left side of the formula is nested too deeply.") from None
+
+
+def parse_formula(text: Any, columns: Sequence[str], rest: Sequence[str] | None = None) -> Formula:
+    """Read a formula for a table with these columns.
+
+    A point stands for `rest`, by default all the columns, less those on the left side. Names that the table
+    lacks are left for the caller to refuse.
+    """
+    outcome, right = parse_sides(text, columns)
+    taken = [] if outcome is None else outcome.columns
+    spelling = _Spelling(columns)
+    expansion = _Expansion(
+        spelling, [name for name in (columns if rest is None else rest) if name not in taken]
+    )
+    try:
+        terms = sorted(expansion.terms(right), key=len)
+    except RecursionError:
+        raise LimitError("The formula is nested too deeply.") from None
+    if not expansion.intercept:
         raise InputError("The intercept cannot be removed from the formula: every model has one.")
-    formula = Formula(_target(getattr(parsed, "lhs", [])), terms, (".", "VALUE") in tokens)
-    if not terms and not (formula.takes_rest and not available):
+    if not terms:
         raise InputError("The formula needs a feature; without any, use belief from counts.")
-    if not formula.takes_rest:
-        for name in {factor.category for factor in formula.factors} & {
-            factor.name for factor in formula.factors
-        }:
-            raise InputError(
-                f"The formula has both {quote(name)} and C({name}); for the number write I({name})."
-            )
-    if formula.target in formula.columns:
-        raise InputError(f"The target {quote(formula.target)} cannot also be a feature in the formula.")
+    formula = Formula(outcome, terms, [spelling.of(name) for name in columns_of(right)])
+    if outcome is not None and set(columns_of(outcome.target)) <= set(formula.columns):
+        raise InputError(f"The target {quote(taken[0])} cannot also be a feature in the formula.")
     return formula
 
 
-def _check_tokens(tokens: list[tuple[str, str]], n_available: int) -> None:
-    operators = [word for word, kind in tokens if kind == "OPERATOR"]
-    if any("|" in word for word in operators) or sum(word.count("~") for word in operators) > 1:
-        raise InputError("A formula has one ~ at most and no |: random effects are not supported.")
-    for (word, kind), (following, _) in pairwise(tokens):
-        if following == "**" and kind in ("NAME", "PYTHON"):
+def _outcome(left: Node) -> Outcome:
+    match left:
+        case Call("cbind", (successes, failures), ()):
+            outcome = Outcome(successes, Call("+", (successes, failures)), counts=True)
+        case Call("cbind", (), ((_, successes), (_, failures))):
+            outcome = Outcome(successes, Call("+", (successes, failures)), counts=True)
+        case Call("cbind"):
             raise InputError(
-                f"In a formula a power of {quote(word)} is that term itself; write I({word}**2)."
+                "In the formula cbind takes the successes and the failures, as in cbind(k, n - k)."
             )
-    if _most_terms(iter(tokens), max(n_available, 1)) > 4 * MAX_TERMS:
-        raise LimitError(f"The formula expands to too many terms: the limit is {MAX_TERMS:,} parameters.")
+        case Call("|", (successes, Call("trials", (trials,), ()))):
+            outcome = Outcome(successes, trials)
+        case Call("factor" | "as.factor" | "C", (Name() as target,), ()):
+            outcome = Outcome(target)
+        case Call("~"):
+            raise InputError("A formula has one ~ at most.")
+        case _:
+            outcome = Outcome(left)
+    check_functions(outcome.target)
+    if outcome.trials is not None:
+        check_functions(outcome.trials)
+    if not columns_of(outcome.target):
+        raise InputError("The left side of the formula names no column.")
+    return outcome
 
 
-def _most_terms(tokens: Any, n_available: int) -> float:
-    """A bound on the work of expanding the tokens up to a closing bracket, found before doing it."""
-    total, product, operator = 0.0, 0.0, "+"
-    for word, kind in tokens:
-        if kind == "CONTEXT" and word in ")]":
-            break
-        if kind == "OPERATOR":
-            operator = word
-            continue
-        size = _most_terms(tokens, n_available) if kind == "CONTEXT" else n_available if word == "." else 1
-        if operator == "**":
-            product **= min(float(word) if word.isdecimal() else 2, 20)
-        elif operator in ("*", ":", "/", "in"):
-            product = product * size + (product + size) * (operator != ":")
-        else:
-            total, product = total + product, size
-        product = min(product, 1e9)
-    return total + product
+class _Spelling:
+    """Spells names as the table does. Letter case matters only where it tells two columns apart."""
 
+    def __init__(self, columns: Sequence[str]) -> None:
+        self._alike: dict[str, list[str]] = {}
+        for name in columns:
+            self._alike.setdefault(name.casefold(), []).append(name)
 
-def _target(terms: Any) -> str | None:
-    factors = [_factor(factor) for term in terms for factor in term.factors]
-    if len(factors) > 1 or (
-        factors and not isinstance(factors[0].tree, ast.Name) and not factors[0].category
-    ):
-        raise InputError("The left side of the formula must be the column of classes alone.")
-    return factors[0].columns[0] if factors else None
+    def of(self, name: str) -> str:
+        alike = self._alike.get(name.casefold(), [])
+        return alike[0] if len(alike) == 1 else name
 
-
-def _factor(factor: Any) -> Factor:
-    if factor.eval_method.name == "LOOKUP":
-        return Factor(factor.expr, ast.Name(factor.expr))
-    quoted: dict[str, str] = {}
-
-    def placeholder(found: re.Match[str]) -> str:
-        if found[0][0] != "`":
-            return found[0]
-        quoted[name := f"_quoted_{len(quoted)}_"] = found[0][1:-1]
-        return name
-
-    try:
-        tree = _checked(ast.parse(re.sub(_QUOTED, placeholder, factor.expr), mode="eval").body, quoted)
-    except (SyntaxError, RecursionError, MemoryError):
-        raise InputError(f"The term {quote(factor.expr)} of the formula cannot be read.") from None
-    found = Factor(tree.id if isinstance(tree, ast.Name) else factor.expr, tree)
-    if not found.columns:
-        raise InputError(f"The term {quote(factor.expr)} of the formula names no column.")
-    return found
-
-
-def _checked(node: ast.expr, quoted: dict[str, str]) -> ast.expr:
-    """A copy of the tree that holds only what the evaluator knows."""
-
-    def each(*nodes: ast.expr) -> list[ast.expr]:
-        return [_checked(inner, quoted) for inner in nodes]
-
-    match node:
-        case ast.Name() | ast.Attribute() if name := _dotted(node):
-            constant = {"TRUE": True, "FALSE": False}.get(name)
-            return ast.Name(quoted.get(name, name)) if constant is None else ast.Constant(constant)
-        case ast.Constant(int() | float() | str() | None):
+    def applied(self, node: Node) -> Node:
+        if isinstance(node, Name):
+            return Name(self.of(node.column))
+        if not isinstance(node, Call):
             return node
-        case ast.List(items) | ast.Tuple(items):
-            return ast.List(each(*items))
-        case ast.UnaryOp(operator, operand) if type(operator) in OPERATORS:
-            return ast.UnaryOp(operator, *each(operand))
-        case ast.BinOp(left, operator, right) if type(operator) in OPERATORS:
-            return ast.BinOp(each(left)[0], operator, each(right)[0])
-        case ast.Compare(left, [operator], [right]) if type(operator) in COMPARISONS:
-            return ast.Compare(each(left)[0], [operator], each(right))
-        case ast.Call(ast.Name("Q"), [ast.Constant(str(name))], []):
-            return ast.Name(name)
-        case ast.Call(function, arguments, keywords) if name := _dotted(function):
-            name = name.removeprefix("np.").removeprefix("numpy.")
-            if name not in FUNCTIONS or any((keyword.arg or "_")[0] == "_" for keyword in keywords):
-                advice = _ADVICE.get(name, f"the functions are {listing(FUNCTIONS, 30)}")
-                raise InputError(f"The formula cannot use the function {quote(name)}: {advice}.")
-            call = ast.Call(
-                ast.Name(name), each(*arguments), [ast.keyword(k.arg, *each(k.value)) for k in keywords]
-            )
-            if name == "C" and (keywords or [type(inner) for inner in call.args] != [ast.Name]):
+        keywords = tuple((keyword, self.applied(value)) for keyword, value in node.keywords)
+        return Call(node.function, tuple(map(self.applied, node.arguments)), keywords)
+
+
+class _Expansion:
+    """Turns the right side into a list of terms, and notes whether it keeps the intercept."""
+
+    def __init__(self, spelling: _Spelling, rest: Sequence[str]) -> None:
+        self.intercept = True
+        self._spelling = spelling
+        self._rest = rest
+        self._removing = False
+        self._work = 0
+
+    def terms(self, node: Node) -> list[Term]:
+        match node:
+            case Dot():
+                return self._distinct((Factor(name, Name(name)),) for name in self._rest)
+            case Constant(0 | 1, "0" | "1"):
+                self.intercept = bool(node.value) != self._removing
+                return []
+            case Call("+" | "-"):
+                return self._sum(node)
+            case Call("**", (base, exponent)):
+                return self._power(base, exponent)
+            case Call(":" | "*" | "/" | "%in%" as operator, (left, right)):
+                return self._product(operator, self.terms(left), self.terms(right))
+            case Call("|" | "~"):
                 raise InputError(
-                    "In a formula C(...) takes just a column; choose baseline levels in the summary."
+                    "A formula has one ~ at most and no | between terms: random effects are not supported. "
+                    "For 'or' write I(a | b)."
                 )
-            return call
-    _refuse(node)
+        return [(self._factor(node),)]
 
+    def _factor(self, node: Node) -> Factor:
+        check_functions(node)
+        tree = self._spelling.applied(Call("I", (node,)) if is_operator(node) else node)
+        if not columns_of(tree):
+            raise InputError(f"The term {quote(unparse(node))} of the formula names no column.")
+        return Factor(tree.column if isinstance(tree, Name) else unparse(tree), tree)
 
-def _refuse(node: ast.expr) -> NoReturn:
-    raise InputError(
-        f"The formula cannot use {quote(ast.unparse(node))}: terms hold only columns, numbers, arithmetic, "
-        "comparisons and the listed functions."
-    )
+    def _sum(self, node: Node) -> list[Term]:
+        """A chain of + and -, taken in a loop because it may be thousands long."""
+        steps = []
+        while isinstance(node, Call) and node.function in ("+", "-"):
+            steps.append((node.function, node.arguments[-1]))
+            if len(node.arguments) == 1:
+                break
+            node = node.arguments[0]
+        else:
+            steps.append(("+", node))
 
+        total: dict[frozenset[Factor], Term] = {}
+        for sign, operand in reversed(steps):
+            if sign == "+":
+                for term in self.terms(operand):
+                    total.setdefault(frozenset(term), term)
+                continue
+            self._removing = not self._removing
+            for term in self.terms(operand):
+                total.pop(frozenset(term), None)
+            self._removing = not self._removing
+        return self._distinct(total.values())
 
-def _dotted(node: ast.expr) -> str | None:
-    """R's names, such as Sepal.Length, look like attributes."""
-    if isinstance(node, ast.Attribute):
-        return (start := _dotted(node.value)) and f"{start}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else None
+    def _product(self, operator: str, left: list[Term], right: list[Term]) -> list[Term]:
+        if not left or not right:
+            raise InputError(f"In the formula, {operator} needs a term on each side.")
+        if operator == ":":
+            return self._crossed(left, right)
+        if operator == "*":
+            return self._distinct([*left, *right, *self._crossed(left, right)])
+        if operator == "/":
+            return self._distinct([*left, *self._crossed([tuple(factors_of(left))], right)])
+        return self._crossed(left, [tuple(factors_of(right))])
 
+    def _power(self, base: Node, exponent: Node) -> list[Term]:
+        if not isinstance(exponent, Constant) or type(exponent.value) is not int or exponent.value < 1:
+            raise InputError(
+                "In a formula a power of terms must be a whole number; for arithmetic write I(...)."
+            )
+        terms = self.terms(base)
+        if len(terms) == 1 and not isinstance(base, Dot):
+            power = unparse(Call("**", (base, exponent)))
+            raise InputError(f"In a formula a power of one term is that term itself; write I({power}).")
+        result = terms
+        for _ in range(min(exponent.value, len(terms)) - 1):  # higher powers add nothing
+            result = self._crossed(terms, result)
+        return result
 
-def _called(node: ast.expr) -> str | None:
-    return _dotted(node.func) if isinstance(node, ast.Call) else None
+    def _crossed(self, left: list[Term], right: list[Term]) -> list[Term]:
+        return self._distinct(tuple(dict.fromkeys(first + second)) for first in left for second in right)
+
+    def _distinct(self, terms: Iterable[Term]) -> list[Term]:
+        """The terms without repeats; a:b and b:a are one."""
+        found: dict[frozenset[Factor], Term] = {}
+        for term in terms:
+            found.setdefault(frozenset(term), term)
+            self._work += len(term)
+            if len(found) > _MOST_EXPANDED or self._work > _MOST_WORK:
+                raise LimitError(
+                    f"The formula expands to too many terms: the limit is {MAX_TERMS:,} parameters."
+                )
+        return list(found.values())

@@ -1,0 +1,96 @@
+"""Sort the arguments of `fit` into features, target and trials, where a formula or a name points into X."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from evsolve._util.arrays import Floats
+from evsolve._util.messages import quote
+from evsolve._util.wording import option
+from evsolve.errors import InputError
+from evsolve.tables.encoding import locate
+from evsolve.tables.formulas.outcomes import computed_outcome
+from evsolve.tables.formulas.parsing import Outcome, Term, parse_formula
+from evsolve.tables.formulas.syntax import Name, unparse
+
+
+class Arguments(NamedTuple):
+    features: pd.DataFrame | Floats
+    y: Any
+    trials: Any
+    terms: list[Term] | None = None  # those of the formula
+
+
+def sort_arguments(
+    table: pd.DataFrame | Floats, y: Any, trials: Any, formula: str | None, named: bool
+) -> Arguments:
+    """`named` says whether the table's columns have the user's names."""
+    if isinstance(trials, str) and not named:
+        raise InputError(f"{option('trials', trials)} names a column, so X must be a DataFrame.")
+    if formula is not None:
+        frame = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table).rename(columns="x{}".format)
+        arguments = _by_formula(formula, frame.rename(columns=str), y, trials, named)
+    elif isinstance(trials, str) and isinstance(table, pd.DataFrame):
+        position = locate([trials], [str(name) for name in table])[0]
+        arguments = Arguments(table.drop(columns=table.columns[position]), y, table.iloc[:, position])
+    else:
+        arguments = Arguments(table, y, trials)
+    if named:
+        _refuse_target_as_feature(arguments.features, arguments.y)
+    return arguments
+
+
+def _by_formula(text: str, frame: pd.DataFrame, y: Any, trials: Any, named: bool) -> Arguments:
+    names = list(frame)
+    rest = names
+    if isinstance(trials, str):
+        rest = [name for name in names if name != trials]
+        trials = frame.iloc[:, locate([trials], names)[0]]
+    formula = parse_formula(text, names, rest)
+    if formula.outcome is not None:
+        y, trials = _outcome(formula.outcome, frame, y, trials)
+    elif y is None:
+        example = "y ~ " + text.lstrip("~ ")
+        raise InputError(f"Give y, or name its column in the formula, as in {quote(example)}.")
+
+    # A misspelt name must not pass for a removed column. The target may be removed, though X lacks it.
+    targets = [getattr(y, "name", None), *(formula.outcome.columns if formula.outcome else [])]
+    locate([name for name in formula.mentioned if name not in targets], names)
+    used = sorted(locate(formula.columns, names))
+    if named:  # without names, new rows need every column
+        frame = frame.iloc[:, used]
+    return Arguments(frame.astype(dict.fromkeys(formula.categories, "category")), y, trials, formula.terms)
+
+
+def _outcome(outcome: Outcome, frame: pd.DataFrame, y: Any, trials: Any) -> tuple[Any, Any]:
+    """The target and the trials. A given `y` stands for the formula's classes or successes."""
+    if outcome.column is not None:
+        return frame.iloc[:, locate([outcome.column], list(frame))[0]] if y is None else y, trials
+    if outcome.trials is not None and trials is not None:
+        raise InputError(f"The formula gives the trials; leave out {option('trials', ...)}.")
+    if y is not None and outcome.trials is None and infer_dtype(np.ravel(y)) == "boolean":
+        return y, trials
+    if y is not None:
+        if not isinstance(outcome.target, Name) or np.shape(y) not in ((len(frame),), (len(frame), 1)):
+            raise InputError(f"The formula computes the target as {unparse(outcome.target)}; leave out y.")
+        frame = frame.assign(**{outcome.target.column: np.ravel(y)})
+    target, own_trials = computed_outcome(outcome, frame)
+    return target, trials if own_trials is None else own_trials
+
+
+def _refuse_target_as_feature(features: Any, y: Any) -> None:
+    """Refuse a feature that has the target's name, and its values or a relabelling of them."""
+    names = getattr(y, "columns", [getattr(y, "name", None)])
+    name = names[0] if len(names) == 1 else None
+    if name is None:
+        return
+    for position, label in enumerate(features.columns.tolist()):
+        if str(label) != str(name) or len(y) != len(features):
+            continue
+        own = pd.factorize(features.iloc[:, position].to_numpy())[0]
+        if np.array_equal(own, pd.factorize(np.ravel(y))[0]):
+            raise InputError(
+                f"The target {quote(name)} is also a feature, and would predict itself: drop it from X."
+            )

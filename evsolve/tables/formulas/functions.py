@@ -1,0 +1,255 @@
+"""The operators and functions that a formula may use, with R's meanings."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from evsolve._util.arrays import Floats
+from evsolve.tables.formulas import bases, categories
+from evsolve.tables.formulas.syntax import LIST
+from evsolve.tables.formulas.values import Category, Learnt, Logical, column, listed, numbers
+from evsolve.tables.kinds import MAX_LEVELS
+
+Function = Callable[..., Any]
+_SEQUENCE_SLACK = 1e-10  # lets seq(0, 1, 0.1) reach its end despite rounding
+
+
+def elementwise(function: Function, *operands: Any) -> Any:
+    """Apply a function of arrays. Single values and lists give the like, and do not mix with columns."""
+    arrays = [numbers(operand) for operand in operands]
+    has_column = any(isinstance(operand, tuple | np.ndarray) for operand in operands)
+    if not has_column:
+        return np.asarray(function(*arrays), dtype=float).tolist()
+    if any(isinstance(operand, list) for operand in operands):
+        raise ValueError("a column cannot be joined with a list of values, except by %in%")
+    if any(array.ndim == 2 for array in arrays):
+        arrays = [array[:, None] if array.ndim == 1 else array for array in arrays]
+    return np.asarray(function(*arrays), dtype=float)
+
+
+def _unary(function: Function) -> Function:
+    return lambda x: elementwise(function, x)
+
+
+def _binary(function: Function) -> Function:
+    return lambda x, y: elementwise(function, x, y)
+
+
+def _signed(function: Function) -> Function:
+    """+ or -, which may lack a left operand."""
+    return lambda x, y=None: elementwise(function, 0, x) if y is None else elementwise(function, x, y)
+
+
+def _logical(values: Any) -> Any:
+    return Logical(column(values)) if isinstance(values, np.ndarray) else bool(*listed(values))
+
+
+def _compare(function: Function, left: Any, right: Any) -> Any:
+    def compared(a: Floats, b: Floats) -> Floats:
+        return np.where(np.isnan(a) | np.isnan(b), np.nan, function(a, b))
+
+    if function in (np.equal, np.not_equal) and any(isinstance(x, str | Category) for x in (left, right)):
+        return _logical(compared(categories.same_level(left, right), np.ones(1)))
+    return _logical(elementwise(compared, left, right))
+
+
+def _not(x: Any) -> Any:
+    return _compare(np.equal, numbers(x) if isinstance(x, Category) else x, 0)
+
+
+def _and(x: Any, y: Any) -> Any:
+    """False if either is false, even where the other is not known."""
+
+    def both(a: Floats, b: Floats) -> Floats:
+        return np.where((a == 0) | (b == 0), 0.0, np.abs(np.sign(a) * np.sign(b)))
+
+    return _logical(elementwise(both, x, y))
+
+
+def _or(x: Any, y: Any) -> Any:
+    return _not(_and(_not(x), _not(y)))
+
+
+def _ifelse(test: Any, yes: Any, no: Any) -> Any:
+    if any(isinstance(branch, str | Category) for branch in (yes, no)):
+        return categories.choose_level(column(test), yes, no)
+
+    def chosen(condition: Floats, a: Floats, b: Floats) -> Floats:
+        return np.where(np.isnan(condition), np.nan, np.where(condition != 0, a, b))
+
+    values = elementwise(chosen, test, yes, no)
+    is_logical = all(isinstance(branch, bool | Logical) for branch in (yes, no))
+    return _logical(values) if is_logical else values
+
+
+def _identity(x: Any) -> Any:
+    if isinstance(x, Category) and not x.is_text:
+        raise ValueError("for a category's numbers write as.numeric(as.character(...))")
+    return x
+
+
+def _log(x: Any, base: Any = None) -> Any:
+    if base is None:
+        return elementwise(np.log, x)
+    if isinstance(base, int | float) and base in (2, 10):  # exact at whole powers, as in R
+        return elementwise(np.log2 if base == 2 else np.log10, x)
+    return elementwise(lambda a, b: np.log(a) / np.log(b), x, base)
+
+
+def _round(x: Any, digits: Any = 0) -> Any:
+    """As in R: the nearer of the two neighbours, or the even one where they are equally near."""
+
+    def rounded(values: Floats, places: Floats) -> Floats:
+        size, unit = np.abs(values), 10.0 ** np.round(places)
+        steps = np.floor(size * unit)
+        below, above = steps / unit, np.ceil(size * unit) / unit
+        down = (size - below < above - size) | ((size - below == above - size) & (steps % 2 == 0))
+        return np.asarray(np.copysign(np.where(down, below, above), values))
+
+    return elementwise(rounded, x, digits)
+
+
+def _parallel(function: Function) -> Function:
+    return lambda first, *others: reduce(_binary(function), others, first)
+
+
+def _combine(*values: Any) -> list[Any]:
+    combined = [item for value in values for item in listed(value)]
+    if len(combined) > MAX_LEVELS:
+        raise ValueError(f"a list may have at most {MAX_LEVELS:,} values")
+    return combined
+
+
+def _sequence(from_: Any, to: Any, by: Any = None, length_out: Any = None) -> list[float]:
+    (start,), (stop,) = listed(from_), listed(to)
+    if length_out is None:
+        step = np.copysign(1, stop - start) if by is None else by
+        length_out = np.floor((stop - start) / step + _SEQUENCE_SLACK) + 1
+    else:
+        step = (stop - start) / max(length_out - 1, 1)
+    if not 1 <= length_out <= MAX_LEVELS:
+        raise ValueError(f"a sequence must have from 1 to {MAX_LEVELS:,} values")
+    values = (start + step * np.arange(length_out)).clip(min(start, stop), max(start, stop))
+    return [float(value) for value in values]
+
+
+def _as_numeric(x: Any) -> Any:
+    """As in R, a factor gives the positions of its levels."""
+    if isinstance(x, Category):
+        return x.mapped(np.arange(1, len(x.levels) + 1))
+    return elementwise(np.positive, x)
+
+
+def _statistic(function: Function) -> Function:
+    """A summary of a column, taken once from the training rows."""
+
+    def summary(learnt: Learnt, /, x: Any, *, na_rm: Any = False) -> Any:
+        if not learnt:
+            values = numbers(x)
+            learnt["value"] = np.asarray(function(values[~np.isnan(values)] if na_rm else values)).tolist()
+        return learnt["value"]
+
+    return summary
+
+
+def _quantile(learnt: Learnt, /, x: Any, probs: Any = None, na_rm: Any = False) -> Any:
+    shares = np.linspace(0, 1, 5) if probs is None else numbers(listed(probs)).squeeze()
+    return _statistic(partial(np.quantile, q=shares))(learnt, x, na_rm=na_rm)
+
+
+COMPARISONS = {
+    "==": np.equal,
+    "!=": np.not_equal,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+}
+OPERATORS: dict[str, Function] = {
+    "+": _signed(np.add),
+    "-": _signed(np.subtract),
+    "*": _binary(np.multiply),
+    "/": _binary(np.divide),
+    "**": _binary(np.power),
+    **dict.fromkeys(["%%", "%"], _binary(np.mod)),
+    **dict.fromkeys(["%/%", "//"], _binary(np.floor_divide)),
+    **{sign: partial(_compare, function) for sign, function in COMPARISONS.items()},
+    "!": _not,
+    "&": _and,
+    "|": _or,
+    "%in%": categories.is_in,
+    ":": _sequence,
+    LIST: _combine,
+}
+
+_SAME_IN_NUMPY = "log2 log10 log1p exp expm1 sqrt abs sign floor trunc sin cos tan tanh".split()  # noqa: SIM905
+PLAIN: dict[str, Function] = {
+    "I": _identity,
+    "log": _log,
+    **{name: _unary(getattr(np, name)) for name in _SAME_IN_NUMPY},
+    "ceiling": _unary(np.ceil),
+    "round": _round,
+    "asin": _unary(np.arcsin),
+    "acos": _unary(np.arccos),
+    "atan": _unary(np.arctan),
+    "asinh": _unary(np.arcsinh),
+    "plogis": _unary(special.expit),
+    "qlogis": _unary(special.logit),
+    **dict.fromkeys(["pmin", "minimum"], _parallel(np.minimum)),
+    **dict.fromkeys(["pmax", "maximum"], _parallel(np.maximum)),
+    "ifelse": _ifelse,
+    "c": _combine,
+    "seq": _sequence,
+    "as.numeric": _as_numeric,
+    "as.integer": lambda x: elementwise(np.trunc, _as_numeric(x)),
+    "as.logical": lambda x: _not(_not(x)),
+    "relevel": categories.relevel,
+    "Treatment": categories.Treatment,
+}
+
+# These take what they have learnt from the training rows as their first argument.
+BASES: dict[str, Function] = {
+    "scale": bases.scale,
+    "center": bases.center,
+    "standardize": bases.standardize,
+    "poly": bases.poly,
+    "bs": bases.b_spline,
+    "ns": bases.natural_spline,
+    "cr": partial(bases.cubic_spline, "cr"),
+    "cc": partial(bases.cubic_spline, "cc"),
+}
+FACTORS: dict[str, Function] = {
+    "factor": categories.factor,
+    "as.factor": categories.factor,
+    "as.character": categories.factor,
+    "C": categories.patsy_category,
+}
+LEARNING: dict[str, Function] = {
+    **BASES,
+    **FACTORS,
+    "cut": categories.cut,
+    "mean": _statistic(np.mean),
+    "median": _statistic(np.median),
+    "sd": _statistic(partial(np.std, ddof=1)),
+    "min": _statistic(np.min),
+    "max": _statistic(np.max),
+    "quantile": _quantile,
+}
+
+_NUMPY_NAMES = {
+    **{name: name for name in (*_SAME_IN_NUMPY, "log", "minimum", "maximum", "mean", "median", "min", "max")},
+    "ceil": "ceiling",
+    "where": "ifelse",
+}
+
+
+def canonical(function: str) -> str:
+    """The name under which a function is listed here, without its package."""
+    package, _, name = function.partition(".")
+    if package in ("np", "numpy"):
+        return _NUMPY_NAMES.get(name, function)
+    package, _, name = function.partition("::")
+    return name if package in ("base", "stats", "splines") else function
