@@ -14,6 +14,7 @@ from evsolve._util.arrays import Floats
 from evsolve.belief import GaussianFuzzyVector, GaussianRandomFuzzyVector, PredictiveBelief
 from evsolve.belief.labels import finite_floats, sorting
 from evsolve.errors import InputError
+from evsolve.estimators.recoding import classes_as_in
 from evsolve.inference.coefficients import limiting_coefficients
 from evsolve.inference.fitted_model import FittedModel, Progress, Settings
 from evsolve.inference.intervals import ProbabilityIntervals
@@ -82,7 +83,10 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
             warnings.warn(
                 "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 2
             )
-        return self._adopt(FittedModel.train(X, y, sample_weight, trials=trials, **self.model_options()))
+        options = self.model_options()
+        if trials is None:
+            options["classes"] = classes_as_in(y, self.classes)
+        return self._adopt(FittedModel.train(X, y, sample_weight, trials=trials, **options))
 
     @classmethod
     def of(cls, model: FittedModel) -> Self:

@@ -29,7 +29,7 @@ from evsolve.inference.profiles.profile import Profile
 from evsolve.inference.profiles.solver import ProfileSolver
 from evsolve.inference.profiles.summary import Summary, summarise
 from evsolve.inference.profiles.terms import Terms
-from evsolve.inference.tuning import FOLDS, tuned
+from evsolve.inference.tuning import tuned
 from evsolve.model.fitted import Fit
 from evsolve.solvers.certificates import Bounds, Certifier
 from evsolve.solvers.registry import SolverChoice
@@ -156,7 +156,7 @@ class FittedModel:
         """What a reader of the results must know about the training data."""
         notes = [] if self.separation is None else [self.separation.note(self.fit.likelihood.n_rows)]
         if (prior := self.evidence.prior).tuned:
-            notes.append(f"{FOLDS}-fold cross-validation chose l2 = {prior.l2:.3g}, on standardised columns.")
+            notes.append(f"Cross-validation chose l2 = {prior.l2:.3g}, on standardised columns.")
         return notes + ([collinear_note(self.collinear)] if self.collinear else [])
 
     def adjusted(self, **settings: Any) -> Self:

@@ -91,7 +91,7 @@ class PlugIn:
         rows = self.training
         if rows.smoothing is not None and rows.smoothing.all():
             return self
-        soft = TrainingSet.of(rows.features, rows.codes, rows.weights, rows.family, soft=True)
+        soft = rows.softened()
         solver = SolverChoice.of("auto", "exact", rows.family.conic)
         return PlugIn(fit_model(soft, self.prior, solver), soft, self.prior)
 

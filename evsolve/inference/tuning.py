@@ -1,50 +1,133 @@
-"""Choose the ridge penalty by cross-validated log loss."""
+"""Choose the ridge penalty by how well each training row is predicted without itself.
 
+One Newton step from the fit stands in for each refit (approximate leave-one-out). There are no folds, so
+the choice depends on no seed, order or label.
+"""
+
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from evsolve._util.arrays import Floats
-from evsolve.model.likelihood import TrainingSet, build_likelihood
+from evsolve._util.arrays import Floats, row_blocks
+from evsolve.errors import SolverError
+from evsolve.model.families.base import Family
+from evsolve.model.likelihood import Likelihood, TrainingSet, build_likelihood
 from evsolve.model.priors import Prior
-from evsolve.solvers.newton.refit import refit
+from evsolve.model.problems import Kinks, Status
+from evsolve.solvers.newton.full import Minimum, find_minimum
 
-FOLDS = 10
 _PENALTIES = 10.0 ** np.arange(5, -3.1, -0.5)  # on standardised columns, the strongest first
+_WITHOUT_EVIDENCE = 1.0  # the penalty for rows of one class, which favour none
 _PATIENCE = 3  # weaker penalties that must do worse before the search ends
-_LEAST_PROBABILITY = 1e-6  # of a class that a fold's training part lacks, whatever the penalty
-_TOLERANCE = 1e-7
+_CLEARLY_WORSE = 1.0  # in the sum of log probabilities
+_TIE = 1e-7  # for each observation: scores this close differ only by rounding
+_LEAST_LOG_PROBABILITY = np.log(1e-6)  # of an ordinal class whose only row is left out
+_LEAST_CURVATURE = 1e-9  # for each observation; it keeps the Hessian invertible where a class has no rows
+_FIT_TOLERANCE = 1e-11
 
 
-def tuned(training: TrainingSet, prior: Prior) -> Prior:
-    """The prior with the best of `_PENALTIES`, if that is to be chosen."""
+def tuned(training: TrainingSet, prior: Prior, moderated: bool = True) -> Prior:
+    """Return the prior with its ridge penalty chosen, if that is still to be done.
+
+    With `moderated`, each left-out prediction is drawn towards even odds by its own uncertainty. The log
+    loss of plain probabilities would reward a penalty so weak that the belief function says nothing.
+    """
     if not prior.tuned or prior.l2:
         return prior
-    training = training.take(np.lexsort((*training.features.T[::-1], training.codes)))
-    held_out, rows = _dealt(training.weights), np.arange(len(training.codes))
-    counts = training.counts(slice(None)) * (1 - held_out / training.weights)[:, None]
-    losses: list[float] = []
-    starts = None
-    unit, coordinates = build_likelihood(training, replace(prior, l2=1.0))
-    queries = training.family.queries(unit.design[:, : coordinates.rank])
-    for penalty in _PENALTIES:
-        likelihood = replace(unit, packed=unit.packed._replace(ridge=np.sqrt(penalty) * unit.packed.ridge))
-        starts = np.tile(training.family.start(unit), (FOLDS, 1)) if starts is None else starts
-        starts = refit(likelihood, starts, counts=counts, tolerance=_TOLERANCE).checked("the folds").coef
-        fitted = (training.family.probabilities(queries @ unit.by_class(coef).T) for coef in starts)
-        own = np.array([probabilities[rows, training.codes] for probabilities in fitted])
-        losses.append(-float(np.vdot(held_out, np.log(np.maximum(own, _LEAST_PROBABILITY)))))
-        if len(losses) > np.argmin(losses) + _PATIENCE and losses[-1] > min(losses) + 1.0:
+    if training.smoothing is None:
+        if np.count_nonzero(training.totals) == 1:
+            return replace(prior, l2=_WITHOUT_EVIDENCE)
+        if prior.gaussian is None:  # its coordinates belong to all the declared classes
+            training = _without_empty_classes(training)
+    training = training.family.arranged(training)
+
+    scores: list[float] = []
+    for likelihood, minimum in _fits_along_penalties(training, prior):
+        scores.append(leave_one_out_score(training, likelihood, minimum, moderated))
+        since_best = len(scores) - 1 - np.argmax(scores)
+        if since_best >= _PATIENCE and scores[-1] < max(scores) - _CLEARLY_WORSE:
             break
-    return replace(prior, l2=float(_PENALTIES[np.argmin(losses)]))
+    among_best = np.array(scores) >= max(scores) - _TIE * training.weights.sum()
+    strongest = among_best.argmax()
+    return replace(prior, l2=float(_PENALTIES[strongest]))
 
 
-def _dealt(weights: Floats) -> Floats:
-    """(folds, rows): the observations are dealt out in turn, so that a weight acts as repeated rows.
+def _without_empty_classes(training: TrainingSet) -> TrainingSet:
+    present, codes = np.unique(training.codes, return_inverse=True)
+    family = replace(training.family, n_classes=len(present))
+    return replace(training, codes=codes, family=family)
 
-    With the rows sorted by class and features the folds are stratified, and the table's order plays no part.
+
+def _fits_along_penalties(training: TrainingSet, prior: Prior) -> Iterator[tuple[Likelihood, Minimum]]:
+    """Yield the fit at each of `_PENALTIES`, started from the one before."""
+    unit, _ = build_likelihood(training, replace(prior, l2=1.0))
+    kinks = Kinks.of(unit)
+    start = training.family.start(unit)
+    tolerance = _FIT_TOLERANCE * min(training.weights.mean(), 1.0)
+    for penalty in _PENALTIES:
+        ridge = np.sqrt(penalty) * unit.packed.ridge
+        likelihood = replace(unit, packed=unit.packed._replace(ridge=ridge))
+        minimum = find_minimum(likelihood, kinks, start, tolerance)
+        if minimum.status != Status.SOLVED:
+            raise SolverError(f"The fit at l2 = {penalty:.3g} failed, so none was chosen; give l2 a number.")
+        yield likelihood, minimum
+        start = minimum.coef
+
+
+def leave_one_out_score(
+    training: TrainingSet, likelihood: Likelihood, minimum: Minimum, moderated: bool
+) -> float:
+    """Return the weighted sum of the log probabilities that the other rows give to each row's class."""
+    family = training.family
+    covariance = _covariance(likelihood, minimum)
+    by_outcome = likelihood.by_class(minimum.coef)
+    coef = by_outcome[1:] - by_outcome[0]
+    design = likelihood.design[:, : likelihood.rank - family.n_gaps]
+
+    score = 0.0
+    for rows in row_blocks(likelihood.n_rows, family.n_classes * len(covariance), fewest=64):
+        queries = family.queries(design[rows])
+        weights = training.weights[rows]
+        logits = (queries @ coef.T).reshape(len(weights), -1)
+        spread = _logit_covariances(family, queries, covariance)
+        # A weight stands for repeated rows, of which one is left out.
+        left_out = training.counts(rows).T / np.maximum(weights, 1.0)[:, None]
+        gradient, hessian = family.row_derivatives(logits, left_out)
+
+        spread = np.linalg.solve(np.eye(logits.shape[1]) - spread @ hessian, spread)
+        logits += (spread @ gradient[:, :, None])[:, :, 0]
+        if not moderated:
+            spread = np.zeros_like(spread)
+        logs = family.moderated_log_probability(logits, spread, training.codes[rows])
+        score += weights @ np.maximum(logs, _LEAST_LOG_PROBABILITY)
+    return float(score)
+
+
+def _covariance(likelihood: Likelihood, minimum: Minimum) -> Floats:
+    """Return the covariance of the later outcomes' coefficients less the first's.
+
+    Coefficients that rest on a bound, or that l1 has set to zero, are held there.
     """
-    ends = np.append(0.0, np.cumsum(weights)) / min(weights.mean(), 1.0)
-    dealt = ends // FOLDS + np.clip(ends % FOLDS - np.arange(FOLDS)[:, None], 0.0, 1.0)
-    shares = np.diff(dealt, axis=1)
-    return weights * shares / np.maximum(shares.sum(axis=0), 1e-300)
+    kinks = Kinks.of(likelihood)
+    held = (minimum.coef == kinks.at) & (kinks.left != kinks.right)
+    moving = np.ix_(~held, ~held)
+    hessian = minimum.hessian[moving]
+    hessian[np.diag_indices_from(hessian)] += _LEAST_CURVATURE * likelihood.total_weight
+    covariance = np.zeros((likelihood.size, likelihood.size))
+    covariance[moving] = np.linalg.inv(hessian)
+    if not likelihood.gauged:
+        return covariance
+    differences = np.kron(likelihood.contrasts(0), np.eye(likelihood.rank))
+    return differences @ covariance @ differences.T
+
+
+def _logit_covariances(family: Family, queries: Floats, covariance: Floats) -> Floats:
+    """Return (rows, K - 1, K - 1): the covariance of each row's free logits."""
+    rank = queries.shape[1]
+    blocks = family.n_outcomes - 1
+    by_row = queries.reshape(-1, family.n_queries, rank)
+    half = queries @ covariance.reshape(blocks, rank, -1)
+    half = half.reshape(blocks, *by_row.shape[:2], blocks, rank)
+    whole = np.einsum("aiqbj,irj->iqarb", half, by_row)
+    return whole.reshape(len(by_row), family.n_classes - 1, family.n_classes - 1)

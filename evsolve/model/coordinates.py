@@ -114,14 +114,15 @@ def find_coordinates(
     features: Floats,
     weights: Floats,
     prior_rows: Floats,
-    rotate: bool,
+    lasso: Floats | None,
     resistant: bool = False,
     truncate: bool = False,
 ) -> Coordinates:
     """Coordinates for the training rows.
 
     `prior_rows` (terms, features + 1) are the functionals that a Gaussian prior constrains; they identify
-    directions as data do. Without `rotate` the columns are only scaled, which keeps an l1 penalty separable.
+    directions as data do. `lasso` holds the l1 penalty of each column, if there is one. The columns are then
+    only scaled, which keeps that penalty separable.
     `resistant` says that the weights already play down outlying rows. `truncate` drops every direction whose
     spread is under `RANK_TOLERANCE`, without asking whether it is rounding or information.
     """
@@ -141,7 +142,7 @@ def find_coordinates(
         if len(prior_rows):
             yield (prior_rows[:, 1:] - prior_rows[:, :1] * mean) / np.sqrt(total)
 
-    tall = rotate and n_features < n_rows + len(prior_rows)
+    tall = lasso is None and n_features < n_rows + len(prior_rows)
     moments = reduce(np.add, (part.T @ part if tall else (part**2).sum(axis=0) for part in weighted_blocks()))
     deviation = np.sqrt(moments.diagonal() if tall else moments)
     constant = deviation < 1e-140
@@ -153,9 +154,11 @@ def find_coordinates(
     farthest = max(distance.tolist())
     located = partial(Coordinates, origin[:, 0], offset, scale)
 
-    if not rotate:
-        scale[constant] = 1.0
-        return located(np.eye(n_features), np.ones(n_features), _error(features, distance, 1.0))
+    if lasso is not None:
+        scale[constant & (lasso > 0)] = 1.0
+        identified = ~constant | (lasso > 0)
+        basis = np.eye(n_features)[:, identified]
+        return located(basis, np.ones(basis.shape[1]), _error(features, distance, 1.0))
     if tall and farthest < _FAR:
         variances, basis, failed = lapack.dsyevd(moments / scale / scale[:, None])
         if not failed and variances[0] > _FAINT**2:
@@ -175,7 +178,7 @@ def find_coordinates(
         and _hides_rows(triangle, spread)
         and ((scaling := resistant_weights(features, weights)) is not None)
     ):
-        return find_coordinates(features, scaling, prior_rows, rotate, resistant=True)
+        return find_coordinates(features, scaling, prior_rows, lasso, resistant=True)
     else:
         rounding = collinearity.Rounding.of(features, mean, deviation, scale)
         span = collinearity.judged_span(features, triangle, rounding, penalised=len(prior_rows) >= n_features)

@@ -333,7 +333,9 @@ def build_likelihood(
         )
     units = prior.units(training.features, training.weights)
     functionals = prior.functionals(family, units)
-    coordinates = _coordinates_for(training, functionals, scaling, rotate=not prior.l1)
+    coordinates = _coordinates_for(
+        training, functionals, scaling, lasso=prior.l1 * units if prior.l1 else None
+    )
 
     chunks = -(-n_rows // _longest_chunk(n_rows, coordinates.rank, family.n_outcomes))
     chunk = padded(-(-n_rows // chunks))
@@ -361,17 +363,15 @@ def build_likelihood(
 
 
 def _coordinates_for(
-    training: TrainingSet, functionals: Floats, scaling: Floats | None, rotate: bool
+    training: TrainingSet, functionals: Floats, scaling: Floats | None, lasso: Floats | None
 ) -> Coordinates:
     weights = training.weights if scaling is None else scaling
     try:
-        return find_coordinates(
-            training.features, weights, functionals, rotate, resistant=scaling is not None
-        )
+        return find_coordinates(training.features, weights, functionals, lasso, resistant=scaling is not None)
     except CollinearityError:
         if not training.accepted:
             raise
-        return find_coordinates(training.features, weights, functionals, rotate, truncate=True)
+        return find_coordinates(training.features, weights, functionals, lasso, truncate=True)
 
 
 def _longest_chunk(n_rows: int, rank: int, n_outcomes: int) -> int:

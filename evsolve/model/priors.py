@@ -38,13 +38,12 @@ class Prior:
         return n_classes if self.l1 and n_classes > 2 else n_classes - 1
 
     def units(self, features: Floats, weights: Floats) -> Floats:
-        """What the penalties multiply each slope by."""
+        """What the penalties multiply each slope by: zero for a column with no spread to standardise."""
         if not (self.standardize and (self.l2 or self.l1)):
             return np.ones(features.shape[1])
         shares = weights / weights.sum()
         offsets = (column - column[0] for column in features.T)
-        deviation = np.sqrt([shares @ (each - shares @ each) ** 2 for each in offsets])
-        return np.where(deviation > 0, deviation, 1.0)
+        return np.sqrt([shares @ (each - shares @ each) ** 2 for each in offsets])
 
     def functionals(self, family: "Family", units: Floats) -> Floats:
         """(terms, features + 1): the combinations of a class's coefficients that quadratic terms hold."""
@@ -78,7 +77,7 @@ class Prior:
         """The multiplier of each internal coefficient's absolute value."""
         weights = np.zeros((self.blocks(family.n_outcomes), coordinates.rank + family.n_gaps))
         if self.l1:
-            weights[:, 1 : coordinates.rank] = self.l1 * units / coordinates.scale
+            weights[:, 1 : coordinates.rank] = self.l1 * (units / coordinates.scale) @ coordinates.basis
         return weights.ravel()
 
     def _in_layout(self, family: "Family", n_features: int) -> tuple[Floats, Floats]:

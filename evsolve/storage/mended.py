@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from evsolve._util.messages import listing
 from evsolve.inference.fitted_model import FittedModel
 from evsolve.model.coordinates import find_coordinates
 from evsolve.storage.far_values import NarrowedDesign
@@ -23,10 +24,10 @@ NO_APPROXIMATION = (
 def _rank_by_fixed_tolerance(model: FittedModel) -> str | None:
     """Release 0.1.0 dropped a combination of columns by its spread alone, whatever their rounding."""
     training, prior = model.evidence.training, model.evidence.prior
-    functionals = prior.functionals(training.family, prior.units(training.features, training.weights))
-    earlier = find_coordinates(
-        training.features, training.weights, functionals, rotate=not prior.l1, truncate=True
-    )
+    units = prior.units(training.features, training.weights)
+    functionals = prior.functionals(training.family, units)
+    lasso = prior.l1 * units if prior.l1 else None
+    earlier = find_coordinates(training.features, training.weights, functionals, lasso, truncate=True)
     if earlier.rank == model.fit.coordinates.rank:
         return None
     if earlier.rank < model.fit.coordinates.rank:
@@ -57,11 +58,40 @@ def _far_values(model: FittedModel) -> str | None:
     )
 
 
+def _crossing_thresholds(model: FittedModel) -> str | None:
+    """Quasi-Newton steps served such fits, and let the thresholds round the empty class cross."""
+    fit = model.fit
+    if model.mode != "exact" or fit.likelihood.floors.all():
+        return None
+    partly_separated = fit.separation is not None and fit.separation.free.shape[1] < fit.likelihood.size
+    if not (partly_separated or fit.regular or model.evidence.prior.random):
+        return None
+    return (
+        "The release that saved this model could give wrong masses where a middle class has no training "
+        "rows, as here; they are now right, and may differ from those it gave."
+    )
+
+
+def _constant_columns(model: FittedModel) -> str | None:
+    """They were penalised in the user's units, although the others were standardised."""
+    training, prior = model.evidence.training, model.evidence.prior
+    constant = prior.units(training.features, training.weights) == 0
+    if not constant.any():
+        return None
+    names = np.array(model.evidence.design.feature_names)[constant]
+    return (
+        f"In the training rows {listing(names.tolist())} never varied, so a new row with another value there "
+        "now gets total ignorance; the release that saved this model gave masses that depended on the units."
+    )
+
+
 # Each fault, with the last file format of a release that had it.
 _FAULTS: list[tuple[int, Callable[[FittedModel], str | None]]] = [
     (1, _rank_by_fixed_tolerance),
     (1, _far_from_zero),
     (1, _far_values),
+    (2, _crossing_thresholds),
+    (2, _constant_columns),
 ]
 
 

@@ -166,6 +166,14 @@ class Family(ABC):
     def rivals(self, k: int) -> Floats:
         """(count, K - 1): the changes of those logits from which to look for the least θ_k."""
 
+    @abstractmethod
+    def row_derivatives(self, logits: Floats, counts: Floats) -> tuple[Floats, Floats]:
+        """Return the gradient and Hessian of each row's loss in its free logits, for counts (rows, K)."""
+
+    @abstractmethod
+    def moderated_log_probability(self, logits: Floats, covariance: Floats, k: Ints) -> Floats:
+        """Return ln θ_k for each row, with its free logits shrunk by √(1 + their variance)."""
+
     def probabilities_of(self, free: Floats) -> Floats:
         """Undo `logits_of`."""
         return self.probabilities(np.pad(free.reshape(-1, self.n_outcomes - 1), [(0, 0), (1, 0)]))

@@ -152,6 +152,36 @@ class Cumulative(Family):
         moves = np.eye(self.n_queries)
         return np.array([moves[k] - moves[k - 1], -moves[k - 1], moves[k]])
 
+    def row_derivatives(self, logits: Floats, counts: Floats) -> tuple[Floats, Floats]:
+        link = self.link
+        ends = _with_ends(logits)
+        log_probability = link.log_between(ends[:, :-1], ends[:, 1:])
+        log_probability[counts == 0] = 0.0  # an empty class may have no probability, and adds nothing
+        log_density = link.log_density(logits)
+        # Threshold j lies between classes j and j + 1: the density there, over either one's probability.
+        below = np.exp(log_density - log_probability[:, :-1])
+        above = np.exp(log_density - log_probability[:, 1:])
+        gradient = counts[:, :-1] * below - counts[:, 1:] * above
+        squares = counts[:, :-1] * below**2 + counts[:, 1:] * above**2
+        across_class = -counts[:, 1:-1] * above[:, :-1] * below[:, 1:]
+
+        at = np.arange(self.n_queries)
+        hessian = np.zeros((len(logits), self.n_queries, self.n_queries))
+        hessian[:, at, at] = squares + gradient * link.log_density_slope(logits)
+        hessian[:, at[:-1], at[1:]] = across_class
+        hessian[:, at[1:], at[:-1]] = across_class
+        return gradient, hessian
+
+    def moderated_log_probability(self, logits: Floats, covariance: Floats, k: Ints) -> Floats:
+        """Both thresholds of class k shrink alike, which keeps their order."""
+        rows = np.arange(len(k))
+        variances = np.pad(np.einsum("iaa->ia", covariance), [(0, 0), (1, 1)], mode="edge")
+        variance = np.abs(variances[rows, k] + variances[rows, k + 1]) / 2
+        to_logistic_scale = np.exp(self.link.log_density(0.0) - LOGIT.log_density(0.0))
+        shrinkage = np.sqrt(1 + to_logistic_scale**2 * variance)
+        ends = _with_ends(logits) / shrinkage[:, None]
+        return self.link.log_between(ends[rows, k], ends[rows, k + 1])
+
 
 def _with_ends(logits: Floats) -> Floats:
     """Class k lies between entries k and k + 1."""

@@ -16,6 +16,7 @@ class Link(NamedTuple):
     cdf: Function
     log_cdf: Function
     log_density: Function
+    log_density_slope: Function
     quantile: Function
 
     def log_between(self, upper: Floats, lower: Floats) -> Floats:
@@ -29,9 +30,20 @@ def _logistic_log_density(z: Floats) -> Floats:
     return -np.abs(z) - 2 * np.log1p(np.exp(-np.abs(z)))
 
 
+def _logistic_log_density_slope(z: Floats) -> Floats:
+    return -np.tanh(z / 2)
+
+
 def _normal_log_density(z: Floats) -> Floats:
     return -(z * z + np.log(2 * np.pi)) / 2
 
 
-LOGIT = Link("logit", special.expit, special.log_expit, _logistic_log_density, special.logit)
-PROBIT = Link("probit", special.ndtr, special.log_ndtr, _normal_log_density, special.ndtri)
+LOGIT = Link(
+    "logit",
+    special.expit,
+    special.log_expit,
+    _logistic_log_density,
+    _logistic_log_density_slope,
+    special.logit,
+)
+PROBIT = Link("probit", special.ndtr, special.log_ndtr, _normal_log_density, np.negative, special.ndtri)

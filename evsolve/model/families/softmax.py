@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import log_softmax, softmax, xlog1py
+from scipy.special import log_softmax, logsumexp, softmax, xlog1py
 
 from evsolve._simd.lanes import padded
 from evsolve._simd.products import aligned_zeros
@@ -99,6 +99,22 @@ class Softmax(Family):
 
     def rivals(self, k: int) -> Floats:
         return against_class(self.n_classes, k)[:, 1:]
+
+    def row_derivatives(self, logits: Floats, counts: Floats) -> tuple[Floats, Floats]:
+        p = self.probabilities_of(logits)[:, 1:]
+        expected = counts.sum(axis=1, keepdims=True) * p
+        hessian = expected[:, :, None] * (np.eye(self.n_classes - 1) - p[:, None, :])
+        return expected - counts[:, 1:], hessian
+
+    def moderated_log_probability(self, logits: Floats, covariance: Floats, k: Ints) -> Floats:
+        """Each class's logit is taken against that of class k, so that no baseline plays a part."""
+        rows = np.arange(len(k))
+        logits = np.pad(logits, [(0, 0), (1, 0)])
+        covariance = np.pad(covariance, [(0, 0), (1, 0), (1, 0)])
+        variance = np.einsum("iaa->ia", covariance)
+        variance_of_lead = variance + variance[rows, k, None] - 2 * covariance[rows, k]
+        leads = logits - logits[rows, k, None]
+        return -logsumexp(leads / np.sqrt(1 + np.abs(variance_of_lead)), axis=1)
 
     def substituted(self, packed: Packed, order: Ints, classes: Floats, features: Floats) -> Packed:
         counts, own = packed.counts, packed.own

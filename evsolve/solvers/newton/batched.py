@@ -32,6 +32,12 @@ class QuasiNewton(Solver):
 
     @staticmethod
     def suits(fit: Fit) -> bool:
+        """Whether the fit is well curved, and the loss itself keeps every step inside the domain.
+
+        These steps know no bounds, so nothing would stop the thresholds round an empty class from crossing.
+        """
+        if not fit.likelihood.floors.all():
+            return False
         return fit.conditioning > _LEAST_CONDITIONING and fit.influence[1] < _STEEPEST
 
     def __init__(self, fit: Fit, warm: bool = True) -> None:

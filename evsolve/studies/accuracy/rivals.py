@@ -167,7 +167,9 @@ def _fitted(rows: TrainingSet, prior: Prior) -> PlugIn:
 
 def _ridge(rows: TrainingSet) -> PlugIn:
     plain = replace(rows, smoothing=None)
-    return _fitted(plain, tuned(plain, Prior(standardize=True, tuned=True)))
+    # A rival delivers plain probabilities, so its penalty is the one that suits those.
+    prior = tuned(plain, Prior(standardize=True, tuned=True), moderated=False)
+    return _fitted(plain, prior)
 
 
 def _mean_probabilities(fit: Fit, coefficients: Floats, features: Floats) -> Floats:

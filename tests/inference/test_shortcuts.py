@@ -1,0 +1,144 @@
+"""Every shortcut against the plain computation, on every family and on degenerate data."""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import Phase, example, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import beta
+
+from evsolve import EvidentialOrdinalRegression, GaussianFuzzyVector
+from evsolve.inference.fitted_model import FittedModel
+from evsolve.model.families import MODELS, softmax_expansion
+from tests import plain
+from tests.samples import simplex
+
+LEVEL = np.exp(-2.0)
+
+
+class Case(NamedTuple):
+    seed: int = 0
+    n_rows: int = 24
+    n_classes: int = 3
+    tied: bool = False  # whether the number column has one value
+    empty_class: int | None = None  # its position, round the classes
+    odd_level: str | None = None  # a level that is "empty", or has "one class"
+    separated: bool = False
+    weights: str | None = None
+    soft_targets: bool = False
+    penalty: str | None = None
+
+
+CASES = st.builds(
+    Case,
+    seed=st.integers(0, 10_000),
+    n_rows=st.sampled_from([7, 24]),
+    n_classes=st.integers(2, 4),
+    tied=st.sampled_from([False, False, True]),
+    empty_class=st.none() | st.integers(0, 3),
+    odd_level=st.sampled_from([None, "empty", "one class"]),
+    separated=st.sampled_from([False, False, True]),
+    weights=st.sampled_from([None, "counts", "fractions", "heavy"]),
+    soft_targets=st.sampled_from([False, False, True]),
+    penalty=st.sampled_from([None, None, "l2", "weak l2", "standardised", "l1", "prior"]),
+)
+
+
+def fitted(model, case):
+    """The model of a case, and rows at each level of its category."""
+    rng = np.random.default_rng(case.seed)
+    n_rows = case.n_rows
+    n_classes = 2 if model == "probit" else case.n_classes
+    x = rng.normal(size=n_rows)
+    group = rng.permutation(n_rows) % (2 if case.odd_level == "empty" else 3)
+    labels = np.arange(n_classes)
+    if case.empty_class is not None:
+        labels = np.delete(labels, case.empty_class % n_classes)
+    latent = x if case.separated else x + 2 * rng.normal(size=n_rows)
+    y = labels[latent.argsort().argsort() * len(labels) // n_rows]
+    if case.odd_level == "one class":
+        y[group == 2] = labels[-(case.seed % 2)]
+    weights = {
+        None: None,
+        "counts": rng.integers(1, 6, n_rows),
+        "fractions": rng.uniform(0.2, 1.0, n_rows),
+        "heavy": rng.integers(2_000, 20_000, n_rows),
+    }[case.weights]
+
+    options = {
+        "l2": {"l2": 1.0},
+        "weak l2": {"l2": 0.01},
+        "standardised": {"l2": 1.0, "standardize": True},
+        "l1": {"l1": 0.5},
+        "prior": {"prior": spread_prior(model, n_classes)},
+        None: {},
+    }[case.penalty]
+    options |= {"classes": range(n_classes), "soft_targets": case.soft_targets}
+    table = pd.DataFrame({"x": x, "group": pd.Categorical(group, range(3))})
+    rows = pd.DataFrame({"x": rng.normal(size=3), "group": range(3)})
+    if case.tied:
+        table["x"] = rows["x"] = 1.0
+    return FittedModel.train(table, y, weights, model=model, **options), rows
+
+
+def spread_prior(model, n_classes):
+    """It holds an ordinal model's thresholds apart, even round a class without rows."""
+    if model.startswith("ordinal"):
+        mode = np.append(np.arange(n_classes - 1) * 3.0, np.zeros(4))
+    else:
+        mode = np.zeros(5 * (n_classes - 1))
+    return GaussianFuzzyVector(mode, 4 * np.eye(len(mode)))
+
+
+def check_shortcuts(name, case):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(softmax_expansion, "_FEWEST_ROWS", 0)  # so that heavy weights make a long table
+        model, rows = fitted(name, case)
+        family = model.fit.family
+        belief = model.beliefs(rows.iloc[[0, 1, 2, 0]])
+    assert_array_equal(belief.mass[0], belief.mass[3])
+    order = np.arange(family.n_classes)
+    assert_array_equal(model.predictor.best(model.encode(rows), order), belief.plug_in[:3].argmax(axis=1))
+    intervals = model.intervals(rows, LEVEL) if family.n_outcomes == 2 else None
+
+    for at in (case.seed % 2, 2):
+        x, u = rows.iloc[[at]], simplex(case.seed, 12, family.n_outcomes)
+        found = model.predictor.possibility(model.encode(x), np.log(u))
+        assert_allclose(found, plain.possibilities(model, x, u), atol=2e-7, rtol=0)
+        if intervals is None:
+            gap = np.abs(belief.belief()[at] - plain.single_beliefs(model, x))
+            assert (gap <= 5 * belief.summary_stderr.belief[at] + 3e-4).all()
+            continue
+        assert_allclose(belief.mass[at], plain.masses_on_a_line(model, x), atol=2e-4, rtol=0)
+        for k in (0, -1):
+            assert intervals.upper[at, k] == pytest.approx(
+                plain.upper_probability(model, x, k, LEVEL), abs=1e-5
+            )
+
+
+@pytest.mark.parametrize("name", MODELS)
+@settings(max_examples=15, phases=[Phase.explicit, Phase.generate])
+@given(case=CASES)
+@example(case=Case(seed=0, n_rows=7, tied=True, empty_class=1, odd_level="one class"))
+@example(case=Case(seed=2, n_rows=7, tied=True, empty_class=1, odd_level="one class"))
+@example(case=Case(seed=4, empty_class=1, penalty="prior"))
+@example(case=Case(n_classes=2, weights="heavy"))
+@example(case=Case(weights="heavy"))
+@example(case=Case(odd_level="one class"))
+def test_shortcuts_give_the_plain_answers(name, case):
+    check_shortcuts(name, case)
+
+
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_an_empty_middle_class_beside_a_row_of_one_class(link):
+    for a, c, others in product((1, 2, 5), (1, 3), (1, 2)):
+        X, y = [[0]] * (a + c) + [[1]] * others, [0] * a + [2] * c + [0] * others
+        belief = EvidentialOrdinalRegression(link, classes=[0, 1, 2]).fit(X, y).predict_belief([[0]])
+        p = a / (a + c)
+        assert belief.plausibility()[0, 1] == pytest.approx(
+            beta(a + 1, c + 1) / p**a / (1 - p) ** c, abs=2e-6
+        )
