@@ -129,6 +129,7 @@ def check_shortcuts(name, case):
 @example(case=Case(n_classes=2, weights="heavy"))
 @example(case=Case(weights="heavy"))
 @example(case=Case(odd_level="one class"))
+@example(case=Case(seed=2, empty_class=0, odd_level="empty", separated=True, penalty="weak l2"))
 def test_shortcuts_give_the_plain_answers(name, case):
     check_shortcuts(name, case)
 

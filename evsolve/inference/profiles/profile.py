@@ -209,6 +209,7 @@ class Profile:
         self._latest, inside, outside = self.fit.coef, 0.0, np.inf
         distance = min(distance, _FIRST_STRIDE)
         probed = False
+        last_step = np.inf
         for _ in range(_MAX_STEPS):
             point = self._solve(self._centre + sign * distance)
             reached, slope = np.sqrt(2 * max(point.loss - self.fit.loss, 0.0)), sign * point.slope[0]
@@ -226,7 +227,11 @@ class Profile:
             if outside == np.inf:
                 distance = min(proposed, 8 * distance) if proposed > distance else 8 * distance
             else:
-                distance = proposed if inside < proposed < outside else (inside + outside) / 2
+                # Newton steps can cycle, so those that do not shrink give way to bisection.
+                if not (inside < proposed < outside and abs(proposed - distance) < last_step / 2):
+                    proposed = (inside + outside) / 2
+                last_step = abs(proposed - distance)
+                distance = proposed
         raise SolverError(
             "The end of a likelihood interval was not found; try soft targets or an l2 penalty."
         )
