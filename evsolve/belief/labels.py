@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from evsolve._util.arrays import Bools, Floats, Ints
+from evsolve._util.text import list_item
 from evsolve.errors import InputError
 
 Labels = NDArray[Any]
@@ -75,7 +76,7 @@ def flags_of(classes: Labels, subset: Any) -> Bools:
 
 
 def set_name(labels: Labels) -> str:
-    return "{" + ", ".join(map(str, labels)) + "}"
+    return "{" + ", ".join(map(list_item, labels)) + "}"
 
 
 def finite_floats(values: ArrayLike, name: str) -> Floats:

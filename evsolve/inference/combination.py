@@ -15,7 +15,7 @@ from evsolve.belief.labels import Labels, as_labels, positions_of, sorting
 from evsolve.errors import InputError, LimitError, SeparationError
 from evsolve.inference.evidence import Evidence
 from evsolve.inference.fitting import fit_evidence, fit_model
-from evsolve.model.coordinates import Coordinates
+from evsolve.model.coordinates import Coordinates, resistant_weights
 from evsolve.model.families import family_of
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import TrainingSet, build_likelihood
@@ -196,7 +196,8 @@ def multiply(fits: Sequence[Fit], places: Sequence[Placement], pooled: Evidence)
     """
     if not all(fit.regular for fit in fits):
         raise SeparationError("A sample has no normal approximation to combine; use exact mode.")
-    likelihood, coordinates = build_likelihood(pooled.training, pooled.prior)
+    scaling = resistant_weights(pooled.training.features, pooled.training.weights)
+    likelihood, coordinates = build_likelihood(pooled.training, pooled.prior, scaling)
     precision, pull = likelihood.root.T @ likelihood.root, likelihood.root.T @ likelihood.shift
     n_outcomes, gaps = likelihood.n_outcomes, np.eye(likelihood.family.n_gaps)
     for fit, place in zip(fits, places, strict=True):

@@ -23,6 +23,7 @@ _PANEL_ERROR = 3e-7  # between the two rules; the Kronrod rule, which is kept, i
 ACCURACY = 5e-7  # of each possibility
 _TAIL = 2e-8
 _RARE = 0.01  # with a class of a smaller share, the errors above shrink in proportion
+_FINEST = 1e-6  # the most that they shrink, since smaller errors would be lost in rounding
 _STRETCH = 3.0  # z = _STRETCH * sinh(t) spreads the nodes as the density thins out
 _FIRST_PANEL = 6.0  # standard deviations of the logit
 _MAX_ROUNDS = 60
@@ -72,7 +73,8 @@ def kronrod_rule() -> tuple[Floats, Floats, Floats]:
 
 def resolution_for(totals: Floats) -> float:
     """The share of the usual errors that is allowed, given the observations of each class."""
-    return min(totals[totals > 0].min() / totals.sum() / _RARE, 1.0)
+    share = totals[totals > 0].min() / totals.sum()
+    return float(min(max(share / _RARE, _FINEST), 1.0))
 
 
 def side_peaks(fit: Fit, queries: Floats) -> Floats:
