@@ -103,6 +103,27 @@ def test_far_values_give_the_masses_of_values_near_enough_to_fit(case):
     assert_allclose(belief.mass, expected.mass, atol=error, rtol=0)
 
 
+@pytest.mark.parametrize("case", REFUSED_TODAY)
+def test_data_that_a_new_fit_refuses_serve_other_calls(case):
+    model, _ = opened(f"0.1.0/{case}")
+    rows = pd.DataFrame(RECORDS[f"0.1.0/{case}"]["rows"])
+    evidence = model.model_.evidence
+    with pytest.raises((evsolve.CollinearityError, evsolve.LimitError)):
+        Logistic().fit(evidence.variables, evidence.training.codes)
+
+    assert_allclose(model.predict_proba(2 * rows).sum(axis=1), 1)  # these rows break any collinearity
+    assert "(intercept)" in str(model.summary())
+    with pytest.raises((evsolve.CollinearityError, evsolve.LimitError)):
+        model.combine(model)
+
+
+@pytest.mark.parametrize("case", ["cell-1e14", "cell-minus-1e14"])
+def test_a_far_value_allows_the_approximation_and_its_product(case):
+    model, _ = opened(f"0.1.0/{case}", mode="normal")
+    rows = pd.DataFrame(RECORDS[f"0.1.0/{case}"]["rows"])
+    assert_allclose(model.combine(model).predict_proba(rows), model.predict_proba(rows), atol=1e-5)
+
+
 def test_normal_mode_is_refused_where_it_is_asked_for_and_does_not_exist():
     assert opened("0.1.0/faintly-separated-normal")[0].mode == "exact"
     with pytest.raises(evsolve.SeparationError):
