@@ -216,7 +216,9 @@ def _unfitted(
     if smoothing is not None:
         valid = (smoothing >= 0) & (smoothing <= 1 / len(classes))
         _require(smoothing.shape == codes.shape and valid.all(), "soft targets")
-    design, mended = read_design(document["version"], document["formula"], encoder, features, weights)
+    design, mended = read_design(
+        document["version"], document["formula"], encoder, features, weights, by_position=gaussian is not None
+    )
     matrix, family = design.matrix(features), family_of(document["model"], len(classes))
     _require(matrix.shape[1] == len(design.feature_names), "terms")
     training = TrainingSet(matrix, codes, weights, smoothing, family)
