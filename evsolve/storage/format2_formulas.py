@@ -50,7 +50,7 @@ def read_format2(
         "was expanded to other terms than in R": _outline(saved) != _outline(right),
     }
     faults = [cause for cause, holds in causes.items() if holds] or [
-        "had the wrong columns for an interaction"
+        "had the wrong columns for an interaction or a spline"
     ]
     if by_position and saved.feature_names != right.feature_names:
         kept = "which is kept because the prior names those columns by position; fit the model again"

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
 from evsolve._util.arrays import Floats
@@ -81,16 +82,33 @@ def _outcome(outcome: Outcome, frame: pd.DataFrame, y: Any, trials: Any) -> tupl
 
 
 def _refuse_target_as_feature(features: Any, y: Any) -> None:
-    """Refuse a feature that has the target's name, and its values or a relabelling of them."""
+    name = _viewed_column(features, y) if isinstance(y, np.ndarray) else _namesake(features, y)
+    if name is not None:
+        raise InputError(
+            f"The target {quote(name)} is also a feature, and would predict itself: drop it from X."
+        )
+
+
+def _namesake(features: pd.DataFrame, y: Any) -> Any:
+    """The feature that has the target's name, and its values or a relabelling of them, if there is one."""
     names = getattr(y, "columns", [getattr(y, "name", None)])
-    name = names[0] if len(names) == 1 else None
-    if name is None:
-        return
+    if len(names) != 1 or names[0] is None:
+        return None
     for position, label in enumerate(features.columns.tolist()):
-        if str(label) != str(name) or len(y) != len(features):
-            continue
-        own = pd.factorize(features.iloc[:, position].to_numpy())[0]
-        if np.array_equal(own, pd.factorize(np.ravel(y))[0]):
-            raise InputError(
-                f"The target {quote(name)} is also a feature, and would predict itself: drop it from X."
-            )
+        if str(label) == str(names[0]):
+            own = pd.factorize(features.iloc[:, position].to_numpy())[0]
+            if np.array_equal(own, pd.factorize(np.ravel(y))[0]):
+                return label
+    return None
+
+
+def _viewed_column(features: pd.DataFrame, y: NDArray[Any]) -> Any:
+    """The feature whose memory the target shares, as `table["y"].to_numpy()` does, if there is one."""
+    if y.base is None:
+        return None
+    for position, dtype in enumerate(features.dtypes.tolist()):
+        if dtype == y.dtype:
+            values = features.iloc[:, position].to_numpy()
+            if np.may_share_memory(values, y) and np.array_equal(values, y):
+                return features.columns[position]
+    return None

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.api.types import infer_dtype
 
 from evsolve._util.arrays import Floats
 from evsolve._util.messages import listing, name_first, quote
@@ -133,7 +134,9 @@ def load_dataset(source: Source, *, id_column: str | None = None, **given: Any) 
     if chooser is None:
         frame = frame.drop(columns=_role_columns(settings), errors="ignore")
     else:
-        frame = frame[[name for name in frame if name in chooser.used]]
+        frame = frame.drop(columns=[name for name in frame if name not in chooser.used])
+        for name in chooser.categories:
+            frame[name] = _by_value(frame[name])
     frame, encoder = _final_features(frame, cells, categories, fixes)
     options = {"classes": declared, "formula": None if chooser is None else chooser.for_features}
     positions = pd.Index(lines.searchsorted(frame.index) + 1)
@@ -285,6 +288,17 @@ def _whole(column: pd.Series) -> pd.Series:
     if column.dtype.kind == "f" and ((column % 1 == 0) & (column.abs() < 2**53)).all():
         return column.astype(np.int64)
     return column
+
+
+def _by_value(column: pd.Series) -> pd.Series:
+    """Numbers that were kept as text, as a category whose levels rise by value as in R's factor()."""
+    if infer_dtype(column) != "string":
+        return column
+    levels = pd.Series(column.unique(), dtype=object).sort_values()
+    values = pd.to_numeric(levels.str.replace(",", "."), errors="coerce")
+    if values.isna().any():
+        return column
+    return column.astype(pd.CategoricalDtype(levels.iloc[values.argsort(kind="stable")]))
 
 
 def _frequencies(column: pd.Series, notes: list[str]) -> Floats:

@@ -116,3 +116,8 @@ def test_percentages_are_proportions_of_the_trials(evsolve):
         assert fitted(evsolve, *options)[0].model_.evidence.training.totals.tolist() == [40, 20]
     Path("t.csv").write_text("dose,n,p\n1,20,0%\n2,20,200%\n3,20,0%\n")
     evsolve("summary t.csv --target p --trials n").assert_refused("100%")
+
+
+def test_the_levels_of_a_factor_of_numbers_rise_by_value(evsolve):
+    TABLE.assign(dose=TABLE["dose"].map({0: "2.5", 5: "5", 20: "10"})).to_csv("t.csv", index=False)
+    assert fitted(evsolve, "--formula", "y ~ factor(dose)")[0].coef_names_ == ["dose=5", "dose=10"]

@@ -27,7 +27,9 @@ def test_the_target_among_the_features_is_refused(formula, y):
         Model(formula=formula).fit(TABLE, y)
 
 
-def test_so_it_is_in_polars():
+def test_so_it_is_as_an_array_and_in_polars():
+    with pytest.raises(InputError, match="target 'y'"):
+        Model().fit(TABLE, TABLE["y"].to_numpy())
     table = pl.from_pandas(TABLE)
     with pytest.raises(InputError, match="target 'y'"):
         Model().fit(table, table["y"])

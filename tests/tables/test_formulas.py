@@ -136,6 +136,20 @@ def test_names_of_r_and_keywords_of_python_are_columns():
     assert model.max_log_likelihood_ == pytest.approx(theirs.llf)
 
 
+def test_a_long_name_in_another_script():
+    name = "возраст_пациента_на_момент_первого_обращения"
+    assert Model(formula=f"y ~ {name}").fit(TABLE.rename(columns={"age": name})).coef_names_ == [name]
+
+
+def test_samples_with_logical_columns_combine():
+    table, formula = TABLE.assign(high=TABLE["dose"] > 2), "y ~ age:high + ns(age, 2):sex"
+    first, second = Model(formula=formula).fit(table[:150]), Model(formula=formula).fit(table[150:])
+    whole = Model(formula=formula).fit(table)
+    assert_allclose(first.combine(second).predict_proba(table), whole.predict_proba(table), atol=1e-6)
+    with pytest.raises(InputError, match="true and false"):
+        first.combine(Model(formula=formula).fit(table.astype({"high": int})))
+
+
 def test_knots_and_scales_are_learnt_with_weights_as_repeated_rows():
     formula = "y ~ ns(age, df=3) + scale(dose):age + I(age > median(age))"
     weights = np.where(TABLE["age"] > 50, 3, 1)

@@ -17,7 +17,7 @@ class FormulaRoles:
     Attributes
     ----------
     computed : the left side, if it is more than the name of the column of classes.
-    used : after `choose`, the columns of the terms.
+    used, categories : after `choose`, the columns of the terms, and those that are used only as categories.
     for_features : after `choose`, a formula with these terms that needs no other column.
     """
 
@@ -27,6 +27,7 @@ class FormulaRoles:
         self._text = text
         self.for_features = text
         self.takes_rest = self._sides.has_dot
+        self.categories: list[str] = []
         self.used: set[str] = set()
         self.computed: Outcome | None = None
         if given.get("features") is not None and not self.takes_rest:
@@ -59,7 +60,8 @@ class FormulaRoles:
             table.find(name)  # a misspelt name must not pass for a removed column
 
         self.used = set(formula.columns)
-        self._settings["categorical"] = [*self._settings.get("categorical", ()), *formula.categories]
+        self.categories = formula.categories
+        self._settings["categorical"] = [*self._settings.get("categorical", ()), *self.categories]
         wanted = formula.columns
         if self.takes_rest:
             wanted = [*(name for name in rest if name in self.used), *wanted]

@@ -68,8 +68,8 @@ _INFIX = {
 }
 _TIGHTEST = 12
 
-_LETTER = r"(?:[\w.]|[^\x00-\x7f\s])"
-_NUMBER = rf"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?(?!{_LETTER})"
+_LETTER = r"(?:[A-Za-z0-9_.]|[^\x00-\x7f\s])"
+_NUMBER = rf"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?(?!{_LETTER})"
 _TOKEN = re.compile(
     rf"""(?P<number>{_NUMBER})
     |(?P<word>(?:{_LETTER}+::)?{_LETTER}+)
@@ -259,16 +259,18 @@ def _operation(call: Call) -> str:
     if len(call.arguments) == 1:
         return call.function + _bracketed(call.arguments[0], binding)
     left, right = call.arguments
-    if call.function == "**":
-        return f"{_bracketed(left, binding + 1)} ** {_bracketed(right, _PREFIX['-'])}"
-    least_left = binding + 1 if binding == _COMPARISON else binding
     sign = ":" if call.function == ":" else f" {call.function} "
-    return _bracketed(left, least_left) + sign + _bracketed(right, binding + 1)
+    left_least = binding + 1 if call.function == "**" else binding
+    return _bracketed(left, left_least) + sign + _bracketed(right, binding + 1)
 
 
 def _bracketed(node: Node, least: int) -> str:
-    """The node's text, in brackets unless it binds at least this tightly."""
-    return unparse(node) if _binding(node) >= least else f"({unparse(node)})"
+    """An operand's text, in brackets unless it binds at least this tightly.
+
+    A comparison always gets them, so that it reads alike in R and in Python.
+    """
+    binding = _binding(node)
+    return unparse(node) if binding >= least and binding != _COMPARISON else f"({unparse(node)})"
 
 
 def _binding(node: Node) -> int:
