@@ -13,6 +13,7 @@ from scipy.special import beta
 
 from evsolve import EvidentialOrdinalRegression, GaussianFuzzyVector
 from evsolve.inference.fitted_model import FittedModel
+from evsolve.inference.profiles.cut import Cut
 from evsolve.model.families import MODELS, softmax_expansion
 from tests import plain
 from tests.samples import simplex
@@ -103,7 +104,7 @@ def check_shortcuts(name, case):
     assert_array_equal(belief.mass[0], belief.mass[3])
     order = np.arange(family.n_classes)
     assert_array_equal(model.predictor.best(model.encode(rows), order), belief.plug_in[:3].argmax(axis=1))
-    intervals = model.intervals(rows, LEVEL) if family.n_outcomes == 2 else None
+    intervals = model.intervals(rows, Cut.of(possibility=LEVEL)) if family.n_outcomes == 2 else None
 
     for at in (case.seed % 2, 2):
         x, u = rows.iloc[[at]], simplex(case.seed, 12, family.n_outcomes)
