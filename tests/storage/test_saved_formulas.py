@@ -9,9 +9,6 @@ from numpy.testing import assert_allclose
 from evsolve import EvidentialLogisticRegression as Model
 from evsolve import InputError, load
 from evsolve.errors import MendedWarning
-from evsolve.storage.archive import read_archive
-from evsolve.storage.designs import read_design
-from evsolve.tables.encoding import Encoder
 from tests.fixtures.formulas.make import FOLDER, MODELS, NEW, TRAINING
 
 pytestmark = pytest.mark.quick
@@ -76,13 +73,11 @@ def test_a_misread_formula_is_mended_with_a_warning(name, tmp_path):
     assert_saves_again(model, tmp_path)
 
 
-def test_columns_that_a_prior_names_by_position_are_kept():
-    document, arrays = read_archive(FOLDER / "prior.evsolve")
-    encoder = Encoder.from_dict(document["encoder"])
-    design, (sentence,) = read_design(
-        2, document["formula"], encoder, arrays["features"], arrays["weights"], True
-    )
-    assert design.feature_names == ANSWERS["prior"]["names"] and "fit the model again" in sentence
+def test_columns_that_a_prior_names_by_position_are_kept(tmp_path):
+    with pytest.warns(MendedWarning, match="fit the model again"):
+        model = load(FOLDER / "prior.evsolve")
+    assert_allclose(masses(model), ANSWERS["prior"]["mass"], atol=1e-6)
+    assert_saves_again(model, tmp_path)
 
 
 @pytest.mark.parametrize(
