@@ -95,13 +95,13 @@ def leave_one_out_score(
         left_out = training.counts(rows).T / np.maximum(weights, 1.0)[:, None]
         gradient, hessian = family.row_derivatives(logits, left_out)
 
-        spread = np.linalg.solve(np.eye(logits.shape[1]) - spread @ hessian, spread)
+        spread = np.asarray(np.linalg.solve(np.eye(logits.shape[1]) - spread @ hessian, spread), float)
         logits += (spread @ gradient[:, :, None])[:, :, 0]
         if not moderated:
             spread = np.zeros_like(spread)
         logs = family.moderated_log_probability(logits, spread, training.codes[rows])
-        score += weights @ np.maximum(logs, _LEAST_LOG_PROBABILITY)
-    return float(score)
+        score += float(weights @ np.maximum(logs, _LEAST_LOG_PROBABILITY))
+    return score
 
 
 def _covariance(likelihood: Likelihood, minimum: Minimum) -> Floats:
