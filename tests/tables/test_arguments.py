@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from evsolve import EvidentialLogisticRegression as Model
-from evsolve import InputError
+from evsolve import InputError, study
 from tests.samples import clinic
 
 pytestmark = pytest.mark.quick
@@ -82,3 +82,11 @@ def test_all_or_none_is_refused_with_advice_that_works():
     for chosen, successes in (y.astype(int), 2), ((y * trials).astype(int), 20):
         assert Model().fit(X, chosen, trials=trials).model_.evidence.training.totals[1] == successes
     assert Model().fit(X, y, trials=1).model_.evidence.training.totals[1] == 2  # both readings agree
+
+
+@pytest.mark.parametrize("formula", ["y ~ . - site - sex", "cbind(y, 2 - y) ~ age"])
+def test_a_study_needs_only_the_columns_of_the_terms(formula, tmp_path):
+    TABLE.to_csv(tmp_path / "t.csv", index=False)
+    options = {"formula": formula, "training_sizes": 60, "repetitions": 2, "mode": "normal", "rivals": []}
+    from_frame, from_file = (study(source, **options) for source in (TABLE, tmp_path / "t.csv"))
+    pd.testing.assert_frame_equal(from_frame.areas, from_file.areas)

@@ -28,6 +28,7 @@ from evsolve.studies.jobs.checkpoints import Checkpoints
 from evsolve.studies.jobs.repetitions import Job, Progress
 from evsolve.tables import inputs
 from evsolve.tables.dataset import Dataset, load_dataset
+from evsolve.tables.formulas.design import FormulaDesign
 from evsolve.tables.rows import read_labelled
 from evsolve.tables.targets import labelled
 
@@ -63,7 +64,7 @@ def study(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> S
             raise InputError("estimator must be one of evsolve's models, or a Pipeline that ends in one.")
         options = estimator.model_options() | options
     if isinstance(X, str | Path):
-        X = load_dataset(X, target=y, weights=sample_weight, formula=options.get("formula"))
+        X = load_dataset(X, target=y, weights=sample_weight, formula=options.pop("formula", None))
         y = None
         sample_weight = None
     if not isinstance(X, Dataset):
@@ -121,6 +122,8 @@ def _study(
     rows = encoder.decode(whole.variables) if steps is None else _taken(X, whole.source)
     table = Table(rows, whole.training.codes, whole.training.weights, _classes(whole))
     options = model | {"classes": np.arange(len(labels)), "soft_targets": soft_targets}
+    if isinstance(whole.design, FormulaDesign):  # the draws hold only the columns that the terms use
+        options["formula"] = whole.design.written_out
     experiment = Experiment(
         Sampler(table, None if test is None else _test_table(test, whole, steps), None),
         Preparation(options, steps, components),
