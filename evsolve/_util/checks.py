@@ -5,12 +5,12 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any, NoReturn
 
-from evsolve._util.wording import option
+from evsolve._util.wording import message, option
 from evsolve.errors import InputError, LimitError
 
 
 def _refuse(name: str, wanted: str, value: Any) -> NoReturn:
-    raise InputError(f"{option(name)} must be {wanted}, not {value!r}.")
+    raise InputError(message("{} must be {}, not {}.", option(name), wanted, repr(value)))
 
 
 def checked_number(name: str, value: Any, positive: bool = False) -> float:
@@ -30,7 +30,9 @@ def checked_count(name: str, value: Any, least: int = 1, most: float = math.inf)
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         _refuse(name, f"a whole number of {least} or more", value)
     if int(value) > most:
-        raise LimitError(f"{option(name)} can be at most {most:,} here, not {value:,}.")
+        raise LimitError(
+            message("{} can be at most {} here, not {}.", option(name), f"{most:,}", f"{value:,}")
+        )
     return int(value)
 
 

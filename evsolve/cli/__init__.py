@@ -10,7 +10,7 @@ from typing import Any
 import typer
 
 from evsolve import __version__
-from evsolve._util.wording import command_line
+from evsolve._util.wording import command_line, for_command_line
 from evsolve.cli.commands import (
     compare,
     counts,
@@ -101,7 +101,7 @@ def run(arguments: list[str]) -> int:
         note(f"Error: {error.format_message()}")
         return 2
     except (EvsolveError, OSError) as error:
-        note(f"Error: {error}")
+        note(f"Error: {for_command_line(error)}")
         return 2 if isinstance(error, InputError | OSError) else 3
     except MemoryError:
         note("Error: There is not enough memory; use fewer training rows, features or workers.")

@@ -10,6 +10,7 @@ import pandas as pd
 from evsolve._util.arrays import Floats
 from evsolve._util.checks import checked_choice
 from evsolve._util.messages import listing
+from evsolve._util.wording import for_command_line
 from evsolve.belief import RULES, Decisions, PredictiveBelief, SetDecisions
 from evsolve.belief.decisions import checked_loss, checked_reject_cost
 from evsolve.belief.labels import Labels
@@ -88,7 +89,7 @@ def _read_losses(path: Path, classes: Labels, encoding: str | None) -> Floats:
         losses = pd.concat([as_numbers(cells, numbers) for cells in columns], axis=1)
         return np.column_stack([as_floats(column) for _, column in losses.items()])[true.argsort()]
     except InputError as error:
-        cause = str(error)
+        cause = for_command_line(error)
         raise InputError(
             f"--loss needs a first column of true classes, then a column for each of {listing(labels)}; "
             f"{cause[0].lower()}{cause[1:]}"

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from evsolve._util.text import printable
+from evsolve._util.wording import for_command_line
 from evsolve.cli.commands.validate import JobOptions
 from evsolve.cli.options import ModelOptions, TableOptions, names, with_groups
 from evsolve.cli.output.terminal import note, print_json, print_table, share_done
@@ -68,7 +69,7 @@ def compare(
             scheduler=job.scheduler,
             progress=progress,
         )
-    result.notes.extend(left_out)
+    result.notes[:] = [for_command_line(line) for line in result.notes + left_out]
     if job.format == "json":
         print_json(document(result))
     else:

@@ -7,6 +7,7 @@ from typer import Option
 
 from evsolve._util.files import refuse_overwriting
 from evsolve._util.table_writer import csv_text
+from evsolve._util.wording import for_command_line
 from evsolve.cli.models import fitted_model
 from evsolve.cli.options import (
     CutOptions,
@@ -70,6 +71,7 @@ def summary(
         terms = fitted.terms(baseline, levels)
         with progress_bar("Profiling", len(terms.others) * len(terms.names)) as advance:
             result = fitted.summary(terms, chosen_cut, advance, simulation_count(calibrated, simulations))
+        result.notes[:] = [for_command_line(line) for line in result.notes]
         stream.write({"json": _as_json, "csv": _as_csv, "table": "{}\n".format}[output.kind](result))
     if output.kind == "csv":  # the other formats hold the notes
         for line in result.notes:

@@ -9,6 +9,7 @@ from typer import Exit, Option
 from evsolve._util.checks import checked_choice
 from evsolve._util.files import refuse_overwriting
 from evsolve._util.text import printable
+from evsolve._util.wording import for_command_line
 from evsolve.cli.options import ModelOptions, TableOptions, TrainOrModel, with_groups
 from evsolve.cli.output.terminal import note, print_json, print_table, share_done
 
@@ -96,7 +97,8 @@ def validate(
             scheduler=job.scheduler,
             progress=progress,
         )
-    result = replace(result, about=f"{Path(train).name}. {result.about}")
+    about = f"{Path(train).name}. {for_command_line(result.about)}"
+    result = replace(result, about=about, verdict=for_command_line(result.verdict))
     if job.format == "json":
         print_json(document(result))
     else:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from evsolve._util.table_writer import aligned
 from evsolve._util.text import printable
+from evsolve._util.wording import for_command_line
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -18,7 +19,7 @@ _FILE_WIDTH = 160
 
 
 def note(message: str) -> None:
-    print(printable(message), file=sys.stderr)
+    print(printable(for_command_line(message)), file=sys.stderr)
 
 
 def counted(count: int, noun: str) -> str:
