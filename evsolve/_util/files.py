@@ -8,6 +8,9 @@ from pathlib import Path
 
 from evsolve.errors import InputError
 
+_PERMISSION_BITS = 0o777
+_NEW_FILE_PERMISSIONS = 0o666  # less the user's umask
+
 
 @contextmanager
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
@@ -18,7 +21,7 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     temporary = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
     try:
         try:
-            temporary.touch(target.stat().st_mode & 0o777 if target.exists() else 0o666)
+            temporary.touch(_permissions_for(target))
         except OSError as error:
             raise InputError(f"Cannot write {os.fspath(path)!r}: {error.strerror}.") from None
         yield temporary
@@ -29,9 +32,17 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def _permissions_for(target: Path) -> int:
+    """Return the permissions of the file that will be replaced, so that a private file stays private."""
+    if target.exists():
+        return target.stat().st_mode & _PERMISSION_BITS
+    return _NEW_FILE_PERMISSIONS
+
+
 def refuse_overwriting(out: str | os.PathLike[str] | None, *inputs: str | os.PathLike[str] | None) -> None:
-    """A slip of the hand must not replace the data by the results."""
+    """Raise `InputError` if `out` is one of the `inputs`, so that results never replace the data."""
     if out is None or not os.path.exists(out):
         return
-    if any(path is not None and os.path.exists(path) and os.path.samefile(out, path) for path in inputs):
+    existing = [path for path in inputs if path is not None and os.path.exists(path)]
+    if any(os.path.samefile(out, path) for path in existing):
         raise InputError(f"{os.fspath(out)!r} is an input of this command; write to another file.")

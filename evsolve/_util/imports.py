@@ -9,7 +9,10 @@ from evsolve.errors import InputError
 
 
 def imported(name: str, what: str) -> Any:
-    """`module:name`. The module may lie in the working folder."""
+    """Return the object that `module:name` names. The module may lie in the working folder.
+
+    `what` says in an error what the object was meant to be, such as "solver".
+    """
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     try:

@@ -13,14 +13,16 @@ Result = TypeVar("Result")
 def in_order(
     function: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: int | None, threads: bool = False
 ) -> Iterator[Result]:
-    """`function(task)` for each task, each as soon as it is done if the back end can tell."""
+    """Return an iterator over `function(task)` for each task, in the order of the tasks.
+
+    Each result comes as soon as it is ready, unless the back end can only return them all at once.
+    """
     workers = min(effective_n_jobs(n_jobs), len(tasks))
     if workers <= 1:
         return map(function, tasks)
     prefer = "threads" if threads else "processes"
-    streams = get_active_backend(prefer=prefer)[0].supports_return_generator
+    backend, _ = get_active_backend(prefer=prefer)
+    return_as = "generator" if backend.supports_return_generator else "list"
     # joblib would hand over large arrays as read-only memory maps, which the kernels are not compiled for.
-    parallel = Parallel(
-        workers, prefer=prefer, return_as="generator" if streams else "list", max_nbytes=None, batch_size=1
-    )
+    parallel = Parallel(workers, prefer=prefer, return_as=return_as, max_nbytes=None, batch_size=1)
     return iter(parallel(delayed(function)(task) for task in tasks))

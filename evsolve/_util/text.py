@@ -5,20 +5,33 @@ from typing import Any
 
 
 def printable(value: Any) -> str:
-    """For a terminal or a plot: control characters are spelled out."""
+    """Return a value as text for a terminal or a plot, with control characters spelled out."""
     text = str(value)
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    if text.isprintable():
+        return text
+    return "".join(map(_printable_character, text))
+
+
+def _printable_character(character: str) -> str:
+    if character.isprintable():
+        return character
+    return ascii(character).strip("'")
+
+
+def csv_quoted(text: str) -> str:
+    """Return text between double quotes, with its own double quotes doubled."""
+    return '"' + text.replace('"', '""') + '"'
 
 
 def list_item(value: Any) -> str:
-    """For a list with commas between its items: quoted as in CSV if it would not read back as one item."""
+    """Return an item of a comma-separated list, quoted as in CSV if it would not read back as one item."""
     text = str(value)
     if "," in text or text.startswith('"'):
-        return '"' + text.replace('"', '""') + '"'
+        return csv_quoted(text)
     return text
 
 
 def split_list(listed: str) -> list[str]:
-    """The items of a list in CSV quoting, less the spaces around them. Bad quoting raises `csv.Error`."""
+    """Return the items of a list in CSV quoting, without outer spaces. Bad quoting raises `csv.Error`."""
     (items,) = csv.reader([listed.strip()], skipinitialspace=True, strict=True)
     return [item.strip() for item in items]

@@ -3,8 +3,9 @@
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from evsolve.cli.options import ModelOptions, TableOptions, given_flags
-from evsolve.cli.output.terminal import note, waiting
+from evsolve.cli.groups import given_flags
+from evsolve.cli.options import ModelOptions, TableOptions
+from evsolve.cli.output.terminal import notes, waiting
 from evsolve.errors import InputError
 
 if TYPE_CHECKING:
@@ -13,14 +14,21 @@ if TYPE_CHECKING:
 
 
 def fitted_model(train: str, table: TableOptions, model: ModelOptions) -> "FittedModel":
+    """Load the saved model at `train`, or fit a model to the table there."""
     saved = saved_model(train, table, model)
-    return model.fit(table.load(train)) if saved is None else saved.model
+    if saved is not None:
+        return saved.model
+    return model.fit(table.load(train))
 
 
 def saved_model(
     train: str, table: TableOptions, model: ModelOptions, used: Collection[str] = ()
 ) -> "SavedModel | None":
-    """The saved model, or None for a table. `used` names table options that the command needs elsewhere."""
+    """Load the saved model at `train`, or return None if `train` is a table.
+
+    Options that would need a new fit are refused, except for the table options named in `used`, which the
+    command needs for another file.
+    """
     from evsolve.storage.archive import is_archive
 
     if not is_archive(train):
@@ -28,13 +36,14 @@ def saved_model(
     from evsolve.inference.fitted_model import Settings
     from evsolve.storage.models import read_model
 
-    if idle := given_flags(table, but=used) + given_flags(model, but=Settings._fields):
+    unusable = given_flags(table, but=used) + given_flags(model, but=Settings._fields)
+    if unusable:
+        pronoun = "it" if len(unusable) == 1 else "them"
         raise InputError(
-            f"{', '.join(idle)} cannot apply to the saved model {train!r}; "
-            f"leave {'it' if len(idle) == 1 else 'them'} out, or start from the training table."
+            f"{', '.join(unusable)} cannot apply to the saved model {train!r}; "
+            f"leave {pronoun} out, or start from the training table."
         )
     with waiting("Loading"):
         saved = read_model(train, **model.given)
-    for sentence in saved.mended:
-        note(sentence)
+    notes(saved.mended)
     return saved

@@ -1,25 +1,20 @@
-"""Options that commands share, declared once in groups.
+"""The arguments and the groups of options that several commands share."""
 
-A command names a group as the type of a parameter, and `with_groups` spreads its fields into options.
-"""
-
-import csv
-import dataclasses
-import inspect
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
-from typer import Argument, Option
+from typer import Argument
 
 from evsolve._util.checks import checked_choice
 from evsolve._util.files import atomic_path
-from evsolve._util.text import split_list
-from evsolve.cli.output.terminal import note, waiting
+from evsolve.cli.groups import given_values
+from evsolve.cli.help import Heading
+from evsolve.cli.output.terminal import notes, waiting
+from evsolve.cli.values import assignments, optional_names
 from evsolve.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,86 +22,130 @@ if TYPE_CHECKING:
     from evsolve.inference.profiles.cut import Cut
     from evsolve.tables.dataset import Dataset
 
-Train = Annotated[
-    str, Argument(help="A table (CSV, TSV, xlsx, Parquet), example:wine, example:iris or a problem's .toml.")
-]
-TrainOrModel = Annotated[
-    str,
-    Argument(help="A table (CSV, TSV, xlsx, Parquet), a saved model, example:wine or a problem's .toml."),
-]
-MISSING_HELP = (
-    "The words that mean a missing value, a,b, or '' for none. Default: NA, NaN, NULL and the like."
-)
-_LISTS = ("features", "categorical", "classes", "missing")
 FORMATS = ("table", "csv", "json")
+_LIST_OPTIONS = ("features", "categorical", "classes", "missing")
+_INPUT_ONLY_SUFFIXES = ("xlsx", "parquet", "evsolve")
+_DEFAULT_SIMULATIONS = 2000
 
-
-def names(listed: str | None) -> list[str] | None:
-    """Split a comma-separated option, in which a name with a comma is quoted as in CSV."""
-    if listed is None:
-        return None
-    try:
-        return [name for name in split_list(listed) if name]
-    except csv.Error:
-        raise InputError(
-            f"The list {listed!r} cannot be read; put double quotes around a whole name that has a comma, "
-            'as in No,"Yes, a bit", and write a quote inside it twice.'
-        ) from None
+_TRAIN_HELP = (
+    "The training data: a table (CSV, TSV, xlsx, Parquet), example:wine, example:iris or a problem's .toml."
+)
+Train = Annotated[str, Argument(metavar="TRAIN", help=_TRAIN_HELP)]
+TrainOrModel = Annotated[
+    str, Argument(metavar="TRAIN", help=f"{_TRAIN_HELP} Or a model that `evsolve fit` saved.")
+]
+AtLeast = Annotated[
+    list[str] | None, Heading.ORDERED.option("CLASS", "Ask about this class or a higher one; may repeat.")
+]
+AtMost = Annotated[
+    list[str] | None, Heading.ORDERED.option("CLASS", "Ask about this class or a lower one; may repeat.")
+]
+TableOrJson = Annotated[str, Heading.OUTPUT.option("NAME", "table or json.")]
+Scheduler = Annotated[str | None, Heading.SPEED.option("ADDRESS", "A Dask scheduler to run on.")]
+ProblemCount = Annotated[
+    int, Heading.SOLVERS.option("N", "How many exact problems, and as many approximate ones.")
+]
 
 
 @dataclass(frozen=True)
 class ReadingOptions:
-    drop_missing: Annotated[bool, Option("--drop-missing", help="Drop rows with missing values.")] = False
-    missing: Annotated[str | None, Option(help=MISSING_HELP)] = None
-    encoding: Annotated[str | None, Option(help="The text encoding, if not UTF-8.")] = None
-    decimal: Annotated[str | None, Option(help="The decimal mark, where a file is ambiguous.")] = None
-    sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None
+    """How the cells of a file are read."""
+
+    drop_missing: Annotated[
+        bool, Heading.READING.switch("Drop rows with missing values.", "--drop-missing")
+    ] = False
+    missing: Annotated[
+        str | None,
+        Heading.READING.option(
+            "A,B", "The words that mean a missing value, or '' for none. Default: NA, NaN, NULL and the like."
+        ),
+    ] = None
+    encoding: Annotated[str | None, Heading.READING.option("NAME", "The text encoding, if not UTF-8.")] = None
+    decimal: Annotated[
+        str | None, Heading.READING.option("MARK", "The decimal mark, where a file is ambiguous.")
+    ] = None
+    sheet: Annotated[str | None, Heading.READING.option("NAME", "The sheet of a workbook.")] = None
 
 
 @dataclass(frozen=True)
 class TableOptions(ReadingOptions):
-    target: Annotated[str | None, Option(help="The column of classes.")] = None
-    features: Annotated[str | None, Option(help="Feature columns, a,b,c. Default: all the others.")] = None
-    formula: Annotated[str | None, Option(help='Target and terms, as in "y ~ age * sex + log(dose)".')] = None
-    weights: Annotated[str | None, Option(help="A column of frequencies.")] = None
-    trials: Annotated[str | None, Option(help="A column of trials; the target holds their successes.")] = None
-    categorical: Annotated[str | None, Option(help="Number columns to read as categories, a,b.")] = None
-    id: Annotated[str | None, Option(help="A column that names the rows.")] = None
-    classes: Annotated[str | None, Option(help="The classes in order, a,b,c; some may have no rows.")] = None
+    """The role of each column of the training table."""
+
+    target: Annotated[str | None, Heading.DATA.option("COLUMN", "The column of classes.")] = None
+    features: Annotated[
+        str | None, Heading.DATA.option("A,B,C", "The feature columns. Default: all the others.")
+    ] = None
+    formula: Annotated[
+        str | None,
+        Heading.DATA.option("TEXT", 'The target and the terms, as in "y ~ age * sex + log(dose)".'),
+    ] = None
+    weights: Annotated[str | None, Heading.DATA.option("COLUMN", "A column of frequencies.")] = None
+    trials: Annotated[
+        str | None, Heading.DATA.option("COLUMN", "A column of trials; the target holds their successes.")
+    ] = None
+    categorical: Annotated[
+        str | None, Heading.DATA.option("A,B", "Number columns to read as categories.")
+    ] = None
+    id: Annotated[str | None, Heading.DATA.option("COLUMN", "A column that names the rows.")] = None
+    classes: Annotated[
+        str | None, Heading.DATA.option("A,B,C", "The classes in order; some may have no rows.")
+    ] = None
 
     def load(self, source: str) -> "Dataset":
         """Read the training table, and tell the user what was noticed."""
         from evsolve.tables.dataset import load_dataset
 
-        given = {name: names(value) if name in _LISTS else value for name, value in vars(self).items()}
-        del given["id"]
-        dataset = load_dataset(source, id_column=self.id, **given)
-        for line in dataset.notes:
-            note(line)
+        arguments = dict(vars(self))
+        arguments["id_column"] = arguments.pop("id")
+        for name in _LIST_OPTIONS:
+            arguments[name] = optional_names(arguments[name])
+        dataset = load_dataset(source, **arguments)
+        notes(dataset.notes)
         return dataset
 
 
 @dataclass(frozen=True)
 class ModelOptions:
-    """None leaves a setting to the problem instance, or else to the default."""
+    """The model and how it is solved. None leaves a setting to the problem file, or else to the default."""
 
-    model: Annotated[str | None, Option(help="logit (default), probit, ordinal or ordinal-probit.")] = None
-    mode: Annotated[str | None, Option(help="exact (default) or normal.")] = None
+    model: Annotated[
+        str | None,
+        Heading.MODEL.option(
+            "NAME", "logit (default), probit, or for ordered classes ordinal or ordinal-probit."
+        ),
+    ] = None
+    mode: Annotated[
+        str | None, Heading.SPEED.option("NAME", "exact (default), or normal for the normal approximation.")
+    ] = None
     solver: Annotated[
         str | None,
-        Option(help="auto (default), newton, ecos, clarabel, scs, osqp, slsqp or your module:function."),
+        Heading.SPEED.option(
+            "NAME", "auto (default), newton, ecos, clarabel, scs, osqp, slsqp or your module:function."
+        ),
     ] = None
-    soft_targets: Annotated[bool | None, Option(help="Smooth the labels, as the paper does.")] = None
-    l2: Annotated[str | None, Option(help="Ridge penalty, scikit-learn's 1/C, or auto.")] = None
-    l1: Annotated[float | None, Option(help="Lasso penalty, scikit-learn's 1/C.")] = None
-    standardize: Annotated[bool | None, Option(help="Let penalties act on standardised columns.")] = None
-    tol: Annotated[float | None, Option(help="Bound on the standard errors. Default: 0.001.")] = None
-    random_state: Annotated[int | None, Option("--seed", help="Seed of the draws. Default: 0.")] = None
-    draws: Annotated[int | None, Option(help="Average this many plain draws, each solved in full.")] = None
-    n_jobs: Annotated[int | None, Option("--n-jobs", help="Parallel workers; -1 for all cores.")] = None
+    soft_targets: Annotated[bool | None, Heading.MODEL.switch("Smooth the labels, as the paper does.")] = None
+    l2: Annotated[
+        str | None, Heading.MODEL.option("NUMBER", "The ridge penalty (scikit-learn's 1/C), or auto.")
+    ] = None
+    l1: Annotated[float | None, Heading.MODEL.option("NUMBER", "The lasso penalty (scikit-learn's 1/C).")] = (
+        None
+    )
+    standardize: Annotated[
+        bool | None, Heading.MODEL.switch("Let penalties act on standardised columns.")
+    ] = None
+    tol: Annotated[
+        float | None, Heading.SPEED.option("NUMBER", "The bound on the standard errors. Default: 0.001.")
+    ] = None
+    random_state: Annotated[
+        int | None, Heading.SPEED.option("N", "The seed of the random draws. Default: 0.", "--seed")
+    ] = None
+    draws: Annotated[
+        int | None, Heading.SPEED.option("N", "Average this many plain draws, each solved in full.")
+    ] = None
+    n_jobs: Annotated[int | None, Heading.SPEED.option("N", "Parallel workers; -1 for all cores.")] = None
 
     def __post_init__(self) -> None:
-        # Only a name that the user typed is imported, never one from a saved model or an instance.
+        # Only a name that the user typed is imported, never one from a saved model or a problem file.
         if self.solver is not None:
             from evsolve.solvers.registry import register_if_imported
 
@@ -114,15 +153,17 @@ class ModelOptions:
 
     @property
     def given(self) -> dict[str, Any]:
-        given = {name: value for name, value in vars(self).items() if value is not None}
-        if self.l2 not in (None, "auto"):
+        """The settings that the user gave, as keyword arguments of the library."""
+        given = given_values(self)
+        if self.l2 is not None and self.l2 != "auto":
             try:
-                given["l2"] = float(given["l2"])
+                given["l2"] = float(self.l2)
             except ValueError:
                 raise InputError(f"--l2 must be a number or auto, not {self.l2!r}.") from None
         return given
 
     def fit(self, dataset: "Dataset") -> "FittedModel":
+        """Fit the model. The user's options take precedence over those of a problem file."""
         from evsolve.inference.fitted_model import FittedModel
 
         options = dataset.options | self.given
@@ -134,9 +175,14 @@ class ModelOptions:
 
 @dataclass(frozen=True)
 class CutOptions:
-    level: Annotated[float | None, Option(help="Confidence level of the intervals. Default: 0.95.")] = None
+    """Where a possibility distribution is cut to give an interval."""
+
+    level: Annotated[
+        float | None, Heading.INTERVALS.option("NUMBER", "The confidence level. Default: 0.95.")
+    ] = None
     possibility: Annotated[
-        float | None, Option(help="In place of --level, the least possibility inside an interval.")
+        float | None,
+        Heading.INTERVALS.option("NUMBER", "In place of --level, the least possibility inside an interval."),
     ] = None
 
     def checked(self) -> "Cut":
@@ -146,62 +192,80 @@ class CutOptions:
 
 
 @dataclass(frozen=True)
-class OutputOptions:
-    format: Annotated[
-        str | None, Option(help="table, csv or json. Default: by --out's suffix, or table.")
+class CoefficientOptions:
+    """What coefficients are measured against, and whether their possibilities are calibrated."""
+
+    baseline: Annotated[
+        str | None, Heading.COEFFICIENTS.option("CLASS", "The class to measure against. Default: the first.")
     ] = None
-    out: Annotated[Path | None, Option("--out", "-o", help="Write to this file, whole or not at all.")] = None
+    baseline_level: Annotated[
+        list[str] | None,
+        Heading.COEFFICIENTS.option(
+            "COLUMN=LEVEL", "The baseline level of a category; may repeat. Default: its first level."
+        ),
+    ] = None
+    calibrated: Annotated[
+        bool, Heading.COEFFICIENTS.switch("Add possibilities calibrated by simulation.", "--calibrated")
+    ] = False
+    simulations: Annotated[
+        int | None,
+        Heading.COEFFICIENTS.option(
+            "N", f"For --calibrated, the simulated samples at each value. Default: {_DEFAULT_SIMULATIONS:,}."
+        ),
+    ] = None
+
+    def levels(self, model: "FittedModel") -> dict[str, str]:
+        """Return the baseline level that the user chose for each column."""
+        return assignments(self.baseline_level, list(model.encoder.spans), "--baseline-level")
+
+    def simulation_count(self) -> int | None:
+        """Return how many samples to simulate, or None if nothing is to be calibrated."""
+        if not self.calibrated:
+            if self.simulations is not None:
+                raise InputError("--simulations is for --calibrated.")
+            return None
+        if self.simulations is None:
+            return _DEFAULT_SIMULATIONS
+        return self.simulations
+
+
+@dataclass(frozen=True)
+class OutputOptions:
+    """The format of a result, and the file that takes it in place of standard output."""
+
+    format: Annotated[
+        str | None,
+        Heading.OUTPUT.option("NAME", "table, csv or json. Default: by the suffix of --out, or else table."),
+    ] = None
+    out: Annotated[
+        Path | None, Heading.OUTPUT.option("FILE", "Write to this file, whole or not at all.", "--out", "-o")
+    ] = None
 
     def __post_init__(self) -> None:
         checked_choice("format", self.kind, FORMATS)
-        if self._suffix in ("xlsx", "parquet", "evsolve"):
+        if self._suffix in _INPUT_ONLY_SUFFIXES:
             raise InputError(f"Results are not written as .{self._suffix}; name a .csv, .json or .txt file.")
 
     @property
     def kind(self) -> str:
-        return self.format or (self._suffix if self._suffix in FORMATS else "table")
+        """The format to write: the one that was named, or else the one that the file's suffix implies."""
+        if self.format:
+            return self.format
+        if self._suffix in FORMATS:
+            return self._suffix
+        return "table"
 
     @property
     def _suffix(self) -> str:
-        return self.out.suffix[1:].lower() if self.out else ""
+        if self.out is None:
+            return ""
+        return self.out.suffix.removeprefix(".").lower()
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:
+        """Yield the stream to write to. A file is replaced only if the block finishes."""
         if self.out is None:
             yield sys.stdout
             return
         with atomic_path(self.out) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
             yield stream
-
-
-def given_flags(group: Any, but: Collection[str] = ()) -> list[str]:
-    """The options of a group that the user set, as typed."""
-    return [
-        "--" + field.name.replace("_", "-")
-        for field in dataclasses.fields(group)
-        if field.name not in but and getattr(group, field.name) != field.default
-    ]
-
-
-def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer each field of a dataclass parameter as an option, and hand the command the dataclass."""
-    groups: dict[str, Any] = {}
-    parameters: list[inspect.Parameter] = []
-    for parameter in inspect.signature(command).parameters.values():
-        if dataclasses.is_dataclass(parameter.annotation):
-            groups[parameter.name] = parameter.annotation
-            parameters += inspect.signature(groups[parameter.name]).parameters.values()
-        else:
-            parameters.append(parameter)
-
-    @wraps(command)
-    def spread(**values: Any) -> None:
-        for name, group in groups.items():
-            values[name] = group(
-                **{field.name: values.pop(field.name) for field in dataclasses.fields(group)}
-            )
-        command(**values)
-
-    spread.__signature__ = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in parameters])  # type: ignore[attr-defined]
-    spread.__annotations__ = {each.name: each.annotation for each in parameters}
-    return spread

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from evsolve.cli.options import names
+from evsolve.cli.values import names
 from tests import command_line
 from tests.inference.test_summaries import CELLS, IN_R, SAMPLING, X, Y
 

@@ -3,17 +3,24 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
-from evsolve._util.text import printable
 from evsolve._util.wording import for_command_line
-from evsolve.cli.commands.validate import JobOptions
-from evsolve.cli.options import ModelOptions, TableOptions, names, with_groups
-from evsolve.cli.output.terminal import note, print_json, print_table, share_done
+from evsolve.cli.groups import with_groups
+from evsolve.cli.help import Heading
+from evsolve.cli.jobs import JobOptions, note_report
+from evsolve.cli.options import ModelOptions, ProblemCount, TableOptions
+from evsolve.cli.output.terminal import note, print_frame, print_json, print_line, share_done
+from evsolve.cli.values import names, optional_names
 from evsolve.errors import InputError
 
 if TYPE_CHECKING:
     from evsolve.studies.compare.run import Comparison
+
+EXAMPLES = """
+# Time two solvers; leave out --solvers to time all that are installed
+evsolve compare example:wine --features alcohol --solvers newton,clarabel
+"""
 
 
 @with_groups
@@ -28,14 +35,21 @@ def compare(
     model: ModelOptions,
     job: JobOptions,
     solvers: Annotated[
-        str | None, Option(help="Solvers, a,b,c; yours as module:function. Default: all installed.")
+        str | None,
+        Heading.SOLVERS.option(
+            "A,B,C", "The solvers; name yours as module:function. Default: all installed."
+        ),
     ] = None,
-    tolerances: Annotated[str, Option(help="Stopping tolerances, a,b,c.")] = "1e-5,1e-7,1e-9",
-    problems: Annotated[int, Option(help="How many exact problems, and as many approximate ones.")] = 20,
-    budget: Annotated[float, Option(help="Seconds for a solver at one setting; the rest is skipped.")] = 0.5,
-    time_limit: Annotated[float, Option(help="Seconds after which one solve is stopped and fails.")] = 5.0,
+    tolerances: Annotated[str, Heading.SOLVERS.option("A,B,C", "Stopping tolerances.")] = "1e-5,1e-7,1e-9",
+    problems: ProblemCount = 20,
+    budget: Annotated[
+        float, Heading.SOLVERS.option("SECONDS", "Time for a solver at one setting; the rest is skipped.")
+    ] = 0.5,
+    time_limit: Annotated[
+        float, Heading.SOLVERS.option("SECONDS", "Time after which one solve is stopped and fails.")
+    ] = 5.0,
     answers: Annotated[
-        Path | None, Option(help="Score another program's answers to exported problems.")
+        Path | None, Heading.SOLVERS.option("FILE", "Score another program's answers to exported problems.")
     ] = None,
 ) -> None:
     """Time every solver on the same problems, and check its answers against certified values."""
@@ -46,12 +60,11 @@ def compare(
 
     if model.solver is not None:
         raise InputError("compare runs several solvers: name them with --solvers, not --solver.")
-    try:
-        wanted = [float(each) for each in names(tolerances) or ()]
-    except ValueError:
-        raise InputError(f"--tolerances must be numbers such as 1e-6,1e-8, not {tolerances!r}.") from None
-    for name in names(solvers) or ():
+    stopping_tolerances = _read_tolerances(tolerances)
+    solver_names = optional_names(solvers)
+    for name in solver_names or ():
         register_if_imported(name)
+
     left_out: list[str] = []
     sources = problem_files(train, left_out)
     job.reserve(TABLES, answers, *sources.values())
@@ -60,8 +73,8 @@ def compare(
         result = study.compare(
             instances,
             answers=answers,
-            solvers=names(solvers),
-            tolerances=wanted,
+            solvers=solver_names,
+            tolerances=stopping_tolerances,
             n_problems=problems,
             budget=budget,
             time_limit=time_limit,
@@ -70,37 +83,44 @@ def compare(
             progress=progress,
         )
     result.notes[:] = [for_command_line(line) for line in result.notes + left_out]
+
     if job.format == "json":
         print_json(document(result))
     else:
-        _show(result)
-    job.write(result)
-    note(
-        "For more, raise --problems, --budget or --time-limit"
-        + ("." if job.out else "; --out DIR writes a report.")
-    )
+        _print_result(result)
+    advice = "For more, raise --problems, --budget or --time-limit"
+    if job.out is None:
+        note(f"{advice}; --out DIR writes a report.")
+    else:
+        note_report(result.write(job.out))
+        note(f"{advice}.")
 
 
-def _show(result: "Comparison") -> None:
-    from evsolve.studies.compare.report import (
-        BY_INSTANCE,
-        by_instance,
-        false_claims,
-        middle_tolerance,
-        ranking,
-    )
+def _read_tolerances(listed: str) -> list[float]:
+    try:
+        return [float(text) for text in names(listed)]
+    except ValueError:
+        raise InputError(f"--tolerances must be numbers such as 1e-6,1e-8, not {listed!r}.") from None
+
+
+def _print_result(result: "Comparison") -> None:
+    """Print the instances, and then a ranking of the solvers for each kind of problem."""
+    from evsolve.reports.compare_plots import middle_tolerance
+    from evsolve.studies.compare.report import BY_INSTANCE, by_instance, false_claims, ranking
     from evsolve.studies.compare.scores import NAMES
 
     tolerance = middle_tolerance(result)
-    print(*(printable(f"{name}. {about}") for name, about in result.instances.items()), "", sep="\n")
+    for name, about in result.instances.items():
+        print_line(f"{name}. {about}")
+    print()
     if len(result.instances) > 1:
-        print_table(list(shown := by_instance(result, tolerance)), shown.to_numpy().tolist(), 2)
+        print_frame(by_instance(result, tolerance), left=2)
         print(f"{BY_INSTANCE}\n")
     for kind in result.summary["problem"].unique():
-        shown = ranking(result, kind, tolerance)
         print(f"{NAMES[kind].capitalize()}, at tolerance {tolerance:g}")
-        print_table(list(shown), shown.to_numpy().tolist())
+        print_frame(ranking(result, kind, tolerance))
         print()
     print(f"Times are geometric means for one problem; a failure is charged {result.time_limit:g} s.")
-    for line in false_claims(result), *result.notes:
-        print(printable(line))
+    print_line(false_claims(result))
+    for line in result.notes:
+        print_line(line)

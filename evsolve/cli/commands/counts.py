@@ -4,12 +4,23 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
 from evsolve._util.files import refuse_overwriting
-from evsolve.cli.options import OutputOptions, ReadingOptions, TableOptions, given_flags, names, with_groups
+from evsolve.cli.groups import given_flags, given_values, with_groups
+from evsolve.cli.help import Heading
+from evsolve.cli.options import AtLeast, AtMost, OutputOptions, ReadingOptions, TableOptions
+from evsolve.cli.values import asked_runs, optional_names
 from evsolve.errors import InputError
 
+EXAMPLES = """
+# Four classes, seen 91, 49, 37 and 43 times
+evsolve counts 91 49 37 43
+# Six ordered classes: will the next one be class 5 or higher?
+evsolve counts 48 17 19 11 6 9 --ordered --at-least 5
+# Count the classes in a column of a table
+evsolve counts example:wine --column cultivar
+"""
 _METHODS_OF_OPTION = {
     "level": ("auto", "goodman", "clopper-pearson"),
     "alpha": ("auto", "goodman", "clopper-pearson"),
@@ -17,29 +28,47 @@ _METHODS_OF_OPTION = {
     "tol": ("likelihood",),
     "seed": ("likelihood",),
 }
+_LONGEST_QUOTE = 80
 
 
 @dataclass(frozen=True)
 class ColumnOptions(ReadingOptions):
-    target: Annotated[str | None, Option("--target", "--column", help="The table's column to count.")] = None
-    weights: Annotated[str | None, Option(help="A column of whole frequencies.")] = None
-    categorical: Annotated[str | None, Option(help="The column again, to take its cells as they are.")] = None
-    classes: Annotated[str | None, Option(help="The classes in order, a,b,c.")] = None
+    """Which column of a table is counted, and what the classes are called."""
+
+    target: Annotated[
+        str | None, Heading.COUNTING.option("COLUMN", "The column to count.", "--target", "--column")
+    ] = None
+    weights: Annotated[str | None, Heading.COUNTING.option("COLUMN", "A column of whole frequencies.")] = None
+    categorical: Annotated[
+        str | None, Heading.COUNTING.option("COLUMN", "Name the column again to take its cells as they are.")
+    ] = None
+    classes: Annotated[str | None, Heading.DATA.option("A,B,C", "The names of the classes, in order.")] = None
 
 
 @dataclass(frozen=True)
 class MethodOptions:
-    method: Annotated[str, Option(help="auto, goodman, clopper-pearson, likelihood, idm or dempster.")] = (
-        "auto"
-    )
-    level: Annotated[float | None, Option(help="Confidence level of the intervals. Default: 0.95.")] = None
-    alpha: Annotated[float | None, Option(help="In place of --level, one minus it.")] = None
-    strength: Annotated[float | None, Option(help="Unseen observations of idm. Default: 2.")] = None
-    tol: Annotated[float | None, Option(help="Standard error for likelihood. Default: 0.001.")] = None
-    seed: Annotated[int | None, Option(help="Seed for likelihood. Default: 0.")] = None
+    """The method that turns counts into belief, and its settings."""
+
+    method: Annotated[
+        str, Heading.METHOD.option("NAME", "auto, goodman, clopper-pearson, likelihood, idm or dempster.")
+    ] = "auto"
+    level: Annotated[
+        float | None, Heading.METHOD.option("NUMBER", "The confidence level of the intervals. Default: 0.95.")
+    ] = None
+    alpha: Annotated[
+        float | None, Heading.METHOD.option("NUMBER", "In place of --level, one minus the level.")
+    ] = None
+    strength: Annotated[
+        float | None, Heading.METHOD.option("NUMBER", "For idm, the unseen observations. Default: 2.")
+    ] = None
+    tol: Annotated[
+        float | None, Heading.METHOD.option("NUMBER", "For likelihood, the standard error. Default: 0.001.")
+    ] = None
+    seed: Annotated[int | None, Heading.METHOD.option("N", "For likelihood, the seed. Default: 0.")] = None
 
     def arguments(self) -> dict[str, Any]:
-        given = {name: value for name, value in vars(self).items() if value is not None}
+        """Return the keyword arguments of `from_counts`. An option of another method is refused."""
+        given = given_values(self)
         for name, methods in _METHODS_OF_OPTION.items():
             if name in given and self.method not in methods:
                 raise InputError(f"--{name} is for --method {' or '.join(methods)}, not {self.method!r}.")
@@ -48,68 +77,94 @@ class MethodOptions:
                 raise InputError("Give --level or --alpha, not both.")
             if not 0 < self.level < 1:
                 raise InputError(f"--level must lie between 0 and 1, not {self.level!r}.")
-            given["alpha"] = float(1 - Decimal(str(given.pop("level"))))  # 0.95 gives 0.05 exactly
-        return {"random_state" if name == "seed" else name: value for name, value in given.items()}
+            level = Decimal(str(given.pop("level")))  # so that 0.95 gives 0.05 exactly
+            given["alpha"] = float(1 - level)
+        if "seed" in given:
+            given["random_state"] = given.pop("seed")
+        return given
 
 
 @with_groups
 def counts(
-    counts: Annotated[list[str], Argument(help="How often each class was seen (91 49 37 43), or a table.")],
+    counts: Annotated[
+        list[str],
+        Argument(
+            metavar="COUNTS...", help="How often each class was seen, or a table with a column to count."
+        ),
+    ],
     column: ColumnOptions,
     how: MethodOptions,
     output: OutputOptions,
-    ordered: Annotated[bool, Option("--ordered", help="The classes rise in order.")] = False,
-    at_least: Annotated[list[str] | None, Option(help="Ask about this class or a higher one.")] = None,
-    at_most: Annotated[list[str] | None, Option(help="Ask about this class or a lower one.")] = None,
+    ordered: Annotated[bool, Heading.ORDERED.switch("The classes rise in order.", "--ordered")] = False,
+    at_least: AtLeast = None,
+    at_most: AtMost = None,
 ) -> None:
     """Give belief about the next observation, from how often each class has been seen."""
     for word in counts:
         if word.startswith("--"):  # the parser lets it through, as it must a negative count
             raise InputError(f"No such option: {word}; see evsolve counts --help.")
-    queries = [("at least", name) for name in at_least or ()] + [("at most", name) for name in at_most or ()]
-    if queries and not ordered:
+    runs = asked_runs(at_least, at_most)
+    if runs and not ordered:
         raise InputError("--at-least and --at-most need classes that rise in order; add --ordered.")
     refuse_overwriting(output.out, *counts)
-    arguments, seen = how.arguments(), _read(counts, column, ordered)
+    arguments = how.arguments()
+    seen = _read_counts(counts, column, ordered)
 
     from evsolve.cli.output.counts import CountsReport
 
-    report = CountsReport.of(seen, ordered, arguments, queries)
+    report = CountsReport.of(seen, ordered, arguments, runs)
     with output.open() as stream:
         report.write(output.kind, stream)
 
 
-def _read(words: list[str], column: ColumnOptions, ordered: bool) -> dict[Any, float]:
-    """The count of each class, in the order of the classes."""
-    try:
-        values = [float(part) for word in words for part in word.removesuffix(",").split(",") if word != ","]
-    except ValueError:
-        if len(words) > 1 or ("," in words[0] and column.target is None):
-            raise InputError(f"Give whole numbers or one table, not {' '.join(words)[:80]!r}.") from None
+def _read_counts(words: list[str], column: ColumnOptions, ordered: bool) -> dict[Any, float]:
+    """Return the count of each class, in the order of the classes. `words` are numbers or name a table."""
+    values = _numbers(words)
+    if values is None:
+        looks_like_a_list = len(words) > 1 or ("," in words[0] and column.target is None)
+        if looks_like_a_list:
+            typed = " ".join(words)[:_LONGEST_QUOTE]
+            raise InputError(f"Give whole numbers or one table, not {typed!r}.")
         return _count_column(words[0], column, ordered)
+
     if len(words) > 1 and any("," in word.removesuffix(",") for word in words):
         raise InputError("Separate the counts by spaces or by commas, and write no thousands separator.")
-    if idle := given_flags(column, but=["classes"]):
-        raise InputError(f"{', '.join(idle)} can only be used with a table, not with numbers.")
-    labels: list[Any] = names(column.classes) or list(range(1, len(values) + 1))
-    if not len(set(labels)) == len(labels) == len(values):
+    table_flags = given_flags(column, but=["classes"])
+    if table_flags:
+        raise InputError(f"{', '.join(table_flags)} can only be used with a table, not with numbers.")
+    labels: list[Any] = optional_names(column.classes) or list(range(1, len(values) + 1))
+    if len(labels) != len(values) or len(set(labels)) != len(labels):
         raise InputError(f"--classes must give a different name to each of the {len(values)} counts.")
     return dict(zip(labels, values, strict=True))
 
 
+def _numbers(words: list[str]) -> list[float] | None:
+    """Return the numbers that spaces or commas separate, or None if anything else is among them."""
+    texts = []
+    for word in words:
+        if word != ",":
+            texts += word.removesuffix(",").split(",")
+    try:
+        return [float(text) for text in texts]
+    except ValueError:
+        return None
+
+
 def _count_column(source: str, column: ColumnOptions, ordered: bool) -> dict[Any, float]:
+    """Return how often each class occurs in the target column of a table."""
     import numpy as np
 
     from evsolve._util.messages import listing
     from evsolve.tables.labels import encode_labels
 
     dataset = TableOptions(features="", **vars(column)).load(source)
-    if ordered and "classes" not in dataset.options and any(isinstance(c, str) for c in dataset.classes):
+    has_text = any(isinstance(label, str) for label in dataset.classes)
+    if ordered and has_text and "classes" not in dataset.options:
         raise InputError(
             f"Text has no order of its own; list {listing(dataset.classes)} in order with --classes."
         )
     if dataset.weights is not None and (np.asarray(dataset.weights) % 1).any():
         raise InputError("The weights must be whole numbers, which count observations; these have fractions.")
     _, codes = encode_labels(dataset.target, dataset.classes)
-    totals = np.bincount(codes, dataset.weights, len(dataset.classes))
+    totals = np.bincount(codes, weights=dataset.weights, minlength=len(dataset.classes))
     return dict(zip(dataset.classes, totals.tolist(), strict=True))

@@ -1,48 +1,62 @@
 """`evsolve coverage`."""
 
+from dataclasses import dataclass, replace
 from pathlib import Path
-from textwrap import fill
 from typing import Annotated, Any
 
-from typer import Option
-
-from evsolve._util.text import printable
-from evsolve.cli.commands.study import whole_number
-from evsolve.cli.commands.validate import JobOptions
+from evsolve.cli.groups import with_groups
+from evsolve.cli.help import Heading
+from evsolve.cli.jobs import JobOptions, note_report
 from evsolve.cli.models import fitted_model
-from evsolve.cli.options import CutOptions, ModelOptions, TableOptions, TrainOrModel, names, with_groups
-from evsolve.cli.output.terminal import note, print_json, print_table, share_done
+from evsolve.cli.options import CutOptions, ModelOptions, TableOptions, TrainOrModel
+from evsolve.cli.output.terminal import print_frame, print_json, print_paragraph, share_done
+from evsolve.cli.values import whole_numbers
+
+EXAMPLES = """
+# A quick check; more repetitions narrow the errors
+evsolve coverage example:wine --features alcohol --repetitions 10
+"""
+_JSON_KEYS = ("description", "level", "possibility", "summary")
+
+
+@dataclass(frozen=True)
+class CoverageModelOptions(ModelOptions):
+    """The model's options, with the default mode of a coverage study."""
+
+    mode: Annotated[str | None, Heading.SPEED.option("NAME", "exact, normal or both (default).")] = None
 
 
 @with_groups
 def coverage(
     train: TrainOrModel,
     table: TableOptions,
-    model: ModelOptions,
+    model: CoverageModelOptions,
     job: JobOptions,
     cut: CutOptions,
     training_sizes: Annotated[
-        str | None, Option(help="Rows in a training set, such as 30,100. Default: the table's.")
+        str | None,
+        Heading.STUDY.option(
+            "A,B", "Rows in a training set, such as 30,100. Default: as many as the table's."
+        ),
     ] = None,
-    repetitions: Annotated[int, Option(help="Training sets of each size.")] = 100,
-    test_rows: Annotated[int, Option(help="Rows to test each on.")] = 10,
+    repetitions: Annotated[int, Heading.STUDY.option("N", "Training sets of each size.")] = 100,
+    test_rows: Annotated[int, Heading.STUDY.option("N", "Rows to test each on.")] = 10,
 ) -> None:
     """Take the fitted model as the truth: how often do the intervals hold the true probabilities?"""
-    from dataclasses import replace
-
     from evsolve.reports.page import json_value
     from evsolve.studies.coverage import run
 
     job.reserve(run.TABLES, train)
-    exact = replace(model, mode=None)
-    truth, rows = (
-        (fitted_model(train, table, exact), None)
-        if job.at is None
-        else job.model_and_rows(train, table, exact)
-    )
+    truth_options = replace(model, mode=None)  # --mode chooses the intervals to check, not the truth
+    if job.at is None:
+        truth = fitted_model(train, table, truth_options)
+        rows = None
+    else:
+        truth, rows = job.model_and_rows(train, table, truth_options)
+
     options: dict[str, Any] = {"level": cut.level, "possibility": cut.possibility}
     if training_sizes is not None:
-        options["training_sizes"] = [whole_number(size) for size in names(training_sizes) or ()]
+        options["training_sizes"] = whole_numbers(training_sizes)
     with share_done("Simulating") as progress:
         result = run.coverage(
             truth,
@@ -56,12 +70,14 @@ def coverage(
             progress=progress,
             **options,
         )
+
     if job.format == "json":
-        shown_keys = ("description", "level", "possibility", "summary")
-        print_json(json_value({key: getattr(result, key) for key in shown_keys}))
+        print_json(json_value({key: getattr(result, key) for key in _JSON_KEYS}))
     else:
-        print(fill(printable(result.description), 100), end="\n\n")
-        print_table(list(shown := result.readable()), shown.to_numpy().tolist(), 2)
-        print(f"\n{fill(run.DEFINITION, 100)}")
+        print_paragraph(result.description)
+        print()
+        print_frame(result.readable(), left=2)
+        print()
+        print_paragraph(run.DEFINITION)
     if job.out is not None:
-        note(f"Wrote {result.write(job.out, f'Coverage on {Path(train).name}')} and the CSV files beside it.")
+        note_report(result.write(job.out, f"Coverage on {Path(train).name}"))

@@ -3,22 +3,30 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
 from evsolve._util.files import refuse_overwriting
-from evsolve.cli.options import ModelOptions, TableOptions, Train, with_groups
-from evsolve.cli.output.terminal import counted, note
+from evsolve.cli.groups import with_groups
+from evsolve.cli.help import Heading
+from evsolve.cli.options import ModelOptions, TableOptions, Train
+from evsolve.cli.output.terminal import counted, note, notes
 from evsolve.errors import InputError
+
+EXAMPLES = """
+# Fit once, and then give the saved model to any command
+evsolve fit example:wine --target cultivar --features alcohol -o wine.evsolve
+evsolve summary wine.evsolve
+"""
 
 
 @with_groups
 def fit(
     train: Train,
-    out: Annotated[Path, Option("--out", "-o", help="The file to write, such as model.evsolve.")],
+    out: Annotated[
+        Path, Heading.OUTPUT.option("FILE", "The file to write, such as model.evsolve.", "--out", "-o")
+    ],
     table: TableOptions,
     model: ModelOptions,
 ) -> None:
-    """Fit a model and save it, with its training data, for use in place of TRAIN."""
+    """Fit a model and save it, with its training data, for other commands to use in place of the table."""
     from evsolve.storage.archive import is_archive
     from evsolve.storage.models import SavedModel, write_model
 
@@ -27,10 +35,11 @@ def fit(
     refuse_overwriting(out, train)
     dataset = table.load(train)
     fitted = model.fit(dataset)
-    for line in fitted.notes:
-        note(line)
+    notes(fitted.notes)
+
     rows = dataset.features.index[fitted.evidence.source]
-    write_model(SavedModel(fitted, rows, None if dataset.ids is None else dataset.ids.loc[rows]), out)
+    ids = None if dataset.ids is None else dataset.ids.loc[rows]
+    write_model(SavedModel(fitted, rows, ids), out)
     note(
         f"Saved {str(out)!r}: {len(fitted.classes)} classes, "
         f"{counted(len(fitted.encoder.columns), 'feature')}, log-likelihood {fitted.max_log_likelihood:.6g}. "

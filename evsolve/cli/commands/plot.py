@@ -1,38 +1,36 @@
 """`evsolve plot`."""
 
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
 from evsolve._util.files import atomic_path, refuse_overwriting
-from evsolve.cli.commands.summary import (
-    Baseline,
-    BaselineLevels,
-    Calibrate,
-    Simulations,
-    assignments,
-    simulation_count,
-)
+from evsolve.cli.groups import given_flags, with_groups
+from evsolve.cli.help import Heading
 from evsolve.cli.models import fitted_model
-from evsolve.cli.options import (
-    CutOptions,
-    ModelOptions,
-    TableOptions,
-    TrainOrModel,
-    given_flags,
-    names,
-    with_groups,
-)
+from evsolve.cli.options import CoefficientOptions, CutOptions, ModelOptions, TableOptions, TrainOrModel
 from evsolve.cli.output.terminal import note, progress_bar
+from evsolve.cli.values import assignments, names
 from evsolve.errors import InputError
 
 if TYPE_CHECKING:
+    from evsolve.inference.fitted_model import FittedModel
     from evsolve.inference.profiles.terms import Terms
+
+EXAMPLES = """
+# The mass of each class as one feature varies
+evsolve plot masses example:wine --features alcohol --out masses.png
+# How possible each value of each coefficient is
+evsolve plot coefficients example:wine --features alcohol --out terms.svg
+"""
 
 
 class Kind(StrEnum):
+    """The kinds of plot. Each is drawn by the function plot_NAME of `evsolve.reports.plots`."""
+
     overview = "overview"
     masses = "masses"
     plausibility_maps = "plausibility-maps"
@@ -43,51 +41,64 @@ class Kind(StrEnum):
     contours = "contours"
 
 
-_OF_COEFFICIENTS = {"--term", "--class", "--baseline", "--baseline-level"}
-_OF_CUTS = {"--level", "--possibility"}
-_OWN_OPTIONS = {
-    Kind.coefficients: _OF_COEFFICIENTS | _OF_CUTS | {"--calibrated"},
-    Kind.contours: _OF_COEFFICIENTS,
-    Kind.probability: _OF_CUTS | {"--hold"},
+_KIND_HELP = (
+    "Predictions along one feature: masses. Over two: overview, plausibility-maps or mass-maps. "
+    "The probabilities at one row: probability (two classes) or simplex (three). "
+    "Coefficients one by one: coefficients. Two together: contours."
+)
+_PREDICTION_KINDS = (Kind.overview, Kind.masses, Kind.plausibility_maps, Kind.mass_maps)
+_COEFFICIENT_KINDS = (Kind.coefficients, Kind.contours)
+_KINDS_WITH_CUT = (Kind.coefficients, Kind.probability)
+
+_COEFFICIENT_FLAGS = {"--term", "--class", "--baseline", "--baseline-level"}
+_CUT_FLAGS = {"--level", "--possibility"}
+_FLAGS_OF_KIND = {kind: {"--hold", "--along"} for kind in _PREDICTION_KINDS} | {
+    Kind.coefficients: _COEFFICIENT_FLAGS | _CUT_FLAGS | {"--calibrated"},
+    Kind.contours: _COEFFICIENT_FLAGS,
+    Kind.probability: _CUT_FLAGS | {"--hold"},
     Kind.simplex: {"--hold", "--u"},
 }
-_OF_PREDICTIONS = {"--hold", "--along"}
+
+
+@dataclass(frozen=True)
+class DrawingOptions:
+    """What a plot shows. Each kind of plot takes only some of these."""
+
+    along: Annotated[
+        str | None, Heading.DRAWING.option("A[,B]", "The features on the axes. Default: the first.")
+    ] = None
+    hold: Annotated[
+        list[str] | None,
+        Heading.DRAWING.option(
+            "COLUMN=VALUE", "Hold a feature at a value; may repeat. Default: its mean or commonest level."
+        ),
+    ] = None
+    term: Annotated[
+        list[str] | None, Heading.COEFFICIENTS.option("NAME", "A term of `evsolve summary`; may repeat.")
+    ] = None
+    of_class: Annotated[
+        list[str] | None,
+        Heading.COEFFICIENTS.option("CLASS", "The class whose terms are drawn; may repeat.", "--class"),
+    ] = None
+    u: Annotated[
+        str | None, Heading.DRAWING.option("A,B,C", "A point of the simplex to show with its regions.", "--u")
+    ] = None
+    points: Annotated[int | None, Heading.DRAWING.option("N", "Grid points along each axis.")] = None
 
 
 @with_groups
 def plot(
-    kind: Annotated[Kind, Argument(metavar="KIND", help="What to draw.")],
+    kind: Annotated[Kind, Argument(metavar="KIND", help=_KIND_HELP)],
     train: TrainOrModel,
-    out: Annotated[Path, Option(help="The picture to write: .png, .svg or .pdf.")],
+    out: Annotated[Path, Heading.OUTPUT.option("FILE", "The picture to write: .png, .svg or .pdf.")],
     table: TableOptions,
     model: ModelOptions,
     cut: CutOptions,
-    along: Annotated[
-        str | None, Option(help="The features on the axes, a or a,b. Default: the first.")
-    ] = None,
-    hold: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN=VALUE", help="Hold a feature. Default: its mean or commonest level."),
-    ] = None,
-    term: Annotated[list[str] | None, Option(help="A term of `evsolve summary`; repeat for more.")] = None,
-    of_class: Annotated[list[str] | None, Option("--class", help="The class whose terms are drawn.")] = None,
-    baseline: Baseline = None,
-    baseline_level: BaselineLevels = None,
-    u: Annotated[
-        str | None, Option("--u", help="A point of the simplex, a,b,c, to show with its regions.")
-    ] = None,
-    points: Annotated[int | None, Option(help="Grid points along each axis.")] = None,
-    calibrated: Calibrate = False,
-    simulations: Simulations = None,
+    drawing: DrawingOptions,
+    coefficients: CoefficientOptions,
 ) -> None:
     """Draw predictions over the features, or the possibility of probabilities and coefficients."""
-    given: dict[str, Any] = {"--along": along, "--hold": hold, "--term": term, "--class": of_class, "--u": u}
-    given |= {"--baseline": baseline, "--baseline-level": baseline_level, "--calibrated": calibrated}
-    given |= dict.fromkeys(given_flags(cut), True)
-    own = _OWN_OPTIONS.get(kind, _OF_PREDICTIONS)
-    for option in (option for option, value in given.items() if value and option not in own):
-        raise InputError(f"The {kind} plot does not take {option}; it takes {', '.join(sorted(own))}.")
-
+    _check_flags(kind, drawing, coefficients, cut)
     from evsolve.reports import plots
     from evsolve.reports.plots.parts import checked_picture_path
 
@@ -95,35 +106,78 @@ def plot(
     # Opening the file first refuses a bad path before the work is done.
     with atomic_path(checked_picture_path(out)) as temporary:
         fitted = fitted_model(train, table, model)
-        columns = list(fitted.encoder.spans)
-        options: dict[str, Any] = {} if points is None else {"points": points}
-        if count := simulation_count(calibrated, simulations):
-            options |= {"calibrated": True, "simulations": count}
-        if own >= _OF_CUTS:
-            options |= {"level": cut.level, "possibility": cut.possibility}
-        if own >= _OF_COEFFICIENTS:
-            levels = assignments(baseline_level, columns, "--baseline-level")
-            chosen = _coefficients(fitted.terms(baseline, levels), term, of_class)
-            options |= {"coefficients": chosen, "baseline": baseline, "baseline_levels": levels}
-        else:
-            options["at"] = assignments(hold, columns, "--hold")
-        if along is not None:
-            options["along"] = _axes(kind, along, columns)
-        if u is not None:
-            options["u"] = _numbers(u)
+        arguments = _plot_arguments(kind, fitted, drawing, coefficients, cut)
+        draw = getattr(plots, f"plot_{kind.name}")
         with progress_bar("Drawing", None) as advance:
-            if own is _OF_PREDICTIONS:
-                options |= {"progress": advance} | ({} if model.tol is None else {"tol": model.tol})
-            drawn = getattr(plots, f"plot_{kind.name}")(fitted, **options)
-        (drawn[0] if isinstance(drawn, list) else drawn).figure.savefig(
-            temporary, format=out.suffix[1:].lower()
-        )
+            if kind in _PREDICTION_KINDS:
+                arguments["progress"] = advance
+                if model.tol is not None:
+                    arguments["tol"] = model.tol
+            axes = draw(fitted, **arguments)
+        ax = axes[0] if isinstance(axes, list) else axes
+        ax.figure.savefig(temporary, format=out.suffix.removeprefix(".").lower())
     note(f"Wrote {out}.")
 
 
-def _axes(kind: Kind, along: str, columns: list[str]) -> str | list[str]:
-    """The one feature of a `masses` plot, or the list of a map's."""
-    listed = [along] if along in columns else names(along) or []
+def _check_flags(
+    kind: Kind, drawing: DrawingOptions, coefficients: CoefficientOptions, cut: CutOptions
+) -> None:
+    """Refuse an option that this kind of plot would ignore."""
+    values = {
+        "--along": drawing.along,
+        "--hold": drawing.hold,
+        "--term": drawing.term,
+        "--class": drawing.of_class,
+        "--u": drawing.u,
+        "--baseline": coefficients.baseline,
+        "--baseline-level": coefficients.baseline_level,
+        "--calibrated": coefficients.calibrated,
+    }
+    given = [flag for flag, value in values.items() if value] + given_flags(cut)
+    allowed = _FLAGS_OF_KIND[kind]
+    for flag in given:
+        if flag not in allowed:
+            raise InputError(f"The {kind} plot does not take {flag}; it takes {', '.join(sorted(allowed))}.")
+
+
+def _plot_arguments(
+    kind: Kind,
+    model: "FittedModel",
+    drawing: DrawingOptions,
+    coefficients: CoefficientOptions,
+    cut: CutOptions,
+) -> dict[str, Any]:
+    """Translate the options into keyword arguments of the function that draws this kind of plot."""
+    columns = list(model.encoder.spans)
+    arguments: dict[str, Any] = {}
+    if drawing.points is not None:
+        arguments["points"] = drawing.points
+    simulations = coefficients.simulation_count()
+    if simulations is not None:
+        arguments.update(calibrated=True, simulations=simulations)
+    if kind in _KINDS_WITH_CUT:
+        arguments.update(level=cut.level, possibility=cut.possibility)
+
+    if kind in _COEFFICIENT_KINDS:
+        levels = coefficients.levels(model)
+        terms = model.terms(coefficients.baseline, levels)
+        chosen = _chosen_coefficients(terms, drawing.term, drawing.of_class)
+        arguments.update(coefficients=chosen, baseline=coefficients.baseline, baseline_levels=levels)
+    else:
+        arguments["at"] = assignments(drawing.hold, columns, "--hold")
+
+    if drawing.along is not None:
+        arguments["along"] = _axis_features(kind, drawing.along, columns)
+    if drawing.u is not None:
+        arguments["u"] = _simplex_point(drawing.u)
+    return arguments
+
+
+def _axis_features(kind: Kind, along: str, columns: list[str]) -> str | list[str]:
+    """Return the one feature of a `masses` plot, or the list of a map's features."""
+    listed = [along]
+    if along not in columns:  # a column's whole name needs no quotes, even if it has a comma
+        listed = names(along)
     if kind != Kind.masses:
         return listed
     if len(listed) != 1:
@@ -131,14 +185,15 @@ def _axes(kind: Kind, along: str, columns: list[str]) -> str | list[str]:
     return listed[0]
 
 
-def _coefficients(terms: "Terms", chosen: list[str] | None, classes: list[str] | None) -> list[Any]:
-    """Each term for each class; what is not named stands for all."""
+def _chosen_coefficients(terms: "Terms", chosen: list[str] | None, classes: list[str] | None) -> list[Any]:
+    """Return a (class, term) pair for each chosen term of each chosen class. No choice means all."""
     labels: list[Any] = classes or [terms.classes[k] for k in terms.others]
-    return [(label, name) for label in labels for name in chosen or terms.names]
+    term_names = chosen or terms.names
+    return [(label, name) for label in labels for name in term_names]
 
 
-def _numbers(listed: str) -> list[float]:
-    texts = names(listed) or []
+def _simplex_point(listed: str) -> list[float]:
+    texts = names(listed)
     try:
         return [float(text) for text in texts]
     except ValueError:

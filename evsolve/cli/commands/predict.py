@@ -4,64 +4,85 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
 from evsolve._util.files import refuse_overwriting
+from evsolve.cli.groups import with_groups
+from evsolve.cli.help import Heading
 from evsolve.cli.options import (
+    AtLeast,
+    AtMost,
     CutOptions,
     ModelOptions,
     OutputOptions,
     TableOptions,
     TrainOrModel,
-    with_groups,
 )
+from evsolve.cli.values import asked_runs
+
+EXAMPLES = """
+# Predict the training rows; add --at new.csv to predict others
+evsolve predict example:wine --target cultivar --features alcohol,malic_acid
+# Reject the rows whose chance of an error is above 0.2
+evsolve predict example:wine --features alcohol --reject-cost 0.2 -o out.csv
+"""
 
 
 @dataclass(frozen=True)
 class DecisionOptions:
+    """How a class, or a set of classes, is chosen for each row."""
+
     rule: Annotated[
         str,
-        Option(
-            help="plug-in, pessimistic, optimistic, pignistic, plausibility; "
-            "or for sets interval-dominance, partial or partial-RULE."
+        Heading.DECISIONS.option(
+            "NAME",
+            "To choose one class: plug-in, pessimistic, optimistic, pignistic or plausibility. "
+            "To keep a set of classes: interval-dominance, partial or partial-RULE.",
         ),
     ] = "plug-in"
-    reject_cost: Annotated[float | None, Option(help="Reject rows whose expected loss is above this.")] = None
-    imprecision: Annotated[
-        float | None, Option(help="For partial, the worth of a right pair. Default: 0.8.")
+    reject_cost: Annotated[
+        float | None, Heading.DECISIONS.option("NUMBER", "Reject rows whose expected loss is above this.")
     ] = None
-    loss: Annotated[Path | None, Option(help="A table of losses: true class by chosen class.")] = None
-
-
-@dataclass(frozen=True)
-class QueryOptions:
-    interval: Annotated[
-        bool, Option("--interval", help="Add likelihood intervals for the probabilities.")
-    ] = False
-    at_least: Annotated[list[str] | None, Option(help="Ask about this class or a higher one.")] = None
-    at_most: Annotated[list[str] | None, Option(help="Ask about this class or a lower one.")] = None
+    imprecision: Annotated[
+        float | None,
+        Heading.DECISIONS.option(
+            "NUMBER", "For partial, the worth of a pair of classes that holds the true one. Default: 0.8."
+        ),
+    ] = None
+    loss: Annotated[
+        Path | None, Heading.DECISIONS.option("FILE", "A table of losses: true class by chosen class.")
+    ] = None
 
 
 @with_groups
 def predict(
+    *,
     train: TrainOrModel,
     table: TableOptions,
+    at: Annotated[
+        str | None, Heading.DATA.option("FILE", "A table of rows to predict. Default: the training rows.")
+    ] = None,
     model: ModelOptions,
     decision: DecisionOptions,
-    query: QueryOptions,
+    at_least: AtLeast = None,
+    at_most: AtMost = None,
+    interval: Annotated[
+        bool, Heading.INTERVALS.switch("Add likelihood intervals for the probabilities.", "--interval")
+    ] = False,
     cut: CutOptions,
     output: OutputOptions,
-    at: Annotated[str | None, Option(help="A table of rows to predict. Default: the training rows.")] = None,
 ) -> None:
-    """Give each row's best class, each class's [belief, plausibility] and the mass on no single class."""
+    """Give each row's best class, each class's [belief, plausibility] and the mass on no single class.
+
+    Belief is how far the data support a class, and plausibility is how far they leave it possible.
+    """
     refuse_overwriting(output.out, train, at, decision.loss)
     from evsolve.cli.deciding import Decider
     from evsolve.cli.queries import Queries
-    from evsolve.cli.streaming import prepare, write_predictions
+    from evsolve.cli.row_source import model_and_row_source
+    from evsolve.cli.streaming import write_predictions
 
     decider = Decider(decision.rule, decision.reject_cost, decision.imprecision)
     with output.open() as stream:
-        fitted, rows = prepare(train, at, table, model)
+        fitted, rows = model_and_row_source(train, at, table, model)
         decider = decider.with_losses(decision.loss, fitted.classes, table.encoding, fitted.predictor.on_runs)
-        queries = Queries.of(fitted, **vars(query), **vars(cut))
+        queries = Queries.of(fitted, asked_runs(at_least, at_most), interval, cut.level, cut.possibility)
         write_predictions(fitted, rows, decider, queries, output.kind, stream)

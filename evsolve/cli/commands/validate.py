@@ -1,66 +1,29 @@
-"""`evsolve validate`, and the options that it shares with `evsolve compare`."""
+"""`evsolve validate`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Exit, Option
+from typer import Exit
 
-from evsolve._util.checks import checked_choice
-from evsolve._util.files import refuse_overwriting
-from evsolve._util.text import printable
 from evsolve._util.wording import for_command_line
-from evsolve.cli.options import ModelOptions, TableOptions, TrainOrModel, with_groups
-from evsolve.cli.output.terminal import note, print_json, print_table, share_done
+from evsolve.cli.groups import with_groups
+from evsolve.cli.help import Heading
+from evsolve.cli.jobs import JobOptions, note_report
+from evsolve.cli.options import ModelOptions, TableOptions, TrainOrModel
+from evsolve.cli.output.terminal import note, print_json, print_paragraph, print_table, share_done
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from evsolve.inference.fitted_model import FittedModel
-    from evsolve.studies.compare.run import Comparison
     from evsolve.studies.validate.run import Validation
 
+EXAMPLES = """
+# Measure the gap on 20 rows; add --out FOLDER for a report with plots
+evsolve validate example:wine --features alcohol,malic_acid --max-rows 20
+"""
 _WORST_ROWS = 5
-
-
-@dataclass(frozen=True)
-class JobOptions:
-    at: Annotated[
-        str | None, Option(help="A table of rows to use. Default: the rows that predict takes.")
-    ] = None
-    format: Annotated[str, Option(help="table or json.")] = "table"
-    out: Annotated[Path | None, Option(help="A folder for the raw rows as CSV and an HTML report.")] = None
-    scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler to run on.")] = None
-
-    def __post_init__(self) -> None:
-        checked_choice("format", self.format, ("table", "json"))
-
-    def reserve(self, tables: tuple[str, ...], *inputs: str | Path | None) -> None:
-        """Before the work: make the folder, and see that no result will replace an input."""
-        from evsolve.reports.page import output_folder
-
-        for name in tables if self.out else ():
-            refuse_overwriting(output_folder(str(self.out)) / f"{name}.csv", self.at, *inputs)
-
-    def model_and_rows(
-        self, train: str, table: TableOptions, model: ModelOptions
-    ) -> tuple["FittedModel", "pd.DataFrame"]:
-        """The rows are indexed by their ids, or else their numbers."""
-        import pandas as pd
-
-        from evsolve.cli.streaming import prepare
-
-        fitted, source = prepare(train, self.at, table, model)
-        frames = []
-        for part in source.parts:
-            for line in part.notes:
-                note(line)
-            frames.append(part.features if part.ids is None else part.features.set_axis(part.ids))
-        return fitted, pd.concat(frames)
-
-    def write(self, result: "Validation | Comparison") -> None:
-        if self.out is not None:
-            note(f"Wrote {result.write(self.out)} and the CSV files beside it.")
+_WORST_COLUMNS = ["row", "quantity", "set", "exact", "other", "gap", "stderr"]
 
 
 @with_groups
@@ -70,12 +33,20 @@ def validate(
     model: ModelOptions,
     job: JobOptions,
     against: Annotated[
-        Path | None, Option(help="Check this file's masses or beliefs, not the approximation.")
+        Path | None,
+        Heading.CHECKS.option("FILE", "Check the masses or beliefs in this file, not the approximation."),
     ] = None,
-    max_gap: Annotated[float | None, Option(help="Check all rows; exit with 1 past this gap.")] = None,
-    max_rows: Annotated[int | None, Option(help="Rows to sample. Default: 50 to 1,000, by classes.")] = None,
+    max_gap: Annotated[
+        float | None,
+        Heading.CHECKS.option("NUMBER", "Check all rows, and exit with 1 unless each is within this gap."),
+    ] = None,
+    max_rows: Annotated[
+        int | None,
+        Heading.CHECKS.option("N", "Rows to sample. Default: 50 to 1,000, by the number of classes."),
+    ] = None,
     certify: Annotated[
-        int | None, Option(help="Exact solutions to re-solve and certify. Default: up to 10.")
+        int | None,
+        Heading.CHECKS.option("N", "Exact solutions to solve again and certify. Default: up to 10."),
     ] = None,
 ) -> None:
     """Can the normal approximation be trusted on these data? Measure its gap from the exact masses."""
@@ -99,39 +70,56 @@ def validate(
         )
     about = f"{Path(train).name}. {for_command_line(result.about)}"
     result = replace(result, about=about, verdict=for_command_line(result.verdict))
+
     if job.format == "json":
         print_json(document(result))
     else:
-        _show(result)
-    job.write(result)
+        _print_result(result)
+    if job.out is not None:
+        note_report(result.write(job.out))
     if len(result.rows):
-        more = f"--max-rows {result.n_rows} checks every row, " * (len(result.rows) < result.n_rows)
-        report = ", --out DIR writes a report" * (job.out is None)
-        note(f"For more: {more}a lower --tol narrows the errors, --certify N certifies more{report}.")
+        note(_advice(result, wrote_report=job.out is not None))
     if result.passed is False:
         raise Exit(1)
 
 
-def _show(result: "Validation") -> None:
-    from textwrap import fill
+def _advice(result: "Validation", wrote_report: bool) -> str:
+    """Return a sentence on the options that would tell the user more."""
+    hints = []
+    if len(result.rows) < result.n_rows:
+        hints.append(f"--max-rows {result.n_rows} checks every row")
+    hints.append("a lower --tol narrows the errors")
+    hints.append("--certify N certifies more")
+    if not wrote_report:
+        hints.append("--out DIR writes a report")
+    return f"For more: {', '.join(hints)}."
 
+
+def _print_result(result: "Validation") -> None:
+    """Print the verdict, and then the gaps, the worst rows, the changed decisions and the certificates."""
     from evsolve.studies.validate.report import certificate_sentence, decision_counts, readable
 
-    print(fill(printable(result.verdict), 100))
-    print(f"\n{fill(printable(result.about), 100)}")
+    print_paragraph(result.verdict)
+    print()
+    print_paragraph(result.about)
     if not len(result.rows):
         return
-    worst = result.rows.head(_WORST_ROWS)[["row", "quantity", "set", "exact", "other", "gap", "stderr"]]
-    for frame, left in (
-        (result.summary, 1),
-        (worst.rename(columns={"row": "worst rows"}), 3),
-        (decision_counts(result), 1),
-    ):
-        shown = readable(result, frame)
-        cells = [
-            [f"{cell:.4f}" if isinstance(cell, float) else cell for cell in row]
-            for row in shown.itertuples(False)
-        ]
-        print()
-        print_table(list(shown), cells, left)
-    print(f"\n{fill(certificate_sentence(result), 100)}")
+    worst = result.rows.head(_WORST_ROWS)[_WORST_COLUMNS].rename(columns={"row": "worst rows"})
+    _print_rounded(readable(result, result.summary), left=1)
+    _print_rounded(readable(result, worst), left=3)
+    _print_rounded(readable(result, decision_counts(result)), left=1)
+    print()
+    print_paragraph(certificate_sentence(result))
+
+
+def _print_rounded(frame: "pd.DataFrame", left: int) -> None:
+    """Print an empty line, and then a table with four decimals."""
+    rows = [list(map(_rounded, row)) for row in frame.itertuples(index=False)]
+    print()
+    print_table(list(frame.columns), rows, left)
+
+
+def _rounded(cell: Any) -> Any:
+    if isinstance(cell, float):
+        return f"{cell:.4f}"
+    return cell

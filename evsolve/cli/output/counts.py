@@ -10,7 +10,7 @@ import pandas as pd
 from evsolve._util.messages import listing
 from evsolve._util.table_writer import csv_text
 from evsolve.belief import MAX_FULL_CLASSES, MassFunctions
-from evsolve.belief.labels import set_name
+from evsolve.belief.labels import Labels, set_name
 from evsolve.cli.output.terminal import note, print_json, print_table
 from evsolve.errors import InputError
 from evsolve.inference.counts import count_intervals, from_counts
@@ -24,15 +24,26 @@ _NEGLIGIBLE = 1e-9  # what a solver leaves on a set that has no mass
 
 
 class _Query(NamedTuple):
+    """The answer to one use of --at-least or --at-most."""
+
     query: str
     belief: float
     plausibility: float
 
 
+class _FocalSet(NamedTuple):
+    """A set of classes that has mass."""
+
+    labels: Labels
+    mass: float
+
+
 @dataclass(frozen=True)
 class CountsReport:
+    """The belief that some counts give, with everything that is printed about it."""
+
     belief: MassFunctions
-    by_class: dict[str, list[Any]]
+    by_class: dict[str, list[Any]]  # each quantity's value for each class
     queries: list[_Query]
     settings: dict[str, Any]
 
@@ -40,9 +51,13 @@ class CountsReport:
     def of(
         cls, seen: dict[Any, float], ordered: bool, arguments: dict[str, Any], asked: list[tuple[str, str]]
     ) -> Self:
-        labels, counts = {str(label): label for label in seen}, list(seen.values())
-        if unknown := [name for _, name in asked if name not in labels]:
-            raise InputError(f"{unknown[0]!r} is not one of the classes {listing(labels, 30)}.")
+        """Compute the report from each class's count. `asked` holds the side and the class of each query."""
+        labels = {str(label): label for label in seen}
+        for _, name in asked:
+            if name not in labels:
+                raise InputError(f"{name!r} is not one of the classes {listing(labels, 30)}.")
+
+        counts = list(seen.values())
         belief = from_counts(counts, ordered=ordered, classes=list(seen), **arguments)
         by_class = {
             "count": [int(count) for count in counts],
@@ -50,76 +65,92 @@ class CountsReport:
             "plausibility": belief.plausibility().tolist(),
             "pignistic": belief.pignistic().tolist(),
         }
-        arguments = arguments | {"method": belief.method}
+        settings = arguments | {"method": belief.method}
         if belief.method in INTERVAL_METHODS:
-            lower, upper = count_intervals(counts, **arguments)
-            by_class |= {"lower": lower.tolist(), "upper": upper.tolist()}
-            arguments["level"] = 1 - arguments.get("alpha", _DEFAULT_ALPHA)
+            lower, upper = count_intervals(counts, **settings)
+            by_class.update(lower=lower.tolist(), upper=upper.tolist())
+            settings["level"] = 1 - settings.get("alpha", _DEFAULT_ALPHA)
+        settings["ordered"] = ordered
+
         ask = {"at least": belief.at_least, "at most": belief.at_most}
-        queries = [_Query(f"{side} {name}", *map(float, ask[side](labels[name]))) for side, name in asked]
-        return cls(belief, by_class, queries, arguments | {"ordered": ordered})
+        queries = []
+        for side, name in asked:
+            low, high = ask[side](labels[name])
+            queries.append(_Query(f"{side} {name}", float(low), float(high)))
+        return cls(belief, by_class, queries, settings)
 
     def write(self, kind: str, stream: TextIO) -> None:
+        """Write the report to `stream` as a table, CSV or JSON."""
+        printers = {"table": self._print_tables, "csv": self._print_csv, "json": self._print_json}
         with redirect_stdout(stream):
-            {"table": self._table, "csv": self._csv, "json": self._json}[kind]()
+            printers[kind]()
         if kind != "json":
             note(f"Method: {self.settings['method']}.")
 
-    def _focal(self) -> list[tuple[Any, float]]:
-        """The sets that have mass, the smaller sets first."""
+    def _focal_sets(self) -> list[_FocalSet]:
+        """Return the sets that have mass, smaller sets first, or none if there are too many to list."""
         belief = self.belief
         if len(belief.classes) > MAX_FULL_CLASSES and not belief.lists_sets:
             return []
-        sets, (masses,) = belief.focal_sets()
-        order = np.argsort(sets.sum(axis=1), kind="stable")
-        return [(belief.classes[sets[at]], float(masses[at])) for at in order if masses[at] > _NEGLIGIBLE]
+        members, (masses,) = belief.focal_sets()
+        by_size = np.argsort(members.sum(axis=1), kind="stable")
+        return [
+            _FocalSet(belief.classes[members[at]], float(masses[at]))
+            for at in by_size
+            if masses[at] > _NEGLIGIBLE
+        ]
 
     def _class_rows(self) -> list[tuple[Any, ...]]:
+        """Return each class's label, followed by its values in the order of `by_class`."""
         return list(zip(self.belief.classes, *self.by_class.values(), strict=True))
 
-    def _table(self) -> None:
-        print_table(
-            ["class", *self.by_class],
-            [
-                [label, f"{count:,}", *map("{:.3f}".format, rest)]
-                for label, count, *rest in self._class_rows()
-            ],
-        )
+    def _print_tables(self) -> None:
+        """Print a table of the classes, one of the heaviest sets and one of the queries."""
+        class_rows = []
+        for label, count, *shares in self._class_rows():
+            rounded = [f"{share:.3f}" for share in shares]
+            class_rows.append([label, f"{count:,}", *rounded])
+        print_table(["class", *self.by_class], class_rows)
         if "level" in self.settings:
             level = percent(self.settings["level"])
             print(f"lower and upper bound all the classes' probabilities at once, at the {level} level.")
-        if focal := self._focal():
-            heaviest = sorted(np.argsort([-mass for _, mass in focal], kind="stable")[:_SHOWN_SETS])
+
+        focal = self._focal_sets()
+        if focal:
+            heaviest_first = np.argsort([-each.mass for each in focal], kind="stable")
+            shown = [focal[at] for at in sorted(heaviest_first[:_SHOWN_SETS])]
             print()
-            print_table(["set", "mass"], [[set_name(focal[at][0]), f"{focal[at][1]:.4f}"] for at in heaviest])
+            print_table(["set", "mass"], [[set_name(labels), f"{mass:.4f}"] for labels, mass in shown])
         if self.queries:
+            query_rows = [[name, f"{low:.4f}", f"{high:.4f}"] for name, low, high in self.queries]
             print()
-            print_table(
-                _Query._fields, [[name, f"{low:.4f}", f"{high:.4f}"] for name, low, high in self.queries]
-            )
+            print_table(_Query._fields, query_rows)
         if len(focal) > _SHOWN_SETS:
             note(f"The {_SHOWN_SETS} heaviest of {len(focal):,} sets are shown; --format csv gives them all.")
 
-    def _csv(self) -> None:
-        rows = [
-            {"kind": "class", "name": label, **dict(zip(self.by_class, values, strict=True))}
-            for label, *values in self._class_rows()
-        ]
-        rows += [{"kind": "set", "name": set_name(labels), "mass": mass} for labels, mass in self._focal()]
-        rows += [{"kind": "query", "name": query.query, **query._asdict()} for query in self.queries]
+    def _print_csv(self) -> None:
+        """Print one table, whose first column says whether a row is a class, a set or a query."""
+        rows = []
+        for label, *values in self._class_rows():
+            quantities = dict(zip(self.by_class, values, strict=True))
+            rows.append({"kind": "class", "name": label, **quantities})
+        for labels, mass in self._focal_sets():
+            rows.append({"kind": "set", "name": set_name(labels), "mass": mass})
+        for query in self.queries:
+            rows.append({"kind": "query", "name": query.query, **query._asdict()})
         table = pd.DataFrame(rows, columns=["kind", "name", *self.by_class, "mass"], dtype=object)
         if "level" in self.settings:
             table["level"] = self.settings["level"]
         print(csv_text(table), end="")
 
-    def _json(self) -> None:
+    def _print_json(self) -> None:
         belief = self.belief
         document = {"classes": list(map(plain, belief.classes)), **self.settings, **self.by_class}
         document["ignorance"] = float(belief.ignorance)
         if len(belief.classes) <= MAX_FULL_CLASSES:
-            document |= {"mass": belief.mass.tolist(), "stderr": belief.stderr.tolist()}
+            document.update(mass=belief.mass.tolist(), stderr=belief.stderr.tolist())
         document["focal_sets"] = [
-            {"set": list(map(plain, held)), "mass": mass} for held, mass in self._focal()
+            {"set": list(map(plain, labels)), "mass": mass} for labels, mass in self._focal_sets()
         ]
         document["queries"] = [query._asdict() for query in self.queries]
         print_json(document)
