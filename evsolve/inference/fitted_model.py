@@ -22,7 +22,6 @@ from evsolve.inference.intervals import ProbabilityIntervals, probability_interv
 from evsolve.inference.plug_in import PlugIn
 from evsolve.inference.predictive.monte_carlo import MAX_DRAWS
 from evsolve.inference.predictive.predictor import Predictor
-from evsolve.inference.predictive.random_prior import RandomPriorPredictor
 from evsolve.inference.profiles.calibration import Calibrated, Calibration
 from evsolve.inference.profiles.cut import Cut
 from evsolve.inference.profiles.profile import Profile
@@ -86,7 +85,7 @@ class FittedModel:
                 f"{diagnose(plug_in.fit, evidence)}, so the normal approximation does not exist; "
                 "use exact mode, soft targets or an l2 penalty."
             )
-        predictor = (RandomPriorPredictor if evidence.prior.random else Predictor)(
+        predictor = Predictor(
             plug_in,
             SolverChoice.of(solver, mode, plug_in.fit.family.conic),
             checked_number("tol", tol, positive=True),

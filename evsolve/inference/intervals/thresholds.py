@@ -6,6 +6,7 @@ from evsolve._util.arrays import Bools, Floats, Ints
 from evsolve._util.roots import find_crossings
 from evsolve.inference.predictive.predictor import Predictor
 from evsolve.inference.predictive.quadrature import side_peaks, side_possibilities
+from evsolve.inference.predictive.series import with_series
 
 _CERTAIN = 1e-12  # a probability that counts as zero
 _ACCURACY = 1e-7  # of a possibility, relative to the level
@@ -18,8 +19,8 @@ def threshold_ends(predictor: Predictor, queries: Floats, radius: float) -> Floa
     edge, peak = -fit.family.link.quantile(_CERTAIN), side_peaks(fit, queries)
     origin, accuracy = np.clip(peak, -edge, edge), _ACCURACY * np.exp(-(radius**2) / 2)
     guess = radius * fit.logit_spread(queries).repeat(2)
-    solve, _ = predictor.side_solver(
-        queries, lambda at, z: side_possibilities(chain, queries, at, z, accuracy)[0]
+    solve, _ = with_series(
+        predictor, queries, lambda at, z: side_possibilities(chain, queries, at, z, accuracy)[0]
     )
 
     def reach(sides: Ints, distance: Floats) -> tuple[Floats, Bools]:

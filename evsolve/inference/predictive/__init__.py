@@ -1,1 +1,4 @@
-"""From the possibilities of a row to its masses."""
+"""From a fit to the belief function of each new row.
+
+`predictor` is the way in. `reductions` may swap the fit for a smaller one, and `routes` choose the method.
+"""

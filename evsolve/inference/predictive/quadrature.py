@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
-from evsolve._util.arrays import Floats, Ints
+from evsolve._util.arrays import Bools, Floats, Ints
 from evsolve.errors import SolverError
+from evsolve.model.families.links import Link
 from evsolve.model.fitted import Fit
 from evsolve.solvers.base import Chain
 
@@ -26,6 +27,7 @@ _RARE = 0.01  # with a class of a smaller share, the errors above shrink in prop
 _FINEST = 1e-6  # the most that they shrink, since smaller errors would be lost in rounding
 _STRETCH = 3.0  # z = _STRETCH * sinh(t) spreads the nodes as the density thins out
 _FIRST_PANEL = 6.0  # standard deviations of the logit
+_STILL_HIGH = 0.9  # a possibility so near that of the peak hides no drop before it
 _MAX_ROUNDS = 60
 _MAX_NODES = 5000  # for a side; a smooth integrand needs a few dozen, and more means noise
 
@@ -49,14 +51,14 @@ class Sides(NamedTuple):
     start: Floats  # the peak, in t
     area: Floats
     error: Floats
-    nodes: Floats
+    nodes: Floats  # how many were solved
     panels: list[Panels]
     resolution: float  # a smaller mass cannot be told from zero
 
 
 @cache
 def kronrod_rule() -> tuple[Floats, Floats, Floats]:
-    """Nodes on [0, 1], their weights, and the weights of the embedded Gauss rule."""
+    """Return nodes on [0, 1], their weights, and the weights of the embedded Gauss rule."""
     n = _GAUSS_POINTS
     gauss, gauss_weights = legendre.leggauss(n)
     fine, fine_weights = legendre.leggauss(2 * n + 2)
@@ -72,71 +74,130 @@ def kronrod_rule() -> tuple[Floats, Floats, Floats]:
 
 
 def resolution_for(totals: Floats) -> float:
-    """The share of the usual errors that is allowed, given the observations of each class."""
+    """Return the share of the usual errors that is allowed, given the observations of each class."""
     share = totals[totals > 0].min() / totals.sum()
     return float(min(max(share / _RARE, _FINEST), 1.0))
 
 
 def side_peaks(fit: Fit, queries: Floats) -> Floats:
+    """Return the fitted logit of each side."""
     return np.outer(fit.logits(queries)[:, 1], [-1.0, 1.0]).ravel()
 
 
 def side_possibilities(
     solver: Chain, queries: Floats, sides: Ints, z: Floats, accuracy: float
 ) -> tuple[Floats, Counter[str]]:
-    """That the logits of some sides reach `z` (sides, nodes), and who solved them."""
-    at, log_u = (np.arange(len(sides)), slice(None), sides % 2), np.zeros((*z.shape, 2))
-    log_u[at] = z
+    """Return the possibilities that some sides' logits reach `z` (sides, nodes), and who solved them."""
+    own_outcome = (np.arange(len(sides)), slice(None), sides % 2)
+    log_u = np.zeros((*z.shape, 2))
+    log_u[own_outcome] = z
     solutions = solver.solve(queries[sides // 2], log_u, accuracy)
-    return solutions.possibility[at], solutions.answered_by
+    return solutions.possibility[own_outcome], solutions.answered_by
+
+
+class _Pending(NamedTuple):
+    """The intervals of t that are still to be integrated."""
+
+    side: Ints
+    low: Floats
+    high: Floats
+    outermost: Bools  # whether nothing beyond it has been looked at
+
+
+class _Measured(NamedTuple):
+    """What the rule found on each pending interval."""
+
+    panels: Panels
+    area: Floats
+    error: Floats  # between the two rules
+    unseen: Floats  # the most that can lie before the first node
+    tail: Floats  # the most that can lie beyond an outermost interval
 
 
 def integrate_sides(fit: Fit, solve: Solve, queries: Floats, totals: Floats) -> Sides:
-    (nodes, weights, embedded), link = kronrod_rule(), fit.family.link
+    """Return the area of both sides of each query. `totals` are the observations of each class.
+
+    Each side starts with one panel from its peak. A panel whose two rules disagree is halved, and one
+    whose tail may still matter is followed by a longer one.
+    """
+    link = fit.family.link
     resolution = resolution_for(totals)
-    panel_error, least_tail = _PANEL_ERROR * resolution, _TAIL * resolution
-    last = -link.quantile(least_tail)
+    panel_error = _PANEL_ERROR * resolution
+    least_tail = _TAIL * resolution
+    last_logit = -link.quantile(least_tail)
 
-    def stretched(z: Floats) -> Floats:
-        return np.arcsinh(np.clip(z, -last, last) / _STRETCH)
+    def to_t(z: Floats) -> Floats:
+        return np.arcsinh(np.clip(z, -last_logit, last_logit) / _STRETCH)
 
-    peak, reach = side_peaks(fit, queries), np.repeat(_FIRST_PANEL * fit.logit_spread(queries), 2)
-    n_sides, start, edge = len(peak), stretched(peak), stretched(last)
-    side, low, high = np.arange(n_sides), start, stretched(peak + reach)
-    outermost, finished = np.ones(n_sides, dtype=bool), []
-    area, errors, used = np.zeros((3, n_sides))
+    peak = side_peaks(fit, queries)
+    n_sides = len(peak)
+    start = to_t(peak)
+    edge = float(to_t(last_logit))
+    first_end = to_t(peak + np.repeat(_FIRST_PANEL * fit.logit_spread(queries), 2))
+    pending = _Pending(np.arange(n_sides), start, first_end, np.ones(n_sides, dtype=bool))
+
+    area, errors, n_nodes = np.zeros((3, n_sides))
+    finished = []
     for _ in range(_MAX_ROUNDS):
-        # A peak far below the edge leaves its first panel empty.
-        high = np.where(outermost & (high <= -edge), edge, high)
-        kept = high > low
-        side, low, high, outermost = side[kept], low[kept], high[kept], outermost[kept]
-        if not len(side) or used.max() > _MAX_NODES:
+        pending = _without_empty(pending, edge)
+        if not len(pending.side):
+            return Sides(peak, start, area, errors + least_tail, n_nodes, finished, 2 * least_tail)
+        if n_nodes.max() > _MAX_NODES:
             break
-        t = low[:, None] + (high - low)[:, None] * nodes
-        z = _STRETCH * np.sinh(t)
-        possibility = solve(side, z)
-        density = _STRETCH * np.cosh(t) * np.exp(link.log_density(z)) * (high - low)[:, None]
-        integrand = possibility * density
-        value = (integrand * weights).sum(axis=1)
-        error = np.abs(value - (integrand * embedded).sum(axis=1))
-        # A drop before the first node is seen by neither rule.
-        hidden = np.where((possibility[:, 0] < 0.9) & (low == start[side]), density[:, 0] * nodes[0], 0.0)
-        done = error + hidden <= panel_error
-        tail = np.where(outermost & (high < edge), possibility[:, -1] * link.cdf(-z[:, -1]), 0.0)
-        extend, split = tail > least_tail, ~done
-        area += np.bincount(side, value * done, n_sides)
-        errors += np.bincount(side, (error + ACCURACY * value) * done + tail * ~extend, n_sides)
-        used += np.bincount(side, minlength=n_sides) * len(nodes)
-        if fit.family.n_gaps:
-            finished.append(Panels(side[done], low[done], high[done], possibility[done], integrand[done]))
+        found = _measure(pending, solve, link, start, edge)
+        done = found.error + found.unseen <= panel_error
+        extend = found.tail > least_tail
 
-        middle, beyond = (low + high) / 2, np.minimum(high + 2 * (high - low), edge)
-        side = np.concatenate([side[split], side[split], side[extend]])
-        low = np.concatenate([low[split], middle[split], high[extend]])
-        high = np.concatenate([middle[split], high[split], beyond[extend]])
-        outermost = np.arange(len(side)) >= 2 * split.sum()
-    if len(side):
-        raise SolverError(
-            "The integrals that give the masses did not converge; try soft targets or an l2 penalty."
-        )
-    return Sides(peak, start, area, errors + least_tail, used, finished, 2 * least_tail)
+        own_error = np.where(done, found.error + ACCURACY * found.area, 0.0)
+        dropped_tail = np.where(extend, 0.0, found.tail)
+        area += np.bincount(pending.side, np.where(done, found.area, 0.0), n_sides)
+        errors += np.bincount(pending.side, own_error + dropped_tail, n_sides)
+        n_nodes += np.bincount(pending.side, minlength=n_sides) * found.panels.possibility.shape[1]
+        if fit.family.n_classes > 2:  # the masses of runs need the shapes of the sides too
+            finished.append(Panels(*(part[done] for part in found.panels)))
+        pending = _following(pending, ~done, extend, edge)
+    raise SolverError(
+        "The integrals that give the masses did not converge; try soft targets or an l2 penalty."
+    )
+
+
+def _without_empty(pending: _Pending, edge: float) -> _Pending:
+    """Drop the intervals of no width. A first one that ends below the range covers the whole range."""
+    below_range = pending.outermost & (pending.high <= -edge)
+    pending = pending._replace(high=np.where(below_range, edge, pending.high))
+    kept = pending.high > pending.low
+    return _Pending(*(part[kept] for part in pending))
+
+
+def _measure(pending: _Pending, solve: Solve, link: Link, start: Floats, edge: float) -> _Measured:
+    """Apply the rule to each pending interval."""
+    side, low, high, outermost = pending
+    nodes, weights, embedded = kronrod_rule()
+    width = (high - low)[:, None]
+    t = low[:, None] + width * nodes
+    z = _STRETCH * np.sinh(t)
+    possibility = solve(side, z)
+    density = _STRETCH * np.cosh(t) * np.exp(link.log_density(z)) * width
+    integrand = possibility * density
+
+    area = (integrand * weights).sum(axis=1)
+    error = np.abs(area - (integrand * embedded).sum(axis=1))
+    # A drop between the peak and the first node is seen by neither rule.
+    dropped_early = (low == start[side]) & (possibility[:, 0] < _STILL_HIGH)
+    unseen = np.where(dropped_early, density[:, 0] * nodes[0], 0.0)
+    tail = np.where(outermost & (high < edge), possibility[:, -1] * link.cdf(-z[:, -1]), 0.0)
+    return _Measured(Panels(side, low, high, possibility, integrand), area, error, unseen, tail)
+
+
+def _following(pending: _Pending, split: Bools, extend: Bools, edge: float) -> _Pending:
+    """Return the halves of the intervals to split, then one of twice the width after each one to extend."""
+    side, low, high, _ = pending
+    middle = (low + high) / 2
+    beyond = np.minimum(high + 2 * (high - low), edge)
+    n_halves = 2 * np.count_nonzero(split)
+    return _Pending(
+        side=np.concatenate([side[split], side[split], side[extend]]),
+        low=np.concatenate([low[split], middle[split], high[extend]]),
+        high=np.concatenate([middle[split], high[split], beyond[extend]]),
+        outermost=np.arange(n_halves + np.count_nonzero(extend)) >= n_halves,
+    )
