@@ -33,7 +33,7 @@ def fit_evidence(evidence: Evidence, solver: SolverChoice) -> Fit:
 
 
 def fit_model(training: TrainingSet, prior: Prior, solver: SolverChoice) -> Fit:
-    training = training.family.arranged(training)
+    training = training.arranged()
     likelihood, coordinates = build_likelihood(training, prior)
     minimum = _maximise(likelihood, solver)
     separation = None
@@ -53,7 +53,7 @@ def fit_model(training: TrainingSet, prior: Prior, solver: SolverChoice) -> Fit:
             )
         separation = find_separation(likelihood, minimum)
     if likelihood.total_weight > _HEAVY:
-        likelihood = likelihood.family.anchored(likelihood, minimum.coef)
+        likelihood = likelihood.anchored(minimum.coef)
         minimum = find_minimum(likelihood, Kinks.of(likelihood), minimum.coef)
         if minimum.status != Status.SOLVED:
             raise SolverError("Rounding hides the maximum of the likelihood under weights this heavy.")

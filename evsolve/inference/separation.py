@@ -75,7 +75,7 @@ def well_curved(likelihood: Likelihood, minimum: Minimum) -> bool:
 
 def _free_directions(margins: Margins, exempt: Bools) -> Floats:
     """The directions that change no penalty and no margin but the exempt ones."""
-    likelihood, held = margins.likelihood, margins.exists & ~exempt
+    likelihood, held = margins.objective, margins.exists & ~exempt
     count = np.sqrt(max(held.sum(), 1))
     _, fixed = principal_directions(
         chain([likelihood.penalised], (block / count for block in margins.blocks(held)))

@@ -40,7 +40,7 @@ def tuned(training: TrainingSet, prior: Prior, moderated: bool = True) -> Prior:
             return replace(prior, l2=_WITHOUT_EVIDENCE)
         if prior.gaussian is None:  # its coordinates belong to all the declared classes
             training = _without_empty_classes(training)
-    training = training.family.arranged(training)
+    training = training.arranged()
 
     scores: list[float] = []
     for likelihood, minimum in _fits_along_penalties(training, prior):

@@ -58,6 +58,15 @@ class Coordinates:
         matrix[0, 1:] = -self.mean @ matrix[1:, 1:]
         return matrix
 
+    @property
+    def from_user(self) -> Floats:
+        """The matrix (rank, features + 1) that undoes `to_user`."""
+        matrix = np.zeros((self.rank, len(self.scale) + 1))
+        matrix[0, 0] = 1.0
+        matrix[0, 1:] = self.mean
+        matrix[1:, 1:] = (self.basis * self.spread).T * self.scale
+        return matrix
+
     def centre(self, rows: Floats) -> Floats:
         centred = rows - self.origin
         centred -= self.offset

@@ -1,26 +1,24 @@
 """Possibility priors on the coefficients: (22), its Laplace counterpart, and a Gaussian fuzzy vector."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from evsolve._util.arrays import Floats
 from evsolve.belief import GaussianFuzzyVector, GaussianRandomFuzzyVector
 from evsolve.belief.precision import spectrum_of
 from evsolve.errors import InputError
 from evsolve.model.coordinates import Coordinates
-
-if TYPE_CHECKING:
-    from evsolve.model.families.base import Family
+from evsolve.model.families.base import Family
+from evsolve.model.layout import Layout, against_class  # noqa: F401  # OLD SEAM
+from evsolve.model.packing import QuadraticPenalties
 
 
 @dataclass(frozen=True)
 class Prior:
     """Penalties in the user's units, or on standardised columns. They spare intercepts and favour no class.
 
-    `gaussian` is on the β that users see: the family's `layout`.
+    `gaussian` is a prior on the coefficients as users see them: see `Family.to_shown`.
     """
 
     l2: float = 0.0
@@ -31,80 +29,80 @@ class Prior:
     random: GaussianRandomFuzzyVector | None = None  # `gaussian` is then the shape of its contour function
 
     def __bool__(self) -> bool:
-        return bool(self.l2 or self.l1 or (self.gaussian is not None and self.gaussian.precision.any()))
+        """Return whether the prior says anything."""
+        if self.l2 or self.l1:
+            return True
+        return self.gaussian is not None and bool(self.gaussian.precision.any())
 
     def blocks(self, n_classes: int) -> int:
-        """How many classes carry coefficients. Under l1 all do, since its centre has no closed form."""
-        return n_classes if self.l1 and n_classes > 2 else n_classes - 1
+        """Return how many classes carry coefficients. Under l1 all do, as its centre has no closed form."""
+        if self.l1 and n_classes > 2:
+            return n_classes
+        return n_classes - 1
 
     def units(self, features: Floats, weights: Floats) -> Floats:
-        """What the penalties multiply each slope by: zero for a column with no spread to standardise."""
+        """Return what the penalties multiply each slope by: 1, or the column's standard deviation."""
         if not (self.standardize and (self.l2 or self.l1)):
             return np.ones(features.shape[1])
         shares = weights / weights.sum()
-        offsets = (column - column[0] for column in features.T)
-        return np.sqrt([shares @ (each - shares @ each) ** 2 for each in offsets])
+        variances = []
+        for column in features.T:
+            shifted = column - column[0]  # so that a constant column gives exactly zero
+            variances.append(shares @ (shifted - shares @ shifted) ** 2)
+        return np.sqrt(variances)
 
-    def functionals(self, family: "Family", units: Floats) -> Floats:
-        """(terms, features + 1): the combinations of a class's coefficients that quadratic terms hold."""
-        width = len(units) + 1
-        rows = [np.empty((0, width))]
+    def functionals(self, family: Family, units: Floats) -> Floats:
+        """Return the combinations (terms, features + 1) of a block that quadratic penalties hold."""
+        n_columns = len(units) + 1
+        rows = [np.empty((0, n_columns))]
         if self.l2:
-            rows.append(np.sqrt(self.l2) * np.eye(width)[1:] * units[:, None])
+            rows.append(np.sqrt(self.l2) * np.eye(n_columns)[1:] * units[:, None])
         if self.gaussian is not None:
-            root = self._in_layout(family, len(units))[0]
-            rows.append(
-                root[:, : root.shape[1] - family.n_gaps].reshape(len(root) * (family.n_outcomes - 1), width)
-            )
+            root, _ = _gaussian_penalty(self.gaussian, family, len(units))
+            layout = family.layout_for(n_columns)
+            rows.append(layout.column_part(root).reshape(len(root) * layout.blocks, n_columns))
         return np.concatenate(rows)
 
-    def ridge(self, family: "Family", coordinates: Coordinates, units: Floats) -> Floats:
-        """(rank, terms): the l2 penalty on one class's internal coefficients is |coef @ ridge|^2 / 2."""
-        if not self.l2:
-            return np.empty((coordinates.rank + family.n_gaps, 0))
-        slopes = np.sqrt(self.l2) * units * coordinates.to_user[1:].T
-        return np.vstack([slopes, np.zeros((family.n_gaps, len(units)))])
-
-    def gaussian_terms(self, family: "Family", coordinates: Coordinates) -> tuple[Floats, Floats]:
-        """`root` and `shift` of the penalty |root @ coef - shift|^2 / 2 in internal coordinates."""
-        blocks = self.blocks(family.n_outcomes)
+    def quadratic_penalties(
+        self, family: Family, layout: Layout, coordinates: Coordinates, units: Floats
+    ) -> QuadraticPenalties:
+        """Return the l2 penalty and the Gaussian prior in internal coordinates."""
+        if self.l2:
+            ridge = np.zeros((layout.rank, len(units)))
+            ridge[: layout.n_columns] = np.sqrt(self.l2) * units * coordinates.to_user[1:].T
+        else:
+            ridge = np.empty((layout.rank, 0))
         if self.gaussian is None:
-            return np.empty((0, blocks * coordinates.rank + family.n_gaps)), np.empty(0)
-        root, shift = self._in_layout(family, len(coordinates.scale))
-        return root @ in_user_units(family, blocks, coordinates), shift
+            return QuadraticPenalties(ridge, np.empty((0, layout.size)), np.empty(0))
+        root, shift = _gaussian_penalty(self.gaussian, family, len(units))
+        return QuadraticPenalties(ridge, root @ layout.to_user(coordinates), shift)
 
-    def l1_weights(self, family: "Family", coordinates: Coordinates, units: Floats) -> Floats:
-        """The multiplier of each internal coefficient's absolute value."""
-        weights = np.zeros((self.blocks(family.n_outcomes), coordinates.rank + family.n_gaps))
+    def l1_weights(self, layout: Layout, coordinates: Coordinates, units: Floats) -> Floats:
+        """Return the multiplier of each internal coefficient's absolute value."""
+        weights = np.zeros((layout.blocks, layout.rank))
         if self.l1:
-            weights[:, 1 : coordinates.rank] = self.l1 * (units / coordinates.scale) @ coordinates.basis
+            weights[:, 1 : layout.n_columns] = self.l1 * (units / coordinates.scale) @ coordinates.basis
         return weights.ravel()
 
-    def _in_layout(self, family: "Family", n_features: int) -> tuple[Floats, Floats]:
-        assert self.gaussian is not None
-        mode, precision = np.atleast_1d(self.gaussian.mode), np.atleast_2d(self.gaussian.precision)
-        root = spectrum_of(precision).root.T
-        return root @ checked_layout(family, n_features, len(mode)), root @ mode
+
+def _gaussian_penalty(prior: GaussianFuzzyVector, family: Family, n_features: int) -> tuple[Floats, Floats]:
+    """Return `root` and `shift` of the penalty |root @ coef - shift|² / 2, for `coef` in the user's units."""
+    mode = np.atleast_1d(prior.mode)
+    root = spectrum_of(np.atleast_2d(prior.precision)).root.T
+    return root @ to_prior_coordinates(family, n_features, len(mode)), root @ mode
 
 
-def checked_layout(family: "Family", n_features: int, length: int) -> Floats:
-    """The family's `layout`, for a prior of this length."""
-    expected = (family.n_outcomes - 1) * (n_features + 1) + family.n_gaps
+def to_prior_coordinates(family: Family, n_features: int, length: int) -> Floats:
+    """Return the map from coefficients in the user's units to the coordinates of a prior of this length."""
+    expected = family.layout_for(n_features + 1).size
     if length != expected:
-        parts = f"an intercept and {n_features} slopes for each class after the first"
-        if family.ordered:
-            parts = f"{family.n_queries} thresholds and {n_features} slopes"
+        parts = family.describe_coefficients(n_features)
         raise InputError(f"The prior has {length} coordinates but the model has {expected}: {parts}.")
-    return family.layout(expected)
+    return family.to_shown(expected)
 
 
-def in_user_units(family: "Family", blocks: int, coordinates: Coordinates) -> Floats:
-    """Maps internal coefficients to each later outcome's intercept and slopes, then the gaps."""
-    differences = against_class(family.n_outcomes, 0)[:, family.n_outcomes - blocks :]
-    return block_diag(np.kron(differences, coordinates.to_user), np.eye(family.n_gaps))
+checked_layout = to_prior_coordinates  # OLD SEAM
 
 
-def against_class(n_classes: int, k: int) -> Floats:
-    """(K - 1, K): maps a value for each class to the other classes' differences from class k."""
-    identity = np.eye(n_classes)
-    return (identity - identity[k])[identity[k] == 0]
+def in_user_units(family: Family, blocks: int, coordinates: Coordinates) -> Floats:  # OLD SEAM
+    return family.layout_for(coordinates.rank, blocks).to_user(coordinates)

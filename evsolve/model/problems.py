@@ -6,9 +6,9 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from evsolve._util.arrays import Floats, Ints
+from evsolve.model.layout import Layout
 from evsolve.model.likelihood import Likelihood
 
 
@@ -47,10 +47,12 @@ class Solutions:
 
     @classmethod
     def pending(cls, shape: tuple[int, ...]) -> "Solutions":
+        """Return room for the answers to problems that are all still to be solved."""
         status = np.full(shape, PENDING, dtype=np.int8)
         return cls(np.empty(shape), status, np.zeros(shape, dtype=np.int32))
 
     def at(self, index: Any) -> Answers:
+        """Return each of the arrays at this index."""
         return Answers(self.possibility[index], self.status[index], self.iterations[index])
 
     @property
@@ -70,29 +72,42 @@ class Kinks(NamedTuple):
 
     @classmethod
     def of(cls, likelihood: Likelihood) -> "Kinks":
-        """Those of the likelihood itself."""
+        """Return the kinks of the likelihood itself: its l1 penalty, its lower bounds and its gauge."""
+        layout = likelihood.layout
         kinks = cls(np.zeros(likelihood.size), -likelihood.l1_weights, likelihood.l1_weights.copy())
-        kinks.at[likelihood.gaps], kinks.left[likelihood.gaps] = likelihood.floors, -np.inf
-        if likelihood.gauged:
+        if layout.has_bounds:
+            kinks.at[layout.bounded] = likelihood.lower_bounds
+            kinks.left[layout.bounded] = -np.inf
+        if layout.gauged:
             kinks.fix(np.array([0]), np.zeros(1))
         return kinks
 
     def fix(self, positions: Ints, values: Floats) -> None:
-        self.at[positions], self.left[positions], self.right[positions] = values, -np.inf, np.inf
+        """Hold the coefficients at these positions at these values."""
+        self.at[positions] = values
+        self.left[positions] = -np.inf
+        self.right[positions] = np.inf
 
     def nearest(self, point: Floats) -> Floats:
-        """The nearest point within the bounds."""
-        return np.where(np.isinf(np.where(point < self.at, self.left, self.right)), self.at, point)
+        """Return the nearest point within the bounds."""
+        slope = np.where(point < self.at, self.left, self.right)
+        return np.where(np.isinf(slope), self.at, point)
+
+    def at_for_totals(self, layout: Layout, totals: Floats, n_variants: int) -> Floats:
+        """Return `at` for each variant of a likelihood whose classes weigh `totals`, (K,) or (variants, K).
+
+        Only lower bounds depend on the totals, so the result has no rows if the layout has no bounds.
+        """
+        if not layout.has_bounds:
+            return np.empty((0, len(self.at)))
+        at = np.tile(self.at, (n_variants, 1))
+        not_fixed = np.flatnonzero(self.right[layout.bounded] == 0)
+        at[:, layout.bounded.start + not_fixed] = layout.lower_bounds(totals)[..., not_fixed]
+        return at
 
 
-def with_gaps(features: Floats, inverse: Floats, held: Floats) -> tuple[Floats, Floats]:
-    """Extend a change of coefficients, and its inverse, so that the first new ones include `held` @ gaps."""
-    if not held.size:
-        return features, inverse
-    rank, identity = len(features), np.eye(held.shape[1])
-    whole, whole_inverse = block_diag(features, identity), block_diag(inverse, identity)
-    whole[:rank, rank:], whole_inverse[: len(held), rank:] = -features[:, : len(held)] @ held, held
-    return whole, whole_inverse
+def with_gaps(features: Floats, inverse: Floats, held: Floats) -> tuple[Floats, Floats]:  # OLD SEAM
+    return Layout(2, 1, len(features), held.shape[1]).extend_change(features, inverse, held)
 
 
 class RowProblem:
@@ -103,40 +118,69 @@ class RowProblem:
     """
 
     def __init__(self, likelihood: Likelihood, x: Floats, k: int) -> None:
-        n_classes, rank, blocks = likelihood.n_outcomes, likelihood.rank, likelihood.blocks
-        self.order = np.array([k, *range(k), *range(k + 1, n_classes)])
-        first, n_columns = n_classes - blocks, rank - likelihood.family.n_gaps
-        self._placed: Ints = np.arange(2) if n_classes == 2 else self.order
-        sign = 1 - 2 * k if n_classes == 2 else 1
-        placement = np.eye(n_classes)[:, self._placed]
-        classes = (placement - placement[0] * first)[first:, first:]
-        features, row = np.eye(n_columns), x[:n_columns]
-        if likelihood.smooth:  # a reflection keeps the design orthonormal however far away x is
+        layout = likelihood.layout
+        n_outcomes = layout.n_outcomes
+        self._original = likelihood
+        self.order = np.array([k, *range(k), *range(k + 1, n_outcomes)])
+        self._placed: Ints = self.order
+        sign = 1
+        if n_outcomes == 2:
+            self._placed = np.arange(2)
+            sign = (1, -1)[k]
+
+        row, rest = layout.split(x)
+        if likelihood.smooth:
             self.length = float(np.linalg.norm(row))
-            mirror = row + self.length * features[0]
-            inverse = features = np.outer(mirror, mirror * (2 / (mirror @ mirror))) - features
+            change, inverse = _reflection(row, self.length)
         else:
             self.length = 1.0
-            features[0, 1:] = -row[1:]
-            inverse = 2 * np.eye(n_columns) - features
-        gaps = sign * x[None, n_columns:] / self.length
-        features, self._inverse = with_gaps(sign * features, sign * inverse, gaps)
-        self._original = likelihood
-        self.likelihood = likelihood.substituted(self._placed, classes, features)
-        self.bounded = rank * np.arange(1 - first, blocks)
+            change, inverse = _translation(row)
+        absorbed = sign * rest[None] / self.length
+        change, self._inverse = layout.extend_change(sign * change, sign * inverse, absorbed)
+
+        placement = np.eye(n_outcomes)[:, self._placed]
+        if layout.gauged:
+            of_outcomes = placement
+            first_bounded = 1  # outcome k has a block too, whose intercept the gauge holds
+        else:
+            of_outcomes = (placement - placement[0])[1:, 1:]
+            first_bounded = 0
+        self.likelihood = likelihood.substituted(self._placed, of_outcomes, change)
+        self.bounded = layout.rank * np.arange(first_bounded, layout.blocks)
 
     def bounds(self, log_u: Floats) -> Floats:
-        """(..., K - 1): the right-hand sides of (37b-d) as bounds on the coefficients `bounded`."""
+        """Return (..., K - 1): the right-hand sides of (37b-d), as bounds on the coefficients `bounded`."""
         return (log_u[..., self.order[1:]] - log_u[..., self.order[:1]]) / self.length
 
     def kinks(self, log_u: Floats) -> Kinks:
+        """Return the likelihood's own kinks together with the constraints of one draw."""
         kinks = Kinks.of(self.likelihood)
-        kinks.at[self.bounded], kinks.right[self.bounded] = self.bounds(log_u), np.inf
+        kinks.at[self.bounded] = self.bounds(log_u)
+        kinks.right[self.bounded] = np.inf
         return kinks
 
     def to_local(self, coef: Floats) -> Floats:
+        """Return coefficients of the original likelihood in this problem's coordinates."""
         matrix = self._original.by_class(coef)[self._placed] @ self._inverse.T
         if not self.likelihood.gauged:
             return (matrix[1:] - matrix[0]).ravel()
         matrix[:, 0] -= matrix[0, 0]
         return matrix.ravel()
+
+
+def _reflection(row: Floats, length: float) -> tuple[Floats, Floats]:
+    """Return the reflection that takes `row` to the first axis, and its inverse, which is the same.
+
+    It keeps the design orthonormal however far away the row is.
+    """
+    identity = np.eye(len(row))
+    mirror = row + length * identity[0]
+    reflection = np.outer(mirror, mirror * (2 / (mirror @ mirror))) - identity
+    return reflection, reflection
+
+
+def _translation(row: Floats) -> tuple[Floats, Floats]:
+    """Return the change that centres the features at `row`, and its inverse. It leaves l1's slopes alone."""
+    change = np.eye(len(row))
+    change[0, 1:] = -row[1:]
+    return change, 2 * np.eye(len(row)) - change

@@ -1,28 +1,43 @@
 """A family is the only code that knows a likelihood."""
 
+from typing import NamedTuple
+
 from evsolve._util.checks import checked_choice
-from evsolve._util.wording import on_command_line
+from evsolve._util.wording import Message, message
 from evsolve.errors import InputError
 from evsolve.model.families.base import Family
-from evsolve.model.families.cumulative import Cumulative
-from evsolve.model.families.links import LOGIT, PROBIT
+from evsolve.model.families.cumulative import Cumulative, Ordinal
+from evsolve.model.families.links import LOGIT, PROBIT, Link
 from evsolve.model.families.softmax import Softmax
 
-# For each model: its family, its link, and whether its classes rise in order.
+
+class Model(NamedTuple):
+    """What the name of a model stands for."""
+
+    family: type[Family]
+    link: Link
+
+
 MODELS = {
-    "logit": (Softmax, LOGIT, False),
-    "probit": (Cumulative, PROBIT, False),
-    "ordinal": (Cumulative, LOGIT, True),
-    "ordinal-probit": (Cumulative, PROBIT, True),
+    "logit": Model(Softmax, LOGIT),
+    "probit": Model(Cumulative, PROBIT),
+    "ordinal": Model(Ordinal, LOGIT),
+    "ordinal-probit": Model(Ordinal, PROBIT),
 }
 
 
 def family_of(model: str, n_classes: int) -> Family:
-    kind, link, ordered = MODELS[checked_choice("model", model, MODELS)]
-    if model == "probit" and n_classes > 2:
-        other = "--model ordinal-probit" if on_command_line() else "EvidentialOrdinalRegression"
+    """Return the family of the model with this name, for so many classes."""
+    kind, link = MODELS[checked_choice("model", model, MODELS)]
+    if kind is Cumulative and n_classes > 2:
+        ordinal = Message("EvidentialOrdinalRegression", f"--model ordinal-{link.name}")
         raise InputError(
-            f"Only binary classification is supported by the probit model, and there are {n_classes} "
-            f"classes; use the logistic model or, if they rise in order, {other}."
+            message(
+                "Only binary classification is supported by the {} model, and there are {} "
+                "classes; use the logistic model or, if they rise in order, {}.",
+                model,
+                n_classes,
+                ordinal,
+            )
         )
-    return kind(n_classes, model, link, ordered)
+    return kind(n_classes, model, link)

@@ -2,20 +2,25 @@
 
 A solver's problem tells *outcomes* apart at a *query*: a row on which each outcome has a logit, the first
 zero. For the softmax the outcomes are the classes, and a row is its own one query. An ordinal row has a
-query for each threshold, with the outcomes "below" and "above".
+query for each threshold, with the outcomes "below" and "above". Either way a row has K - 1 *free logits*.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from evsolve._util.arrays import Bools, Floats, Ints, row_blocks
-from evsolve.model.families.links import Link
+from evsolve.errors import LimitError
+from evsolve.model.families.links import LOGIT, Link
 from evsolve.model.kernels import Evaluation, Packed
-from evsolve.model.likelihood import Likelihood, TrainingSet
+from evsolve.model.layout import Layout
+from evsolve.model.objective import Objective
+
+INTERCEPT = "(intercept)"
+EMPTY_SHARE = 1e-6  # the share of the weight that a starting point gives to a class without rows
 
 
 class Margins(ABC):
@@ -29,37 +34,44 @@ class Margins(ABC):
     can_vanish: Bools  # those that cost nothing however far they rise
     lengths: Floats  # (lines,): the scale of each line's margins
 
-    def __init__(self, likelihood: Likelihood) -> None:
-        self.likelihood, self.design = likelihood, likelihood.design
-        self.lengths = likelihood.packed.lengths.ravel()[: likelihood.n_rows]
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+        self.design = objective.design
+        self.lengths = objective.packed.lengths.ravel()[: objective.n_rows]
 
     @abstractmethod
-    def values(self, coef: Floats) -> Floats: ...
+    def values(self, coef: Floats) -> Floats:
+        """Return the whole table at these coefficients."""
 
     @abstractmethod
-    def gradients(self, lines: Ints, places: Ints) -> Floats: ...
+    def gradients(self, lines: Ints, places: Ints) -> Floats:
+        """Return the gradient (count, size) of the margin at each pair of a line and a place in it."""
 
     @abstractmethod
     def remaining(self, coef: Floats) -> Floats:
-        """About what each margin's term would add to the log-likelihood by vanishing."""
+        """Return about what each margin's term would add to the log-likelihood by vanishing."""
 
     @abstractmethod
     def apart(self, vanishing: Bools) -> Bools:
-        """(K, K): whether some row of one class rules out the other."""
+        """Return (K, K): whether some row of one class rules out the other."""
 
     @abstractmethod
     def limit(self, coef: Floats, vanishing: Bools) -> float:
-        """The loss once these terms have vanished."""
+        """Return the loss once these terms have vanished."""
 
     def along(self, direction: Floats) -> Floats:
+        """Return how fast each margin rises along a direction, relative to the scale of its line."""
         return self.values(direction) / self.lengths[:, None]
 
     def normals(self, lines: Ints, places: Ints) -> Floats:
+        """Return the `gradients`, each relative to the scale of its line."""
         return self.gradients(lines, places) / self.lengths[lines, None]
 
     def blocks(self, chosen: Bools) -> Iterator[Floats]:
+        """Yield the `normals` of the chosen margins, a block at a time."""
         lines, places = np.nonzero(chosen)
-        for block in row_blocks(len(lines), self.likelihood.size, multiple=2 * self.likelihood.size):
+        size = self.objective.size
+        for block in row_blocks(len(lines), size, multiple=2 * size):
             yield self.normals(lines[block], places[block])
 
 
@@ -74,18 +86,23 @@ class Conjugate(ABC):
 
 
 class Tangent(Conjugate):
-    """Any convex loss lies above its tangents."""
+    """The exact tangent at another point, which serves any family: a convex loss lies above its tangents."""
 
-    def __init__(self, likelihood: Likelihood, coef: Floats) -> None:
-        self._likelihood, self._coef, self._offset = likelihood, coef, np.zeros_like(coef)
+    def __init__(self, objective: Objective, coef: Floats) -> None:
+        self._objective = objective
+        self._coef = coef
+        self._offset = np.zeros_like(coef)
 
     def move(self, step: Floats) -> Floats:
-        rows = self._likelihood.without_penalties()
-        before = rows.loss_and_gradient(self._coef + self._offset)[1]
+        rows = self._objective.without_penalties()
+        _, old_slope = rows.loss_and_gradient(self._coef + self._offset)
         self._offset = self._offset + step
         loss, slope = rows.loss_and_gradient(self._coef + self._offset)
-        self.divergence = max(rows.loss_and_gradient(self._coef)[0] - loss + float(slope @ self._offset), 0.0)
-        return slope - before if loss < np.inf else np.full_like(step, np.inf)
+        loss_at_start, _ = rows.loss_and_gradient(self._coef)
+        self.divergence = max(loss_at_start - loss + float(slope @ self._offset), 0.0)
+        if loss < np.inf:
+            return slope - old_slope
+        return np.full_like(step, np.inf)
 
 
 class Expansion(ABC):
@@ -93,78 +110,204 @@ class Expansion(ABC):
 
     @abstractmethod
     def cubic(self, moves: Floats) -> Floats:
-        """The third derivative (rows, count, count, count) along moves (rows, count, size)."""
+        """Return the third derivative (rows, count, count, count) along moves (rows, count, size)."""
 
     @abstractmethod
     def series(self, rows: Floats) -> tuple[Floats, Floats]:
-        """With two outcomes, the terms (rows, 3) in d³, d⁴ and d⁵ of the excess d standard errors away.
+        """Return the terms of the excess loss d standard errors away, and the error of stopping there.
 
-        Then the error of that series, or of the cubic one, as a share of the mass on no single class.
+        With two outcomes the terms (rows, 3) are those in d³, d⁴ and d⁵. With more there are none, and the
+        error is that of `cubic`. It is given as a share of the mass on no single class.
         """
 
 
 @dataclass(frozen=True)
 class Family(ABC):
-    n_classes: int
-    name: str  # of the model
-    link: Link  # between a logit and a probability, where there are two outcomes
-    ordered: bool
+    """The mathematics of one kind of model, for a given number of classes.
 
-    max_weight = 1e10  # beyond it, rounding in the log-likelihood shows in the possibilities
-    conic = True  # whether it has an `expression`
-    keeps_slopes = False  # whether an `Evaluation` needs its slopes, and one more chunk of terms
+    The defaults describe a model whose classes have no order, and whose rows are their own queries.
+    """
+
+    n_classes: int
+    name: str  # of the model: a label to show or to save, not to decide by
+    link: Link  # between a logit and a probability, where there are two outcomes
+
+    max_weight: ClassVar[float] = 1e10  # beyond it, rounding in the log-likelihood shows in the possibilities
+    keeps_slopes: ClassVar[bool] = False  # whether an `Evaluation` needs slopes, and one more chunk of terms
+    sorts_rows: ClassVar[bool] = False  # whether its kernels are quicker on rows sorted by class
+
+    needs_class_order: ClassVar[bool] = False  # whether the order of the classes is part of the model
+    shares_coefficients: ClassVar[bool] = False  # whether one set serves all classes, with no baseline class
+    draws_by_one_number: ClassVar[bool] = False  # whether u is a uniform number, not a point of the simplex
+    has_run_intervals: ClassVar[bool] = False  # whether "at most" or "at least" a class has an interval
+    has_latent_belief: ClassVar[bool] = False  # whether the weights-of-evidence belief function exists
+
+    # What the model offers
 
     @property
     @abstractmethod
-    def n_outcomes(self) -> int: ...
-
-    @property
-    def n_gaps(self) -> int:
-        """Coefficients that belong to no column, and must not be negative. They come last."""
-        return 0
+    def n_outcomes(self) -> int:
+        """How many outcomes a query tells apart."""
 
     @property
     def n_queries(self) -> int:
-        return self.n_gaps + 1
+        """How many queries each row has, and so how many intercepts an outcome has."""
+        return 1
+
+    @property
+    def has_odds_ratios(self) -> bool:
+        """Whether the exponential of a slope is an odds ratio."""
+        return self.link == LOGIT
+
+    @property
+    def conic(self) -> bool:
+        """Whether exponential cones can state the loss, so that there is an `expression`."""
+        return self.link == LOGIT
+
+    @classmethod
+    def check_total_weight(cls, total: float) -> None:
+        """Refuse weights too heavy for this family's kernels."""
+        if total > cls.max_weight:
+            raise LimitError(f"The weights sum to {total:g}, past this model's limit of {cls.max_weight:g}.")
+
+    def layout_for(self, n_columns: int, blocks: int | None = None) -> Layout:
+        """Return the layout for a design of so many columns. By default the first outcome has no block."""
+        if blocks is None:
+            blocks = self.n_outcomes - 1
+        return Layout(self.n_outcomes, blocks, n_columns, n_gaps=self.n_queries - 1)
+
+    # How users see the coefficients and the outcomes
+
+    @property
+    def scale_title(self) -> str:
+        """The heading of a table of coefficients. A {} in it takes the baseline class."""
+        return self.link.unit + " against the class {}"
+
+    def intercept_names(self, classes: Sequence[Any]) -> list[str]:
+        """Return the names of the `n_queries` coefficients that users see before the slopes."""
+        return [INTERCEPT]
+
+    def describe_coefficients(self, n_features: int) -> str:
+        """Say in words which coefficients users see, in their order."""
+        return f"an intercept and {n_features} slopes for each class after the first"
+
+    def outcome_label(self, classes: Any, query: int, k: int) -> Any:
+        """Return what users call outcome k at one of a row's queries."""
+        return classes[k]
+
+    def to_shown(self, size: int) -> Floats:
+        """Return the map from `size` coefficients in the user's units to those that users see."""
+        return np.eye(size)
+
+    def shown_maps(self, to_user: Floats, from_user: Floats) -> tuple[Floats, Floats]:
+        """Extend the `Layout` maps of these names so that they end and start at what users see."""
+        return to_user, from_user
+
+    def shown_functionals(self, functionals: Floats) -> Floats:
+        """Return the functionals that users see, given those of the columns: the intercept's, then slopes."""
+        return functionals
+
+    # Queries and draws
+
+    def queries(self, rows: Floats) -> Floats:
+        """Return the queries (rows * queries, rank) of rows (rows, columns) that start with the constant."""
+        return rows
+
+    def gives_one_number(self, u: Any) -> bool:
+        """Return whether the user's `u` holds one number for each draw, rather than points of the simplex."""
+        is_pair_of_classes = self.n_classes == 2 and np.shape(u)[1:] == (2,)
+        return self.draws_by_one_number and not is_pair_of_classes
+
+    def posed(self, log_u: Floats) -> Floats:
+        """Return ln u for the queries' problems, from points (rows, draws, outcomes) of the simplex."""
+        return log_u
+
+    def of_classes(self, possibility: Floats) -> Floats:
+        """Return the classes' possibilities (rows, draws, K), from those of the outcomes at the queries."""
+        return possibility
+
+    # The loss
 
     @abstractmethod
-    def own_rows(self, counts: Floats) -> Any:
-        """`Packed.own` for the packed counts: a NamedTuple that has the three routines of `model.kernels`."""
+    def own_rows(self) -> Any:
+        """Return `Packed.own`: a NamedTuple whose class chooses the three routines of `model.kernels`."""
 
     @abstractmethod
-    def start(self, likelihood: Likelihood) -> Floats:
-        """The best coefficients without slopes."""
+    def start(self, objective: Objective) -> Floats:
+        """Return the best coefficients without slopes."""
 
     @abstractmethod
-    def leverage(self, likelihood: Likelihood, covariance: Floats, terms: Floats) -> tuple[Floats, Floats]:
-        """For each term, a bound on the share of the information that rests on it, and its own curvature."""
+    def leverage(self, objective: Objective, covariance: Floats, terms: Floats) -> tuple[Floats, Floats]:
+        """Return a bound on the share of the information that rests on each term, and its own curvature."""
 
     @abstractmethod
-    def margins(self, likelihood: Likelihood) -> Margins: ...
+    def margins(self, objective: Objective) -> Margins:
+        """Return the margins by which separation is judged."""
 
     @abstractmethod
-    def expression(self, likelihood: Likelihood, beta: Any, vanishing: Bools | None) -> Any:
-        """The rows' log-likelihood at the cvxpy expression `beta`, without the terms of some margins."""
+    def expression(self, objective: Objective, beta: Any, vanishing: Bools | None) -> Any:
+        """Return the rows' log-likelihood at the cvxpy expression `beta`, less the vanishing terms."""
+
+    def domain(self, objective: Objective, beta: Any, vanishing: Bools | None) -> list[Any]:
+        """Return the cvxpy constraints that `expression` does not imply."""
+        return []
+
+    def conjugate(self, objective: Objective, coef: Floats, evaluation: Evaluation) -> Conjugate:
+        """Return the tangent at `coef`, where `evaluation` was made, in a form that can be moved."""
+        return Tangent(objective, coef)
+
+    def expansion(
+        self, objective: Objective, coef: Floats, covariance: Floats, terms: Floats
+    ) -> Expansion | None:
+        """Return an expansion of the loss about a regular maximum, or None where it would save no time."""
+        return None
+
+    def third_derivative(self, objective: Objective, terms: Floats, moves: Floats) -> Floats:
+        """Return the loss's third derivative along moves (rows, count, size), summed over the training rows.
+
+        `terms` are those of the point. Of the symmetric result (rows, count, count, count), only the entries
+        whose first index is the greatest are filled. A family with more than two outcomes must provide it.
+        """
+        raise NotImplementedError(f"The {self.name} model has no third derivative.")
+
+    def substituted(self, packed: Packed, order: Ints, classes: Floats, features: Floats) -> Packed:
+        """Finish `Likelihood.substituted`, by changing what only the family understands."""
+        return packed
+
+    def anchor(self, objective: Objective, coef: Floats) -> tuple[Packed, float]:
+        """Return rows whose loss keeps more digits near `coef`, and the constant that it leaves out."""
+        return objective.packed, 0.0
+
+    # The probabilities of one row
 
     @abstractmethod
-    def leads(self, likelihood: Likelihood, rows: Floats, direction: Floats) -> Floats:
-        """(rows, count, size): functions whose limits along `direction` fix the rows' probabilities."""
+    def leads(self, objective: Objective, rows: Floats, direction: Floats) -> Floats:
+        """Return functionals (rows, count, size) whose limits along `direction` fix the probabilities."""
 
     @abstractmethod
     def probabilities(self, logits: Floats, limits: Floats | None = None) -> Floats:
-        """(rows, K), from the logits at the rows' queries and the limits of their `leads`."""
+        """Return (rows, K), from the logits at the rows' queries and the limits of their `leads`."""
 
     @abstractmethod
     def logits_of(self, probabilities: Floats) -> Floats:
-        """(rows, K - 1): the free logits, which give these probabilities."""
+        """Return the free logits (rows, K - 1) that give these probabilities."""
+
+    def probabilities_of(self, free: Floats) -> Floats:
+        """Return the probabilities (rows, K) that these free logits give."""
+        at_queries = free.reshape(-1, self.n_outcomes - 1)
+        return self.probabilities(np.pad(at_queries, [(0, 0), (1, 0)]))
 
     @abstractmethod
     def log_odds(self, logits: Floats, k: Ints) -> tuple[Floats, Floats]:
-        """ln(θ_k / (1 - θ_k)) and its gradient, for (problems, K - 1) free logits and each one's class."""
+        """Return ln(θ_k / (1 - θ_k)) and its gradient, for free logits (problems, K - 1) and each k."""
 
     @abstractmethod
     def rivals(self, k: int) -> Floats:
-        """(count, K - 1): the changes of those logits from which to look for the least θ_k."""
+        """Return the changes (count, K - 1) of the free logits from which to look for the least θ_k."""
+
+    def squeezed_out(self, logits: Floats, k: Ints, width: float) -> Bools:
+        """Return whether each problem's free logits leave its middle class k less room than `width`."""
+        return np.zeros(len(k), bool)
 
     @abstractmethod
     def row_derivatives(self, logits: Floats, counts: Floats) -> tuple[Floats, Floats]:
@@ -174,51 +317,21 @@ class Family(ABC):
     def moderated_log_probability(self, logits: Floats, covariance: Floats, k: Ints) -> Floats:
         """Return ln θ_k for each row, with its free logits shrunk by √(1 + their variance)."""
 
-    def probabilities_of(self, free: Floats) -> Floats:
-        """Undo `logits_of`."""
-        return self.probabilities(np.pad(free.reshape(-1, self.n_outcomes - 1), [(0, 0), (1, 0)]))
+    # OLD SEAM: from here on
 
-    def conjugate(self, likelihood: Likelihood, coef: Floats, evaluation: Evaluation) -> Conjugate:
-        return Tangent(likelihood, coef)
+    @property
+    def ordered(self) -> bool:
+        return self.needs_class_order
 
-    def expansion(
-        self, likelihood: Likelihood, coef: Floats, covariance: Floats, terms: Floats
-    ) -> Expansion | None:
-        """About a regular maximum, where that saves time."""
-        return None
+    @property
+    def n_gaps(self) -> int:
+        return self.n_queries - 1
 
     def floors(self, totals: Floats) -> Floats:
-        """(..., gaps): bounds that keep the loss finite, for the totals (..., K) of the classes."""
-        return totals[..., :0]
+        return self.layout_for(1).lower_bounds(totals)
 
-    def domain(self, likelihood: Likelihood, beta: Any, vanishing: Bools | None) -> list[Any]:
-        """The cvxpy constraints that `expression` does not imply."""
-        return []
-
-    def arranged(self, training: TrainingSet) -> TrainingSet:
-        """The rows in the order that suits the kernels."""
-        return training
+    def arranged(self, training: Any) -> Any:
+        return training.arranged()
 
     def layout(self, size: int) -> Floats:
-        """Maps each block's intercept and slopes, then the gaps, to the β that users see."""
-        return np.eye(size)
-
-    def queries(self, rows: Floats) -> Floats:
-        """(rows * queries, rank), for rows in internal coordinates."""
-        return rows
-
-    def posed(self, log_u: Floats) -> Floats:
-        """What the problems at the queries take for ln u (rows, draws, outcomes) of points of the simplex."""
-        return log_u
-
-    def of_classes(self, possibility: Floats) -> Floats:
-        """(rows, draws, K), from the outcomes' possibilities at the queries."""
-        return possibility
-
-    def substituted(self, packed: Packed, order: Ints, classes: Floats, features: Floats) -> Packed:
-        """The family's part of `Likelihood.substituted`."""
-        return packed
-
-    def anchored(self, likelihood: Likelihood, coef: Floats) -> Likelihood:
-        """The same function less a constant, if that keeps more digits near `coef` under heavy weights."""
-        return likelihood
+        return self.to_shown(size)

@@ -4,35 +4,48 @@ The coefficients are the intercept -α_1, the slopes, and the *gaps* between suc
 linear change of (α, β), so constraints stay linear, and the order of the thresholds is a bound.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from evsolve._simd.products import aligned_zeros
 from evsolve._util.arrays import Bools, Floats, Ints, unit_rows
-from evsolve.model.families.base import Family, Margins
-from evsolve.model.families.cumulative_kernels import LogitRows, ProbitRows
+from evsolve.errors import InputError
+from evsolve.model.families.base import EMPTY_SHARE, Family, Margins
 from evsolve.model.families.links import LOGIT
-from evsolve.model.likelihood import Likelihood, TrainingSet
+from evsolve.model.objective import Objective
 
-# A class's rows resist a narrow gap with a force of their weight over its width. The other rows cannot push
-# a million times their own weight, so no solution that matters reaches this share of the class's share.
-_FLOOR, _NARROWEST = 1e-6, 1e-12
-_EMPTY_SHARE = 1e-6  # stands in for that of a class without rows
-_SURE = 1e-300  # the least probability that log-odds tell from zero
+_LEAST_LOG = -np.finfo(float).max / 4  # in place of ln 0, so that a few of them can still be added
+_LARGEST_LOG_SLOPE = 100.0
 
 
+@dataclass(frozen=True)
 class Cumulative(Family):
+    """A model with thresholds on one score. With two classes it is shown as the logistic model is."""
+
     max_weight = 1e8
     keeps_slopes = True
+    sorts_rows = True
 
-    @property
-    def conic(self) -> bool:  # type: ignore[override]
-        return self.link.name == "logit"
+    def __post_init__(self) -> None:
+        if self.link.kernel is None:
+            raise InputError(f"The {self.link.name} link has no kernel, so its loss cannot be computed.")
+        # Upper tails are taken as F(-z), here and in the quadrature, and a change of sign swaps outcomes.
+        if not self.link.symmetric:
+            raise InputError(
+                f"The {self.link.name} link is not symmetric, and this model needs F(-z) = 1 - F(z)."
+            )
 
     @property
     def n_outcomes(self) -> int:
         return 2
+
+    @property
+    def n_queries(self) -> int:
+        return self.n_classes - 1
 
     @property
     def n_gaps(self) -> int:
@@ -40,117 +53,145 @@ class Cumulative(Family):
 
     @property
     def offsets(self) -> Floats:
-        """(K - 1, gaps): how the gaps enter the logit of each threshold."""
+        """The matrix (K - 1, gaps) by which the gaps enter the logit of each threshold."""
         return -np.tri(self.n_queries, self.n_gaps, -1)
 
-    def own_rows(self, counts: Floats) -> LogitRows | ProbitRows:
-        return (LogitRows if self.link.name == "logit" else ProbitRows)(self.n_gaps)
-
-    def arranged(self, training: TrainingSet) -> TrainingSet:
-        return training.take(np.argsort(training.codes.astype(np.int8), kind="stable"))
-
-    def floors(self, totals: Floats) -> Floats:
-        shares = totals[..., 1:-1] / np.maximum(totals.sum(axis=-1, keepdims=True), _SURE)
-        return np.where(shares > 0, np.maximum(_FLOOR * shares, _NARROWEST), 0.0)
-
-    def start(self, likelihood: Likelihood) -> Floats:
-        shares = np.maximum(likelihood.totals / likelihood.total_weight, _EMPTY_SHARE)
-        thresholds, start = self.link.quantile(shares.cumsum()[:-1] / shares.sum()), np.zeros(likelihood.size)
-        start[0], start[likelihood.gaps] = -thresholds[0], np.diff(thresholds)
-        return start
-
-    def layout(self, size: int) -> Floats:
-        """The thresholds, then the slopes. The probit model keeps the logistic model's intercept."""
-        if not self.ordered:
-            return np.eye(size)
-        n_columns = size - self.n_gaps
-        return np.vstack([-self.queries(np.eye(1, n_columns)), np.eye(size)[1:n_columns]])
+    def outcome_label(self, classes: Any, query: int, k: int) -> Any:
+        if not self.n_gaps:
+            return classes[k]
+        side = ("at most", "at least")[k]
+        return f"{side} {classes[query + k]}"
 
     def queries(self, rows: Floats) -> Floats:
         return np.hstack([rows.repeat(self.n_queries, axis=0), np.tile(self.offsets, (len(rows), 1))])
 
     def posed(self, log_u: Floats) -> Floats:
-        """The first entry of a point is the uniform number that draws the class."""
-        logit, posed = log_u[..., 1] - log_u[..., 0], np.zeros_like(log_u)
-        posed[..., 1] = -np.sign(logit) * self.link.quantile(LOGIT.cdf(-np.abs(logit)))
+        """Take the first entry of each point as the uniform number that draws the class."""
+        logit = log_u[..., 1] - log_u[..., 0]
+        smaller_share = LOGIT.cdf(-np.abs(logit))
+        posed = np.zeros_like(log_u)
+        posed[..., 1] = -np.sign(logit) * self.link.quantile(smaller_share)
         return posed.repeat(self.n_queries, axis=0)
 
     def of_classes(self, possibility: Floats) -> Floats:
-        """A class is below every later threshold and above every earlier one."""
-        sides = possibility.reshape(-1, self.n_queries, *possibility.shape[1:]).transpose(3, 0, 2, 1)
-        classes = np.ones((*sides.shape[1:3], self.n_classes))
-        classes[..., :-1] = np.minimum.accumulate(sides[0, ..., ::-1], axis=-1)[..., ::-1]
-        classes[..., 1:] = np.minimum(classes[..., 1:], np.minimum.accumulate(sides[1], axis=-1))
+        """Take for each class the least possibility of being below later thresholds or above earlier ones."""
+        by_query = possibility.reshape(-1, self.n_queries, *possibility.shape[1:])
+        below, above = by_query.transpose(3, 0, 2, 1)  # each (rows, draws, queries)
+        below_all_later = np.minimum.accumulate(below[..., ::-1], axis=-1)[..., ::-1]
+        above_all_earlier = np.minimum.accumulate(above, axis=-1)
+        classes = np.ones((*below.shape[:2], self.n_classes))
+        classes[..., :-1] = below_all_later
+        classes[..., 1:] = np.minimum(classes[..., 1:], above_all_earlier)
         return classes
 
-    def leverage(self, likelihood: Likelihood, covariance: Floats, terms: Floats) -> tuple[Floats, Floats]:
-        design, gaps = likelihood.packed.design, likelihood.gaps
-        variance, of_gaps = aligned_zeros(*terms.shape), covariance[gaps, gaps]
-        of_offsets = ((self.offsets @ of_gaps) * self.offsets).sum(axis=1)[:, None]
-        for span in likelihood.spans(likelihood.size):
+    def own_rows(self) -> Any:
+        assert self.link.kernel is not None
+        return self.link.kernel(self.n_gaps)
+
+    def start(self, objective: Objective) -> Floats:
+        shares = np.maximum(objective.totals / objective.total_weight, EMPTY_SHARE)
+        thresholds = self.link.quantile(shares.cumsum()[:-1] / shares.sum())
+        start = np.zeros(objective.size)
+        start[0] = -thresholds[0]
+        start[objective.layout.bounded] = np.diff(thresholds)
+        return start
+
+    def leverage(self, objective: Objective, covariance: Floats, terms: Floats) -> tuple[Floats, Floats]:
+        """Multiply each term's curvature by the variance of its logit, or of its gap."""
+        design = objective.packed.design
+        gaps = objective.layout.bounded
+        gap_covariance = covariance[gaps, gaps]
+        offset_variance = ((self.offsets @ gap_covariance) * self.offsets).sum(axis=1)[:, None]
+        variance = aligned_zeros(*terms.shape)
+        of_rows = variance[: len(design)]
+        for span in objective.spans(objective.size):
             half = covariance @ design[span]
-            of_score = np.einsum("cji,cji->ci", half, design[span])[:, None]
-            variance[: len(design)][span, :-1] = of_score + 2 * self.offsets @ half[:, gaps] + of_offsets
-        variance[-1, : self.n_gaps, 0] = of_gaps.diagonal()
+            score_variance = np.einsum("cji,cji->ci", half, design[span])[:, None]
+            of_rows[span, :-1] = score_variance + 2 * self.offsets @ half[:, gaps] + offset_variance
+        variance[-1, : self.n_gaps, 0] = gap_covariance.diagonal()
         return np.multiply(variance, terms, out=variance), terms
 
-    def margins(self, likelihood: Likelihood) -> Margins:
-        return _ThresholdMargins(likelihood, self)
+    def margins(self, objective: Objective) -> Margins:
+        return _ThresholdMargins(objective, self)
 
-    def expression(self, likelihood: Likelihood, beta: Any, vanishing: Bools | None) -> Any:
-        """ln(F(a) - F(b)) = ln F(a) + ln F(-b) + ln(1 - exp(b - a))."""
+    def expression(self, objective: Objective, beta: Any, vanishing: Bools | None) -> Any:
+        """Use ln(F(a) - F(b)) = ln F(a) + ln F(-b) + ln(1 - exp(b - a)), which holds for the logit link."""
         import cvxpy as cp
 
-        counts, design, n_rows = likelihood.counts, likelihood.design, likelihood.n_rows
-        vanishing = np.zeros((n_rows + self.n_gaps, 2), bool) if vanishing is None else vanishing
+        n_rows = objective.n_rows
+        gaps = objective.layout.bounded
+        if vanishing is None:
+            vanishing = np.zeros((n_rows + self.n_gaps, 2), bool)
+        counts_above = objective.counts[:, 1:]  # of the class just above each threshold
+        counts_below = objective.counts[:, :-1]
+
         value: Any = cp.Constant(0.0)
-        for place, (sign, weights) in enumerate([(1, counts[:, 1:]), (-1, counts[:, :-1])]):
-            rows, thresholds = np.nonzero(weights * ~vanishing[:n_rows, place, None])
-            logits = design[rows]
-            logits[:, likelihood.gaps] += self.offsets[thresholds]
+        for place, (sign, counts) in enumerate([(1, counts_above), (-1, counts_below)]):
+            rows, thresholds = np.nonzero((counts != 0) & ~vanishing[:n_rows, place, None])
             if len(rows):
-                value -= weights[rows, thresholds] @ cp.logistic(-sign * logits @ beta)
-        totals = likelihood.totals[1:-1]
-        if len(kept := np.flatnonzero(totals * ~vanishing[n_rows:, 0])):
-            value += totals[kept] @ cp.log(1 - cp.exp(-beta[likelihood.gaps.start + kept]))
+                logits = objective.design[rows]
+                logits[:, gaps] += self.offsets[thresholds]
+                value -= counts[rows, thresholds] @ cp.logistic(-sign * logits @ beta)
+
+        middle_totals = objective.totals[1:-1]
+        kept = np.flatnonzero((middle_totals != 0) & ~vanishing[n_rows:, 0])
+        if len(kept):
+            value += middle_totals[kept] @ cp.log(1 - cp.exp(-beta[gaps.start + kept]))
         return value
 
-    def domain(self, likelihood: Likelihood, beta: Any, vanishing: Bools | None) -> list[Any]:
-        bounded = likelihood.totals[1:-1] == 0
+    def domain(self, objective: Objective, beta: Any, vanishing: Bools | None) -> list[Any]:
+        """Bound the gaps of classes without rows, which appear in no logarithm."""
+        unguarded = objective.totals[1:-1] == 0
         if vanishing is not None:
-            bounded &= ~vanishing[likelihood.n_rows :, 0]
-        return [beta[likelihood.gaps.start + at] >= 0 for at in np.flatnonzero(bounded)]
+            unguarded &= ~vanishing[objective.n_rows :, 0]
+        first_gap = objective.layout.bounded.start
+        return [beta[first_gap + gap] >= 0 for gap in np.flatnonzero(unguarded)]
 
-    def leads(self, likelihood: Likelihood, rows: Floats, direction: Floats) -> Floats:
-        return unit_rows(rows).reshape(-1, self.n_queries, likelihood.size)
+    def leads(self, objective: Objective, rows: Floats, direction: Floats) -> Floats:
+        """Return the logit of each threshold."""
+        return unit_rows(rows).reshape(-1, self.n_queries, objective.size)
 
     def probabilities(self, logits: Floats, limits: Floats | None = None) -> Floats:
-        logits = logits[:, 1].reshape(-1, self.n_queries)
-        ends = _with_ends(logits if limits is None else np.where(limits, limits, logits))
+        free = logits[:, 1].reshape(-1, self.n_queries)
+        if limits is not None:
+            free = np.where(limits != 0, limits, free)
+        ends = _with_ends(free)
         return np.exp(self.link.log_between(ends[:, :-1], ends[:, 1:]))
 
     def logits_of(self, probabilities: Floats) -> Floats:
         shares = probabilities / probabilities.sum(axis=1, keepdims=True)
-        below, above = shares.cumsum(axis=1)[:, :-1], shares[:, ::-1].cumsum(axis=1)[:, -2::-1]
+        below = shares.cumsum(axis=1)[:, :-1]
+        above = shares[:, ::-1].cumsum(axis=1)[:, -2::-1]
         return np.sign(below - above) * self.link.quantile(np.minimum(below, above))
 
     def log_odds(self, logits: Floats, k: Ints) -> tuple[Floats, Floats]:
-        ends, at, link = _with_ends(logits), np.arange(len(k)), self.link
-        upper, lower = ends[at, k], ends[at, k + 1]
-        inside = np.maximum(link.log_between(upper, lower), -np.finfo(float).max / 4)
-        outside = np.logaddexp(link.log_cdf(-upper), link.log_cdf(lower))
+        link = self.link
+        problems = np.arange(len(k))
+        ends = _with_ends(logits)
+        upper = ends[problems, k]
+        lower = ends[problems, k + 1]
+        log_inside = np.maximum(link.log_between(upper, lower), _LEAST_LOG)
+        log_outside = np.logaddexp(link.log_cdf(-upper), link.log_cdf(lower))
+
+        upper_log_density = link.log_density(upper)
+        lower_log_density = link.log_density(lower)
         # Only the gradient's direction survives where a gap has closed.
-        scale = np.maximum(inside + outside, np.maximum(*map(link.log_density, (upper, lower))) - 100.0)
+        least_scale = np.maximum(upper_log_density, lower_log_density) - _LARGEST_LOG_SLOPE
+        log_scale = np.maximum(log_inside + log_outside, least_scale)
         gradient = np.zeros_like(ends)
-        gradient[at, k], gradient[at, k + 1] = (
-            sign * np.exp(link.log_density(end) - scale) for sign, end in ((1, upper), (-1, lower))
-        )
-        return inside - outside, gradient[:, 1:-1]
+        gradient[problems, k] = np.exp(upper_log_density - log_scale)
+        gradient[problems, k + 1] = -np.exp(lower_log_density - log_scale)
+        return log_inside - log_outside, gradient[:, 1:-1]
 
     def rivals(self, k: int) -> Floats:
         """For a middle class: close its gap, or move the row below or above it."""
         moves = np.eye(self.n_queries)
         return np.array([moves[k] - moves[k - 1], -moves[k - 1], moves[k]])
+
+    def squeezed_out(self, logits: Floats, k: Ints, width: float) -> Bools:
+        problems = np.arange(len(k))
+        ends = _with_ends(logits)
+        return ends[problems, k] - ends[problems, k + 1] < width
 
     def row_derivatives(self, logits: Floats, counts: Floats) -> tuple[Floats, Floats]:
         link = self.link
@@ -173,7 +214,7 @@ class Cumulative(Family):
         return gradient, hessian
 
     def moderated_log_probability(self, logits: Floats, covariance: Floats, k: Ints) -> Floats:
-        """Both thresholds of class k shrink alike, which keeps their order."""
+        """Shrink both thresholds of class k alike, which keeps their order."""
         rows = np.arange(len(k))
         variances = np.pad(np.einsum("iaa->ia", covariance), [(0, 0), (1, 1)], mode="edge")
         variance = np.abs(variances[rows, k] + variances[rows, k + 1]) / 2
@@ -183,8 +224,39 @@ class Cumulative(Family):
         return self.link.log_between(ends[rows, k], ends[rows, k + 1])
 
 
+class Ordinal(Cumulative):
+    """A cumulative model of classes that rise in order. Users see the thresholds α, then the slopes."""
+
+    needs_class_order = True
+    shares_coefficients = True
+    draws_by_one_number = True
+    has_run_intervals = True
+
+    @property
+    def scale_title(self) -> str:
+        return f"{self.link.unit} of a higher class"
+
+    def intercept_names(self, classes: Sequence[Any]) -> list[str]:
+        return [f"{below}|{above}" for below, above in pairwise(classes)]
+
+    def describe_coefficients(self, n_features: int) -> str:
+        return f"{self.n_queries} thresholds and {n_features} slopes"
+
+    def to_shown(self, size: int) -> Floats:
+        return self.shown_functionals(np.eye(size - self.n_gaps))
+
+    def shown_maps(self, to_user: Floats, from_user: Floats) -> tuple[Floats, Floats]:
+        to_shown = self.to_shown(len(to_user))
+        return to_shown @ to_user, from_user @ np.linalg.inv(to_shown)
+
+    def shown_functionals(self, functionals: Floats) -> Floats:
+        thresholds = -self.queries(functionals[:1])
+        slopes = self.layout_for(functionals.shape[1]).pad(functionals[1:])
+        return np.vstack([thresholds, slopes])
+
+
 def _with_ends(logits: Floats) -> Floats:
-    """Class k lies between entries k and k + 1."""
+    """Return the free logits between inf and -inf, so that class k lies between entries k and k + 1."""
     edge = np.full((len(logits), 1), np.inf)
     return np.hstack([edge, logits, -edge])
 
@@ -195,47 +267,63 @@ class _ThresholdMargins(Margins):
     Each gap has a line too, which keeps a separating direction from crossing the thresholds.
     """
 
-    def __init__(self, likelihood: Likelihood, family: Cumulative) -> None:
-        super().__init__(likelihood)
-        counts, self._family, n_gaps = likelihood.counts, family, family.n_gaps
-        self._own, hard = counts.argmax(axis=1), np.count_nonzero(counts, axis=1) == 1
-        of_rows = np.column_stack([self._own > 0, self._own <= n_gaps])
-        self.exists = np.vstack([of_rows, np.tile([True, False], (n_gaps, 1))])
+    def __init__(self, objective: Objective, family: Cumulative) -> None:
+        super().__init__(objective)
+        self._family = family
+        self._gaps = objective.layout.bounded
+        n_gaps = family.n_gaps
+        counts = objective.counts
+        self._own = counts.argmax(axis=1)
+
+        has_lower_class = self._own > 0
+        has_higher_class = self._own < family.n_classes - 1
+        of_rows = np.column_stack([has_lower_class, has_higher_class])
+        of_gaps = np.tile([True, False], (n_gaps, 1))
+        self.exists = np.vstack([of_rows, of_gaps])
+        hard = np.count_nonzero(counts, axis=1) == 1
         self.can_vanish = self.exists & np.append(hard, np.full(n_gaps, hard.all()))[:, None]
         self.lengths = np.append(self.lengths, np.ones(n_gaps))
         # A margin that does not exist borrows a threshold, and is never read.
         self._thresholds = np.column_stack([self._own - 1, self._own]).clip(0, n_gaps)
 
     def _logits(self, coef: Floats) -> Floats:
-        return (self.design @ coef)[:, None] + self._family.offsets @ coef[self.likelihood.gaps]
+        return (self.design @ coef)[:, None] + self._family.offsets @ coef[self._gaps]
 
     def values(self, coef: Floats) -> Floats:
         of_rows = np.take_along_axis(self._logits(coef), self._thresholds, axis=1) * [1, -1]
-        return np.vstack([of_rows, np.outer(coef[self.likelihood.gaps], [1, 0])])
+        of_gaps = np.outer(coef[self._gaps], [1, 0])
+        return np.vstack([of_rows, of_gaps])
 
     def gradients(self, lines: Ints, places: Ints) -> Floats:
-        gaps, of_gap = self.likelihood.gaps, lines >= len(self._own)
-        rows = np.where(of_gap, 0, lines)
+        n_rows = len(self._own)
+        is_gap = lines >= n_rows
+        rows = np.where(is_gap, 0, lines)
         gradients = self.design[rows]
-        gradients[:, gaps] += self._family.offsets[self._thresholds[rows, places]]
-        gradients *= ((1 - 2 * places) * ~of_gap)[:, None]
-        gradients[of_gap, gaps.start + lines[of_gap] - len(self._own)] = 1.0
+        gradients[:, self._gaps] += self._family.offsets[self._thresholds[rows, places]]
+        signs = np.where(places == 0, 1.0, -1.0)
+        signs[is_gap] = 0.0
+        gradients *= signs[:, None]
+        gradients[is_gap, self._gaps.start + lines[is_gap] - n_rows] = 1.0
         return gradients
 
     def remaining(self, coef: Floats) -> Floats:
-        weights = np.append(self.likelihood.weights, np.zeros(self._family.n_gaps))
+        weights = np.append(self.objective.weights, np.zeros(self._family.n_gaps))
         return weights[:, None] * self._family.link.cdf(-self.values(coef))
 
     def apart(self, vanishing: Bools) -> Bools:
-        own = np.eye(self._family.n_classes)[self._own]
-        clear_of_lower, clear_of_higher = (vanishing[: len(own)].T @ own > 0)[:, :, None]
-        lower = np.tri(own.shape[1], k=-1, dtype=bool)
-        return (clear_of_lower & lower) | (clear_of_higher & lower.T)
+        n_classes = self._family.n_classes
+        of_rows = vanishing[: len(self._own)]
+        classes = np.arange(n_classes)
+        rules_out_lower = np.isin(classes, self._own[of_rows[:, 0]])[:, None]
+        rules_out_higher = np.isin(classes, self._own[of_rows[:, 1]])[:, None]
+        is_lower = np.tri(n_classes, k=-1, dtype=bool)
+        return (rules_out_lower & is_lower) | (rules_out_higher & is_lower.T)
 
     def limit(self, coef: Floats, vanishing: Bools) -> float:
-        ends, counts = _with_ends(self._logits(coef)), self.likelihood.counts
+        ends = _with_ends(self._logits(coef))
+        counts = self.objective.counts
         rows, classes = np.nonzero(counts)
         upper = np.where(vanishing[rows, 0], np.inf, ends[rows, classes])
         lower = np.where(vanishing[rows, 1], -np.inf, ends[rows, classes + 1])
         logs = self._family.link.log_between(upper, lower)
-        return self.likelihood.penalty(coef) - float(counts[rows, classes] @ logs)
+        return self.objective.penalty(coef) - float(counts[rows, classes] @ logs)

@@ -13,41 +13,66 @@ import numpy as np
 
 from evsolve._util.arrays import Floats, Ints, row_blocks
 from evsolve.model.families.base import Expansion
-from evsolve.model.likelihood import Likelihood
+from evsolve.model.families.softmax_kernels import SoftmaxRows
+from evsolve.model.objective import Objective
 
 _FEWEST_ROWS = 2000  # a shorter table is as quickly read again
 _LARGEST_SIZE, _LARGEST_OF_TWO = 128, 24  # beyond them the sums cost as much as dozens of rows to predict
+_BLOCK_ENTRIES = 2**16
 _RADIUS = 4.0  # standard errors, out to which the bounds hold; the possibility there is 3e-4
 _LARGEST_REACH = 0.2  # of the information's typical row; no bound is of use beyond it
 _MEAN_POWERS = {4: 4.0, 5: 6.4, 6: 15.0}  # of d, weighted by the possibility; the first allows for corners
 
 
-def logit_covariances(likelihood: Likelihood, covariance: Floats) -> Iterator[tuple[slice, Floats]]:
+def logit_covariances(objective: Objective, covariance: Floats) -> Iterator[tuple[slice, Floats]]:
     """For each span of chunks, (chunks, K, K, chunk): the covariance of each training row's logits."""
-    n_classes, (rank, chunk) = likelihood.n_classes, likelihood.packed.design.shape[1:]
-    for span in likelihood.spans(n_classes * likelihood.size):
-        design = likelihood.packed.design[span]
+    n_classes, (rank, chunk) = objective.n_classes, objective.packed.design.shape[1:]
+    for span in objective.spans(n_classes * objective.size):
+        design = objective.packed.design[span]
         half = (covariance.reshape(-1, rank) @ design).reshape(len(design), n_classes - 1, rank, -1, chunk)
         logits = np.zeros((len(design), n_classes, n_classes, chunk))
         logits[:, 1:, 1:] = np.einsum("cajbi,cji->cabi", half, design)
         yield span, logits
 
 
-def expand(likelihood: Likelihood, coef: Floats, covariance: Floats, terms: Floats) -> Expansion | None:
-    two = likelihood.n_classes == 2
-    if likelihood.n_rows < _FEWEST_ROWS or likelihood.size > (_LARGEST_OF_TWO if two else _LARGEST_SIZE):
+def third_derivative_along(objective: Objective, probabilities: Floats, moves: Floats) -> Floats:
+    """Return `Family.third_derivative`: the weighted sum of the third central moments of the rows' logits."""
+    packed = objective.packed
+    n_rows, count, _ = moves.shape
+    by_class = np.zeros((n_rows, count, 1, objective.n_classes, objective.rank))
+    by_class[:, :, 0, 1:] = moves.reshape(n_rows, count, objective.n_classes - 1, -1)
+    third = np.zeros((n_rows, count, count, count))
+    for span in objective.spans(count * count):
+        p = probabilities[span]
+        block_length = max(_BLOCK_ENTRIES // (count * p.size), 1)
+        for start in range(0, n_rows, block_length):
+            some = slice(start, start + block_length)
+            logits = by_class[some] @ packed.design[span]
+            logits -= (logits * p).sum(axis=3, keepdims=True)
+            weighted = (logits * (p * packed.weights[span, None])).reshape(len(logits), count, -1)
+            logits = logits.reshape(weighted.shape)
+            for a in range(count):
+                up_to_a = logits[:, : a + 1]
+                moments = (up_to_a * weighted[:, a, None]) @ up_to_a.transpose(0, 2, 1)
+                third[some, a, : a + 1, : a + 1] += moments
+    return third
+
+
+def expand(objective: Objective, coef: Floats, covariance: Floats, terms: Floats) -> Expansion | None:
+    two = objective.n_classes == 2
+    if objective.n_rows < _FEWEST_ROWS or objective.size > (_LARGEST_OF_TWO if two else _LARGEST_SIZE):
         return None
-    reach, root = _reaches(likelihood, covariance), np.asarray(np.linalg.cholesky(covariance), float)
+    reach, root = _reaches(objective, covariance), np.asarray(np.linalg.cholesky(covariance), float)
     growth = np.exp(np.minimum(_RADIUS * reach, 100.0))  # of a row's curvature, within the radius
-    stretch = _greatest_share(likelihood, coef, root, reach**2 * growth)
+    stretch = _greatest_share(objective, coef, root, reach**2 * growth)
     if not stretch < _LARGEST_REACH**2:
         return None
-    third, weights = _third_derivative(likelihood, terms), likelihood.packed.weights
+    third, weights = _third_derivative(objective, terms), objective.packed.weights
     if two:
         variance = terms[:, 0] * terms[:, 1]
         fifth = np.abs((terms[:, 0] - terms[:, 1]) * (1 - 12 * variance)) + (growth - 1) / 3
         per_row = np.stack([1 - 6 * variance, fifth * reach], axis=1) * (weights * variance)[:, None]
-        return _TwoClasses(third, covariance, *_fourth_moments(likelihood, per_row))
+        return _TwoClasses(third, covariance, *_fourth_moments(objective, per_row))
     white = _contract(third, root.T[None])[0].reshape(len(root), -1)
     skew = np.sqrt(np.linalg.eigvalsh(white @ white.T)[-1]) + stretch * _RADIUS / 3
     # The quartic term; the gain of a step from the normal solution; and the form of the cubic correction.
@@ -123,19 +148,20 @@ def _contract(third: Floats, moves: Floats) -> Floats:
     return moves[:, None] @ once @ last
 
 
-def _reaches(likelihood: Likelihood, covariance: Floats) -> Floats:
+def _reaches(objective: Objective, covariance: Floats) -> Floats:
     """(chunks, chunk): the greatest standard error of a difference of each row's logits."""
-    squares = np.empty_like(likelihood.packed.weights)
-    for span, logits in logit_covariances(likelihood, covariance):
+    squares = np.empty_like(objective.packed.weights)
+    for span, logits in logit_covariances(objective, covariance):
         own = np.einsum("caai->cai", logits)
         squares[span] = (own[:, None] + own[:, :, None] - 2 * logits).max(axis=(1, 2))
     return np.sqrt(squares)
 
 
-def _greatest_share(likelihood: Likelihood, coef: Floats, root: Floats, factors: Floats) -> float:
+def _greatest_share(objective: Objective, coef: Floats, root: Floats, factors: Floats) -> float:
     """The greatest mean of the rows' factors, each weighted by its share of a direction's information."""
-    rows = likelihood.plain().without_penalties()
-    weighted = replace(rows, packed=rows.packed._replace(weights=rows.packed.weights * factors))
+    rows = objective.without_penalties()
+    packed = rows.packed._replace(weights=rows.packed.weights * factors, own=SoftmaxRows())  # and no anchor
+    weighted = replace(rows, packed=packed)
     return float(np.linalg.eigvalsh(root.T @ weighted.hessian(coef) @ root)[-1])
 
 
@@ -152,25 +178,25 @@ def _flat(chunked: Floats) -> Floats:
     return chunked.transpose(1, 0, 2).reshape(chunked.shape[1], -1)
 
 
-def _third_derivative(likelihood: Likelihood, terms: Floats) -> Floats:
-    packed, rank = likelihood.packed, likelihood.rank
-    ((a, b, c), triple), ((j, k), pair) = _sorted_indices(likelihood.blocks, 3), _sorted_indices(rank, 2)
+def _third_derivative(objective: Objective, terms: Floats) -> Floats:
+    packed, rank = objective.packed, objective.rank
+    ((a, b, c), triple), ((j, k), pair) = _sorted_indices(objective.blocks, 3), _sorted_indices(rank, 2)
     ab, bc, sums = (a == b)[:, None], (b == c)[:, None], np.zeros((len(a) * rank, len(j)))
-    for span in likelihood.spans(len(j)):
+    for span in objective.spans(len(j)):
         x, p = _flat(packed.design[span]), _flat(terms[span])[1:]
         cumulant = p[a] * ((ab - p[b]) * (ab * bc - p[c]) - p[b] * (bc - p[c]))
         weighted = (cumulant * packed.weights[span].ravel())[:, None] * x
         sums += weighted.reshape(len(sums), -1) @ (x[j] * x[k]).T
     whole = sums.reshape(len(a), rank, -1)[triple][..., pair]
-    return whole.transpose(0, 3, 1, 4, 2, 5).reshape((likelihood.size,) * 3)
+    return whole.transpose(0, 3, 1, 4, 2, 5).reshape((objective.size,) * 3)
 
 
-def _fourth_moments(likelihood: Likelihood, weights: Floats) -> Floats:
+def _fourth_moments(objective: Objective, weights: Floats) -> Floats:
     """(count, rank, rank, rank, rank) of the design, under each of the weights (chunks, count, chunk)."""
-    (j, k), pair = _sorted_indices(likelihood.rank, 2)
+    (j, k), pair = _sorted_indices(objective.rank, 2)
     sums = np.zeros((weights.shape[1], len(j), len(j)))
-    for span in likelihood.spans(len(j)):
-        x = _flat(likelihood.packed.design[span])
+    for span in objective.spans(len(j)):
+        x = _flat(objective.packed.design[span])
         products = x[j] * x[k]
         sums += (_flat(weights[span])[:, None] * products) @ products.T
     return np.ascontiguousarray(sums[:, pair][..., pair])
