@@ -16,7 +16,7 @@ from evsolve.solvers import registry, slsqp
 from evsolve.studies.compare import scores as compare_scores
 from evsolve.studies.compare.problems import sample_problems
 from evsolve.studies.compare.report import _headline, false_claims, ranking
-from evsolve.studies.compare.run import Comparison
+from evsolve.studies.compare.results import Comparison
 from tests import known
 
 TIMINGS = ["setup_time", "solve_time"]

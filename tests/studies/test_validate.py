@@ -12,6 +12,7 @@ from sklearn.base import clone
 from evsolve import EvidentialLogisticRegression, InputError, LimitError, MassFunctions, validate
 from evsolve.cli import main
 from evsolve.inference.predictive.predictor import Predictor
+from evsolve.studies.validate import measurement
 from evsolve.studies.validate import run as study
 from evsolve.studies.validate.against import given_masses
 from evsolve.studies.validate.rounding import unrounded
@@ -205,7 +206,7 @@ def test_a_limit_passes_only_if_every_row_does(monkeypatch):
     given[1090] = [0, 1, 0, 0]
     whole = check(against=given)
     monkeypatch.setattr(study, "MAX_ENTRIES", 4 * 30)
-    monkeypatch.setattr(study, "_BATCH_ENTRIES", 4 * 200)
+    monkeypatch.setattr(measurement, "_BATCH_ENTRIES", 4 * 200)
     batched = check(against=given)
     assert (batched.passed, len(batched.rows), batched.rows["row"][0]) == (False, 1100, 1090)
     assert batched.verdict == whole.verdict and batched.gap_bounds == pytest.approx(whole.gap_bounds)

@@ -27,12 +27,18 @@ class Interval(NamedTuple):
 
     @classmethod
     def of(cls, samples: Floats, limits: tuple[float, float] = (-np.inf, np.inf)) -> "Interval":
-        """Repetitions lie along the first axis."""
-        count, mean = len(samples), samples.mean(axis=0)
-        half = stdtrit(count - 1, (1 + LEVEL) / 2) * samples.std(axis=0, ddof=1) / np.sqrt(count)
-        return cls(mean, np.clip(mean - half, *limits), np.clip(mean + half, *limits))
+        """Summarise samples whose first axis is the repetitions. The interval is clipped to `limits`."""
+        count = len(samples)
+        mean = samples.mean(axis=0)
+        quantile = stdtrit(count - 1, (1 + LEVEL) / 2)
+        half_width = quantile * samples.std(axis=0, ddof=1) / np.sqrt(count)
+        return cls(mean, np.clip(mean - half_width, *limits), np.clip(mean + half_width, *limits))
 
     @property
     def sign(self) -> int:
         """1 or -1 where a single interval lies wholly above or below zero, rounding aside; otherwise 0."""
-        return int(self.lower > TIE) - int(self.upper < -TIE)
+        if self.lower > TIE:
+            return 1
+        if self.upper < -TIE:
+            return -1
+        return 0

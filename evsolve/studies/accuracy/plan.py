@@ -15,13 +15,21 @@ MAX_DRAWN = 10_000_000
 # Work is counted in units that took about a millisecond where the formula was fitted. No clock is read,
 # so that the same command gives the same study on every machine.
 _BUDGET = 25_000
-_WANTED_REPETITIONS, _FEWEST_REPETITIONS = 20, 5
-_WANTED_ROWS, _FEWEST_ROWS = 30, 5
+_WANTED_REPETITIONS = 20
+_FEWEST_REPETITIONS = 5
+_WANTED_ROWS = 30
+_FEWEST_ROWS = 5
+_UNBATCHED_SLOWDOWN = 1000  # of a solver that takes one problem at a time
+
+_OBSERVATIONS_PER_CLASS = 25
+_OBSERVATIONS_PER_FEATURE = 3
 
 
 def checked_sizes(sizes: Any, observations: int) -> list[int]:
-    listed = sizes if isinstance(sizes, Iterable) and not isinstance(sizes, str) else [sizes]
-    distinct = sorted({checked_count("training_sizes", size, most=MAX_DRAWN) for size in listed})
+    """Return the distinct training sizes in rising order. Each must leave an observation to test on."""
+    if isinstance(sizes, str) or not isinstance(sizes, Iterable):
+        sizes = [sizes]
+    distinct = sorted({checked_count("training_sizes", size, most=MAX_DRAWN) for size in sizes})
     if not distinct:
         raise InputError("Give at least one training size.")
     if distinct[-1] >= observations:
@@ -33,14 +41,18 @@ def checked_sizes(sizes: Any, observations: int) -> list[int]:
 
 
 def default_size(observations: int, n_classes: int, n_features: int) -> int:
-    """Small, since the rules agree on large samples, but with enough rows to identify the coefficients."""
-    return max(min(max(25 * n_classes, 3 * n_features), observations // 2), 1)
+    """Return a small training size, since the rules agree on large samples, that still identifies the fit."""
+    wanted = max(_OBSERVATIONS_PER_CLASS * n_classes, _OBSERVATIONS_PER_FEATURE * n_features)
+    return max(min(wanted, observations // 2), 1)
 
 
 def row_work(
     rows: int, n_features: int, family: Family, solver: SolverChoice, soft_targets: bool, tol: float
 ) -> float:
-    """The work of predicting one row from `rows` distinct training rows."""
+    """Estimate the work of predicting one row from `rows` distinct training rows.
+
+    The numbers are the coefficients of a formula that was fitted to timings.
+    """
     n_classes = family.n_outcomes
     work = 0.035 * n_classes**2
     if solver.mode == "exact":
@@ -48,19 +60,29 @@ def row_work(
         if not soft_targets:  # the draw may be separated, and then every step needs a Hessian
             work *= n_classes**3 / 4 + (n_classes * min(n_features, rows) / 100) ** 2
     if n_classes > 2:
-        work = (work + 0.02 * 2 ** min(n_classes, 16)) * max(1e-3 / tol, 0.25)
-    return family.n_queries * (work if solver.batched else 1000 * work)
+        work_on_sets = 0.02 * 2 ** min(n_classes, 16)
+        relative_draws = max(1e-3 / tol, 0.25)
+        work = (work + work_on_sets) * relative_draws
+    if not solver.batched:
+        work *= _UNBATCHED_SLOWDOWN
+    return family.n_queries * work
 
 
 def default_effort(work: float, available: int) -> tuple[int, int]:
-    """Repetitions, and test rows in each, where a test row costs `work` and `available` are left to test."""
+    """Return the repetitions, and the test rows in each, that the budget affords.
+
+    A test row costs `work`, and `available` rows are left to test.
+    """
     predictions = int(_BUDGET / work)
-    repetitions = max(predictions // available, min(predictions // _WANTED_ROWS, _WANTED_REPETITIONS))
-    repetitions = min(max(repetitions, _FEWEST_REPETITIONS), PAPER_REPETITIONS)
+    testing_all_rows = predictions // available
+    testing_a_sample = min(predictions // _WANTED_ROWS, _WANTED_REPETITIONS)
+    repetitions = max(testing_all_rows, testing_a_sample, _FEWEST_REPETITIONS)
+    repetitions = min(repetitions, PAPER_REPETITIONS)
     return repetitions, max(predictions // repetitions, _FEWEST_ROWS)
 
 
 def with_rivals(repetitions: int, sizes: list[int], n_parameters: int, n_rivals: int) -> int:
-    """Fewer repetitions, where a rival's few hundred fits are costly."""
+    """Return fewer repetitions where the few hundred fits of each rival would pass the budget."""
     work = sum(n_rivals * (5 + (size + n_parameters) * n_parameters**2 / 20_000) for size in sizes)
-    return min(repetitions, max(int(_BUDGET / max(work, 1)), _FEWEST_REPETITIONS))
+    affordable = int(_BUDGET / max(work, 1))
+    return min(repetitions, max(affordable, _FEWEST_REPETITIONS))

@@ -7,12 +7,11 @@ from evsolve.belief.decisions import RULES
 from evsolve.reports.style import GREY, MARKERS, axes_or_new, colour, new_figure, plot_text
 from evsolve.studies.accuracy.curves import PLUG_IN
 from evsolve.studies.accuracy.repetition import LATENT, RIVAL
+from evsolve.studies.accuracy.reportable import Reportable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from evsolve.studies.accuracy.results import Study
 
 # The colour and the dashes of each rule: several curves often coincide.
 _LOOKS = {
@@ -29,34 +28,40 @@ _TITLES = {
     RIVAL: "Rivals",
 }
 _RIVAL_COLOURS = ("#332288", "#999933", "#882255", "#44AA99", "#E69F00", "#56B4E9", "#661100")
+_MODE_SPACING = 0.22  # between the marks of one rule in different modes, in rows
 
 
-def _look(study: "Study", rule: str) -> tuple[str, Any]:
-    return _LOOKS.get(rule) or (
-        _RIVAL_COLOURS[study.settings["rivals"].index(rule) % len(_RIVAL_COLOURS)],
-        "-",
-    )
+def _look(study: Reportable, rule: str) -> tuple[str, Any]:
+    """Return the colour and the dashes of a rule or a rival."""
+    if rule in _LOOKS:
+        return _LOOKS[rule]
+    position = study.settings["rivals"].index(rule)
+    return _RIVAL_COLOURS[position % len(_RIVAL_COLOURS)], "-"
 
 
 def plot_error_reject(
-    study: "Study",
+    study: Reportable,
     training_size: int,
     mode: str = "exact",
     rules: Sequence[str] | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """The mean curves of one mode with their bands, the plug-in rule's among them."""
+    """Plot the mean curves of one mode with their bands, the plug-in rule's among them."""
     ax = axes_or_new(ax)
     own = [rule for source, rule in study.methods if source == mode and rule != PLUG_IN]
     study.area_samples(training_size, (own or RULES)[0], mode)  # refuses a size or a mode that was not run
     curves = study.curves[study.curves["training_size"] == training_size]
-    for rule in (PLUG_IN, *own) if rules is None else rules:
+    if rules is None:
+        rules = (PLUG_IN, *own)
+    for rule in rules:
         source = study.settings["modes"][0] if rule == PLUG_IN else mode
         curve = curves[(curves["mode"] == source) & (curves["rule"] == rule)]
         if len(curve):
-            rates, (ink, dashes) = curve["rejection_rate"], _look(study, rule)
-            band = curve["error_rate_lower"], curve["error_rate_upper"]
-            ax.fill_between(rates, *band, color=ink, alpha=0.1, linewidth=0)
+            rates = curve["rejection_rate"]
+            ink, dashes = _look(study, rule)
+            ax.fill_between(
+                rates, curve["error_rate_lower"], curve["error_rate_upper"], color=ink, alpha=0.1, linewidth=0
+            )
             ax.plot(
                 rates, curve["error_rate"], color=ink, linestyle=dashes, linewidth=1.8, label=plot_text(rule)
             )
@@ -64,7 +69,8 @@ def plot_error_reject(
     return ax
 
 
-def curves_figure(study: "Study", training_size: int) -> "Figure":
+def curves_figure(study: Reportable, training_size: int) -> "Figure":
+    """Return a figure of the error-reject curves, with a panel for each mode."""
     modes = list(dict.fromkeys(mode for mode, _ in study.methods))
     figure, (axes,) = new_figure(1, len(modes), (10, 4.2), sharey=True, squeeze=False)
     for mode, ax in zip(modes, axes, strict=True):
@@ -75,14 +81,16 @@ def curves_figure(study: "Study", training_size: int) -> "Figure":
     return figure
 
 
-def differences_figure(study: "Study", training_size: int) -> "Figure":
-    """Each method's paired difference in area from the plug-in rule."""
+def differences_figure(study: Reportable, training_size: int) -> "Figure":
+    """Return a figure of each method's paired difference in area from the plug-in rule."""
     figure, ax = new_figure(size=(8, 3 + 0.3 * len(study.settings["rivals"])))
     areas = study.areas[(study.areas["training_size"] == training_size) & (study.areas["rule"] != PLUG_IN)]
-    rules, modes = list(areas["rule"].unique()), list(areas["mode"].unique())
-    for at, mode in enumerate(modes):
+    rules = list(areas["rule"].unique())
+    modes = list(areas["mode"].unique())
+    for position, mode in enumerate(modes):
         rows = areas[areas["mode"] == mode]
-        heights = [rules.index(rule) + (mode != RIVAL) * 0.22 * (at - 1) for rule in rows["rule"]]
+        offset = 0.0 if mode == RIVAL else _MODE_SPACING * (position - 1)
+        heights = [rules.index(rule) + offset for rule in rows["rule"]]
         inks = [_look(study, rule)[0] for rule in rows["rule"]]
         marker = MARKERS[list(_TITLES).index(mode)]
         ax.hlines(heights, rows["difference_lower"], rows["difference_upper"], colors=inks)

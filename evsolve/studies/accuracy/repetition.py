@@ -25,13 +25,19 @@ from evsolve.studies.accuracy.rivals import Rivals
 from evsolve.studies.accuracy.splits import Preparation, Sampler, Table
 from evsolve.studies.jobs.repetitions import Repetition
 
-LATENT, RIVAL = "latent", "rival"
+LATENT = "latent"
+RIVAL = "rival"
 SET_RULES = ("plug-in", "pignistic", "interval dominance")  # the first two by partial classification
 IMPRECISION = 0.8
 LATENT_RULES = ("pessimistic", "optimistic", "pignistic")  # its normalised plausibilities are the plug-in
 
+Scores = dict[str, tuple[Floats, Floats]]  # by rule: one minus the expected 0-1 loss, and its standard error
+Sets = dict[str, Bools]  # by rule: which classes each row keeps
+
 
 class Outcome(NamedTuple):
+    """What one repetition found."""
+
     curves: Floats  # (methods, rejection rates)
     sets: Floats  # (set methods, scores)
     test_size: float
@@ -64,66 +70,84 @@ class Experiment:
         return bool(self.preparation.options["soft_targets"])
 
     @property
+    def has_latent_belief(self) -> bool:
+        """Whether the latent belief function, which is defined for the softmax alone, is compared too."""
+        return self.family.name == "logit"
+
+    @property
     def methods(self) -> list[tuple[str, str]]:
         """The mode and the rule of each curve."""
-        evidential = [(mode, rule) for mode in self.modes for rule in RULES]
-        latent = [(LATENT, rule) for rule in LATENT_RULES if self.family.name == "logit"]
-        return evidential + latent + [(RIVAL, name) for name in self.rivals]
+        methods = [(mode, rule) for mode in self.modes for rule in RULES]
+        if self.has_latent_belief:
+            methods += [(LATENT, rule) for rule in LATENT_RULES]
+        return methods + [(RIVAL, name) for name in self.rivals]
 
     @property
     def set_methods(self) -> list[tuple[str, str]]:
-        """Those of each way to choose sets of classes."""
-        evidential = [(mode, rule) for mode in self.modes for rule in SET_RULES]
-        able = [
-            name for name, rival in self.rivals.items() if rival is None or hasattr(rival, "predict_proba")
-        ]
-        return evidential + [(RIVAL, name) for name in able]
+        """The mode and the rule of each way to choose sets of classes. A rival needs probabilities for it."""
+        methods = [(mode, rule) for mode in self.modes for rule in SET_RULES]
+        for name, classifier in self.rivals.items():
+            if classifier is None or hasattr(classifier, "predict_proba"):
+                methods.append((RIVAL, name))
+        return methods
 
     def run(self, repetition: Repetition) -> Outcome:
+        """Run one repetition. This is what a worker calls."""
         with config_context(**self.sklearn_config):
             return self._outcome(repetition)
 
     def _outcome(self, repetition: Repetition) -> Outcome:
         start = time.perf_counter()
         training, test, features, plug_in, seed = self.prepare(repetition)
-        known, sets = plug_in.fit.coordinates.identified(features), {}
-        scores = {LATENT: _latent_scores(plug_in, features, known)} if self.family.name == "logit" else {}
+        identified = plug_in.fit.coordinates.identified(features)
+
+        # Every method's scores and sets at the test rows, by mode and then by rule.
+        scores: dict[str, Scores] = {}
+        sets: dict[str, Sets] = {}
+        if self.has_latent_belief:
+            scores[LATENT] = _latent_scores(plug_in, features, identified)
         for solver in self.solvers:
-            belief = Predictor(plug_in, solver, self.tol, seed, self.draws).beliefs(
-                features, np.arange(self.family.n_classes)
-            )
+            predictor = Predictor(plug_in, solver, self.tol, seed, self.draws)
+            belief = predictor.beliefs(features, np.arange(self.family.n_classes))
             scores[solver.mode] = _predictive_scores(belief)
-            chosen = (belief.partial_classification(IMPRECISION, rule) for rule in SET_RULES[:2])
-            sets[solver.mode] = dict(
-                zip(SET_RULES, (each.kept for each in (*chosen, belief.interval_dominance())), strict=True)
-            )
-        rivals, scores[RIVAL], sets[RIVAL] = Rivals(plug_in, features, training, test.rows, seed), {}, {}
-        for name, classifier in self.rivals.items():
-            found, own = rivals.predict(name, classifier)
-            scores[RIVAL][name] = found, np.zeros_like(found)
-            sets[RIVAL][name] = (
-                best_leading_set(found.clip(0), IMPRECISION, found.clip(0)) if own is None else own
-            )
-        curves = [
-            error_reject_curve(
-                *scores[mode][rule], test.codes, test.weights, None if mode == RIVAL else belief.plug_in
-            )
-            for mode, rule in self.methods
+            sets[solver.mode] = _predictive_sets(belief)
+        rivals = Rivals(plug_in, features, training, test.rows, seed)
+        scores[RIVAL], sets[RIVAL] = self._rival_predictions(rivals)
+
+        curves = []
+        for mode, rule in self.methods:
+            score, stderr = scores[mode][rule]
+            tie_breaker = None if mode == RIVAL else belief.plug_in  # the same in both modes
+            curves.append(error_reject_curve(score, stderr, test.codes, test.weights, tie_breaker))
+        set_scores = [
+            SetScores.of(sets[mode][rule], test.codes, test.weights) for mode, rule in self.set_methods
         ]
         return Outcome(
             curves=np.array(curves),
-            sets=np.array(
-                [SetScores.of(sets[mode][rule], test.codes, test.weights) for mode, rule in self.set_methods]
-            ),
+            sets=np.array(set_scores),
             test_size=float(test.weights.sum()),
             separated=plug_in.fit.separation is not None,
             absent_classes=self.family.n_classes - len(np.unique(training.codes)),
-            unidentified_share=float(np.average(~known, weights=test.weights)),
+            unidentified_share=float(np.average(~identified, weights=test.weights)),
             seconds=time.perf_counter() - start,
         )
 
+    def _rival_predictions(self, rivals: Rivals) -> tuple[Scores, Sets]:
+        """Return each rival's scores and sets. One without sets of its own gets those of best utility."""
+        scores: Scores = {}
+        sets: Sets = {}
+        for name, classifier in self.rivals.items():
+            prediction = rivals.predict(name, classifier)
+            scores[name] = (prediction.scores, np.zeros_like(prediction.scores))
+            if prediction.sets is None:
+                probabilities = prediction.scores.clip(0)
+                sets[name] = best_leading_set(probabilities, IMPRECISION, probabilities)
+            else:
+                sets[name] = prediction.sets
+        return scores, sets
+
     def prepare(self, repetition: Repetition) -> tuple[Table, Table, Floats, PlugIn, int]:
-        """The training and test parts, the test features, the fit that the modes share, and a seed.
+        """Return the training and test parts, the test features, the fit that the modes share, and a seed.
 
         That seed differs between repetitions, so that Monte Carlo error averages out and shows in the bands.
         """
@@ -131,7 +155,8 @@ class Experiment:
         seed = int(random.integers(2**31))
         training, test = self.sampler.split(repetition.training_size, random)
         evidence, features = self.preparation.apply(training, test, seed)
-        rows, prior = evidence.training, tuned(evidence.training, evidence.prior)
+        rows = evidence.training
+        prior = tuned(rows, evidence.prior)
         fit = fit_model(rows, prior, self.solvers[0])
         if "normal" in self.modes and fit.likelihood.smooth and not fit.regular:
             raise SeparationError(
@@ -142,14 +167,13 @@ class Experiment:
         return training, test, features, PlugIn(fit, rows, prior), seed
 
     def check(self, repetition: Repetition) -> None:
+        """Draw and fit one training set without predicting, to raise early what `run` would raise."""
         with config_context(**self.sklearn_config):
             self.prepare(repetition)
 
 
-Scores = dict[str, tuple[Floats, Floats]]  # by rule: one minus the expected 0-1 loss, and its standard error
-
-
 def _scores(summary: ClassSummary, stderr: ClassSummary) -> Scores:
+    """Return what each evidential rule ranks the classes by."""
     total = summary.plausibility.sum(axis=1, keepdims=True)
     return {
         "pessimistic": (summary.belief, stderr.belief),
@@ -160,18 +184,29 @@ def _scores(summary: ClassSummary, stderr: ClassSummary) -> Scores:
 
 
 def _predictive_scores(belief: PredictiveBelief) -> Scores:
-    return {"plug-in": (belief.plug_in, np.zeros_like(belief.plug_in))} | _scores(
-        belief.summary, belief.summary_stderr
-    )
+    plug_in: Scores = {"plug-in": (belief.plug_in, np.zeros_like(belief.plug_in))}
+    return plug_in | _scores(belief.summary, belief.summary_stderr)
 
 
-def _latent_scores(plug_in: PlugIn, features: Floats, known: Bools) -> Scores:
-    """Where the data do not identify a row, the coefficients are arbitrary, so it gets ignorance here too."""
-    fit, training = plug_in.fit, plug_in.training
-    coefficients = finite_coefficients(fit)
-    intercepts, slopes = coefficients[:, 0], coefficients[:, 1:]
+def _predictive_sets(belief: PredictiveBelief) -> Sets:
+    return {
+        "plug-in": belief.partial_classification(IMPRECISION, "plug-in").kept,
+        "pignistic": belief.partial_classification(IMPRECISION, "pignistic").kept,
+        "interval dominance": belief.interval_dominance().kept,
+    }
+
+
+def _latent_scores(plug_in: PlugIn, features: Floats, identified: Bools) -> Scores:
+    """Return the scores under the latent belief function, whose features are centred on the training set."""
+    training = plug_in.training
+    coefficients = finite_coefficients(plug_in.fit)
+    intercepts = coefficients[:, 0]
+    slopes = coefficients[:, 1:]
     mean = np.average(training.features, axis=0, weights=training.weights)
-    summary = latent_belief(features - mean, slopes, intercepts + slopes @ mean).summary
-    vacuous = 0.0, 1.0, 1 / fit.likelihood.n_classes, 1.0
-    summary = ClassSummary(*(np.where(known, a.T, b).T for a, b in zip(summary, vacuous, strict=True)))
+    latent = latent_belief(features - mean, slopes, intercepts + slopes @ mean).summary
+
+    # Where the data do not identify a row, the coefficients are arbitrary, so it gets ignorance here too.
+    vacuous = (0.0, 1.0, 1 / plug_in.fit.likelihood.n_classes, 1.0)  # in the order of ClassSummary
+    parts = [np.where(identified, part.T, value).T for part, value in zip(latent, vacuous, strict=True)]
+    summary = ClassSummary(*parts)
     return _scores(summary, summary.zeros())

@@ -33,9 +33,15 @@ BUILT_IN = {
     "laplace-ridge": "the Bayesian predictive with that penalty, but at least 0.16, as its prior",
     "conformal": "split conformal sets at 90%, on a ridge model of its own",
 }
-_RESAMPLES, _POSTERIOR_DRAWS = 200, 512
+_RESAMPLES = 200
+_POSTERIOR_DRAWS = 512
 _MISCOVERAGE = 0.1
 _WEAK = Prior(l2=2.5**-2, standardize=True)  # a normal prior of standard deviation 2.5 on each slope
+
+# Each rival that draws at random has its own stream under the repetition's seed.
+_BOOTSTRAP_STREAM = 1
+_LAPLACE_STREAM = 2
+_CONFORMAL_STREAM = 3
 
 
 class Prediction(NamedTuple):
@@ -44,19 +50,8 @@ class Prediction(NamedTuple):
 
 
 def checked_rivals(rivals: Any) -> dict[str, Any]:
-    """For each name, None for a built-in rival or else a scikit-learn classifier."""
-    if isinstance(rivals, Mapping):
-        found = {str(name): rival for name, rival in rivals.items()}
-    else:
-        listed = BUILT_IN if rivals is None else rivals
-        alone = isinstance(listed, str) or hasattr(listed, "fit") or not isinstance(listed, Iterable)
-        pairs = [
-            (each, None) if isinstance(each, str) else (type(each).__name__, each)
-            for each in ([listed] if alone else listed)
-        ]
-        found = dict(pairs)
-        if len(found) < len(pairs):
-            raise InputError("Two rivals have one name; give them as a dictionary by name.")
+    """Return the rivals by name: None for a built-in rival, or else a scikit-learn classifier."""
+    found = _by_name(rivals)
     for name, rival in found.items():
         if rival is None and name not in BUILT_IN:
             raise InputError(
@@ -67,9 +62,32 @@ def checked_rivals(rivals: Any) -> dict[str, Any]:
     return found
 
 
+def _by_name(rivals: Any) -> dict[str, Any]:
+    """Name the rivals, which may come as a dictionary, as a list, alone, or as None for all built-in ones."""
+    if rivals is None:
+        return dict.fromkeys(BUILT_IN)
+    if isinstance(rivals, Mapping):
+        return {str(name): rival for name, rival in rivals.items()}
+    # A Pipeline or an ensemble can be iterated over, but is one rival.
+    if isinstance(rivals, str) or hasattr(rivals, "fit") or not isinstance(rivals, Iterable):
+        rivals = [rivals]
+    found = {}
+    for rival in rivals:
+        if isinstance(rival, str):
+            name = rival
+            classifier = None
+        else:
+            name = type(rival).__name__
+            classifier = rival
+        if name in found:
+            raise InputError("Two rivals have one name; give them as a dictionary by name.")
+        found[name] = classifier
+    return found
+
+
 @dataclass(frozen=True)
 class Rivals:
-    """On one split. `features` are those of the test rows."""
+    """The rivals' predictions on one split. `features` are those of the test rows."""
 
     plug_in: PlugIn
     features: Floats
@@ -78,57 +96,79 @@ class Rivals:
     seed: int
 
     def predict(self, name: str, classifier: Any) -> Prediction:
+        """Predict the test rows with the user's classifier, or else with the built-in rival of this name."""
         if classifier is not None:
             return Prediction(self._classify(name, classifier))
         if name == "conformal":
             return self._conformal()
         if name == "bootstrap":
-            resampled = bootstrap(self.plug_in.fit, _RESAMPLES, np.random.default_rng([self.seed, 1]))
-            return Prediction(_mean_probabilities(self.plug_in.fit, resampled, self.features))
+            return Prediction(self._bootstrap())
         if name == "ridge":
             return Prediction(self._ridge.point(self.features))
         if name == "laplace":
             return Prediction(self._laplace(self.plug_in))
-        ridge = self._ridge  # the approximation fails under the almost flat prior that clean data can choose
-        return Prediction(
-            self._laplace(ridge if ridge.prior.l2 > _WEAK.l2 else _fitted(ridge.training, _WEAK))
-        )
+        return Prediction(self._laplace_ridge())
+
+    def _bootstrap(self) -> Floats:
+        random = np.random.default_rng([self.seed, _BOOTSTRAP_STREAM])
+        coefficients = bootstrap(self.plug_in.fit, _RESAMPLES, random)
+        return _mean_probabilities(self.plug_in.fit, coefficients, self.features)
+
+    def _laplace_ridge(self) -> Floats:
+        if self._ridge.prior.l2 > _WEAK.l2:
+            return self._laplace(self._ridge)
+        # The approximation fails under the almost flat prior that clean data can choose.
+        return self._laplace(_fitted(self._ridge.training, _WEAK))
 
     @cached_property
     def _ridge(self) -> PlugIn:
         return _ridge(self.plug_in.training)
 
     def _laplace(self, plug_in: PlugIn) -> Floats:
-        fit, rows = plug_in.fit, plug_in.training
+        """Return the class probabilities, averaged over the normal approximation to the posterior."""
+        fit = plug_in.fit
         if not fit.regular or not fit.coordinates.identified(self.features).all():
-            soft = not rows.totals.all() or rows.smoothing is not None
-            prior = plug_in.prior if plug_in.prior.l2 and not plug_in.prior.l1 else _WEAK
-            fit = _fitted(
-                TrainingSet.of(rows.features, rows.codes, rows.weights, rows.family, soft), prior
-            ).fit
+            fit = _regularised(plug_in)
+
+        # A row's logits are normal. A triangular root of their covariance turns standard draws into theirs.
         maps = fit.logit_maps(self.features)
         roots: Any = np.linalg.qr((maps @ fit.damped_root).transpose(0, 2, 1), mode="r")
-        roots *= np.where(np.einsum("rii->ri", roots) < 0, -1.0, 1.0)[:, :, None]  # or rounding would choose
-        normal = ndtri(SobolStreams(maps.shape[1], [self.seed, 2]).next(_POSTERIOR_DRAWS))
-        blocks = row_blocks(len(maps), normal.size, fewest=1)
-        return np.vstack(
-            [_averaged(fit, (maps[some] @ fit.coef)[:, None] + normal @ roots[some]) for some in blocks]
-        )
+        diagonals = np.einsum("rii->ri", roots)
+        roots *= np.where(diagonals < 0, -1.0, 1.0)[:, :, None]  # or rounding would choose the signs
+        uniform = SobolStreams(maps.shape[1], [self.seed, _LAPLACE_STREAM]).next(_POSTERIOR_DRAWS)
+        normal = ndtri(uniform)
+
+        probabilities = []
+        for block in row_blocks(len(maps), normal.size, fewest=1):
+            mean_logits = maps[block] @ fit.coef
+            probabilities.append(_averaged(fit, mean_logits[:, None] + normal @ roots[block]))
+        return np.vstack(probabilities)
 
     def _conformal(self) -> Prediction:
-        """A third calibrates, or up to half where the level needs more. Sets are the least ambiguous ones."""
-        rows, count = self.plug_in.training, self.training.observations
-        held = min(max(count // 3, math.ceil(1 / _MISCOVERAGE) - 1), count // 2)
-        weights = draw_observations(rows.weights, held, np.random.default_rng([self.seed, 3]))
-        rest = replace(rows, weights=rows.weights - weights).take(np.flatnonzero(rows.weights > weights))
-        model, calibration = _ridge(rest), np.flatnonzero(weights)
-        own = model.point(rows.features[calibration])[np.arange(len(calibration)), rows.codes[calibration]]
-        ranked = np.sort(own.repeat(np.ceil(weights[calibration]).astype(np.int64)))
-        rank, probabilities = math.floor(_MISCOVERAGE * (len(ranked) + 1) + 1e-9), model.point(self.features)
-        return Prediction(probabilities, probabilities >= (ranked[rank - 1] if rank else 0.0))
+        """Return a ridge model's probabilities and its least ambiguous split conformal sets."""
+        # A third of the observations calibrate, or up to half where the level needs more.
+        rows = self.plug_in.training
+        count = self.training.observations
+        fewest_for_level = math.ceil(1 / _MISCOVERAGE) - 1
+        n_held_out = min(max(count // 3, fewest_for_level), count // 2)
+        random = np.random.default_rng([self.seed, _CONFORMAL_STREAM])
+        held_weights = draw_observations(rows.weights, n_held_out, random)
+        rest = replace(rows, weights=rows.weights - held_weights)
+        model = _ridge(rest.take(np.flatnonzero(rows.weights > held_weights)))
+
+        # The threshold is a low quantile of the probabilities that held-out observations give their class.
+        held = np.flatnonzero(held_weights)
+        of_true_class = model.point(rows.features[held])[np.arange(len(held)), rows.codes[held]]
+        copies = np.ceil(held_weights[held]).astype(np.int64)
+        ranked = np.sort(of_true_class.repeat(copies))
+        rank = math.floor(_MISCOVERAGE * (len(ranked) + 1) + 1e-9)  # rounding must not lower a whole number
+        threshold = ranked[rank - 1] if rank else 0.0
+
+        probabilities = model.point(self.features)
+        return Prediction(probabilities, probabilities >= threshold)
 
     def _classify(self, name: str, classifier: Any) -> Floats:
-        """A Pipeline gets the user's own columns, and any other classifier our features."""
+        """Return a classifier's scores. A Pipeline gets the user's own columns, any other our features."""
         rows = self.plug_in.training
         if isinstance(classifier, Pipeline):
             training = self.training
@@ -138,23 +178,27 @@ class Rivals:
             test_rows = self.features
 
         probabilistic = hasattr(classifier, "predict_proba")
-        scores = np.full((len(self.features), rows.n_classes), 0.0 if probabilistic else -np.inf)
+        score_of_unseen_class = 0.0 if probabilistic else -np.inf
+        scores = np.full((len(self.features), rows.n_classes), score_of_unseen_class)
         seen = np.unique(rows.codes)
         if len(seen) == 1:
             scores[:, seen] = 1.0
             return scores
         try:
             model = _trained(classifier, training, self.seed)
-            found = model.predict_proba(test_rows) if probabilistic else model.decision_function(test_rows)
+            predict = model.predict_proba if probabilistic else model.decision_function
+            found = predict(test_rows)
+            if found.ndim == 1:  # with two classes, only the second has a score
+                found = np.column_stack([-found, found])
             columns = positions_of(np.asarray(training.classes), model.classes_.tolist())
-            scores[:, columns] = np.column_stack([-found, found]) if found.ndim == 1 else found
+            scores[:, columns] = found
         except Exception as error:  # the user's code may raise anything
             raise InputError(f"The rival {quote(name)} failed ({type(error).__name__}: {error}).") from error
         return scores
 
 
 def _trained(classifier: Any, training: Table, seed: int) -> Any:
-    """A seeded clone, fitted to one row for each observation. It needs weights only if some are fractions."""
+    """Fit a seeded clone to one row for each observation. It needs weights only if some are fractions."""
     model = seeded_clone(classifier, seed)
     observations = training.repeated()
     weights = observations.weights if (observations.weights < 1).any() else None
@@ -162,10 +206,23 @@ def _trained(classifier: Any, training: Table, seed: int) -> Any:
 
 
 def _fitted(rows: TrainingSet, prior: Prior) -> PlugIn:
-    return PlugIn(fit_model(rows, prior, SolverChoice.of("auto", "exact", rows.family.conic)), rows, prior)
+    solver = SolverChoice.of("auto", "exact", rows.family.conic)
+    return PlugIn(fit_model(rows, prior, solver), rows, prior)
+
+
+def _regularised(plug_in: PlugIn) -> Fit:
+    """Refit so that Laplace's approximation exists: with a ridge, and soft targets if a class is absent."""
+    rows = plug_in.training
+    soft_targets = not rows.totals.all() or rows.smoothing is not None
+    prior = plug_in.prior
+    if prior.l1 or not prior.l2:
+        prior = _WEAK
+    training = TrainingSet.of(rows.features, rows.codes, rows.weights, rows.family, soft_targets)
+    return _fitted(training, prior).fit
 
 
 def _ridge(rows: TrainingSet) -> PlugIn:
+    """Fit plain labels under the ridge penalty that cross-validation chooses."""
     plain = replace(rows, smoothing=None)
     # A rival delivers plain probabilities, so its penalty is the one that suits those.
     prior = tuned(plain, Prior(standardize=True, tuned=True), moderated=False)
@@ -173,13 +230,16 @@ def _ridge(rows: TrainingSet) -> PlugIn:
 
 
 def _mean_probabilities(fit: Fit, coefficients: Floats, features: Floats) -> Floats:
-    blocks = row_blocks(len(features), len(coefficients) * fit.family.n_classes, fewest=1)
-    return np.vstack(
-        [_averaged(fit, coefficients @ fit.logit_maps(features[some]).transpose(0, 2, 1)) for some in blocks]
-    )
+    """Return each row's class probabilities, averaged over several vectors of coefficients."""
+    probabilities = []
+    for block in row_blocks(len(features), len(coefficients) * fit.family.n_classes, fewest=1):
+        logits = coefficients @ fit.logit_maps(features[block]).transpose(0, 2, 1)
+        probabilities.append(_averaged(fit, logits))
+    return np.vstack(probabilities)
 
 
 def _averaged(fit: Fit, logits: Floats) -> Floats:
-    """(rows, K) from (rows, draws, K - 1). A normal draw may cross an ordinal model's thresholds."""
+    """Return the mean probabilities (rows, K) over draws of the logits (rows, draws, K - 1)."""
     probabilities = fit.family.probabilities_of(logits).reshape(*logits.shape[:2], -1)
+    # A normal draw may cross an ordinal model's thresholds, and then its probabilities do not sum to 1.
     return (probabilities / probabilities.sum(axis=2, keepdims=True)).mean(axis=1)

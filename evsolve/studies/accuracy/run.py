@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, indexable
 
 from evsolve._util.checks import checked_choice, checked_count, checked_number, checked_seed
-from evsolve._util.wording import option
+from evsolve._util.wording import message, option
 from evsolve.errors import InputError
 from evsolve.estimators.base import EvidentialClassifier
 from evsolve.inference.evidence import Evidence, read_evidence
@@ -36,33 +36,79 @@ _PROBED = 2000  # observations that are prepared once, only to count the feature
 
 
 def study(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> Study:
-    """Trace error-reject curves over repeated random training sets.
+    """Compare decision rules by their error-reject curves, over repeated random training sets.
+
+    Each repetition fits the model to a random training set and predicts other rows. A rule's curve is its
+    error rate on the rows that it accepts, as more and more of the least confident rows are rejected.
 
     Parameters
     ----------
-    X, y, sample_weight : as for `fit`; or a table file, `example:NAME` or problem instance, with the names
-        of its target and weight columns; or a `Dataset` alone, whose settings the options override.
-    training_sizes : observations in a training set. Default: 25 a class or 3 a feature, at most half.
-    repetitions, test_rows : training sets of each size, and observations to test each on, or "all".
-        Default: 50 and all, or fewer where that would take more than about a minute.
-    components : replace the number columns by this many principal components of each training set.
-    estimator : one of evsolve's, or a Pipeline that ends in one, whose steps are fitted on each training set.
-        Its parameters stand in for the defaults below.
-    test : a fixed test table, as (X, y) or (X, y, sample_weight); or a file, if X is one.
-    rivals : names of built-in rivals and scikit-learn classifiers, or a dictionary of classifiers by name.
-    model : "logit", "probit", "ordinal" or "ordinal-probit".
-    mode : "exact", "normal" or "both". The estimator's other parameters apply too, with soft targets on.
-    n_jobs, scheduler : local processes, or the address of a Dask scheduler, that share the repetitions.
-    checkpoints : a folder that keeps finished repetitions, from which the same study resumes.
-    progress : called with the number of repetitions finished, and their total.
+    X : array-like, DataFrame, path or Dataset
+        The features, as for `fit`. Or a table file, `example:NAME` or a problem file. Or a `Dataset`
+        alone, whose settings the options override.
+    y : array-like or str, optional
+        The labels, or the name of the file's target column.
+    sample_weight : array-like or str, optional
+        The weights, or the name of the file's column of weights.
+    **options
+        Those below, and any parameter of the estimator, such as `l2` or `tol`. Here `soft_targets`
+        is on by default.
+
+    Other Parameters
+    ----------------
+    training_sizes : int or list of int
+        The observations in a training set. By default 25 for each class or 3 for each feature, whichever
+        is more, and at most half of the table.
+    repetitions : int
+        The training sets of each size. By default 50, or fewer if that would take over about a minute.
+    test_rows : int or "all"
+        The observations to test each training set on. By default all, or fewer for the same reason.
+    components : int
+        Replace the number columns by this many principal components of each training set.
+    estimator : estimator or Pipeline
+        One of evsolve's estimators, whose parameters then replace the defaults. Or a Pipeline that ends
+        in one; its other steps are fitted on each training set.
+    test : tuple or path
+        A fixed test table, as (X, y) or (X, y, sample_weight); or a file, if `X` is one.
+    rivals : list or dict
+        Names of built-in rivals and scikit-learn classifiers, or a dictionary of classifiers by name.
+        By default all the built-in rivals.
+    model : {"logit", "probit", "ordinal", "ordinal-probit"}
+        The model to fit, by default "logit".
+    mode : {"exact", "normal", "both"}
+        The modes to predict in, by default "exact".
+    n_jobs : int
+        The number of local processes that share the repetitions; -1 uses all cores.
+    scheduler : str
+        The address of a Dask scheduler, whose workers then share the repetitions.
+    checkpoints : path
+        A folder that keeps finished repetitions, from which the same study resumes.
+    progress : callable
+        Called with the number of repetitions finished, and their total.
+
+    Returns
+    -------
+    Study
+        The curves, the areas under them, and paired comparisons of the rules.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import evsolve
+    >>> random = np.random.default_rng(0)
+    >>> X = random.normal(size=(60, 2))
+    >>> y = X[:, 0] + random.logistic(size=60) > 0
+    >>> result = evsolve.study(X, y, training_sizes=30, repetitions=3, rivals=["laplace"])
+    >>> result.area_samples(30, "pessimistic").shape
+    (3,)
+    >>> result.areas.query("mode == 'exact'")["rule"].tolist()
+    ['plug-in', 'pessimistic', 'optimistic', 'pignistic', 'plausibility']
     """
     steps = None
-    if (estimator := options.pop("estimator", None)) is not None:
-        if isinstance(estimator, Pipeline):
-            steps, estimator = estimator[:-1] if len(estimator) > 1 else None, estimator[-1]
-        if not isinstance(estimator, EvidentialClassifier):
-            raise InputError("estimator must be one of evsolve's models, or a Pipeline that ends in one.")
-        options = estimator.model_options() | options
+    estimator = options.pop("estimator", None)
+    if estimator is not None:
+        steps, classifier = _steps_and_classifier(estimator)
+        options = classifier.model_options() | options
     if isinstance(X, str | Path):
         X = load_dataset(X, target=y, weights=sample_weight, formula=options.pop("formula", None))
         y = None
@@ -71,13 +117,30 @@ def study(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> S
         return _study(X, y, sample_weight, steps, **options)
     if y is not None or sample_weight is not None:
         raise InputError("A Dataset holds its own labels and weights; pass it alone.")
-    defaults = {"training_sizes": X.study.training_sizes or None, "components": X.study.components}
-    options = {**defaults, **X.options, "trials": X.trials, **options}
+    return _study(X.features, X.target, X.weights, steps, **_with_dataset_settings(options, X))
+
+
+def _steps_and_classifier(estimator: Any) -> tuple[Pipeline | None, EvidentialClassifier]:
+    """Split an estimator into the transformers before our model, if it has any, and that model."""
+    steps = None
+    if isinstance(estimator, Pipeline):
+        if len(estimator) > 1:
+            steps = estimator[:-1]
+        estimator = estimator[-1]
+    if not isinstance(estimator, EvidentialClassifier):
+        raise InputError("estimator must be one of evsolve's models, or a Pipeline that ends in one.")
+    return steps, estimator
+
+
+def _with_dataset_settings(options: dict[str, Any], data: Dataset) -> dict[str, Any]:
+    """Fill in what the options leave unsaid from the dataset, and read a test file as it was read."""
+    defaults = {"training_sizes": data.study.training_sizes or None, "components": data.study.components}
+    options = {**defaults, **data.options, "trials": data.trials, **options}
     if options.get("classes") is None:
-        options["classes"] = X.options.get("classes")
+        options["classes"] = data.options.get("classes")
     if isinstance(options.get("test"), str | Path):
-        options["test"] = read_labelled(options["test"], X)
-    return _study(X.features, X.target, X.weights, steps, **options)
+        options["test"] = read_labelled(options["test"], data)
+    return options
 
 
 def _study(
@@ -106,37 +169,46 @@ def _study(
     progress: Progress | None = None,
     **model: Any,
 ) -> Study:
+    """Run a study on rows in memory. `steps` are a Pipeline's transformers; `model` holds its options."""
     checked_choice("mode", mode, (*MODES, "both"))
-    if y is None and (model.get("formula") is None or steps is not None):
+    has_formula = model.get("formula") is not None
+    if y is None and (not has_formula or steps is not None):
         raise InputError("A study needs the labels y.")
-    if components is not None and model.get("formula") is not None:
-        raise InputError(f"{option('components')} would replace the columns that the formula names.")
-    inputs.check_aligned(X=X, y=y, sample_weight=sample_weight, trials=trials)
-    # Classes and levels come from the whole table, so that every draw has the same frame and columns.
-    own = X if steps is None else np.zeros((_n_rows(X), 1))
-    options = model if steps is None else model | {"formula": None}
-    whole = read_evidence(own, y, sample_weight, trials=trials, classes=classes, **options)
-    if whole.prior.random:
-        raise InputError("A study cannot take a random prior.")
-    encoder, family, labels = whole.design.encoder, whole.training.family, whole.classes.tolist()
-    rows = encoder.decode(whole.variables) if steps is None else _taken(X, whole.source)
-    table = Table(rows, whole.training.codes, whole.training.weights, _classes(whole))
-    options = model | {"classes": np.arange(len(labels)), "soft_targets": soft_targets}
+    if components is not None and has_formula:
+        raise InputError(
+            message("{} would replace the columns that the formula names.", option("components"))
+        )
+
+    # 1. Read the tables.
+    whole, table = _whole_table(X, y, sample_weight, trials, classes, steps, model)
+    test_table = None
+    if test is not None:
+        test_table = _test_table(test, whole, steps)
+    family = whole.training.family
+    labels = whole.classes.tolist()
+
+    # 2. Say what one repetition does, and how many there are.
+    modes = MODES if mode == "both" else (mode,)
+    if draws is not None:
+        draws = checked_count("draws", draws, 2, MAX_DRAWS)
+    fit_options = model | {"classes": np.arange(len(labels)), "soft_targets": soft_targets}
     if isinstance(whole.design, FormulaDesign):  # the draws hold only the columns that the terms use
-        options["formula"] = whole.design.written_out
+        fit_options["formula"] = whole.design.written_out
     experiment = Experiment(
-        Sampler(table, None if test is None else _test_table(test, whole, steps), None),
-        Preparation(options, steps, components),
-        family,
-        tuple(SolverChoice.of(solver, each, family.conic) for each in MODES if mode in (each, "both")),
-        checked_number("tol", tol, positive=True),
-        checked_seed(random_state),
-        None if draws is None else checked_count("draws", draws, 2, MAX_DRAWS),
-        checked_rivals(rivals),
-        get_config(),
+        sampler=Sampler(table, test_table, test_rows=None),
+        preparation=Preparation(fit_options, steps, components),
+        family=family,
+        solvers=tuple(SolverChoice.of(solver, each, family.conic) for each in modes),
+        tol=checked_number("tol", tol, positive=True),
+        seed=checked_seed(random_state),
+        draws=draws,
+        rivals=checked_rivals(rivals),
+        sklearn_config=get_config(),
     )
     sizes, count, tested = _extent(experiment, training_sizes, repetitions, test_rows)
-    experiment = replace(experiment, sampler=replace(experiment.sampler, test_rows=tested))
+    experiment = replace(experiment, sampler=Sampler(table, test_table, tested))
+
+    # 3. Find the checkpoints, by all that an outcome depends on besides its own size and number.
     settings: dict[str, Any] = {
         "modes": experiment.modes,
         "test_rows": tested,
@@ -151,10 +223,10 @@ def _study(
         "random_state": experiment.seed,
         "draws": experiment.draws,
     }
-    # All that an outcome depends on, besides its own size and number.
-    parts = (
+    saved = Checkpoints.of(
+        checkpoints,
         table,
-        experiment.sampler.test_table,
+        test_table,
         labels,
         settings,
         steps,
@@ -162,22 +234,47 @@ def _study(
         model.get("prior"),
         experiment.sklearn_config,
     )
-    job = Job(
-        Checkpoints.of(None if checkpoints is None else Path(checkpoints), *parts),
-        n_jobs,
-        scheduler,
-        progress,
-    )
-    # Fits are cheap: refuse a separated draw at once, not after the work on those before it.
-    check = experiment.check if "normal" in experiment.modes and not experiment.soft_targets else None
+
+    # 4. Run the repetitions. Fits are cheap: refuse a separated draw at once, not after those before it.
+    check = None
+    if "normal" in experiment.modes and not experiment.soft_targets:
+        check = experiment.check
+    job = Job(saved, n_jobs, scheduler, progress)
     outcomes, resumed = job.complete(experiment.run, Outcome, sizes, count, check)
-    settings |= {"training_sizes": sizes, "repetitions": count, "rivals": list(experiment.rivals)}
-    settings |= {"observations": table.observations, "classes": labels}
+    settings |= {
+        "training_sizes": sizes,
+        "repetitions": count,
+        "rivals": list(experiment.rivals),
+        "observations": table.observations,
+        "classes": labels,
+    }
     return Study(settings, experiment.methods, experiment.set_methods, outcomes, resumed)
 
 
+def _whole_table(
+    X: Any, y: Any, sample_weight: Any, trials: Any, classes: Any, steps: Any, model: dict[str, Any]
+) -> tuple[Evidence, Table]:
+    """Read the table that training sets are drawn from.
+
+    Classes and levels come from the whole of it, so that every draw has the same frame and columns.
+    """
+    inputs.check_aligned(X=X, y=y, sample_weight=sample_weight, trials=trials)
+    if steps is None:
+        whole = read_evidence(X, y, sample_weight, trials=trials, classes=classes, **model)
+        rows = whole.design.encoder.decode(whole.variables)
+    else:
+        # Only the user's steps can read the columns, so here a placeholder takes their place.
+        placeholder = np.zeros((_n_rows(X), 1))
+        options = model | {"formula": None}
+        whole = read_evidence(placeholder, y, sample_weight, trials=trials, classes=classes, **options)
+        rows = _taken(X, whole.source)
+    if whole.prior.random:
+        raise InputError("A study cannot take a random prior.")
+    return whole, Table(rows, whole.training.codes, whole.training.weights, _classes(whole))
+
+
 def _taken(X: Any, positions: Any) -> Any:
-    """Some of the user's rows, in the type that they came in."""
+    """Return some of the user's rows, in the type that they came in."""
     (rows,) = indexable(X)
     return _safe_indexing(rows, positions)
 
@@ -187,68 +284,89 @@ def _n_rows(X: Any) -> int:
 
 
 def _classes(whole: Evidence) -> Any:
-    """The classes in a type that carries a declared order to the user's steps and rivals."""
+    """Return the classes in a type that carries a declared order to the user's steps and rivals."""
     if whole.declared:
         return pd.Categorical(whole.classes, whole.classes, ordered=True)
     return whole.classes
 
 
 def _test_table(test: Any, whole: Evidence, steps: Any) -> Table:
+    """Read a fixed test table, with the classes and columns of the training table."""
     if not isinstance(test, tuple | list) or len(test) not in (2, 3):
         raise InputError(
             "test must be (X, y) or (X, y, sample_weight); or a file, if the training table is one."
         )
-    X, y, weights = test[0], test[1], test[2] if len(test) == 3 else None
+    X, y = test[:2]
+    weights = test[2] if len(test) == 3 else None
     inputs.check_aligned(X=X, y=y, sample_weight=weights)
     n_rows = _n_rows(X)
-    source, codes, weights, *_ = labelled(
-        n_rows, y, inputs.checked_weights(weights, n_rows), None, whole.classes
-    )
-    rows = X if steps is not None else whole.design.encoder.decode(whole.variables_of(X))
+    weights = inputs.checked_weights(weights, n_rows)
+    source, codes, weights, *_ = labelled(n_rows, y, weights, None, whole.classes)
+    rows = X
+    if steps is None:
+        rows = whole.design.encoder.decode(whole.variables_of(X))
     return Table(_taken(rows, source), codes, weights, _classes(whole))
 
 
 def _extent(
     experiment: Experiment, training_sizes: Any, repetitions: Any, test_rows: Any
 ) -> tuple[list[int], int, int | None]:
-    """The training sizes, the repetitions of each, and the test rows, None being all.
+    """Return the training sizes, the repetitions of each, and the test rows, None being all.
 
     The last two defaults do not depend on each other: a study asked for more repetitions keeps the old ones.
     """
-    sampler, n_classes = experiment.sampler, experiment.family.n_classes
-    n_rows, observations = len(sampler.table.codes), sampler.table.observations
-    head = sampler.table.with_weights(
-        draw_observations(sampler.table.weights, min(observations, _PROBED), np.random.default_rng(0))
-    )
-    width = experiment.preparation.apply(head, head, seed=0)[1].shape[1]
+    sampler = experiment.sampler
+    family = experiment.family
+    observations = sampler.table.observations
+    n_features = _count_features(experiment)
     if training_sizes is None:
-        training_sizes = plan.default_size(observations, n_classes, width)
-    sizes = plan.checked_sizes(training_sizes, observations + (sampler.test_table is not None))
-    left = sampler.testable(sizes[0])
-    if sampler.test_table is not None:
-        n_rows = len(sampler.test_table.codes)
-    work = sum(
+        training_sizes = plan.default_size(observations, family.n_classes, n_features)
+    if sampler.test_table is None:
+        sizes = plan.checked_sizes(training_sizes, observations)
+        distinct_rows = len(sampler.table.codes)
+    else:  # a training set may then take the whole table
+        sizes = plan.checked_sizes(training_sizes, observations + 1)
+        distinct_rows = len(sampler.test_table.codes)
+
+    testable = sampler.testable(sizes[0])
+    work = _work_per_test_row(experiment, sizes, n_features)
+    count, affordable_rows = plan.default_effort(work, min(testable, distinct_rows))
+    if repetitions is None:
+        n_parameters = (n_features + 1) * (family.n_outcomes - 1)
+        count = plan.with_rivals(count, sizes, n_parameters, len(experiment.rivals))
+    else:
+        count = checked_count("repetitions", repetitions, 2, plan.MAX_FITS // len(sizes))
+
+    if test_rows is None:
+        tested = testable if affordable_rows >= distinct_rows else affordable_rows
+    elif test_rows == "all":
+        tested = testable
+    elif isinstance(test_rows, str):
+        template = "{} must be a whole number or 'all', not {}."
+        raise InputError(message(template, option("test_rows"), repr(test_rows)))
+    else:
+        tested = checked_count("test_rows", test_rows, most=plan.MAX_DRAWN)
+    if tested >= testable:
+        return sizes, count, None
+    return sizes, count, tested
+
+
+def _count_features(experiment: Experiment) -> int:
+    """Return the number of features that the preparation makes, by running it once on a sample."""
+    table = experiment.sampler.table
+    weights = draw_observations(table.weights, min(table.observations, _PROBED), np.random.default_rng(0))
+    sample = table.with_weights(weights)
+    _, features = experiment.preparation.apply(sample, sample, seed=0)
+    return features.shape[1]
+
+
+def _work_per_test_row(experiment: Experiment, sizes: list[int], n_features: int) -> float:
+    """Estimate the work of predicting one row at every training size and in every mode."""
+    n_rows = len(experiment.sampler.table.codes)
+    return sum(
         plan.row_work(
-            min(size, len(sampler.table.codes)),
-            width,
-            experiment.family,
-            solver,
-            experiment.soft_targets,
-            experiment.tol,
+            min(size, n_rows), n_features, experiment.family, solver, experiment.soft_targets, experiment.tol
         )
         for size in sizes
         for solver in experiment.solvers
     )
-    count, tested = plan.default_effort(work, min(left, n_rows))
-    count = plan.with_rivals(
-        count, sizes, (width + 1) * (experiment.family.n_outcomes - 1), len(experiment.rivals)
-    )
-    if repetitions is not None:
-        count = checked_count("repetitions", repetitions, 2, plan.MAX_FITS // len(sizes))
-    if test_rows == "all" or (test_rows is None and tested >= n_rows):
-        tested = left
-    elif isinstance(test_rows, str):
-        raise InputError(f"{option('test_rows')} must be a whole number or 'all', not {test_rows!r}.")
-    elif test_rows is not None:
-        tested = checked_count("test_rows", test_rows, most=plan.MAX_DRAWN)
-    return sizes, count, tested if tested < left else None

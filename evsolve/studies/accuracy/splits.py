@@ -30,15 +30,16 @@ class Table(NamedTuple):
 
     @property
     def observations(self) -> int:
-        """A row of weight 2.5 holds three, the last of which counts half."""
+        """The number of observations. A row of weight 2.5 holds three, the last of which counts half."""
         return int(np.ceil(self.weights).sum())
 
     def with_weights(self, weights: Floats) -> "Table":
+        """Return the table under other weights, without the rows whose weight is zero."""
         kept = np.flatnonzero(weights > 0)
         return Table(_safe_indexing(self.rows, kept), self.codes[kept], weights[kept], self.classes)
 
     def repeated(self) -> "Table":
-        """Each observation as a row. Its weight is 1, or what a fractional weight leaves over."""
+        """Return a row for each observation. Its weight is 1, or what a fractional weight leaves over."""
         counts = np.ceil(self.weights).astype(np.int64)
         positions = np.arange(len(self.codes)).repeat(counts)
         weights = np.ones(len(positions))
@@ -48,20 +49,28 @@ class Table(NamedTuple):
 
 @dataclass(frozen=True)
 class Sampler:
+    """Draws a training set from a table, and the observations to test it on."""
+
     table: Table
     test_table: Table | None  # if given, no row of `table` is tested
     test_rows: int | None  # None for every observation that can be tested
 
     def testable(self, size: int) -> int:
-        return self.table.observations - size if self.test_table is None else self.test_table.observations
+        """Return how many observations can be tested beside a training set of this size."""
+        if self.test_table is not None:
+            return self.test_table.observations
+        return self.table.observations - size
 
     def split(self, size: int, random: np.random.Generator) -> tuple[Table, Table]:
-        drawn = draw_observations(self.table.weights, size, random)
-        rest = self.test_table or self.table._replace(weights=self.table.weights - drawn)
-        left = rest.weights
+        """Return a random training part of `size` observations, and its test part."""
+        training_weights = draw_observations(self.table.weights, size, random)
+        rest = self.test_table
+        if rest is None:
+            rest = self.table._replace(weights=self.table.weights - training_weights)
+        test_weights = rest.weights
         if self.test_rows is not None and self.test_rows < self.testable(size):
-            left = draw_observations(left, self.test_rows, random)
-        return self.table.with_weights(drawn), rest.with_weights(left)
+            test_weights = draw_observations(test_weights, self.test_rows, random)
+        return self.table.with_weights(training_weights), rest.with_weights(test_weights)
 
 
 @dataclass(frozen=True)
@@ -73,29 +82,30 @@ class Preparation:
     components: int | None
 
     def apply(self, training: Table, test: Table, seed: int) -> tuple[Evidence, Floats]:
-        """The training part's evidence, and the features of the test rows."""
-        own, others = training.rows, test.rows
+        """Return the training part's evidence, and the features of the test rows."""
+        training_rows = training.rows
+        test_rows = test.rows
         if self.steps is not None:
             training = training.repeated()
             steps = seeded_clone(self.steps, seed)
             # As in a Pipeline: after `fit`, a target encoder's `transform` would leak each row's own label.
-            own = steps.fit_transform(training.rows, training.labels)
-            others = transformed(steps.steps, others)
-        evidence = read_evidence(own, training.codes, training.weights, **self.options)
-        features = evidence.encode(others)
+            training_rows = steps.fit_transform(training.rows, training.labels)
+            test_rows = transformed(steps.steps, test_rows)
+        evidence = read_evidence(training_rows, training.codes, training.weights, **self.options)
+        features = evidence.encode(test_rows)
         if self.components is None:
             return evidence, features
+
         columns = evidence.design.encoder.columns
         numeric = np.array([column.levels is None for column in columns for _ in column.feature_names])
-        reduction = Components.fit(
-            evidence.training, numeric, checked_count("components", self.components, most=int(numeric.sum()))
-        )
+        n_components = checked_count("components", self.components, most=int(numeric.sum()))
+        reduction = Components.fit(evidence.training, numeric, n_components)
         reduced = replace(evidence.training, features=reduction.apply(evidence.training.features))
         return evidence._replace(training=reduced), reduction.apply(features)
 
 
 def seeded_clone(estimator: Any, seed: int) -> Any:
-    """A clone with the seed for each `random_state` that the user left unset, so that a study repeats."""
+    """Return a clone with this seed for each `random_state` left unset, so that a study repeats."""
     copy = clone(estimator)
     unseeded = [
         key for key, value in copy.get_params().items() if key.endswith("random_state") and value is None
@@ -105,12 +115,14 @@ def seeded_clone(estimator: Any, seed: int) -> Any:
 
 
 def draw_observations(weights: Floats, count: int, random: np.random.Generator) -> Floats:
-    """The weight taken from each row by a draw without replacement: the same as if rows were repeated."""
+    """Draw observations without replacement, as if rows were repeated; return each row's weight drawn."""
+    # Number the observations row after row. Those of row i end just before ends[i].
     ends = np.ceil(weights).astype(np.int64).cumsum()
     chosen = random.choice(ends[-1], count, replace=False)
     rows = np.searchsorted(ends, chosen, side="right")
-    fractional = (chosen == ends[rows] - 1) & (weights[rows] % 1 > 0)
-    shares = np.where(fractional, weights[rows] % 1, 1.0)
+    is_last_of_row = chosen == ends[rows] - 1
+    fraction = weights[rows] % 1
+    shares = np.where(is_last_of_row & (fraction > 0), fraction, 1.0)
     return np.bincount(rows, shares, minlength=len(weights)).astype(float)
 
 
@@ -127,7 +139,9 @@ class Components:
 
     @classmethod
     def fit(cls, training: TrainingSet, numeric: Bools, components: int) -> "Components":
-        values, shares = training.features[:, numeric], training.weights / training.weights.sum()
+        """Learn the leading components of the columns that `numeric` marks."""
+        values = training.features[:, numeric]
+        shares = training.weights / training.weights.sum()
         mean = values[0] + shares @ (values - values[0])  # exact for a constant column
         centred = (values - mean) * np.sqrt(shares[:, None])
         deviation = np.linalg.norm(centred, axis=0)
@@ -141,5 +155,6 @@ class Components:
         return cls(numeric, mean, loadings)
 
     def apply(self, features: Floats) -> Floats:
+        """Return the components' scores, followed by the indicator columns."""
         scores = (features[:, self.numeric] - self.mean) @ self.loadings
         return np.hstack([scores, features[:, ~self.numeric]])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evsolve._util.messages import quote
-from evsolve._util.wording import option
+from evsolve._util.wording import message, option
 from evsolve.errors import InputError
 from evsolve.studies.compare.instances import Posed
 from evsolve.studies.compare.problems import relative_likelihood
@@ -20,48 +20,52 @@ _COLUMNS = ("name", "solver", "time", "point")
 
 
 def scored_answers(source: Any, posed: Mapping[str, Posed], tolerance: float) -> list[dict[str, Any]]:
-    """A trial for each solver in the table and each problem, of the kinds that it answered at all."""
-    with open_source(
-        source if isinstance(source, pd.DataFrame) else Path(source), ["name"], None, None
-    ) as table:
-        block = table.whole()
-        answers = pd.DataFrame({name: read_ids(block.cells(table.find(name), name)) for name in _COLUMNS})
+    """Return a trial for each solver in the table and each problem, of the kinds that it answered at all."""
+    answers = _read_answers(source)
     # Two instances may pose the same problem, under one name, and its answer then serves both.
     problems = [(instance, *problem) for instance, each in posed.items() for problem in each.each()]
     kind_of = {name: kind for _, name, kind, _ in problems}
-    if not len(answers):
-        raise InputError("The table of answers has no rows.")
     unknown = answers["name"][~answers["name"].isin(kind_of)]
     if len(unknown):
         raise InputError(
-            f"The answers name the problem {quote(unknown.iloc[0])}, which is not posed here; give the data, "
-            f"the options and the {option('n_problems')} that export had."
+            message(
+                "The answers name the problem {}, which is not posed here; give the data, "
+                "the options and the {} that export had.",
+                quote(unknown.iloc[0]),
+                option("n_problems"),
+            )
         )
+
     trials = []
     for solver, own in answers.groupby("solver", sort=False):
-        kinds = {kind_of[name] for name in own["name"]}
+        setting = {"solver": f"{solver} (outside)", "tolerance": tolerance, "warm": False, "batch": False}
+        answered_kinds = {kind_of[name] for name in own["name"]}
         for instance, name, kind, number in problems:
-            if kind in kinds:
-                setting = {
-                    "solver": f"{solver} (outside)",
-                    "tolerance": tolerance,
-                    "warm": False,
-                    "batch": False,
-                }
+            if kind in answered_kinds:
+                problem = {"instance": instance, "problem": kind, "number": number}
                 attempt = _attempt(posed[instance], kind, number, own[own["name"] == name])
-                trials.append(
-                    {"instance": instance, "problem": kind, "number": number} | setting | attempt._asdict()
-                )
+                trials.append(problem | setting | attempt._asdict())
     return trials
 
 
+def _read_answers(source: Any) -> pd.DataFrame:
+    """Read the table of answers, every cell as text."""
+    if not isinstance(source, pd.DataFrame):
+        source = Path(source)
+    with open_source(source, ["name"], None, None) as table:
+        block = table.whole()
+        answers = pd.DataFrame({name: read_ids(block.cells(table.find(name), name)) for name in _COLUMNS})
+    if not len(answers):
+        raise InputError("The table of answers has no rows.")
+    return answers
+
+
 def _attempt(posed: Posed, kind: str, number: int, rows: pd.DataFrame) -> Attempt:
-    if len(rows) != 1:
-        return (
-            Attempt("malformed", detail="it has two answers")
-            if len(rows)
-            else Attempt("missing", detail="it has no answer")
-        )
+    """Evaluate one solver's point for one problem. `rows` are its lines for that problem in the table."""
+    if not len(rows):
+        return Attempt("missing", detail="it has no answer")
+    if len(rows) > 1:
+        return Attempt("malformed", detail="it has two answers")
     matrix, bounds = posed.constraints(kind, number)
     try:
         seconds = float(rows["time"].item().replace(",", "."))

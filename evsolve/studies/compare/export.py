@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evsolve._util.arrays import Floats
 from evsolve._util.checks import checked_count
 from evsolve._util.files import atomic_path
 from evsolve.errors import InputError
@@ -17,68 +18,116 @@ from evsolve.studies.compare.problems import MAX_PROBLEMS
 
 
 def export(model: Any, X: Any = None, *, out: str | os.PathLike[str], n_problems: int = 20) -> pd.DataFrame:
-    """Write the fit and the problems that `compare` would pose, as CBF files and as plain arrays.
+    """Write the problems that `compare` would pose, for solvers in any language.
+
+    Each problem is written as plain arrays and, where it is conic, as a file in the Conic Benchmark
+    Format (CBF). `compare(..., answers=...)` scores what another program makes of them.
 
     Parameters
     ----------
-    model, X : a fitted model and its rows, or a problem file alone.
-    out, n_problems : the folder to write in; how many exact problems, and as many approximate ones.
+    model : estimator or path
+        One of evsolve's estimators, fitted. Or, without `X`, a problem file.
+    X : array-like or DataFrame of shape (n_rows, n_features), optional
+        The rows at which the model poses its problems.
+    out : path
+        The folder to write in. It is created if need be.
+    n_problems : int, default 20
+        How many exact problems, and as many approximate ones, to write beside the fit.
 
     Returns
     -------
-    The table `problems.csv`: each problem's name, and certified bounds on its possibility and objective.
+    pandas.DataFrame
+        The table `problems.csv`: each problem's name, and certified bounds on its possibility and objective.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import evsolve
+    >>> random = np.random.default_rng(0)
+    >>> X = random.normal(size=(50, 1))
+    >>> y = X[:, 0] + random.logistic(size=50) > 0
+    >>> model = evsolve.EvidentialLogisticRegression().fit(X, y)
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     problems = evsolve.export(model, X, out=folder, n_problems=2)
+    >>> problems["problem"].tolist()
+    ['fit', 'exact', 'exact', 'normal', 'normal']
     """
-    instances, count = instances_of(model, X, []), checked_count("n_problems", n_problems, most=MAX_PROBLEMS)
+    instances = instances_of(model, X, notes=[])
+    count = checked_count("n_problems", n_problems, most=MAX_PROBLEMS)
     if len(instances) != 1:
         raise InputError("Export one problem file at a time.")
-    folder, posed = output_folder(out), Posed.of(*next(iter(instances.values())), count)
-    fit, likelihood = posed.sample.fit, posed.sample.fit.likelihood
-    arrays = {"design": likelihood.design, "counts": likelihood.counts, "l1": likelihood.l1_weights[None]}
-    arrays["prior"] = np.column_stack([likelihood.root, likelihood.shift])
-    names, sizes = [], []
+    folder = output_folder(out)
+    fitted, rows = next(iter(instances.values()))
+    posed = Posed.of(fitted, rows, count)
+
+    _write_model(folder, posed)
+    names = []
+    n_variables = []
     for name, kind, number in posed.each():
         matrix, bounds = posed.constraints(kind, number)
-        arrays[name] = np.column_stack([matrix, bounds])
         names.append(name)
-        sizes.append(matrix.shape[1])
-        if kind == "normal" or fit.family.conic:
-            _write(
-                folder / f"{name}.cbf",
-                f"# {name}: the first {sizes[-1]} variables are the point.\n" + _cbf(posed, kind, number),
-            )
-    for name, array in arrays.items():
-        _write(folder / f"{name}.csv", "".join(",".join(map(repr, row)) + "\n" for row in array.tolist()))
+        n_variables.append(matrix.shape[1])
+        _write_array(folder / f"{name}.csv", np.column_stack([matrix, bounds]))
+        if kind == "normal" or posed.sample.fit.family.conic:
+            heading = f"# {name}: the first {matrix.shape[1]} variables are the point."
+            _write(folder / f"{name}.cbf", "\n".join([heading, *_cbf_lines(posed, kind, number), ""]))
 
-    table, least = posed.problems.assign(variables=sizes), -fit.log_likelihood
-    table.insert(0, "name", names)
-    offset = np.where(table["problem"] == "normal", 0.0, least)
-    table["objective_lower"], table["objective_upper"] = (
-        offset - np.log(table[end]) for end in ("upper", "lower")
-    )
+    table = _problems_table(posed, names, n_variables)
     write_tables(folder, {"problems": table})
-    about = {"about": posed.model.description, "model": fit.family.name, "blocks": likelihood.blocks}
-    _write(
-        folder / "model.json",
-        json.dumps(about | {"gaps": fit.family.n_gaps, "least_loss": least}, indent=1) + "\n",
-    )
     return table
 
 
-def _cbf(posed: Posed, kind: str, number: int) -> str:
+def _write_model(folder: Path, posed: Posed) -> None:
+    """Write what the fit and all the exact problems share: the likelihood and the penalties."""
+    fit = posed.sample.fit
+    likelihood = fit.likelihood
+    _write_array(folder / "design.csv", likelihood.design)
+    _write_array(folder / "counts.csv", likelihood.counts)
+    _write_array(folder / "l1.csv", likelihood.l1_weights[None])
+    _write_array(folder / "prior.csv", np.column_stack([likelihood.root, likelihood.shift]))
+    about = {
+        "about": posed.model.description,
+        "model": fit.family.name,
+        "blocks": likelihood.blocks,
+        "gaps": fit.family.n_gaps,
+        "least_loss": -fit.log_likelihood,
+    }
+    _write(folder / "model.json", json.dumps(about, indent=1) + "\n")
+
+
+def _problems_table(posed: Posed, names: list[str], n_variables: list[int]) -> pd.DataFrame:
+    """Return the certified answers, with each problem's name and the bounds on its objective."""
+    table = posed.problems.assign(variables=n_variables)
+    table.insert(0, "name", names)
+    # The possibility is exp(least objective - objective). An approximate problem's least objective is zero.
+    least = np.where(table["problem"] == "normal", 0.0, -posed.sample.fit.log_likelihood)
+    table["objective_lower"] = least - np.log(table["upper"])
+    table["objective_upper"] = least - np.log(table["lower"])
+    return table
+
+
+def _cbf_lines(posed: Posed, kind: str, number: int) -> list[str]:
+    """Return one problem in the Conic Benchmark Format."""
+    # These load cvxpy, which is slow.
     from evsolve.programs.cbf import cbf_lines
     from evsolve.programs.normal import NormalProgram
     from evsolve.programs.standalone import standalone_program
 
-    if kind == "normal":
-        root, bounds = posed.constraints(kind, number)
-        normal = NormalProgram(len(root) + 1, 1)
-        normal.root.value, normal.violation.value = root, -bounds[:, None]
-        return (
-            "\n".join(cbf_lines(normal.problem.objective.expr, normal.problem.constraints, normal.w[:, 0]))
-            + "\n"
-        )
-    program = standalone_program(posed.sample.fit, *posed.row_constraints(kind, number))
-    return "\n".join(cbf_lines(*program)) + "\n"
+    if kind != "normal":
+        program = standalone_program(posed.sample.fit, *posed.row_constraints(kind, number))
+        return list(cbf_lines(*program))
+    root, bounds = posed.constraints(kind, number)
+    normal = NormalProgram(len(root) + 1, 1)
+    normal.root.value = root
+    normal.violation.value = -bounds[:, None]
+    return list(cbf_lines(normal.problem.objective.expr, normal.problem.constraints, normal.w[:, 0]))
+
+
+def _write_array(path: Path, array: Floats) -> None:
+    """Write a matrix as CSV, without a header and with every digit."""
+    lines = [",".join(map(repr, row)) + "\n" for row in array.tolist()]
+    _write(path, "".join(lines))
 
 
 def _write(path: Path, text: str) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from evsolve._util.arrays import Floats
+from evsolve._util.wording import message
 from evsolve.errors import InputError, MissingDataError
 from evsolve.inference.fitted_model import FittedModel, fitted_model
 from evsolve.solvers.external.checked import normal_problems
@@ -24,43 +25,49 @@ _DESIGN_ROWS = 16  # enough to show other coordinates; each further number is on
 
 
 def problem_files(sources: list[Any], notes: list[str]) -> dict[str, str]:
-    """Each source by its name. A folder gives its problem files, less those whose data are not at hand."""
+    """Return each source under a short name of its own.
+
+    A folder gives its problem files. One whose data are not at hand is left out, with a line in `notes`.
+    """
     found = []
     for source in map(os.fspath, sources):
         if not os.path.isdir(source):
             found.append(source)
+            continue
         for path in sorted(Path(source).glob("*.toml")):
             try:
                 read_instance(path)
                 found.append(str(path))
             except MissingDataError as error:
-                notes.append(f"Left out: {error}")
+                notes.append(message("Left out: {}", error))
     if not found:
         raise InputError("There is no problem file (.toml) whose data are at hand.")
     named: dict[str, str] = {}
     for source in dict.fromkeys(found):
         path = Path(source)
-        names = path.stem, f"{path.parent.name}/{path.stem}", source
-        named[next(name for name in names if name not in named)] = source
+        shortest_first = (path.stem, f"{path.parent.name}/{path.stem}", source)
+        name = next(name for name in shortest_first if name not in named)
+        named[name] = source
     return named
 
 
 def instances_of(model: Any, X: Any, notes: list[str]) -> dict[str, tuple[FittedModel, Any]]:
+    """Return each fitted model and its rows by name, from any form of `compare`'s first two arguments."""
     if X is not None:
         return {"model": (fitted_model(model), X)}
     if isinstance(model, Mapping):
         return {str(name): (fitted_model(fitted), rows) for name, (fitted, rows) in model.items()}
     if not isinstance(model, str | os.PathLike | list | tuple):
         raise InputError("Give the rows X at which the model poses its problems.")
+    sources = list(model) if isinstance(model, list | tuple) else [model]
     instances = {}
-    for name, source in problem_files(
-        list(model) if isinstance(model, list | tuple) else [model], notes
-    ).items():
+    for name, source in problem_files(sources, notes).items():
         data = load_dataset(source)
         fitted = FittedModel.train(
             data.features, data.target, data.weights, trials=data.trials, **data.options
         )
-        instances[name] = fitted, data.features if data.at is None else data.at
+        rows = data.features if data.at is None else data.at
+        instances[name] = (fitted, rows)
     return instances
 
 
@@ -75,15 +82,15 @@ class Posed:
 
     @classmethod
     def of(cls, model: FittedModel, X: Any, count: int) -> Self:
+        """Sample up to `count` of the problems that predicting `X` poses, and certify their answers."""
         features = model.encode(X)
-        sample = sample_problems(
-            model.fixed_fit("A comparison of solvers"), features, count, model.predictor.seed
-        )
+        fit = model.fixed_fit("A comparison of solvers")
+        sample = sample_problems(fit, features, count, model.predictor.seed)
         problems = certified_answers(sample, row_labels(X, len(features)), model.classes)
         return cls(model, sample, problems, model.evidence.variables_of(framed(X)))
 
     def constraints(self, kind: str, number: int) -> tuple[Floats, Floats]:
-        """matrix @ point <= bounds."""
+        """Return all the constraints of one problem, as `matrix @ point <= bounds`."""
         fit = self.sample.fit
         if kind != "normal":
             return fit.likelihood.within_domain(*self.row_constraints(kind, number))
@@ -92,7 +99,7 @@ class Posed:
         return root, -violation[:, 0]
 
     def row_constraints(self, kind: str, number: int) -> tuple[Floats, Floats]:
-        """Those that the row and the draw of an exact problem set. The fit has none."""
+        """Return the constraints that the row and the draw of an exact problem set. The fit has none."""
         likelihood = self.sample.fit.likelihood
         if kind == "fit":
             return np.empty((0, likelihood.size)), np.empty(0)
@@ -100,22 +107,26 @@ class Posed:
         return likelihood.constraints(group.x, group.k, group.log_u[draw])
 
     def each(self) -> Iterator[tuple[str, str, int]]:
-        """The name, kind and number of each problem. A digest in the name ties an answer to the problem."""
-        of_model, members = _model_digest(self.model), self.sample.members
+        """Yield each problem's name, kind and number. A digest in the name ties an answer to the problem."""
+        model_digest = _model_digest(self.model)
+        members = self.sample.members
         for kind, number in self.problems[["problem", "number"]].to_numpy().tolist():
-            parts: list[Any] = [of_model, _rounded(np.column_stack(self.constraints(kind, number)))]
+            constraints = np.column_stack(self.constraints(kind, number))
+            parts: list[Any] = [model_digest, _rounded(constraints)]
             if kind != "fit":
-                parts.append(self.variables[members[number][0].row])
+                group, _ = members[number]
+                parts.append(self.variables[group.row])
             yield f"{kind}-{number}-{_digest(parts)[:_DIGEST_LENGTH]}", kind, number
 
 
 def _model_digest(model: FittedModel) -> str:
-    """A digest of all that defines the likelihood, the penalties and the coordinates of a point.
+    """Return a digest of all that defines the likelihood, the penalties and the coordinates of a point.
 
     What the user gave enters exactly. What was computed is rounded, since its last digits vary by machine.
     """
     evidence = model.evidence
-    training, prior = evidence.training, evidence.prior
+    training = evidence.training
+    prior = evidence.prior
     parts = [
         f"{training.family.name} {training.n_classes} {evidence.options['formula']}",
         f"{prior.l2:.12g} {prior.l1:.12g} {prior.standardize}",
@@ -135,7 +146,7 @@ def _rounded(numbers: Floats) -> Floats:
 
 
 def _digest(parts: list[Any]) -> str:
-    """The SHA-256 of some texts and arrays."""
+    """Return the SHA-256 of some texts and arrays."""
     digest = sha256()
     for part in parts:
         if isinstance(part, str):

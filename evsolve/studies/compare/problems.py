@@ -1,13 +1,14 @@
 """A reproducible sample of a model's problems that need real work, each with its certified answer."""
 
+import math
 from dataclasses import dataclass
-from itertools import pairwise, product
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from evsolve._util.arrays import Floats, Ints
+from evsolve._util.arrays import Floats
 from evsolve.belief.labels import Labels
 from evsolve.inference.predictive.draws import independent_draws
 from evsolve.model.fitted import Fit
@@ -22,109 +23,146 @@ from evsolve.solvers.registry import SolverChoice
 POSSIBILITY_RANGE = (0.05, 0.95)
 MAX_PROBLEMS = 10_000
 _GROUP = 2  # problems that share a row and a class: the fewest that let one start another
-_SCREENS = (0, 64, 256, 1024, 4096)
-_BARREN_ROWS = 50
+_SCREENS = (0, 64, 256, 1024, 4096)  # the draws are searched in stages that end here
+_SCREEN_TOLERANCE = 1e-4
+_MOST_FRUITLESS_ROWS = 50  # rows without a suitable problem, after which the search stops
+_LARGEST_EXPONENT = 700.0  # whose exponential is finite
 
 
 class Group(NamedTuple):
-    """Problems (37) of one row and class, with bounds on their possibilities."""
+    """The exact problems of one row and class, one for each draw, with bounds on their possibilities."""
 
     row: int  # its position among the rows given
     x: Floats  # in internal coordinates
-    k: int
+    k: int  # the outcome whose possibility is sought
     log_u: Floats  # (problems, K)
     lower: Floats
     upper: Floats
     threshold: int  # of an ordinal model, whose outcomes are the classes below and above it
 
     def label(self, fit: Fit, classes: Labels) -> Any:
+        """Name the outcome whose possibility is sought."""
         named = classes[self.threshold + self.k]
-        return f"{('at most', 'at least')[self.k]} {named}" if fit.family.n_gaps else named
+        if not fit.family.n_gaps:
+            return named
+        side = "at least" if self.k else "at most"
+        return f"{side} {named}"
 
 
 @dataclass(frozen=True)
 class Sample:
+    """The sampled problems of one fit."""
+
     fit: Fit
     groups: list[Group]
     seed: int
 
     @property
     def kinds(self) -> tuple[str, ...]:
-        return ("fit", "exact", "normal")[: 1 if not self.groups else 2 if no_approximation(self.fit) else 3]
+        """The kinds of problem that are posed."""
+        if not self.groups:
+            return ("fit",)
+        if no_approximation(self.fit):
+            return ("fit", "exact")
+        return ("fit", "exact", "normal")
 
     @property
     def members(self) -> list[tuple[Group, int]]:
+        """The group and the draw of each problem, in the order of the problems' numbers."""
         return [(group, draw) for group in self.groups for draw in range(len(group.log_u))]
 
 
 def certified_answers(sample: Sample, labels: pd.Index, classes: Labels) -> pd.DataFrame:
-    """Bounds on each answer. The fit's answer is a relative likelihood too: 1, up to the error of sup L."""
-    fit, (least, greatest) = sample.fit, Certifier(sample.fit).least_loss
-    rows = [("fit", 0, None, None, np.exp(fit.loss - greatest), np.exp(min(fit.loss - least, 700.0)))]
-    for kind, (number, (group, draw)) in product(sample.kinds[1:], enumerate(sample.members)):
-        bounds = group.lower[draw], group.upper[draw]
-        if kind == "normal":
-            bounds = normal_certificates(*normal_problems(fit, group.x, group.k, group.log_u[[draw]]))
-        rows.append((kind, number, labels[group.row], group.label(fit, classes), *bounds))
+    """Return a table of the problems, with a lower and an upper bound on each one's answer."""
+    # The fit's answer is a relative likelihood too: 1, up to the error in the likelihood's maximum.
+    fit = sample.fit
+    loss_lower, loss_upper = Certifier(fit).least_loss
+    lower = np.exp(fit.loss - loss_upper)
+    upper = np.exp(min(fit.loss - loss_lower, _LARGEST_EXPONENT))
+    rows = [("fit", 0, None, None, lower, upper)]
+    for kind in sample.kinds[1:]:
+        for number, (group, draw) in enumerate(sample.members):
+            if kind == "normal":
+                root, violation = normal_problems(fit, group.x, group.k, group.log_u[[draw]])
+                lower, upper = normal_certificates(root, violation)
+            else:
+                lower = group.lower[draw]
+                upper = group.upper[draw]
+            rows.append((kind, number, labels[group.row], group.label(fit, classes), lower, upper))
     frame = pd.DataFrame(rows, columns=["problem", "number", "row", "class", "lower", "upper"], dtype=object)
     return frame.astype({"problem": str, "number": int, "lower": float, "upper": float})
 
 
 def row_labels(X: Any, n_rows: int) -> pd.Index:
-    return X.index.to_flat_index() if isinstance(X, pd.DataFrame) else pd.RangeIndex(n_rows)
+    """Return a DataFrame's own index, or else the rows' positions."""
+    if isinstance(X, pd.DataFrame):
+        return X.index.to_flat_index()
+    return pd.RangeIndex(n_rows)
 
 
 def no_approximation(fit: Fit) -> str | None:
-    """Why (38) does not exist for this fit, if it does not."""
+    """Return why this fit has no normal approximation, or None if it has one."""
     if not fit.likelihood.smooth:
         return "an l1 penalty has no Hessian"
     if fit.separation is not None:
         return "the data are separated"
     if fit.family.n_gaps and not fit.likelihood.totals.all():
         return "a class has no rows"
-    return None if fit.regular else "the data are so nearly separated that the information is singular"
+    if not fit.regular:
+        return "the data are so nearly separated that the information is singular"
+    return None
 
 
 def sample_problems(fit: Fit, features: Floats, count: int, seed: int) -> Sample:
-    """Up to `count` of the problems that predicting these encoded rows poses."""
-    generator, certifier = np.random.default_rng(seed), Certifier(fit)
+    """Sample and certify up to `count` of the exact problems that predicting these encoded rows poses."""
+    generator = np.random.default_rng(seed)
+    certifier = Certifier(fit)
     chain = SolverChoice.of("auto", "exact", fit.family.conic).chain(fit)
     candidates = generator.permutation(np.flatnonzero(fit.coordinates.identified(features)))
-    size = max(_GROUP, -(-count // max(len(candidates), 1)))
+    group_size = max(_GROUP, math.ceil(count / max(len(candidates), 1)))
     thresholds = np.random.default_rng(seed).integers(fit.family.n_queries, size=len(features))
-    groups: list[Group] = []
     draws = np.vstack(list(independent_draws(fit.likelihood.n_outcomes, seed, _SCREENS[-1])))
-    for tried, row in enumerate(candidates.tolist()):
-        if not count or tried - len(groups) > _BARREN_ROWS:
+
+    groups: list[Group] = []
+    still_wanted = count
+    n_fruitless = 0
+    for row in candidates.tolist():
+        if not still_wanted or n_fruitless > _MOST_FRUITLESS_ROWS:
             break
-        x = fit.queries(features[row : row + 1])[thresholds[row]]
-        k, log_u = _screen(chain, x, draws, min(size, count), generator)
-        if len(log_u):
-            problem = RowProblem(fit.likelihood, x, k)
-            lower, upper = np.array([certifier.certify(problem, point)[:2] for point in log_u]).T
-            groups.append(Group(row, x, k, log_u, lower, upper, int(thresholds[row])))
-            count -= len(log_u)
+        threshold = int(thresholds[row])
+        x = fit.queries(features[row : row + 1])[threshold]
+        k, log_u = _screen(chain, x, draws, min(group_size, still_wanted), generator)
+        if not len(log_u):
+            n_fruitless += 1
+            continue
+        problem = RowProblem(fit.likelihood, x, k)
+        bounds = np.array([certifier.certify(problem, point)[:2] for point in log_u])
+        groups.append(Group(row, x, k, log_u, bounds[:, 0], bounds[:, 1], threshold))
+        still_wanted -= len(log_u)
     return Sample(fit, groups, seed)
 
 
 def _screen(
     chain: Chain, x: Floats, draws: Floats, count: int, generator: np.random.Generator
 ) -> tuple[int, Floats]:
-    """A class, and the first draws at which its possibility lies in `POSSIBILITY_RANGE`."""
-    hits = []
+    """Return a class, and up to `count` draws at which its possibility lies in `POSSIBILITY_RANGE`."""
+    least, most = POSSIBILITY_RANGE
+    stages = []
     for start, stop in pairwise(_SCREENS):
-        out = chain.attempt(x[None], draws[None, start:stop], 1e-4)
-        possibility = np.where(out.unanswered, 0.0, out.possibility)[0]
-        hits.append((possibility > POSSIBILITY_RANGE[0]) & (possibility < POSSIBILITY_RANGE[1]))
-        found: Ints = np.minimum(np.vstack(hits).sum(axis=0), count)
-        if found.max() == count:
+        solutions = chain.attempt(x[None], draws[None, start:stop], _SCREEN_TOLERANCE)
+        possibility = np.where(solutions.unanswered, 0.0, solutions.possibility)[0]
+        stages.append((possibility > least) & (possibility < most))
+        suitable = np.vstack(stages)  # (draws so far, classes)
+        n_found = np.minimum(suitable.sum(axis=0), count)
+        if n_found.max() == count:
             break
-    k = int(generator.choice(np.flatnonzero(found == found.max())))
-    return k, draws[:stop][np.vstack(hits)[:, k]][:count]
+    best_classes = np.flatnonzero(n_found == n_found.max())
+    k = int(generator.choice(best_classes))
+    return k, draws[np.flatnonzero(suitable[:, k])[:count]]
 
 
 def normal_certificates(root: Floats, violation: Floats) -> tuple[float, float]:
-    """Bounds on one problem (38), from an active-set solution of its dual."""
+    """Return bounds on one approximate problem's possibility, from an active-set solution of its dual."""
     multipliers = normal_multipliers(root, violation)
     proposal = NormalProposal(-root.T @ multipliers, multipliers, Status.SOLVED, 0)
     lower, upper = normal_bounds(root, violation, proposal)
@@ -132,16 +170,18 @@ def normal_certificates(root: Floats, violation: Floats) -> tuple[float, float]:
 
 
 def value_and_violation(fit: Fit, group: Group, draw: int, coef: Floats) -> tuple[float, float]:
-    """The relative likelihood at a solver's own point, and the logits by which that point is infeasible."""
-    matrix, bounds = fit.likelihood.within_domain(
-        *fit.likelihood.constraints(group.x, group.k, group.log_u[draw])
-    )
-    return relative_likelihood(fit, coef), float((matrix @ coef - bounds).max(initial=0.0))
+    """Return the relative likelihood at a solver's point, and the logits by which it is infeasible."""
+    row_constraints = fit.likelihood.constraints(group.x, group.k, group.log_u[draw])
+    matrix, bounds = fit.likelihood.within_domain(*row_constraints)
+    violation = (matrix @ coef - bounds).max(initial=0.0)
+    return relative_likelihood(fit, coef), float(violation)
 
 
 def normal_value_and_violation(root: Floats, violation: Floats, w: Floats) -> tuple[float, float]:
+    """Return the possibility at a point `w` of an approximate problem, and by how much it is infeasible."""
     return float(np.exp(-w @ w / 2)), float((root @ w + violation).max(initial=0.0))
 
 
 def relative_likelihood(fit: Fit, coef: Floats) -> float:
+    """Return the likelihood at `coef`, divided by that at the fit."""
     return float(np.exp(fit.loss - fit.likelihood.loss_and_gradient(coef)[0]))

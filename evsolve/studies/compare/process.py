@@ -22,7 +22,11 @@ _ONE_THREAD = dict.fromkeys(
 )
 # Not multiprocessing: Dask's workers may not use it, and it would run a user's unguarded script again.
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
-_ITEM, _END, _FAULT = range(3)
+
+# Each reply of the child is one of these tags and its content.
+_ITEM = 0
+_END = 1
+_FAULT = 2
 
 
 class Child:
@@ -37,8 +41,11 @@ class Child:
         return self._process is not None
 
     def stream(self, job: Callable[[], Iterator[Any]], patience: float | None) -> Iterator[Any]:
-        """The items of `job()`. Raises TimeoutError if one takes over `patience` seconds."""
-        request = pickle.dumps(job)
+        """Yield the items of `job()`, which runs in the child.
+
+        Raises TimeoutError if an item takes over `patience` seconds, and ChildProcessError if the job fails.
+        """
+        request = pickle.dumps(job)  # sent as bytes, so that the child can report a job that it cannot load
         if self._process is None:
             self._start()
         assert self._process is not None and self._process.stdin is not None
@@ -59,8 +66,10 @@ class Child:
             yield content
 
     def stop(self) -> None:
+        """End the process, if one is running."""
         if self._process is not None:
-            process, self._process = self._process, None
+            process = self._process
+            self._process = None
             process.kill()
             process.wait()
             with suppress(OSError):
@@ -79,6 +88,7 @@ class Child:
 
 
 def _read(pipe: IO[bytes], replies: SimpleQueue[tuple[int, Any]]) -> None:
+    """Move the child's replies to a queue, on which the parent can wait with a timeout."""
     with pipe, suppress(EOFError, pickle.UnpicklingError):
         while True:
             replies.put(pickle.load(pipe))
@@ -86,7 +96,7 @@ def _read(pipe: IO[bytes], replies: SimpleQueue[tuple[int, Any]]) -> None:
 
 
 def serve() -> None:
-    """The child's side. It ends when the parent closes the pipe."""
+    """Run the parent's jobs, in the child, until the parent closes the pipe."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever solvers print is discarded
 

@@ -24,19 +24,23 @@ from evsolve.studies.compare.problems import (
     value_and_violation,
 )
 
-_BATCH, _IRREGULAR_BATCH = 1024, 64
+_BATCH = 1024  # draws
+_IRREGULAR_BATCH = 64
 _REHEARSAL_TOLERANCE = 0.1
+_BATCHED_REHEARSAL_TOLERANCE = 1e-3
 T = TypeVar("T")
 
 
 class Contender(NamedTuple):
-    """It carries its back ends, so that another process needs no registration."""
+    """A solver to compare. It carries its back ends, so that another process needs no registration."""
 
     name: str
     backends: Backends
 
 
 class Attempt(NamedTuple):
+    """What came of one solve. What is not known is NaN."""
+
     status: str  # the solver's own claim, or "error", "time limit" or "skipped"
     solve_time: float = np.nan
     iterations: float = np.nan
@@ -54,20 +58,30 @@ class Attempt(NamedTuple):
 
 
 def timed(function: Callable[..., T], *arguments: Any) -> tuple[T, float]:
+    """Return the function's result, and the seconds that it took."""
     began = perf_counter()
-    return function(*arguments), perf_counter() - began
+    result = function(*arguments)
+    return result, perf_counter() - began
 
 
 def _claim(status: int) -> str:
+    """Put a status in words. Every way of having an answer counts as "solved"."""
     return Status(max(status, Status.SOLVED)).name.lower().replace("_", " ")
 
 
 class Runner(ABC):
-    """Constructing it is the set-up. That includes one loose solve, because programs compile on first use."""
+    """Solves one kind of problem with one solver, in one setting.
+
+    Constructing it is the set-up. That includes one loose solve, because programs compile on first use.
+    """
 
     def __init__(self, sample: Sample, contender: Contender, kind: str, warm: bool, batch: bool) -> None:
-        self.sample, self.fit, self.contender = sample, sample.fit, contender
-        self.kind, self.warm, self.batch = kind, warm, batch
+        self.sample = sample
+        self.fit = sample.fit
+        self.contender = contender
+        self.kind = kind
+        self.warm = warm
+        self.batch = batch
         self._set_up()
 
     @abstractmethod
@@ -75,19 +89,21 @@ class Runner(ABC):
 
     @abstractmethod
     def solve(self, group: Group, draw: int, tolerance: float) -> Attempt:
-        """The draws of a group come in order, from 0."""
+        """Solve and time one problem. The draws of a group must come in order, from 0."""
 
     def _rehearse(self) -> None:
         with suppress(Exception):  # a failure here says nothing of the other problems, and will show again
             self.solve(self.sample.groups[0], 0, _REHEARSAL_TOLERANCE)
 
     def _padded(self, group: Group) -> Floats:
-        """The group's draws and then more, as predicting its row would bring."""
+        """Return the group's draws followed by more, as many as predicting its row would bring."""
         count = _BATCH if self.fit.regular else _IRREGULAR_BATCH
         return np.vstack([group.log_u, *independent_draws(group.log_u.shape[1], self.sample.seed + 1, count)])
 
 
 class FitRunner(Runner):
+    """Finds the maximum of the likelihood."""
+
     def _set_up(self) -> None:
         """A fit is solved once, so building it counts as solving it."""
 
@@ -107,16 +123,19 @@ def _newton_fit(likelihood: Likelihood, tolerance: float) -> Proposal:
 
 
 class ExactRunner(Runner):
+    """Hands exact problems, one at a time, to an outside solver."""
+
     def _set_up(self) -> None:
         assert self.contender.backends.exact is not None
-        self._backend, self._state = self.contender.backends.exact(self.fit, self.warm), None
+        self._backend = self.contender.backends.exact(self.fit, self.warm)
+        self._state = None
         self._rehearse()
 
     def solve(self, group: Group, draw: int, tolerance: float) -> Attempt:
         if draw == 0 and self.fit.separation is not None:  # a program is compiled for each row and class
             with suppress(Exception):
                 self._backend.propose(group.x, group.k, group.log_u[0], _REHEARSAL_TOLERANCE)
-        state = self._state if self.warm and draw else None
+        state = self._state if self.warm and draw > 0 else None
         answer, seconds = timed(self._backend.propose, group.x, group.k, group.log_u[draw], tolerance, state)
         self._state = answer.state
         if answer.coef is None:
@@ -126,6 +145,8 @@ class ExactRunner(Runner):
 
 
 class NormalRunner(Runner):
+    """Hands approximate problems to an outside solver: alone, or stacked into one program."""
+
     def _set_up(self) -> None:
         assert self.contender.backends.normal is not None
         self._backend = self.contender.backends.normal(self.warm)
@@ -139,9 +160,11 @@ class NormalRunner(Runner):
         return self._stack[draw % width]
 
     def _solve_stack(self, group: Group, first: int, width: int, tolerance: float) -> Iterator[Attempt]:
+        """Solve `width` problems in one call, and yield the group's own, each with its share of the time."""
         log_u = self._padded(group) if self.batch else group.log_u
         root, violation = normal_problems(self.fit, group.x, group.k, log_u[first:])
-        violation = violation[:, violation.max(axis=0) > 0][:, :width]
+        nontrivial = violation.max(axis=0) > 0
+        violation = violation[:, nontrivial][:, :width]
         answer, seconds = timed(self._backend.propose, root, violation.copy(), tolerance)
         outcome = Attempt.of(answer, seconds / violation.shape[1])
         for column in range(min(width, len(group.log_u) - first)):
@@ -152,35 +175,57 @@ class NormalRunner(Runner):
 
 
 class BatchedRunner(Runner):
-    """The batched solver returns values and no points, and answers every class of a draw in one call."""
+    """Runs the batched solver, which returns no points, and answers every class of a draw in one call."""
 
     def _set_up(self) -> None:
-        choice = SolverChoice.of("newton", self.kind)
-        self._chain = choice.chain(self.fit, self.warm)
-        self._chain.attempt(self.sample.groups[0].x[None], self.sample.groups[0].log_u[None, :1], 1e-3)
+        self._chain = SolverChoice.of("newton", self.kind).chain(self.fit, self.warm)
+        first = self.sample.groups[0]
+        self._chain.attempt(first.x[None], first.log_u[None, :1], _BATCHED_REHEARSAL_TOLERANCE)
 
     def solve(self, group: Group, draw: int, tolerance: float) -> Attempt:
-        if not (self.batch and draw):
-            log_u = self._padded(group) if self.batch else group.log_u[draw : draw + 1]
-            resume = self.warm and draw > 0
-            self._out, self._seconds = timed(
-                self._chain.attempt, group.x[None], log_u[None], tolerance, resume
-            )
-            if self.batch:  # problems that are trivial or settled by a bound take time, but are not counted
-                worked = (self._out.status >= Status.SOLVED) & (self._out.possibility != 1)
-                self._seconds /= max(int(worked.sum()), 1)
-        out, at = self._out, (0, draw if self.batch else 0, group.k)
-        outcome = Attempt(_claim(out.status[at]), self._seconds, int(out.iterations[at]))
-        return outcome if out.unanswered[at] else outcome._replace(value=out.possibility[at], violation=0.0)
+        if self.batch:
+            if draw == 0:
+                self._solve_batch(group, tolerance)
+            place = (0, draw, group.k)
+        else:
+            self._solve_alone(group, draw, tolerance)
+            place = (0, 0, group.k)
+        solutions = self._solutions
+        outcome = Attempt(_claim(solutions.status[place]), self._seconds, int(solutions.iterations[place]))
+        if solutions.unanswered[place]:
+            return outcome
+        return outcome._replace(value=solutions.possibility[place], violation=0.0)
+
+    def _solve_alone(self, group: Group, draw: int, tolerance: float) -> None:
+        log_u = group.log_u[None, draw : draw + 1]
+        resume = self.warm and draw > 0
+        self._solutions, self._seconds = timed(self._chain.attempt, group.x[None], log_u, tolerance, resume)
+
+    def _solve_batch(self, group: Group, tolerance: float) -> None:
+        log_u = self._padded(group)[None]
+        resume = False
+        self._solutions, seconds = timed(self._chain.attempt, group.x[None], log_u, tolerance, resume)
+        # Problems that are trivial or settled by a bound take time, but are not counted.
+        counted = (self._solutions.status >= Status.SOLVED) & (self._solutions.possibility != 1)
+        self._seconds = seconds / max(int(counted.sum()), 1)
 
 
 def runner_for(sample: Sample, contender: Contender, kind: str, warm: bool, batch: bool) -> Runner:
-    outside = ExactRunner if kind == "exact" else NormalRunner
-    runner = FitRunner if kind == "fit" else BatchedRunner if contender.backends.batched else outside
+    """Set up the runner that suits this solver and kind of problem."""
+    runner: type[Runner]
+    if kind == "fit":
+        runner = FitRunner
+    elif contender.backends.batched:
+        runner = BatchedRunner
+    elif kind == "exact":
+        runner = ExactRunner
+    else:
+        runner = NormalRunner
     return runner(sample, contender, kind, warm, batch)
 
 
 def takes_batches(contender: Contender, kind: str) -> bool:
+    """Tell whether the solver can take many problems of this kind in one call."""
     if contender.backends.batched:
         return kind != "fit"
     return (

@@ -16,6 +16,8 @@ from evsolve.studies.compare.problems import Sample
 from evsolve.studies.compare.process import Child
 from evsolve.studies.compare.runners import Attempt, Contender, Runner, runner_for, takes_batches, timed
 
+_LONGEST_DETAIL = 300  # characters of an error's message
+
 
 class Setting(NamedTuple):
     tolerance: float
@@ -25,6 +27,8 @@ class Setting(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
+    """The problems that every solver gets, and the limits on its time."""
+
     sample: Sample
     kinds: tuple[str, ...]
     tolerances: tuple[float, ...]  # the loosest first
@@ -32,38 +36,56 @@ class Plan:
     time_limit: float  # seconds for one solve
 
     def settings(self, contender: Contender, kind: str) -> list[Setting]:
-        starts = (False,) if kind == "fit" else (False, True)
-        batches = (False, True) if takes_batches(contender, kind) else (False,)
-        return [Setting(*each) for each in product(self.tolerances, starts, batches)]
+        """Return each way in which this solver is run on one kind of problem."""
+        warm = [False]
+        if kind != "fit":
+            warm.append(True)
+        batch = [False]
+        if takes_batches(contender, kind):
+            batch.append(True)
+        return [Setting(*each) for each in product(self.tolerances, warm, batch)]
 
     def members(self, kind: str) -> list[tuple[Any, int]]:
-        return [(None, 0)] if kind == "fit" else self.sample.members
+        """Return the group and the draw of each problem of one kind. The fit is one problem, in no group."""
+        if kind == "fit":
+            return [(None, 0)]
+        return self.sample.members
 
 
 def run_contender(plan: Plan, contender: Contender, shared: Child | None = None) -> list[dict[str, Any]]:
-    """The raw rows of one solver. A `shared` child is left running for the next."""
-    child, rows = shared or Child(), []
+    """Return a record for each of one solver's trials. A `shared` child is left running for the next."""
+    child = shared or Child()
+    records = []
     try:
-        for kind in filter(contender.backends.solves, plan.kinds):
-            trials = list(product(plan.settings(contender, kind), range(len(plan.members(kind)))))
-            outcomes = _watched(plan, contender, kind, child)
-            outcomes += [Attempt("skipped", detail="after the solver was stopped")] * (
-                len(trials) - len(outcomes)
-            )
-            rows += [
-                {"problem": kind, "number": number, "solver": contender.name}
-                | setting._asdict()
-                | outcome._asdict()
-                for (setting, number), outcome in zip(trials, outcomes, strict=True)
-            ]
+        for kind in plan.kinds:
+            if contender.backends.solves(kind):
+                records += _records(plan, contender, kind, child)
     finally:
         if shared is None:
             child.stop()
-    return rows
+    return records
+
+
+def _records(plan: Plan, contender: Contender, kind: str, child: Child) -> list[dict[str, Any]]:
+    """Return a record for each setting and problem of one kind, whether or not the solver reached it."""
+    trials = list(product(plan.settings(contender, kind), range(len(plan.members(kind)))))
+    outcomes = _watched(plan, contender, kind, child)
+    n_unreached = len(trials) - len(outcomes)
+    outcomes += [Attempt("skipped", detail="after the solver was stopped")] * n_unreached
+    return [
+        {
+            "problem": kind,
+            "number": number,
+            "solver": contender.name,
+            **setting._asdict(),
+            **outcome._asdict(),
+        }
+        for (setting, number), outcome in zip(trials, outcomes, strict=True)
+    ]
 
 
 def _watched(plan: Plan, contender: Contender, kind: str, child: Child) -> list[Attempt]:
-    """The outcomes up to the first solve that overruns or kills its process."""
+    """Return the outcomes from the child, up to the first solve that overruns or kills its process."""
     if not child.running or child.prepared is not plan.sample:
         child.prepared = plan.sample
         try:
@@ -94,21 +116,22 @@ def _load_libraries(plan: Plan) -> Iterator[None]:
     point = cvxpy.Variable(2)
     cvxpy.Problem(cvxpy.Minimize(cvxpy.log_sum_exp(point) + cvxpy.sum_squares(point))).solve("CLARABEL")
     plan.sample.fit.likelihood.hessian(plan.sample.fit.coef)
+    newton = Contender("newton", find_backends("newton"))
     for kind in plan.kinds:
-        runner = runner_for(
-            plan.sample, Contender("newton", find_backends("newton")), kind, True, kind != "fit"
-        )
+        runner = runner_for(plan.sample, newton, kind, warm=True, batch=kind != "fit")
         runner.solve(*plan.members(kind)[0], plan.tolerances[-1])
     yield None
 
 
 def _outcomes(plan: Plan, contender: Contender, kind: str) -> Iterator[Attempt | None]:
-    """Runs in the child. None says that a set-up has finished, which restarts the parent's clock."""
+    """Yield each trial's outcome, in the child. None ends a set-up, and restarts the parent's clock."""
     runners: dict[tuple[bool, bool], tuple[Runner, float]] = {}
     for tolerance, warm, batch in plan.settings(contender, kind):
-        spent, skipping = 0.0, False
+        spent = 0.0
+        skipping = False
         for group, draw in plan.members(kind):
-            if not (batch and draw):  # a batch answers its whole group at once
+            already_answered = batch and draw > 0  # a batch answers its whole group at once
+            if not already_answered:
                 skipping = spent > plan.budget
             if skipping:
                 yield Attempt("skipped", detail="time budget")
@@ -122,7 +145,14 @@ def _outcomes(plan: Plan, contender: Contender, kind: str) -> Iterator[Attempt |
                 runner, setup_time = runners[warm, batch]
                 outcome = runner.solve(group, draw, tolerance)._replace(setup_time=setup_time)
             except Exception as error:
-                named = "" if isinstance(error, EvsolveError) else f"{type(error).__name__}: "
-                outcome = Attempt("error", perf_counter() - began, detail=f"{named}{error}"[:300])
+                outcome = Attempt("error", perf_counter() - began, detail=_detail(error))
             spent += perf_counter() - began
             yield outcome
+
+
+def _detail(error: Exception) -> str:
+    """Describe an error briefly. Our own messages need no name of a class before them."""
+    text = str(error)
+    if not isinstance(error, EvsolveError):
+        text = f"{type(error).__name__}: {text}"
+    return text[:_LONGEST_DETAIL]

@@ -1,117 +1,33 @@
 """Take a fitted model as the truth, and measure how often and how narrowly its intervals are right."""
 
+import math
 import os
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from evsolve._util.arrays import Floats
 from evsolve._util.checks import checked_choice, checked_count
+from evsolve._util.wording import message
 from evsolve.errors import InputError, SeparationError
-from evsolve.inference.fitted_model import fitted_model
+from evsolve.inference.fitted_model import FittedModel, fitted_model
 from evsolve.inference.profiles.cut import Cut, weights_are_counts
-from evsolve.reports.page import Page, write_tables
-from evsolve.reports.style import GREY, MARKERS, colour, new_figure
 from evsolve.solvers.registry import MODES
 from evsolve.studies.accuracy import plan
-from evsolve.studies.accuracy.curves import Interval
-from evsolve.studies.accuracy.report import with_interval
-from evsolve.studies.coverage.simulation import BELIEF, INTERVAL, LABELLINGS, Coverages, Simulation
+from evsolve.studies.coverage.results import Coverage, with_cut
+from evsolve.studies.coverage.simulation import KINDS, LABELLINGS, Coverages, Simulation
 from evsolve.studies.jobs.checkpoints import Checkpoints
 from evsolve.studies.jobs.repetitions import Job, Progress
 
-TABLES = ("summary", "repetitions")
-_LARGEST_DEFAULT, _MOST_TESTED = 10_000, 100_000
-DEFINITION = (
-    "Coverage is the share of test rows and classes whose true probability lies in the interval, with its "
-    "95% interval. Normal mode is measured only on the training sets for which it exists."
-)
+_LARGEST_DEFAULT_SIZE = 10_000
+_MOST_TESTED = 100_000
+_FEWEST_DRAWS = 2  # that give an interval
 _SAMPLING_WEIGHTS = (
     "The weights are not whole numbers, so they do not count observations, and no level is given. Each "
     "simulated set is a simple random sample of the population that they describe, so its coverage is not "
     "that of the weighted fit's own intervals."
 )
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Coverage:
-    """`repetitions` has a row for each training set, mode and kind of interval; `summary` has their means."""
-
-    repetitions: pd.DataFrame
-    description: str
-    resumed: int  # draws of rows read from checkpoints
-    level: float | None  # of the probability intervals; None where the weights are not counts
-    possibility: float
-
-    def __repr__(self) -> str:
-        table = self.readable().to_string(index=False)
-        return f"{table}\nProbability intervals are at {Cut(self.possibility, self.level)}."
-
-    @cached_property
-    def summary(self) -> pd.DataFrame:
-        records = []
-        for key, rows in self.repetitions.groupby(["training_size", "mode", "interval"], sort=False):
-            shares = {"available": rows["coverage"].notna().mean(), "separated": rows["separated"].mean()}
-            records.append((*key, *_ratio(rows, "coverage"), rows["width"].mean(), *shares.values()))
-        names = "training_size mode interval coverage coverage_lower coverage_upper width available separated"
-        return _with_cut(pd.DataFrame(records, columns=names.split()), Cut(self.possibility, self.level))
-
-    def readable(self) -> pd.DataFrame:
-        rows = self.summary
-        shares = {name: rows[name].map("{:.0%}".format) for name in ("available", "separated")}
-        shown = {
-            "coverage": with_interval(rows, "coverage", ".3f"),
-            "mean width": rows["width"].map("{:.3f}".format),
-        }
-        return (
-            rows[["interval", "mode", "training_size"]]
-            .rename(columns={"training_size": "rows"})
-            .assign(**shown, **shares)
-        )
-
-    def write(self, folder: str | Path, title: str = "Coverage") -> Path:
-        """Write the tables as CSV files and an HTML report, whose path is returned."""
-        write_tables(folder, {name: getattr(self, name) for name in TABLES})
-        figure, axes = new_figure(1, 2, (10, 4))
-        for at, (key, rows) in enumerate(self.summary.groupby(["interval", "mode"], sort=False)):
-            for ax, name in zip(axes, ("coverage", "width"), strict=True):
-                ax.plot(
-                    rows["training_size"],
-                    rows[name],
-                    color=colour(at),
-                    marker=MARKERS[at],
-                    label=", ".join(key),
-                )
-                ax.set(xlabel="training rows", ylabel=name, xscale="log")
-        if self.level is not None:
-            label = Cut(self.possibility, self.level).label
-            axes[0].axhline(self.level, color=GREY, linestyle=":", label=label)
-        figure.legend(
-            *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
-        )
-        page = Page(title).paragraph(self.description).table(self.readable(), DEFINITION).figure(figure)
-        return page.write(Path(folder) / "coverage.html")
-
-
-def _with_cut(table: pd.DataFrame, cut: Cut) -> pd.DataFrame:
-    """Add `level` and `possibility`, which are empty for [belief, plausibility]: it has neither."""
-    has_cut = table["interval"] == INTERVAL
-    level = np.nan if cut.level is None else cut.level
-    return table.assign(
-        level=np.where(has_cut, level, np.nan), possibility=np.where(has_cut, cut.possibility, np.nan)
-    )
-
-
-def _ratio(rows: pd.DataFrame, name: str) -> tuple[Floats, ...]:
-    """The mean and its interval. Training sets that share their rows are not independent, so draws count."""
-    mean, by_draw = rows[name].mean(), rows.groupby("draw")[name].agg(["sum", "count"])
-    scatter = (by_draw["sum"] - mean * by_draw["count"]) / max(by_draw["count"].mean(), 1e-9)
-    return Interval.of(mean + scatter.to_numpy(), (0.0, 1.0))
 
 
 def coverage(
@@ -129,40 +45,112 @@ def coverage(
     checkpoints: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
 ) -> Coverage:
-    """Simulate training sets from a fitted model, fit each with its options, and check the intervals.
+    """Measure how often a model's intervals hold the true probabilities, by simulation.
+
+    The fitted model is taken as the truth. Training sets are simulated from it and fitted with its options.
+    Two intervals are checked: from belief to plausibility, and the probability interval.
 
     Parameters
     ----------
-    model : the truth. Training rows are drawn from its own, with replacement.
-    X, test_rows : the rows to test at, by default the model's, and how many to draw for each training set.
-    training_sizes : by default the model's own number of observations, up to 10,000. Under weights that
-        are not counts, that is its number of rows.
-    repetitions : training sets of each size, rounded up to a multiple of 5.
-    mode : "exact", "normal" or "both".
-    level, possibility : the cut of the probability intervals, as for `probability_interval`.
-    n_jobs, scheduler, checkpoints, progress : as for `study`.
+    model : estimator
+        One of evsolve's estimators, fitted. Training rows are drawn from its own, with replacement.
+    X : array-like or DataFrame of shape (n_rows, n_features), optional
+        The rows to draw test rows from. By default the model's training rows.
+    training_sizes : int or list of int, optional
+        By default the model's own number of observations, up to 10,000. Under weights that are not
+        counts, that is its number of rows.
+    repetitions : int, default 100
+        The training sets of each size, rounded up to a multiple of 5 and to at least 10.
+    test_rows : int, default 10
+        How many test rows to draw for each training set.
+    mode : {"exact", "normal", "both"}, default "both"
+        The modes to check.
+    level : float, optional
+        The confidence level of the probability intervals, as for `probability_interval`.
+    possibility : float, optional
+        The possibility at which to cut them, in place of `level`.
+    n_jobs : int, optional
+        The number of local processes that share the repetitions; -1 uses all cores.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers then share the repetitions.
+    checkpoints : path, optional
+        A folder that keeps finished repetitions, from which the same study resumes.
+    progress : callable, optional
+        Called with the number of draws of rows finished, and their total. Each makes five training sets.
+
+    Returns
+    -------
+    Coverage
+        The coverage and the mean width of each kind of interval, by training size and mode.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import evsolve
+    >>> random = np.random.default_rng(0)
+    >>> X = random.normal(size=(80, 1))
+    >>> y = X[:, 0] + random.logistic(size=80) > 0
+    >>> model = evsolve.EvidentialLogisticRegression().fit(X, y)
+    >>> result = evsolve.coverage(model, repetitions=10, mode="exact", level=0.9)
+    >>> result.summary[["training_size", "interval", "level"]]
+       training_size                interval  level
+    0             80  [belief, plausibility]    NaN
+    1             80    probability interval    0.9
     """
     truth = fitted_model(model)
-    modes = [each for each in MODES if checked_choice("mode", mode, (*MODES, "both")) in (each, "both")]
+    checked_choice("mode", mode, (*MODES, "both"))
+    _check_truth(truth, mode)
+    if X is None:
+        features = truth.evidence.training.features
+        weights = truth.evidence.training.weights
+    else:
+        features = truth.encode(X)
+        weights = np.ones(len(features))
+
+    if training_sizes is None:
+        training_sizes = min(_own_size(truth), _LARGEST_DEFAULT_SIZE)
+    sizes = plan.checked_sizes(training_sizes, plan.MAX_DRAWN + 1)
+    repetitions = checked_count("repetitions", repetitions, 2, plan.MAX_FITS)
+    n_draws = max(math.ceil(repetitions / LABELLINGS), _FEWEST_DRAWS)
+    test_rows = checked_count("test_rows", test_rows, most=_MOST_TESTED)
+    cut = Cut.of(level, possibility).given(truth.evidence)
+    modes = tuple(MODES) if mode == "both" else (mode,)
+
+    simulation = Simulation(truth.predictor, modes, features, weights, test_rows, cut)
+    job = Job(_checkpoints(checkpoints, truth, simulation), n_jobs, scheduler, progress)
+    outcomes, resumed = job.complete(simulation.run, Coverages, sizes, n_draws)
+
+    description = (
+        f"{n_draws * LABELLINGS:,} simulated training sets of each size, each tested at {test_rows:,} rows, "
+        f"with probability intervals at {cut}. The truth: {truth.description}"
+    )
+    if not weights_are_counts(truth.evidence):
+        description += f" {_SAMPLING_WEIGHTS}"
+    table = with_cut(_repetitions_table(outcomes, modes), cut)
+    return Coverage(table, description, resumed, cut.level, cut.possibility)
+
+
+def _check_truth(truth: FittedModel, mode: str) -> None:
+    """Refuse a model that nothing can be simulated from, or that the mode cannot take."""
     if truth.fixed_fit("Coverage").separation is not None:
-        raise SeparationError(
-            f"{truth.separation}, so no one model is the truth; use soft targets or an l2 penalty."
-        )
+        template = "{}, so no one model is the truth; use soft targets or an l2 penalty."
+        raise SeparationError(message(template, truth.separation))
     if mode == "normal" and not truth.fit.likelihood.smooth:
         raise InputError("An l1 penalty has no Hessian, so normal mode cannot take it; use exact mode.")
-    table, prior = truth.evidence.training, truth.evidence.prior
-    features, weights = table.features, table.weights
-    if X is not None:
-        weights = np.ones(len(features := truth.encode(X)))
-    counted = weights_are_counts(truth.evidence)
-    observations = round(table.weights.sum()) if counted else len(np.unique(truth.evidence.source))
-    own_size = min(observations, _LARGEST_DEFAULT)
-    sizes = plan.checked_sizes(own_size if training_sizes is None else training_sizes, plan.MAX_DRAWN + 1)
-    count = max(-(-checked_count("repetitions", repetitions, 2, plan.MAX_FITS) // LABELLINGS), 2)
-    tested = checked_count("test_rows", test_rows, most=_MOST_TESTED)
-    cut = Cut.of(level, possibility).given(truth.evidence)
-    simulation = Simulation(truth.predictor, tuple(modes), features, weights, tested, cut)
 
+
+def _own_size(truth: FittedModel) -> int:
+    """Return the model's number of observations, or of rows if its weights are not counts."""
+    if weights_are_counts(truth.evidence):
+        return round(truth.evidence.training.weights.sum())
+    return len(np.unique(truth.evidence.source))
+
+
+def _checkpoints(
+    folder: str | os.PathLike[str] | None, truth: FittedModel, simulation: Simulation
+) -> Checkpoints:
+    """Find the checkpoints, by all that an outcome depends on besides its own size and number."""
+    table = truth.evidence.training
     model_parts = (
         table.features,
         table.codes,
@@ -170,41 +158,37 @@ def coverage(
         table.smoothing,
         table.family.name,
         table.n_classes,
-        prior,
+        truth.evidence.prior,
     )
-    settings = truth.settings._replace(n_jobs=None)
-    parts = "coverage", model_parts, settings, features, modes, tested, cut.possibility
-    job = Job(
-        Checkpoints.of(None if checkpoints is None else Path(checkpoints), *parts),
-        n_jobs,
-        scheduler,
-        progress,
+    return Checkpoints.of(
+        folder,
+        "coverage",
+        model_parts,
+        truth.settings._replace(n_jobs=None),
+        simulation.features,
+        simulation.modes,
+        simulation.test_rows,
+        simulation.cut.possibility,
     )
-    outcomes, resumed = job.complete(simulation.run, Coverages, sizes, count)
-    records = [
-        (
-            size,
-            draw,
-            labelling + 1,
-            name,
-            kind,
-            found.held[at],
-            found.width[at],
-            bool(found.separated[labelling]),
-        )
-        for size in sizes
-        for draw, found in enumerate(outcomes[size], 1)
-        for labelling, (place, name), (which, kind) in product(
-            range(LABELLINGS), enumerate(modes), enumerate([BELIEF, INTERVAL])
-        )
-        for at in [(labelling, place, which)]
-    ]
-    names = ["training_size", "draw", "labelling", "mode", "interval", "coverage", "width", "separated"]
-    description = (
-        f"{count * LABELLINGS:,} simulated training sets of each size, each tested at {tested:,} rows, "
-        f"with probability intervals at {cut}. The truth: {truth.description}"
-    )
-    if not counted:
-        description += f" {_SAMPLING_WEIGHTS}"
-    found_table = _with_cut(pd.DataFrame(records, columns=names), cut)
-    return Coverage(found_table, description, resumed, cut.level, cut.possibility)
+
+
+def _repetitions_table(outcomes: dict[int, list[Coverages]], modes: tuple[str, ...]) -> pd.DataFrame:
+    """Return a table with a row for each training set, mode and kind of interval."""
+    places = list(product(range(LABELLINGS), range(len(modes)), range(len(KINDS))))
+    records = []
+    for size, draws in outcomes.items():
+        for draw, found in enumerate(draws, 1):
+            for labelling, mode, kind in places:
+                records.append(
+                    {
+                        "training_size": size,
+                        "draw": draw,
+                        "labelling": labelling + 1,
+                        "mode": modes[mode],
+                        "interval": KINDS[kind],
+                        "coverage": found.held[labelling, mode, kind],
+                        "width": found.width[labelling, mode, kind],
+                        "separated": bool(found.separated[labelling]),
+                    }
+                )
+    return pd.DataFrame(records)

@@ -2,6 +2,7 @@
 
 import json
 import marshal
+import os
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -24,11 +25,16 @@ class Checkpoints:
     key: str = ""
 
     @classmethod
-    def of(cls, parent: Path | None, *inputs: Any) -> Self:
-        """Those of the job that these tables, estimators and plain values determine, in this version."""
+    def of(cls, parent: str | os.PathLike[str] | None, *inputs: Any) -> Self:
+        """Return the checkpoints, under `parent`, of the job that these inputs define in this version.
+
+        The inputs may be tables, estimators and plain values.
+        """
         if parent is None:
             return cls(None)
-        key = sha256(json.dumps([__version__, inputs], default=_fingerprint).encode()).hexdigest()
+        parent = Path(parent)
+        identity = json.dumps([__version__, inputs], default=_fingerprint)
+        key = sha256(identity.encode()).hexdigest()
         folder = parent / "checkpoints" / key[:16]
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -37,13 +43,16 @@ class Checkpoints:
         return cls(folder, key)
 
     def load(self, name: str) -> Any:
-        """The saved value, or None where it is absent, damaged or another job's."""
+        """Return the saved value, or None where it is absent, damaged or another job's."""
         if self.folder is None or not (self.folder / name).is_file():
             return None
         checksum, _, content = (self.folder / name).read_bytes().partition(b"\n")
-        return json.loads(content) if checksum == self._checksum(name, content) else None
+        if checksum != self._checksum(name, content):
+            return None
+        return json.loads(content)
 
     def save(self, name: str, value: Any) -> None:
+        """Keep a value made of numbers and arrays. A file appears whole or not at all."""
         if self.folder is not None:
             content = json.dumps(value, default=np.ndarray.tolist).encode()
             with atomic_path(self.folder / name) as temporary:
@@ -54,7 +63,10 @@ class Checkpoints:
 
 
 def _fingerprint(value: Any) -> Any:
-    """A table's digest ignores how it is laid out in memory; an estimator's is that of its parameters."""
+    """Return what identifies a value that JSON cannot write itself.
+
+    A table's fingerprint ignores how it is laid out in memory; an estimator's is that of its parameters.
+    """
     if isinstance(value, pd.DataFrame):
         levels = [list(map(str, getattr(dtype, "categories", ()))) for dtype in value.dtypes]
         return [list(map(str, value)), levels, pd.util.hash_pandas_object(value, index=False).to_numpy()]

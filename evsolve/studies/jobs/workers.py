@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded before its threads can be limited)
 from threadpoolctl import ThreadpoolController
 
 from evsolve._util.checks import checked_jobs
 from evsolve._util.parallel import in_order
-from evsolve._util.wording import command_line, on_command_line
 from evsolve.errors import EvsolveError, InputError
 
 Task = TypeVar("Task")
@@ -40,28 +39,30 @@ def map_tasks(
     `n_jobs` counts local processes, as in joblib. With the address of a Dask `scheduler`, its workers run
     the tasks instead. The function, the tasks and the results must be picklable; a task may run twice.
     """
-    run, listed, n_jobs = partial(_run_alone, function, on_command_line()), list(tasks), checked_jobs(n_jobs)
+    run = partial(_run_alone, function)
+    listed = list(tasks)
+    n_jobs = checked_jobs(n_jobs)
     if scheduler is not None and listed:
         return _on_cluster(run, listed, scheduler)
     return in_order(run, listed, n_jobs)
 
 
-def _run_alone(function: Callable[[Task], Result], for_command_line: bool, task: Task) -> Result:
-    """One BLAS thread, since the rounding of a product depends on how it is split."""
-    with _ONE_AT_A_TIME, _thread_pools(len(sys.modules)).limit(limits=1), command_line(for_command_line):
+def _run_alone(function: Callable[[Task], Result], task: Task) -> Result:
+    """Run one task on one BLAS thread, since the rounding of a product depends on how it is split."""
+    with _ONE_AT_A_TIME, _thread_pools(len(sys.modules)).limit(limits=1):
         return function(task)
 
 
 @lru_cache(maxsize=1)
 def _thread_pools(n_modules: int) -> ThreadpoolController:
-    """Finding them takes milliseconds, and only an import adds one."""
+    """Find the thread pools. That takes milliseconds and only an import adds one, hence the cache's key."""
     return ThreadpoolController()
 
 
-def _on_cluster(run: Callable[[Task], Result], tasks: list[Task], address: str) -> Iterator[Result]:
+def _connect(address: str) -> Any:
+    """Return a Dask client of the scheduler at this address, or say why there is none."""
     try:
-        from distributed import Client, KilledWorker
-        from distributed.client import FutureCancelledError
+        from distributed import Client
     except ImportError as error:
         raise InputError(f"A scheduler needs Dask ({error}): install the extra evsolve[dask].") from error
     if not address.strip():
@@ -69,16 +70,24 @@ def _on_cluster(run: Callable[[Task], Result], tasks: list[Task], address: str) 
     try:
         with ThreadPoolExecutor(1) as thread:  # in a notebook, the caller's thread already runs an event loop
             thread.submit(asyncio.run, _greet(address)).result()
-        client = Client(address, set_as_default=False)
+        return Client(address, set_as_default=False)
     except (OSError, ValueError):
         raise InputError(
             f"No Dask scheduler answers at {address!r}; check that it runs, and that the address "
             "has the form tcp://127.0.0.1:8786."
         ) from None
-    with client:
+
+
+def _on_cluster(run: Callable[[Task], Result], tasks: list[Task], address: str) -> Iterator[Result]:
+    """Yield the results in order from a Dask cluster, with only a few tasks queued for each worker."""
+    with _connect(address) as client:
+        from distributed import KilledWorker
+        from distributed.client import FutureCancelledError
+
         # Bound in a partial, or Dask would read a task that is a tuple or a string as part of its graph.
         submitted = (
-            client.submit(partial(run, task), pure=False, priority=-at) for at, task in enumerate(tasks)
+            client.submit(partial(run, task), pure=False, priority=-position)
+            for position, task in enumerate(tasks)
         )
         futures = deque(islice(submitted, _QUEUED))
         try:
@@ -99,7 +108,10 @@ def _on_cluster(run: Callable[[Task], Result], tasks: list[Task], address: str) 
 
 
 async def _greet(address: str) -> None:
-    """A client's own timeout does not cover a port that accepts the connection and then says nothing."""
+    """Ask the scheduler who it is.
+
+    A client's own timeout does not cover a port that accepts the connection and then says nothing.
+    """
     from distributed import Security, rpc
 
     async with rpc(address, connection_args=Security().get_connection_args("client")) as scheduler:

@@ -17,7 +17,7 @@ _SIMPLEX_PANEL = (5.8, 5.2)
 
 
 def chdage_figures(model: FittedModel) -> Iterator[tuple[str, Any]]:
-    """Each figure with the stem of its file's name."""
+    """Yield each figure on coronary heart disease, after the stem of its file's name."""
     yield "figure-02-contours", plots.plot_contours(model, [INTERCEPT, "age"]).figure
     yield "figure-03-coefficients", plots.plot_coefficients(model)[0].figure
     for ax, age in zip(panels(len(AGES), size=(4.6, 3.4)), AGES, strict=True):
@@ -27,6 +27,7 @@ def chdage_figures(model: FittedModel) -> Iterator[tuple[str, Any]]:
 
 
 def wine_figures(model: FittedModel) -> Iterator[tuple[str, Any]]:
+    """Yield each figure on the wines, after the stem of its file's name."""
     features = model.evidence.training.features
     rows = features.mean(axis=0) + np.array(_STANDARD_WINES) * features.std(axis=0, ddof=1)
     for ax, row in zip(panels(2, size=_SIMPLEX_PANEL), rows, strict=True):

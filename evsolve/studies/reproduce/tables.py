@@ -28,7 +28,10 @@ _RAIN = {"<0.75": 48, "0.75-1.25": 17, "1.25-1.75": 19, "1.75-2.25": 11, "2.25-2
 
 @dataclass(frozen=True)
 class Reproduction:
-    """`rows` has a label, then pairs of columns: the published text (or "") and the computed number."""
+    """One published table beside our values.
+
+    `rows` has a label, then pairs of columns: the published text (or "") and the computed number.
+    """
 
     title: str
     rows: pd.DataFrame
@@ -38,7 +41,10 @@ class Reproduction:
 def _beside(
     heading: str, labels: Iterable[object], columns: Mapping[str, tuple[str, Iterable[float]]]
 ) -> pd.DataFrame:
-    """Published numbers are separated by spaces, with a dash for one that the source does not give."""
+    """Lay out each column's published and computed numbers side by side.
+
+    Published numbers are separated by spaces, with a dash for one that the source does not give.
+    """
     frame = pd.DataFrame({heading: list(labels)})
     for name, (published, computed) in columns.items():
         frame[f"{name}: source"] = ["" if text == "-" else text for text in published.split()]
@@ -47,11 +53,13 @@ def _beside(
 
 
 def wine_model() -> FittedModel:
+    """Fit the paper's model of three cultivars on two features."""
     data = load_dataset("example:wine", target="cultivar", features=list(WINE))
     return FittedModel.train(data.features, data.target, tol=2e-4)
 
 
 def chdage_model(path: str | os.PathLike[str]) -> FittedModel:
+    """Fit the paper's model of coronary heart disease by age, from the CHDAGE table at `path`."""
     data = load_dataset(os.fspath(path), target="chd", features=["age"])
     if len(data.target) != 100 or len(data.classes) != 2:
         raise InputError(f"{os.fspath(path)!r} is not CHDAGE, which has 100 rows and two classes.")
@@ -59,8 +67,10 @@ def chdage_model(path: str | os.PathLike[str]) -> FittedModel:
 
 
 def table_1(model: FittedModel) -> Reproduction:
+    """Reproduce the masses of disease and its absence at three ages."""
     rows = pd.DataFrame({"age": AGES})
-    exact, normal = (model.in_mode(mode).beliefs(rows).mass[:, 1:].ravel() for mode in ("exact", "normal"))
+    exact = model.in_mode("exact").beliefs(rows).mass[:, 1:].ravel()
+    normal = model.in_mode("normal").beliefs(rows).mass[:, 1:].ravel()
     labels = [f"age {age}, m({name})" for age in AGES for name in ("{0}", "{1}", "{0, 1}")]
     columns = {
         "exact": ("0.904 0.0201 0.0764 0.363 0.481 0.155 0.0393 0.841 0.120", exact),
@@ -74,9 +84,9 @@ def table_1(model: FittedModel) -> Reproduction:
 
 
 def example_6(model: FittedModel) -> Reproduction:
-    exact, normal = (
-        model.in_mode(mode).class_possibility(WINE, POINTS_U).ravel() for mode in ("exact", "normal")
-    )
+    """Reproduce the possibility of each cultivar at two draws of u."""
+    exact = model.in_mode("exact").class_possibility(WINE, POINTS_U).ravel()
+    normal = model.in_mode("normal").class_possibility(WINE, POINTS_U).ravel()
     labels = [f"u = {u}, class {k}" for u in POINTS_U for k in model.classes]
     columns = {
         "exact": ("1 0.929 0.245 5.48e-05 0.0313 1", exact),
@@ -91,8 +101,10 @@ def example_6(model: FittedModel) -> Reproduction:
 
 
 def table_2(model: FittedModel) -> Reproduction:
+    """Reproduce the mass, belief and plausibility of every set of cultivars for one wine."""
     row = pd.DataFrame([WINE])
-    exact, normal = (model.in_mode(mode).beliefs(row)[0] for mode in ("exact", "normal"))
+    exact = model.in_mode("exact").beliefs(row)[0]
+    normal = model.in_mode("normal").beliefs(row)[0]
     names = [set_name(model.classes[held]) for held in members(3)[1:]]
     labels = [f"{quantity}({name})" for quantity in ("m", "Bel", "Pl") for name in names]
     published = {
@@ -101,10 +113,10 @@ def table_2(model: FittedModel) -> Reproduction:
         "normal": "0.144 0.460 0.102 0.134 0.0249 0.0883 0.0462 0.144 0.460 0.707 0.134 0.3033 0.6826 1 "
         "0.317 0.697 0.866 0.293 0.5398 0.8557 1",
     }
-    columns = {
-        mode: (published[mode], np.r_[each.mass[1:], each.belief_table()[1:], each.plausibility_table()[1:]])
-        for mode, each in (("exact", exact), ("normal", normal))
-    }
+    columns = {}
+    for mode, belief in {"exact": exact, "normal": normal}.items():
+        tables = (belief.mass, belief.belief_table(), belief.plausibility_table())
+        columns[mode] = (published[mode], np.concatenate([table[1:] for table in tables]))
     return Reproduction(
         "Table 2 of the paper: the prediction for the same wine",
         _beside("quantity", labels, columns),
@@ -115,6 +127,7 @@ def table_2(model: FittedModel) -> Reproduction:
 
 
 def _intervals(title: str, counts: dict[str, int], lower: str, upper: str) -> Reproduction:
+    """Reproduce a table of simultaneous confidence intervals for class proportions."""
     intervals = count_intervals(list(counts.values()))
     labels = [f"{k + 1}: {name} ({count})" for k, (name, count) in enumerate(counts.items())]
     columns = {"lower": (lower, intervals.lower), "upper": (upper, intervals.upper)}
@@ -122,7 +135,9 @@ def _intervals(title: str, counts: dict[str, int], lower: str, upper: str) -> Re
 
 
 def psychiatric() -> list[Reproduction]:
-    counts, sets = list(_PATIENTS.values()), [1, 2, 3, 4, 5, 6, 13, 14, 15]
+    """Reproduce the lecture's example with unordered classes."""
+    counts = list(_PATIENTS.values())
+    sets = [1, 2, 3, 4, 5, 6, 13, 14, 15]  # those that the lecture shows, by their places in binary order
     belief = from_counts(counts, classes=[1, 2, 3, 4])
     columns = {
         "lower P": (
@@ -148,9 +163,11 @@ def psychiatric() -> list[Reproduction]:
 
 
 def rain() -> list[Reproduction]:
+    """Reproduce the lecture's example with ordered classes."""
     belief = from_counts(list(_RAIN.values()), ordered=True, classes=range(1, 7))
     runs = [(k, k) for k in range(1, 7)] + [(1, 4), (1, 5), (2, 5), (2, 6)]
     labels = [f"m({first})" if first == last else f"m({first} to {last})" for first, last in runs]
+    # In binary order, the set of the classes `first` to `last` has exactly those bits on.
     masses = [belief.mass[2**last - 2 ** (first - 1)] for first, last in runs]
     published = "0.32 0.085 0.098 0.047 0.020 0.035 0.13 0.11 0.012 0.14 0.055 0.317"
     return [
@@ -173,5 +190,8 @@ def rain() -> list[Reproduction]:
 
 
 def comparisons(wine: FittedModel, chdage: FittedModel | None) -> list[Reproduction]:
-    first = [] if chdage is None else [table_1(chdage)]
-    return [*first, example_6(wine), table_2(wine), *psychiatric(), *rain()]
+    """Return every reproduction. Table 1 is left out without the CHDAGE model."""
+    found = []
+    if chdage is not None:
+        found.append(table_1(chdage))
+    return [*found, example_6(wine), table_2(wine), *psychiatric(), *rain()]

@@ -14,7 +14,7 @@ import pandas as pd
 from evsolve._util.arrays import Floats
 from evsolve._util.messages import quote
 from evsolve._util.text import list_item, split_list
-from evsolve._util.wording import on_command_line
+from evsolve._util.wording import Message, message
 from evsolve.belief import MassFunctions
 from evsolve.belief.labels import Labels, as_labels, finite_floats, positions_among, set_name
 from evsolve.belief.subsets import columns_in_order, members
@@ -32,66 +32,96 @@ from evsolve.tables.rows import read_ids
 _LOOSE_SUM = 0.01  # by which any row may miss 1, however many decimals it has
 _ROUNDED_ZERO = 1e-6
 _JSON_FORM = '{"classes": [...], "predictions": [{"mass": [...]}, ...]}'
-_KEYS = ("id", "row")
+_KEYS = ("id", "row")  # the columns that may name the rows
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+_SET_HEADING = re.compile(r"(?:mass[_ ]?)?\{(?P<classes>.*)\}", re.DOTALL | re.IGNORECASE)
+_CLASS_HEADING = re.compile(
+    r"(?P<kind>bel|pl)(?:ief|ausibility)?(?P<separator>[_ .(])(?P<label>.*)", re.DOTALL | re.IGNORECASE
+)
 
 
 def given_masses(against: Any, classes: Labels, labels: pd.Index, encoding: str | None = None) -> Floats:
-    """(rows, 2**K) masses in the model's order of classes, for the rows that `labels` names.
+    """Return (rows, 2**K) masses in the order of `classes`, for the rows that `labels` names.
 
     A table of each class's belief and plausibility gives those instead, as (rows, 2, K).
     """
     keys: list[list[str]] = []
+    by_class = False
+    if isinstance(against, str | os.PathLike):
+        against = Path(against)
     if isinstance(against, MassFunctions):
         mass = _in_our_order(np.atleast_2d(against.mass), against.classes, classes)
-    elif isinstance(against, str | os.PathLike) and Path(against).suffix.lower() == ".json":
-        mass, keys = _from_json(Path(against), classes)
-    elif isinstance(against, str | os.PathLike | pd.DataFrame):
-        mass, keys = _from_table(
-            against if isinstance(against, pd.DataFrame) else Path(against), classes, encoding
-        )
+    elif isinstance(against, Path) and against.suffix.lower() == ".json":
+        mass, keys = _from_json(against, classes)
+    elif isinstance(against, Path | pd.DataFrame):
+        mass, keys = _from_table(against, classes, encoding)
+        by_class = is_by_class(mass)
     else:
         mass = np.atleast_2d(finite_floats(against, "against"))
+
     if len(mass) != len(labels):
         raise InputError(
-            f"The given masses have {len(mass):,} rows, but there are {len(labels):,} rows to validate; "
-            f"give the rows that they were computed for as {'--at' if on_command_line() else 'X'}."
+            message(
+                "The given masses have {} rows, but there are {} rows to validate; "
+                "give the rows that they were computed for as {}.",
+                f"{len(mass):,}",
+                f"{len(labels):,}",
+                Message("X", "--at"),
+            )
         )
-    by_class = mass.ndim == 3 and isinstance(against, str | os.PathLike | pd.DataFrame)
-    mass = _checked_bounds(mass) if by_class else _checked(mass, len(classes))
-    ours = pd.Index(list(map(str, labels)))
+    if by_class:
+        _check_bounds(mass)
+    else:
+        mass = _checked_masses(mass, len(classes))
+    return _matched_to_rows(mass, keys, labels)
+
+
+def is_by_class(given: Floats) -> bool:
+    """Tell whether `given_masses` returned each class's belief and plausibility, and not masses."""
+    return given.ndim == 3
+
+
+def _matched_to_rows(mass: Floats, keys: list[list[str]], labels: pd.Index) -> Floats:
+    """Put the rows in our order if a column of `keys` names the same rows, perhaps sorted since."""
+    ours = pd.Index([str(label) for label in labels])
     for theirs in map(pd.Index, keys):
-        if ours.is_unique and set(theirs) == set(ours):  # the same rows, perhaps sorted since
+        if ours.is_unique and set(theirs) == set(ours):
             return mass[theirs.get_indexer(ours)]
     return mass
 
 
-def _checked_bounds(bounds: Floats) -> Floats:
+def _check_bounds(bounds: Floats) -> None:
+    belief = bounds[:, 0]
+    plausibility = bounds[:, 1]
     sound = (
-        (bounds[:, 0] >= -_ROUNDED_ZERO)
-        & (bounds[:, 0] <= bounds[:, 1] + _LOOSE_SUM)
-        & (bounds[:, 1] <= 1 + _ROUNDED_ZERO)
+        (belief >= -_ROUNDED_ZERO)
+        & (belief <= plausibility + _LOOSE_SUM)
+        & (plausibility <= 1 + _ROUNDED_ZERO)
     )
-    for row in np.flatnonzero(~sound.all(axis=1)):
+    faulty_rows = np.flatnonzero(~sound.all(axis=1))
+    if len(faulty_rows):
         raise InputError(
-            f"Row {row + 1} of the given table needs 0 ≤ belief ≤ plausibility ≤ 1 for each class."
+            f"Row {faulty_rows[0] + 1} of the given table needs 0 ≤ belief ≤ plausibility ≤ 1 for each class."
         )
-    return bounds
 
 
-def _checked(mass: Floats, n_classes: int) -> Floats:
+def _checked_masses(mass: Floats, n_classes: int) -> Floats:
+    """Refuse what is no mass function even allowing for rounding, and clear tiny impossible masses."""
     _check_width(mass, n_classes)
     totals = mass.sum(axis=1)
-    least, most = (bound.sum(axis=1) for bound in unrounded_bounds(mass, decimals_of(mass)))
-    rounded = (least <= 1 + _ROUNDED_ZERO) & (most >= 1 - _ROUNDED_ZERO)
+    lower, upper = unrounded_bounds(mass, decimals_of(mass))
+    rounding_explains_sum = (lower.sum(axis=1) <= 1 + _ROUNDED_ZERO) & (
+        upper.sum(axis=1) >= 1 - _ROUNDED_ZERO
+    )
     faults = {
         "has a missing value": ~np.isfinite(totals),
         "has a negative mass": mass.min(axis=1) < -_ROUNDED_ZERO,
         "has mass on the empty set, which is the first column": mass[:, 0] > _ROUNDED_ZERO,
-        "sums to {:.4g} and not to 1": (np.abs(totals - 1) > _LOOSE_SUM) & ~rounded,
+        "sums to {:.4g} and not to 1": (np.abs(totals - 1) > _LOOSE_SUM) & ~rounding_explains_sum,
     }
-    for fault, rows in faults.items():
-        for row in np.flatnonzero(rows):
+    for fault, is_faulty in faults.items():
+        if is_faulty.any():
+            row = is_faulty.argmax()
             raise InputError(f"Row {row + 1} of the given masses {fault.format(totals[row])}.")
     mass = np.maximum(mass, 0.0)
     mass[:, 0] = 0.0
@@ -99,26 +129,30 @@ def _checked(mass: Floats, n_classes: int) -> Floats:
 
 
 def _check_width(mass: Floats, n_classes: int) -> None:
-    if mass.ndim != 2 or mass.shape[1] != 1 << n_classes:
+    if mass.ndim != 2 or mass.shape[1] != 2**n_classes:
         raise InputError(
-            f"With {n_classes} classes the given masses need {1 << n_classes} columns, one for each set in "
+            f"With {n_classes} classes the given masses need {2**n_classes} columns, one for each set in "
             f"binary order and the empty set first, but they have {mass.shape[-1]}."
         )
 
 
 def _in_our_order(mass: Floats, theirs: Any, classes: Labels) -> Floats:
-    """Labels are compared as text, because a file need not keep their type."""
-    given, ours = [str(label) for label in theirs], [str(label) for label in classes]
+    """Reorder masses from their classes to ours. Labels are compared as text, since files lose types."""
+    given = [str(label) for label in theirs]
+    ours = [str(label) for label in classes]
     if sorted(given) != sorted(ours):
         raise InputError(f"The given masses are on the classes {given}, but the model's are {ours}.")
     _check_width(mass, len(classes))
-    return mass[:, columns_in_order(positions_among(as_labels(given), as_labels(ours)))]
+    positions = positions_among(as_labels(given), as_labels(ours))
+    return mass[:, columns_in_order(positions)]
 
 
 def _from_json(path: Path, classes: Labels) -> tuple[Floats, list[list[str]]]:
+    """Return the masses in a JSON file of predictions, and the columns that may name its rows."""
     try:
         document = json.loads(path.read_bytes())
-        rows, theirs = document["predictions"], list(document["classes"])
+        rows = document["predictions"]
+        theirs = list(document["classes"])
         mass = [row["mass"] for row in rows]
     except OSError as error:
         raise InputError(f"Cannot read {str(path)!r}: {error.strerror}.") from None
@@ -131,36 +165,61 @@ def _from_json(path: Path, classes: Labels) -> tuple[Floats, list[list[str]]]:
 def _from_table(
     source: Path | pd.DataFrame, classes: Labels, encoding: str | None
 ) -> tuple[Floats, list[list[str]]]:
-    if isinstance(source, Path) and (bare := _bare_numbers(source, encoding)) is not None:
-        return bare, []
-    if isinstance(source, pd.DataFrame):
-        source = source.set_axis(
-            ["_".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in source], axis=1
-        )
+    """Return the numbers in a table, and the columns that may name its rows."""
+    if isinstance(source, Path):
+        matrix = _bare_numbers(source, encoding)
+        if matrix is not None:
+            return matrix, []
+    else:
+        source = source.set_axis([_flat_heading(name) for name in source], axis=1)
+
     with open_source(source, [], encoding, None) as table:
-        block, names, numbers = table.whole(), table.names, NumberReader(None, table.point_is_usual)
-        named = _set_columns(names, classes)
-        by_class = [] if named else _class_columns(names, classes)
-        plain = by_class or [at for at, name in enumerate(names) if name.casefold() not in (*_KEYS, "")]
-        columns = [Missing().blank(block.cells(at, names[at])) for at in (named or plain)]
+        block = table.whole()
+        names = table.names
+        layout, positions = _value_columns(names, classes)
+        columns = [Missing().blank(block.cells(position, names[position])) for position in positions]
+        numbers = NumberReader(None, table.point_is_usual)
         numbers.settle(columns)
-        values = [np.zeros(len(block.rows))] * bool(named)
-        values += [np.asarray(as_floats(as_numbers(cells, numbers))) for cells in columns]
+        values = [np.asarray(as_floats(as_numbers(cells, numbers))) for cells in columns]
         keys = [read_ids(block.cells(table.find(key), key)).tolist() for key in _KEYS if table.has(key)]
-    found = np.array(values, dtype=float).reshape(len(values), len(block.rows)).T
-    return found.reshape(len(found), 2, -1) if by_class else found, keys
+
+    n_rows = len(block.rows)
+    if layout == "named sets":
+        values.insert(0, np.zeros(n_rows))  # the empty set has no column
+    found = np.array(values, dtype=float).reshape(len(values), n_rows).T
+    if layout == "by class":
+        found = found.reshape(n_rows, 2, -1)
+    return found, keys
+
+
+def _flat_heading(name: Any) -> str:
+    if isinstance(name, tuple):
+        return "_".join(map(str, name))
+    return str(name)
+
+
+def _value_columns(names: list[str], classes: Labels) -> tuple[str, list[int]]:
+    """Return the layout that the header shows, and the positions of the columns to read, in our order."""
+    positions = _set_columns(names, classes)
+    if positions:
+        return "named sets", positions
+    positions = _class_columns(names, classes)
+    if positions:
+        return "by class", positions
+    ignored = (*_KEYS, "")
+    return "binary order", [position for position, name in enumerate(names) if name.casefold() not in ignored]
 
 
 def _bare_numbers(path: Path, encoding: str | None) -> Floats | None:
-    """The matrix in a file that starts with numbers, other than pandas' heading 0, 1, 2, ..."""
+    """Return the matrix in a text file without a header, or None if the file is not one."""
     if not path.is_file() or path.suffix.lower() in BINARY_FORMATS:
         return None
     with open_text(path, encoding) as file:
         rows = filter(None, map(_fields, file))
         first = next(rows, [])
-        if not all(re.fullmatch(_NUMBER, cell) for cell in first) or first == list(
-            map(str, range(len(first)))
-        ):
+        all_numbers = all(re.fullmatch(_NUMBER, cell) for cell in first)
+        is_pandas_header = first == [str(number) for number in range(len(first))]
+        if is_pandas_header or not all_numbers:
             return None
         try:
             return np.loadtxt(map(" ".join, chain([first], rows)), ndmin=2)
@@ -169,28 +228,36 @@ def _bare_numbers(path: Path, encoding: str | None) -> Floats | None:
 
 
 def _fields(line: str) -> list[str]:
-    """Beside semicolons or tabs, a comma is a decimal mark."""
+    """Split a line of numbers. Beside semicolons or tabs, a comma is a decimal mark."""
     line = line.strip()
-    return re.findall(r'[^,;|"\s]+', line.replace(",", ".") if re.search("[;\t]", line) else line)
+    if re.search("[;\t]", line):
+        line = line.replace(",", ".")
+    return re.findall(r'[^,;|"\s]+', line)
 
 
 def _set_columns(names: list[str], classes: Labels) -> list[int]:
-    """Where the header names sets, as `{a, b}` or `mass_{a, b}`: the column of each non-empty set."""
-    found: dict[str | tuple[str, ...], int] = {}
-    for at, name in enumerate(names):
-        if inside := re.fullmatch(r"(?:mass[_ ]?)?\{(.*)\}", name, re.DOTALL | re.IGNORECASE):
-            found[f"{{{inside[1]}}}"] = found[_parts(inside[1])] = at
+    """Return the column of each non-empty set, if the header names sets as `{a, b}` or `mass_{a, b}`."""
+    column_of: dict[str | tuple[str, ...], int] = {}
+    for column, name in enumerate(names):
+        heading = _SET_HEADING.fullmatch(name)
+        if heading:
+            for spelling in _spellings(heading["classes"]):
+                column_of[spelling] = column
+    if not column_of:
+        return []
+
     positions = []
-    for held in members(len(classes))[1:] if found else ():
-        name = tidy(set_name(classes[held]))
+    for held in members(len(classes))[1:]:
         quoted = tidy(", ".join(map(list_item, classes[held])))
         bare = tidy(", ".join(map(str, classes[held])))  # another program may leave a label's comma unquoted
-        spellings = [f"{{{quoted}}}", _parts(quoted), f"{{{bare}}}", _parts(bare)]
-        position = next((found[each] for each in spellings if each in found), None)
-        if position is None:
+        spellings = _spellings(quoted) + _spellings(bare)
+        matches = [column_of[spelling] for spelling in spellings if spelling in column_of]
+        if not matches:
+            name = tidy(set_name(classes[held]))
             raise InputError(
                 f"The given masses have no column for the set {name!r}; are the classes the same?"
             )
+        position = matches[0]
         if position in positions:
             raise InputError(
                 f"The column {quote(names[position])} could be either of two sets; "
@@ -201,29 +268,39 @@ def _set_columns(names: list[str], classes: Labels) -> list[int]:
 
 
 def _class_columns(names: list[str], classes: Labels) -> list[int]:
-    """Where the header has `belief_a` and `plausibility_a`, or `bel_a` and `pl_a`: all beliefs first."""
-    pattern = re.compile(r"(bel|pl)(?:ief|ausibility)?[_ .(](.*)", re.DOTALL | re.IGNORECASE)
-    matches = [
-        (found[1].lower(), found[2], found[0][-len(found[2]) - 1] == "(", at)
-        for at, name in enumerate(names)
-        if (found := pattern.fullmatch(name))
-    ]
-    exact = {(kind, label[: len(label) - bracket]): at for kind, label, bracket, at in matches}
-    loose, positions = {(kind, label.casefold()): at for (kind, label), at in exact.items()}, []
-    for kind, label in product(("bel", "pl"), map(tidy, map(str, classes))) if exact else ():
-        if (at := exact.get((kind, label), loose.get((kind, label.casefold())))) is None:
+    """Return the columns of all beliefs, then of all plausibilities, if the header names any.
+
+    Headings such as `belief_a`, `plausibility_a`, `bel_a` and `Pl(a)` are understood.
+    """
+    column_of = {}
+    for column, name in enumerate(names):
+        heading = _CLASS_HEADING.fullmatch(name)
+        if heading:
+            label = heading["label"]
+            if heading["separator"] == "(":
+                label = label[:-1]  # the closing bracket
+            column_of[heading["kind"].lower(), label] = column
+    if not column_of:
+        return []
+
+    in_any_case = {(kind, label.casefold()): column for (kind, label), column in column_of.items()}
+    labels = [tidy(str(label)) for label in classes]
+    positions = []
+    for kind, label in product(("bel", "pl"), labels):
+        position = column_of.get((kind, label), in_any_case.get((kind, label.casefold())))
+        if position is None:
             raise InputError(
                 f"The given table needs the columns {quote('belief_' + label)} "
                 f"and {quote('plausibility_' + label)}."
             )
-        positions.append(at)
+        positions.append(position)
     return positions
 
 
-def _parts(listed: str) -> tuple[str, ...]:
-    """A set's name whatever its letter case and the order of its classes."""
+def _spellings(listed: str) -> list[str | tuple[str, ...]]:
+    """Return two keys for a list of classes: its exact text, and one that ignores letter case and order."""
     try:
         parts = split_list(listed)
     except csv.Error:
         parts = listed.split(",")  # the quote is part of a label
-    return tuple(sorted(part.strip().casefold() for part in parts))
+    return [listed, tuple(sorted(part.strip().casefold() for part in parts))]
