@@ -15,7 +15,7 @@ from evsolve.cli.values import names, optional_names
 from evsolve.errors import InputError
 
 if TYPE_CHECKING:
-    from evsolve.studies.compare.run import Comparison
+    from evsolve.studies.compare.results import Comparison
 
 EXAMPLES = """
 # Time two solvers; leave out --solvers to time all that are installed

@@ -265,7 +265,7 @@ def _whole_table(
     else:
         # Only the user's steps can read the columns, so here a placeholder takes their place.
         placeholder = np.zeros((_n_rows(X), 1))
-        options = model | {"formula": None}
+        options: dict[str, Any] = {**model, "formula": None}
         whole = read_evidence(placeholder, y, sample_weight, trials=trials, classes=classes, **options)
         rows = _taken(X, whole.source)
     if whole.prior.random:

@@ -188,7 +188,7 @@ def _from_table(
         values.insert(0, np.zeros(n_rows))  # the empty set has no column
     found = np.array(values, dtype=float).reshape(len(values), n_rows).T
     if layout == "by class":
-        found = found.reshape(n_rows, 2, -1)
+        return found.reshape(n_rows, 2, -1), keys
     return found, keys
 
 
