@@ -18,7 +18,7 @@ from evsolve._util.wording import command_line
 from evsolve.belief.scores import REJECTION_RATES, error_reject_curve
 from evsolve.cli import app
 from evsolve.model.families import family_of
-from evsolve.model.likelihood import TrainingSet
+from evsolve.model.training import TrainingSet
 from evsolve.studies.accuracy.splits import Components, Sampler, Table, draw_observations
 from evsolve.tables.readers.examples import simulate
 

@@ -45,8 +45,9 @@ def coverage(
     """Take the fitted model as the truth: how often do the intervals hold the true probabilities?"""
     from evsolve.reports.page import json_value
     from evsolve.studies.coverage import run
+    from evsolve.studies.coverage.results import DEFINITION, TABLES
 
-    job.reserve(run.TABLES, train)
+    job.reserve(TABLES, train)
     truth_options = replace(model, mode=None)  # --mode chooses the intervals to check, not the truth
     if job.at is None:
         truth = fitted_model(train, table, truth_options)
@@ -78,6 +79,6 @@ def coverage(
         print()
         print_frame(result.readable(), left=2)
         print()
-        print_paragraph(run.DEFINITION)
+        print_paragraph(DEFINITION)
     if job.out is not None:
         note_report(result.write(job.out, f"Coverage on {Path(train).name}"))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from evsolve._util.checks import checked_choice
 from evsolve._util.files import refuse_overwriting
 from evsolve._util.imports import imported
+from evsolve._util.wording import for_command_line
 from evsolve.cli.groups import given_values, with_groups
 from evsolve.cli.help import Heading
 from evsolve.cli.jobs import note_report
@@ -99,6 +100,7 @@ def study(
     """Compare decision rules by their error-reject curves, over random training sets."""
     checked_choice("format", format, ("table", "json"))
     from evsolve.studies.accuracy import run as error_reject
+    from evsolve.studies.accuracy.report import write_report
     from evsolve.studies.accuracy.results import TABLES
 
     if out is not None:
@@ -115,7 +117,8 @@ def study(
 
     report = None
     if out is not None:
-        report = result.write(out, f"Error-reject study of {Path(train).name}")
+        title = f"Error-reject study of {Path(train).name}"
+        report = write_report(result, out, title, wording=for_command_line)
     if format == "json":
         _print_document(result)
     else:

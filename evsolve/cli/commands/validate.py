@@ -16,7 +16,7 @@ from evsolve.cli.output.terminal import note, print_json, print_paragraph, print
 if TYPE_CHECKING:
     import pandas as pd
 
-    from evsolve.studies.validate.run import Validation
+    from evsolve.studies.validate.results import Validation
 
 EXAMPLES = """
 # Measure the gap on 20 rows; add --out FOLDER for a report with plots

@@ -70,15 +70,10 @@ class Experiment:
         return bool(self.preparation.options["soft_targets"])
 
     @property
-    def has_latent_belief(self) -> bool:
-        """Whether the latent belief function, which is defined for the softmax alone, is compared too."""
-        return self.family.name == "logit"
-
-    @property
     def methods(self) -> list[tuple[str, str]]:
         """The mode and the rule of each curve."""
         methods = [(mode, rule) for mode in self.modes for rule in RULES]
-        if self.has_latent_belief:
+        if self.family.has_latent_belief:
             methods += [(LATENT, rule) for rule in LATENT_RULES]
         return methods + [(RIVAL, name) for name in self.rivals]
 
@@ -104,7 +99,7 @@ class Experiment:
         # Every method's scores and sets at the test rows, by mode and then by rule.
         scores: dict[str, Scores] = {}
         sets: dict[str, Sets] = {}
-        if self.has_latent_belief:
+        if self.family.has_latent_belief:
             scores[LATENT] = _latent_scores(plug_in, features, identified)
         for solver in self.solvers:
             predictor = Predictor(plug_in, solver, self.tol, seed, self.draws)

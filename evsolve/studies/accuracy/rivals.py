@@ -21,8 +21,8 @@ from evsolve.inference.predictive.draws import SobolStreams
 from evsolve.inference.simulation import bootstrap
 from evsolve.inference.tuning import tuned
 from evsolve.model.fitted import Fit
-from evsolve.model.likelihood import TrainingSet
 from evsolve.model.priors import Prior
+from evsolve.model.training import TrainingSet
 from evsolve.solvers.registry import SolverChoice
 from evsolve.studies.accuracy.splits import Table, draw_observations, seeded_clone
 

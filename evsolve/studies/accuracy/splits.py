@@ -12,7 +12,7 @@ from evsolve._util.checks import checked_count
 from evsolve.estimators.wrappers import transformed
 from evsolve.inference.evidence import Evidence, read_evidence
 from evsolve.model.coordinates import principal_directions
-from evsolve.model.likelihood import TrainingSet
+from evsolve.model.training import TrainingSet
 
 
 class Table(NamedTuple):

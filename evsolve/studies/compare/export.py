@@ -89,8 +89,7 @@ def _write_model(folder: Path, posed: Posed) -> None:
     about = {
         "about": posed.model.description,
         "model": fit.family.name,
-        "blocks": likelihood.blocks,
-        "gaps": fit.family.n_gaps,
+        **likelihood.layout.description(),
         "least_loss": -fit.log_likelihood,
     }
     _write(folder / "model.json", json.dumps(about, indent=1) + "\n")

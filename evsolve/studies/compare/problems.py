@@ -38,15 +38,11 @@ class Group(NamedTuple):
     log_u: Floats  # (problems, K)
     lower: Floats
     upper: Floats
-    threshold: int  # of an ordinal model, whose outcomes are the classes below and above it
+    query: int  # which of the row's queries `x` is: an ordinal model has one for each threshold
 
     def label(self, fit: Fit, classes: Labels) -> Any:
         """Name the outcome whose possibility is sought."""
-        named = classes[self.threshold + self.k]
-        if not fit.family.n_gaps:
-            return named
-        side = "at least" if self.k else "at most"
-        return f"{side} {named}"
+        return fit.family.outcome_label(classes, self.query, self.k)
 
 
 @dataclass(frozen=True)
@@ -106,7 +102,7 @@ def no_approximation(fit: Fit) -> str | None:
         return "an l1 penalty has no Hessian"
     if fit.separation is not None:
         return "the data are separated"
-    if fit.family.n_gaps and not fit.likelihood.totals.all():
+    if fit.likelihood.layout.has_bounds and not fit.likelihood.totals.all():
         return "a class has no rows"
     if not fit.regular:
         return "the data are so nearly separated that the information is singular"
@@ -120,7 +116,7 @@ def sample_problems(fit: Fit, features: Floats, count: int, seed: int) -> Sample
     chain = SolverChoice.of("auto", "exact", fit.family.conic).chain(fit)
     candidates = generator.permutation(np.flatnonzero(fit.coordinates.identified(features)))
     group_size = max(_GROUP, math.ceil(count / max(len(candidates), 1)))
-    thresholds = np.random.default_rng(seed).integers(fit.family.n_queries, size=len(features))
+    queries = np.random.default_rng(seed).integers(fit.family.n_queries, size=len(features))
     draws = np.vstack(list(independent_draws(fit.likelihood.n_outcomes, seed, _SCREENS[-1])))
 
     groups: list[Group] = []
@@ -129,15 +125,15 @@ def sample_problems(fit: Fit, features: Floats, count: int, seed: int) -> Sample
     for row in candidates.tolist():
         if not still_wanted or n_fruitless > _MOST_FRUITLESS_ROWS:
             break
-        threshold = int(thresholds[row])
-        x = fit.queries(features[row : row + 1])[threshold]
+        query = int(queries[row])
+        x = fit.queries(features[row : row + 1])[query]
         k, log_u = _screen(chain, x, draws, min(group_size, still_wanted), generator)
         if not len(log_u):
             n_fruitless += 1
             continue
         problem = RowProblem(fit.likelihood, x, k)
         bounds = np.array([certifier.certify(problem, point)[:2] for point in log_u])
-        groups.append(Group(row, x, k, log_u, bounds[:, 0], bounds[:, 1], threshold))
+        groups.append(Group(row, x, k, log_u, bounds[:, 0], bounds[:, 1], query))
         still_wanted -= len(log_u)
     return Sample(fit, groups, seed)
 

@@ -11,7 +11,8 @@ from evsolve.inference.plug_in import PlugIn
 from evsolve.inference.predictive.predictor import Predictor
 from evsolve.inference.profiles.cut import Cut
 from evsolve.inference.simulation import fits_to
-from evsolve.model.likelihood import TrainingSet, build_likelihood
+from evsolve.model.likelihood import build_likelihood
+from evsolve.model.training import TrainingSet
 from evsolve.studies.jobs.repetitions import Repetition
 
 LABELLINGS = 5  # training sets that share their rows
