@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _DPI = 160
 _SHOWN_DPI = 96
+_FLOAT_FORMAT = ".4g"
 _STYLE = """
 body { font: 16px/1.55 system-ui, sans-serif; color: #1f2933; background: #fff;
        max-width: 62rem; margin: 2.5rem auto; padding: 0 1.25rem; overflow-wrap: break-word; }
@@ -58,24 +59,26 @@ class Page:
         return self._add(f"<p>{_text(text)}</p>")
 
     def callout(self, text: str) -> Self:
-        """A paragraph that stands out, such as a verdict."""
+        """Add a paragraph that stands out, such as a verdict."""
         return self._add(f'<p class="callout">{_text(text)}</p>')
 
     def bullets(self, items: Iterable[str]) -> Self:
         return self._add("<ul>" + "".join(f"<li>{_text(item)}</li>" for item in items) + "</ul>")
 
-    def table(self, frame: pd.DataFrame, caption: str = "", formats: str | Mapping[str, str] = ".4g") -> Self:
-        """The columns, without the index. `formats` is for floats: one specification, or one by column."""
-        header, columns = "", []
+    def table(
+        self, frame: pd.DataFrame, caption: str = "", formats: str | Mapping[str, str] = _FLOAT_FORMAT
+    ) -> Self:
+        """Add a table, without its index. `formats` is for floats: one for all, or one by column."""
+        header = ""
+        columns = []
         for name, column in frame.items():
-            kind = ' class="number"' if column.dtype.kind in "fiu" else ""
-            spec = formats if isinstance(formats, str) else formats.get(str(name), ".4g")
-            header += f"<th{kind}>{_text(name)}</th>"
-            columns.append([f"<td{kind}>{_cell(value, spec)}</td>" for value in column.tolist()])
+            attributes = ' class="number"' if column.dtype.kind in "fiu" else ""
+            spec = formats if isinstance(formats, str) else formats.get(str(name), _FLOAT_FORMAT)
+            header += f"<th{attributes}>{_text(name)}</th>"
+            columns.append([f"<td{attributes}>{_cell(value, spec)}</td>" for value in column.tolist()])
         body = "\n".join(f"<tr>{''.join(cells)}</tr>" for cells in zip(*columns, strict=True))
-        return self._captioned(
-            f"<table><thead><tr>{header}</tr></thead><tbody>\n{body}\n</tbody></table>", caption
-        )
+        table = f"<table><thead><tr>{header}</tr></thead><tbody>\n{body}\n</tbody></table>"
+        return self._add_captioned(table, caption)
 
     def figure(self, figure: "Figure", caption: str = "") -> Self:
         """Embed the figure as it is now. Make it with `matplotlib.figure.Figure`, which needs no closing."""
@@ -83,9 +86,10 @@ class Page:
         figure.savefig(image, format="png", dpi=_DPI, facecolor="white", metadata={"Software": None})
         source = "data:image/png;base64," + base64.b64encode(image.getvalue()).decode("ascii")
         width = round(figure.get_figwidth() * _SHOWN_DPI)
-        return self._captioned(f'<img alt="{_text(caption)}" width="{width}" src="{source}">', caption)
+        return self._add_captioned(f'<img alt="{_text(caption)}" width="{width}" src="{source}">', caption)
 
     def html(self) -> str:
+        """Return the whole document."""
         return "\n".join(
             [
                 '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
@@ -98,13 +102,15 @@ class Page:
         )
 
     def write(self, path: str | os.PathLike[str]) -> Path:
+        """Write the document, whole or not at all, and return its path."""
         with atomic_path(path) as temporary:
             temporary.write_text(self.html(), encoding="utf-8")
         return Path(path)
 
-    def _captioned(self, content: str, caption: str) -> Self:
-        below = f"<figcaption>{_text(caption)}</figcaption>" if caption else ""
-        return self._add(f"<figure>{content}{below}</figure>")
+    def _add_captioned(self, content: str, caption: str) -> Self:
+        if caption:
+            content += f"<figcaption>{_text(caption)}</figcaption>"
+        return self._add(f"<figure>{content}</figure>")
 
     def _add(self, part: str) -> Self:
         self._parts.append(part)
@@ -122,15 +128,17 @@ def output_folder(path: str | os.PathLike[str]) -> Path:
 
 def write_tables(folder: str | os.PathLike[str], tables: Mapping[str, pd.DataFrame]) -> list[Path]:
     """Write each table, without its index, to NAME.csv. No cell or heading runs as a spreadsheet formula."""
-    paths = [output_folder(folder) / f"{name}.csv" for name in tables]
-    for path, frame in zip(paths, tables.values(), strict=True):
+    paths = []
+    for name, frame in tables.items():
+        path = output_folder(folder) / f"{name}.csv"
         with atomic_path(path) as temporary:
             temporary.write_text(csv_text(frame), encoding="utf-8", newline="")
+        paths.append(path)
     return paths
 
 
 def json_value(value: Any) -> Any:
-    """Plain JSON: a missing value is null, and infinities are the texts "inf" and "-inf"."""
+    """Return a value as strict JSON can hold it: missing is None, and infinities are "inf" and "-inf"."""
     if isinstance(value, pd.DataFrame):
         value = value.to_dict("records")
     if isinstance(value, np.generic | np.ndarray):
@@ -141,17 +149,23 @@ def json_value(value: Any) -> Any:
         return [json_value(entry) for entry in value]
     if pd.isna(value) is True:
         return None
-    plain = isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
-    return value if plain else str(value)
+    is_finite_float = isinstance(value, float) and math.isfinite(value)
+    if is_finite_float or isinstance(value, str | int):
+        return value
+    return str(value)
 
 
 def _text(value: Any) -> str:
+    """Return a value as HTML that a browser shows literally."""
     return escape(printable(value))
 
 
 def _cell(value: Any, spec: str) -> str:
+    """Return the HTML of a table's cell, with a float in the format `spec`."""
     if pd.isna(value) is True:
         return "–"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return _text(format(value, spec) if isinstance(value, float) else value)
+    if isinstance(value, float):
+        return _text(format(value, spec))
+    return _text(value)

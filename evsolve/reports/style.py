@@ -15,16 +15,19 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<")
 
 
 def colour(index: int) -> str:
+    """Return a colour of the palette, starting again after the last."""
     return PALETTE[index % len(PALETTE)]
 
 
 def new_figure(
     rows: int = 1, columns: int = 1, size: tuple[float, float] | None = None, **subplots: Any
 ) -> tuple["Figure", Any]:
-    """A figure and its axes, shaped as `pyplot.subplots` would return them. `size` is in inches."""
+    """Return a figure and its axes, shaped as by `pyplot.subplots`. `size` is in inches."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=size or (1.6 + 4.8 * columns, 0.4 + 3.8 * rows), dpi=120, layout="constrained")
+    if size is None:
+        size = (1.6 + 4.8 * columns, 0.4 + 3.8 * rows)
+    figure = Figure(figsize=size, dpi=120, layout="constrained")
     axes = figure.subplots(rows, columns, **subplots)
     for each in figure.axes:
         each.set_prop_cycle(color=PALETTE)
@@ -33,11 +36,17 @@ def new_figure(
 
 
 def axes_or_new(ax: "Axes | None", size: tuple[float, float] | None = None) -> "Axes":
-    return new_figure(size=size)[1] if ax is None else ax
+    """Return the caller's axes, or else those of a new figure of `size` inches."""
+    if ax is None:
+        _, new_axes = new_figure(size=size)
+        return new_axes
+    return ax
 
 
 def plot_text(value: Any) -> str:
-    """A user's text for a title, label, tick or legend: never mathtext, a control code or a hidden entry."""
+    """Return a user's text as matplotlib will show it literally: not as mathtext, and never hidden."""
     text = printable(value).replace("$", r"\$")
-    # Legends drop labels that start with an underscore; a zero-width space in front keeps them.
-    return "\u200b" + text if text.startswith("_") else text
+    if text.startswith("_"):
+        # Legends drop labels that start with an underscore; a zero-width space in front keeps them.
+        return "\u200b" + text
+    return text

@@ -1,4 +1,4 @@
-"""Possibility distributions of one number: a coefficient (Figure 3) or a probability (Figure 4)."""
+"""The possibility distribution of a coefficient or of a probability (Figures 3 and 4 of the paper)."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -7,12 +7,13 @@ import numpy as np
 
 from evsolve._util.arrays import Floats
 from evsolve.errors import InputError
-from evsolve.inference.fitted_model import FittedModel, fitted_model
-from evsolve.inference.profiles.calibration import Calibrated
+from evsolve.inference.fitted_model import fitted_model
+from evsolve.inference.profiles.calibration import Calibrated, Calibration
 from evsolve.inference.profiles.cut import Cut
 from evsolve.inference.profiles.profile import Profile
 from evsolve.inference.profiles.terms import Terms
-from evsolve.reports.plots.parts import Held, Section, add_caption, checked_points, label, panels
+from evsolve.reports.plots.parts import add_caption, checked_points, label, modes_of, panels
+from evsolve.reports.plots.section import Held, Section
 from evsolve.reports.style import GREY, axes_or_new, colour
 
 if TYPE_CHECKING:
@@ -22,33 +23,15 @@ STYLES: dict[str, dict[str, Any]] = {
     "exact": {"color": colour(0), "linestyle": "-", "label": "exact"},
     "normal": {"color": colour(1), "linestyle": "--", "label": "normal approximation"},
 }
-_WIDEST_LOGIT = 14.0
+_CALIBRATED_COLOUR = colour(2)
 _CALIBRATED_POINTS = 25
+_COEFFICIENT_TAIL = 0.005  # a coefficient's curve is drawn at least down to this possibility
+_PROBABILITY_TAIL = 0.001
+_NEAR_PLATEAU = 0.95  # a possibility near the top of a curve that never comes down again
+_WIDEST_LOGIT = 14.0
+_LONGEST_CLASS_PAIR = 36  # characters, from which a label takes another line
+_LONGEST_LABEL_LINE = 40
 _NO_LEVEL = "The weights are not counts, so the cut has no confidence level."
-
-
-def modes_of(model: FittedModel) -> list[str]:
-    """The model's own mode, and after exact mode the approximation wherever it exists."""
-    return ["exact", "normal"] if model.fit.regular and model.mode == "exact" else [model.mode]
-
-
-def window(profile: Profile, possibility: float) -> tuple[float, float]:
-    """A finite range that shows one function's distribution down to `possibility`."""
-    low, high = profile.interval(possibility)
-    if np.isinf(low) and np.isinf(high):
-        return -1.0, 1.0
-    if np.isinf(high):
-        return low, 2 * profile.interval(0.95)[0] - low
-    if np.isinf(low):
-        return 2 * profile.interval(0.95)[1] - high, high
-    return low, high
-
-
-def coefficient_label(terms: Terms, k: int, term: int) -> str:
-    own, baseline = label(terms.classes[k]), label(terms.classes[terms.baseline])
-    name = label(terms.names[term])
-    against = f"{own} against {baseline}" if len(own + baseline) < 36 else f"{own}\nagainst {baseline}"
-    return name if terms.ordered else f"{name}:{' ' if len(name + against) < 40 else chr(10)}{against}"
 
 
 def plot_coefficients(
@@ -64,51 +47,69 @@ def plot_coefficients(
     simulations: int = 2000,
     axes: Any = None,
 ) -> list["Axes"]:
-    """One panel for each coefficient's possibility distribution.
+    """Plot how possible each value of a coefficient is, in one panel for each coefficient.
+
+    The values at which a curve lies above the dotted line make the coefficient's likelihood interval.
 
     Parameters
     ----------
-    coefficients, baseline, baseline_levels : as for `coefficient_possibility`; by default all coefficients.
-    level, possibility : the cut to mark, as for `summary`.
-    points, axes : the values on each curve, and the matplotlib axes to draw on.
-    calibrated, simulations : add the calibrated possibility, with a band of two standard errors.
+    model : estimator
+        A fitted evsolve estimator.
+    coefficients : list, optional
+        The coefficients, at most 30. Each is a term of the model's summary or, where several classes have
+        their own coefficients, a pair (class, term). By default all.
+    baseline : class label, optional
+        The class against which the others are measured. By default the first.
+    baseline_levels : mapping, optional
+        The baseline level of each category, by column. By default its first level.
+    level : float, optional
+        The confidence level of the interval that the dotted line marks. By default 0.95.
+    possibility : float, optional
+        In place of `level`, the possibility at which the line is drawn.
+    points : int, default=81
+        The number of values on each curve, from 5 to 500.
+    calibrated : bool, default=False
+        Whether to add the possibility calibrated by simulation, with a band of two standard errors.
+    simulations : int, default=2000
+        The simulated samples at each value, if `calibrated`.
+    axes : array-like of matplotlib.axes.Axes, optional
+        The axes to draw on, one for each panel. By default those of a new figure.
+
+    Returns
+    -------
+    list of matplotlib.axes.Axes
+        One panel for each coefficient.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from evsolve import EvidentialLogisticRegression
+    >>> from evsolve.reports import plots
+    >>> wine = load_wine(as_frame=True)
+    >>> model = EvidentialLogisticRegression().fit(wine.data[["alcohol", "malic_acid"]], wine.target + 1)
+    >>> axes = plots.plot_coefficients(model, [(2, "alcohol"), (3, "alcohol")], points=11)
+    >>> axes[0].get_xlabel()
+    'alcohol: 2 against 1'
     """
     model = fitted_model(model)
     cut = Cut.of(level, possibility).given(model.evidence)
     solvers = [model.in_mode(mode).profile_solver() for mode in modes_of(model)]
     terms = model.terms(baseline, baseline_levels)
     calibration = model.calibration(simulations if calibrated else None)
-    if coefficients is None:
-        pairs = [(k, term) for k in terms.others for term in range(len(terms.names))]
-    else:
-        pairs = [
-            terms.find(each) for each in (coefficients if isinstance(coefficients, list) else [coefficients])
-        ]
-    if not pairs:
-        raise InputError("Name at least one coefficient.")
+    pairs = _find_coefficients(terms, coefficients)
+
     drawn = panels(len(pairs), axes, (3.8, 2.7))
     for ax, pair in zip(drawn, pairs, strict=True):
         profiles = [terms.profile(solver, [pair]) for solver in solvers]
-        windows = [window(profile, min(0.005, cut.possibility / 2)) for profile in profiles]
-        values = np.linspace(np.min(windows), np.max(windows), checked_points(points))
-        peak = profiles[0].estimate()
-        values = np.union1d(values, [peak] if np.isfinite(peak) else [])  # an l1 penalty makes a cusp there
-        _draw(ax, profiles, values, values, cut)
+        values = _coefficient_values(profiles, cut, points)
+        _draw_curves(ax, profiles, values, values, cut)
         if calibration:
-            some = np.union1d(values[:: max(len(values) // _CALIBRATED_POINTS, 1)], values[values == peak])
-            found = Calibrated.of(
-                calibration.possibility(profiles[0], some[:, None]), calibration.simulations
-            )
-            ax.fill_between(
-                some, found - 2 * found.stderr, found + 2 * found.stderr, color=colour(2), alpha=0.25, lw=0
-            )
-            ax.plot(some, found, color=colour(2), label="calibrated")
-            ax.axhline(cut.alpha, color=colour(2), linewidth=0.8, linestyle=":", label="its cut")
+            _draw_calibrated(ax, calibration, profiles[0], values, cut)
         if values[0] < 0 < values[-1]:
             ax.axvline(0, color=GREY, linewidth=0.6)
         ax.set_xlabel(coefficient_label(terms, *pair))
         ax.locator_params(axis="x", nbins=6)
-    _legend(drawn[0], short=len(drawn) > 1)
+    _add_legend(drawn[0], fontsize=7.5 if len(drawn) > 1 else 9)
     if cut.level is None:
         add_caption(drawn, _NO_LEVEL)
     return drawn
@@ -123,13 +124,33 @@ def plot_probability(
     points: int = 81,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """For two classes: how possible each probability of the second class is at one row.
+    """For two classes, plot how possible each probability of the second class is at one row.
 
-    `level` or `possibility` gives the cut to mark, as for `summary`.
+    Parameters
+    ----------
+    model : estimator
+        A fitted evsolve estimator.
+    at : mapping or pandas.Series, optional
+        The values of the features at the row, by name. The rest are at their mean or, for a category or a
+        number with only two values, at the commonest value.
+    level : float, optional
+        The confidence level of the interval that the dotted line marks. By default 0.95.
+    possibility : float, optional
+        In place of `level`, the possibility at which the line is drawn.
+    points : int, default=81
+        The number of even steps over all probabilities, and again around the peak, from 5 to 500.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default those of a new figure, which pyplot does not know of.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     model = fitted_model(model)
     cut = Cut.of(level, possibility).given(model.evidence)
-    section, n_classes = Section(model, [], at), len(model.classes)
+    section = Section(model, [], at)
+    n_classes = len(model.classes)
     if n_classes != 2:
         other = "the simplex" if n_classes == 3 else "the masses"
         raise InputError(
@@ -137,15 +158,19 @@ def plot_probability(
         )
     row = section.rows()
     profiles = [model.in_mode(mode).logit_profile(row) for mode in modes_of(model)]
+
     # Even steps in the probability draw the tails, and even steps in the logit draw a narrow peak.
-    peak = np.clip(window(profiles[0], min(0.001, cut.possibility / 2)), -_WIDEST_LOGIT, _WIDEST_LOGIT)
     link = model.fit.family.link
-    even = link.quantile(np.linspace(0, 1, checked_points(points))[1:-1])
-    logits = np.unique([*even, *np.linspace(peak[0], peak[1], points), -_WIDEST_LOGIT, _WIDEST_LOGIT])
+    even_probabilities = np.linspace(0, 1, checked_points(points))[1:-1]
+    peak_range = window(profiles[0], min(_PROBABILITY_TAIL, cut.possibility / 2))
+    low, high = np.clip(peak_range, -_WIDEST_LOGIT, _WIDEST_LOGIT)
+    around_peak = np.linspace(low, high, points)
+    logits = np.unique([*link.quantile(even_probabilities), *around_peak, -_WIDEST_LOGIT, _WIDEST_LOGIT])
+
     ax = axes_or_new(ax)
-    _draw(ax, profiles, logits, link.cdf(logits), cut)
+    _draw_curves(ax, profiles, logits, link.cdf(logits), cut)
     ax.set(xlim=(-0.01, 1.01), xlabel=f"probability of the class {label(model.classes[1])}")
-    _legend(ax, short=False)
+    _add_legend(ax, fontsize=9)
     caption = section.caption(row)
     if cut.level is None:
         caption = f"{caption} {_NO_LEVEL}".strip()
@@ -153,7 +178,64 @@ def plot_probability(
     return ax
 
 
-def _draw(ax: "Axes", profiles: list[Profile], values: Floats, positions: Floats, cut: Cut) -> None:
+def window(profile: Profile, possibility: float) -> tuple[float, float]:
+    """Return a finite range that shows one function's distribution down to `possibility`.
+
+    If the interval has no end on one side, the range shows the curve's rise and as much again of its plateau.
+    """
+    low, high = profile.interval(possibility)
+    if np.isinf(low) and np.isinf(high):
+        return -1.0, 1.0
+    if np.isinf(high):
+        plateau_start, _ = profile.interval(_NEAR_PLATEAU)
+        return low, 2 * plateau_start - low
+    if np.isinf(low):
+        _, plateau_end = profile.interval(_NEAR_PLATEAU)
+        return 2 * plateau_end - high, high
+    return low, high
+
+
+def coefficient_label(terms: Terms, k: int, term: int) -> str:
+    """Return the axis label for a term of class `k`, such as "age: yes against no"."""
+    name = label(terms.names[term])
+    if terms.ordered:
+        return name
+    own = label(terms.classes[k])
+    baseline = label(terms.classes[terms.baseline])
+    against = f"{own} against {baseline}"
+    if len(own + baseline) >= _LONGEST_CLASS_PAIR:
+        against = f"{own}\nagainst {baseline}"
+    if len(name + against) >= _LONGEST_LABEL_LINE:
+        return f"{name}:\n{against}"
+    return f"{name}: {against}"
+
+
+def _find_coefficients(terms: Terms, coefficients: Any) -> list[tuple[int, int]]:
+    """Return the positions (class, term) of a list of coefficients, of a single one, or of all for None."""
+    if coefficients is None:
+        pairs = [(k, term) for k in terms.others for term in range(len(terms.names))]
+    elif isinstance(coefficients, list):
+        pairs = [terms.find(coefficient) for coefficient in coefficients]
+    else:
+        pairs = [terms.find(coefficients)]
+    if not pairs:
+        raise InputError("Name at least one coefficient.")
+    return pairs
+
+
+def _coefficient_values(profiles: list[Profile], cut: Cut, points: int) -> Floats:
+    """Return even steps over a range that shows all the `profiles` of one coefficient, and the estimate."""
+    tail = min(_COEFFICIENT_TAIL, cut.possibility / 2)
+    windows = [window(profile, tail) for profile in profiles]
+    values = np.linspace(np.min(windows), np.max(windows), checked_points(points))
+    estimate = profiles[0].estimate()
+    if np.isfinite(estimate):
+        values = np.append(values, estimate)  # an l1 penalty makes a cusp there
+    return np.unique(values)
+
+
+def _draw_curves(ax: "Axes", profiles: list[Profile], values: Floats, positions: Floats, cut: Cut) -> None:
+    """Draw each profile's possibility of `values`, at `positions` on the axis, and a line at the cut."""
     for profile in profiles:
         ax.plot(positions, profile.possibility(values[:, None]), **STYLES[profile.solver.choice.mode])
     ax.axhline(cut.possibility, color=GREY, linewidth=0.8, linestyle=":", label=cut.label)
@@ -164,13 +246,29 @@ def _draw(ax: "Axes", profiles: list[Profile], values: Floats, positions: Floats
         )
 
 
-def _legend(ax: "Axes", short: bool) -> None:
-    """Above the curves, which it would otherwise cover."""
-    tight: dict[str, Any] = {"columnspacing": 1, "handlelength": 1.6, "borderaxespad": 0, "frameon": False}
+def _draw_calibrated(
+    ax: "Axes", calibration: Calibration, profile: Profile, values: Floats, cut: Cut
+) -> None:
+    """Draw the calibrated possibility with its error band, at only some `values`, since each is simulated."""
+    stride = max(len(values) // _CALIBRATED_POINTS, 1)
+    chosen = np.union1d(values[::stride], values[values == profile.estimate()])
+    curve = Calibrated.of(calibration.possibility(profile, chosen[:, None]), calibration.simulations)
+    margin = 2 * curve.stderr
+    ax.fill_between(chosen, curve - margin, curve + margin, color=_CALIBRATED_COLOUR, alpha=0.25, lw=0)
+    ax.plot(chosen, curve, color=_CALIBRATED_COLOUR, label="calibrated")
+    ax.axhline(cut.alpha, color=_CALIBRATED_COLOUR, linewidth=0.8, linestyle=":", label="its cut")
+
+
+def _add_legend(ax: "Axes", fontsize: float) -> None:
+    """Put the legend above the curves, which it would otherwise cover."""
+    entries, _ = ax.get_legend_handles_labels()
     ax.legend(
         loc="lower left",
         bbox_to_anchor=(0, 1),
-        ncols=3 if len(ax.get_legend_handles_labels()[0]) < 4 else 2,
-        fontsize=7.5 if short else 9,
-        **tight,
+        ncols=3 if len(entries) <= 3 else 2,
+        fontsize=fontsize,
+        columnspacing=1,
+        handlelength=1.6,
+        borderaxespad=0,
+        frameon=False,
     )

@@ -8,7 +8,7 @@ import numpy as np
 from evsolve.inference.fitted_model import FittedModel
 from evsolve.inference.profiles.terms import INTERCEPT
 from evsolve.reports import plots
-from evsolve.reports.plots.masses import Map
+from evsolve.reports.plots.maps import Map
 from evsolve.reports.plots.parts import panels
 from evsolve.studies.reproduce.tables import AGES, POINTS_U, WINE
 
