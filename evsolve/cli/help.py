@@ -56,7 +56,7 @@ class CommandWithHeadings(TyperCommand):
         for parameter in parameters:
             if parameter.param_type_name == "argument":
                 arguments.append((parameter.metavar, parameter.help))
-            else:
+            elif not parameter.hidden:
                 heading = getattr(parameter, "rich_help_panel", None) or Heading.OTHER
                 flags, _ = parameter.get_help_record(ctx)
                 options[heading].append((flags, _description(parameter)))

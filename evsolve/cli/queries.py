@@ -78,7 +78,7 @@ class Queries:
             answers.runs.update(self._run_beliefs(belief))
         if self.cut is not None:
             answers.classes.update(self.model.intervals(features, self.cut)._asdict())
-            if self.runs and self.model.fit.family.ordered:
+            if self.runs and self.model.fit.family.has_run_intervals:
                 answers.runs.update(self._run_intervals(features, belief, self.cut))
         return answers
 

@@ -48,7 +48,7 @@ def test_every_option_stands_under_a_heading(evsolve, name):
     page = evsolve(f"{name} --help").out
     assert re.findall(r"--[\w-]+", section(page, "Other")) == ["--help"]
     for parameter in COMMANDS[name].params:
-        if parameter.param_type_name == "option":
+        if parameter.param_type_name == "option" and not parameter.hidden:
             listed = section(page, parameter.rich_help_panel)
             assert parameter.opts[0] in listed
             assert squeezed(parameter.help) in squeezed(listed)

@@ -1,9 +1,10 @@
 """`evsolve compare`."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from evsolve._util.wording import for_command_line
 from evsolve.cli.groups import with_groups
@@ -23,6 +24,13 @@ evsolve compare example:wine --features alcohol --solvers newton,clarabel
 """
 
 
+@dataclass(frozen=True)
+class CompareModelOptions(ModelOptions):
+    """The model's options. --solver is read only so that its error can point to --solvers."""
+
+    solver: Annotated[str | None, Option(hidden=True)] = None
+
+
 @with_groups
 def compare(
     train: Annotated[
@@ -32,7 +40,7 @@ def compare(
         ),
     ],
     table: TableOptions,
-    model: ModelOptions,
+    model: CompareModelOptions,
     job: JobOptions,
     solvers: Annotated[
         str | None,

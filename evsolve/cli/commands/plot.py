@@ -61,6 +61,15 @@ _FLAGS_OF_KIND = {kind: {"--hold", "--along"} for kind in _PREDICTION_KINDS} | {
 
 
 @dataclass(frozen=True)
+class PlotModelOptions(ModelOptions):
+    """The model's options, with the default accuracy of a picture."""
+
+    tol: Annotated[
+        float | None, Heading.SPEED.option("NUMBER", "The bound on the standard errors. Default: 0.005.")
+    ] = None
+
+
+@dataclass(frozen=True)
 class DrawingOptions:
     """What a plot shows. Each kind of plot takes only some of these."""
 
@@ -92,7 +101,7 @@ def plot(
     train: TrainOrModel,
     out: Annotated[Path, Heading.OUTPUT.option("FILE", "The picture to write: .png, .svg or .pdf.")],
     table: TableOptions,
-    model: ModelOptions,
+    model: PlotModelOptions,
     cut: CutOptions,
     drawing: DrawingOptions,
     coefficients: CoefficientOptions,

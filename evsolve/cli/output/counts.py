@@ -65,7 +65,7 @@ class CountsReport:
             "plausibility": belief.plausibility().tolist(),
             "pignistic": belief.pignistic().tolist(),
         }
-        settings = arguments | {"method": belief.method}
+        settings: dict[str, Any] = arguments | {"method": belief.method}
         if belief.method in INTERVAL_METHODS:
             lower, upper = count_intervals(counts, **settings)
             by_class.update(lower=lower.tolist(), upper=upper.tolist())

@@ -86,7 +86,8 @@ def plot_contours(
         draw_contours(ax, profile, values, values, triangles, LEVELS, shaded=at == 0)
     ax.plot(*estimates, "k+")
     ax.set(xlim=ranges[0], ylim=ranges[1])
-    ax.set(xlabel=coefficient_label(terms, *pairs[0]), ylabel=coefficient_label(terms, *pairs[1]))
+    ax.set_xlabel(coefficient_label(model, terms, *pairs[0]))
+    ax.set_ylabel(coefficient_label(model, terms, *pairs[1]))
     ax.legend(edgecolor="white", fontsize=9, title=LEVELS_TITLE, title_fontsize=9)
     return ax
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from evsolve._util.arrays import Floats
 from evsolve.errors import InputError
-from evsolve.inference.fitted_model import fitted_model
+from evsolve.inference.fitted_model import FittedModel, fitted_model
 from evsolve.inference.profiles.calibration import Calibrated, Calibration
 from evsolve.inference.profiles.cut import Cut
 from evsolve.inference.profiles.profile import Profile
@@ -107,7 +107,7 @@ def plot_coefficients(
             _draw_calibrated(ax, calibration, profiles[0], values, cut)
         if values[0] < 0 < values[-1]:
             ax.axvline(0, color=GREY, linewidth=0.6)
-        ax.set_xlabel(coefficient_label(terms, *pair))
+        ax.set_xlabel(coefficient_label(model, terms, *pair))
         ax.locator_params(axis="x", nbins=6)
     _add_legend(drawn[0], fontsize=7.5 if len(drawn) > 1 else 9)
     if cut.level is None:
@@ -195,10 +195,10 @@ def window(profile: Profile, possibility: float) -> tuple[float, float]:
     return low, high
 
 
-def coefficient_label(terms: Terms, k: int, term: int) -> str:
+def coefficient_label(model: FittedModel, terms: Terms, k: int, term: int) -> str:
     """Return the axis label for a term of class `k`, such as "age: yes against no"."""
     name = label(terms.names[term])
-    if terms.ordered:
+    if model.fit.family.shares_coefficients:
         return name
     own = label(terms.classes[k])
     baseline = label(terms.classes[terms.baseline])

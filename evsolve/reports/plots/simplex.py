@@ -80,7 +80,7 @@ def plot_simplex(
 
     lowest_level = LEVELS[0]
     if u is not None:
-        if model.fit.family.ordered:
+        if model.fit.family.draws_by_one_number:
             raise InputError(
                 "An ordinal model draws its class from one number, so it has no regions to show."
             )
