@@ -2,6 +2,9 @@
 
 LLVM maps it to the vector registers of whatever processor it runs on. Its auto-vectoriser cannot keep a
 tile of sums in registers nor vectorise `exp`, which is where the likelihood spends its time.
+
+Each `@intrinsic` runs while a kernel is compiled. It gets the types of its arguments, and returns a
+signature and a function that emits LLVM instructions. Kernels call it without the first argument.
 """
 
 import operator
@@ -18,16 +21,19 @@ intrinsic: Any = extending.intrinsic  # callers leave out the first argument, wh
 
 
 def _target_features() -> str:
-    """Those that numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES can narrow."""
-    chosen = getattr(config, "CPU_FEATURES", None)
+    """Return the processor features that numba compiles for. NUMBA_CPU_FEATURES can narrow them."""
+    chosen: str | None = getattr(config, "CPU_FEATURES", None)
+    if chosen is not None:
+        return chosen
     try:
-        return binding.get_host_cpu_features().flatten() if chosen is None else chosen
+        return str(binding.get_host_cpu_features().flatten())
     except RuntimeError:  # LLVM cannot ask every processor
         return ""
 
 
 PADDING = 16  # arrays are padded alike on every machine, so that models can travel between them
 WIDTH = 16 if "+avx512f" in _target_features().split(",") else 8
+_MANTISSA_BITS = 52  # of a double
 
 _FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
 _BITS = ir.VectorType(ir.IntType(64), WIDTH)
@@ -35,11 +41,13 @@ _POSITIONS = ir.VectorType(ir.IntType(32), WIDTH)
 
 
 def padded(length: int) -> int:
-    """The next length that kernels can step through."""
+    """Round a length up to a multiple of PADDING, which kernels can step through."""
     return -(-length // PADDING) * PADDING
 
 
 class LanesType(types.Type):
+    """The numba type of WIDTH floats."""
+
     def __init__(self) -> None:
         super().__init__(name="Lanes")
 
@@ -49,12 +57,14 @@ _lanes = LanesType()
 
 @register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
+    """Tells numba to represent lanes as an LLVM vector."""
+
     def __init__(self, manager: Any, numba_type: Any) -> None:
         super().__init__(manager, numba_type, _FLOATS)
 
 
 def _vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
-    """The arguments as vectors: a number stands for itself in every lane."""
+    """Return the arguments as vectors, with a number repeated in every lane."""
     vectors = []
     for numba_type, value in zip(signature.args, arguments, strict=True):
         if numba_type != _lanes:
@@ -66,16 +76,26 @@ def _vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> list
 
 
 def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda context, builder, signature, arguments: emit(
-        builder, *_vectors(context, builder, signature, arguments)
-    )
+    """Turn `emit(builder, *vectors)` into a code generator as numba calls it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return emit(builder, *_vectors(context, builder, signature, arguments))
+
+    return generate
 
 
 def _define_operator(function: Any, instruction: str) -> None:
-    type_callable(function)(lambda _: lambda a, b: _lanes if _lanes in (a, b) else None)
-    emit = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
+    """Make a Python operator work on two sets of lanes, or on lanes and a number, by an LLVM instruction."""
+
+    def result_type(a: Any, b: Any) -> Any:
+        return _lanes if _lanes in (a, b) else None
+
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        return getattr(builder, instruction)(a, b, flags=["contract"])  # the flag allows fused multiply-adds
+
+    type_callable(function)(lambda _: result_type)
     for operands in (LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType):
-        lower_builtin(function, *operands)(emit)
+        lower_builtin(function, *operands)(_lanewise(emit))
 
 
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
@@ -84,26 +104,33 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Return a pointer to `array[index]`, where those are the first two arguments."""
     array_type, index_type = signature.args[:2]
     array = context.make_array(array_type)(context, builder, arguments[0])
-    index = arguments[1]
-    indices = cgutils.unpack_tuple(builder, index) if isinstance(index_type, types.BaseTuple) else [index]
+    indices = [arguments[1]]
+    if isinstance(index_type, types.BaseTuple):
+        indices = cgutils.unpack_tuple(builder, arguments[1])
     return cgutils.get_item_pointer(context, builder, array_type, array, indices)
 
 
 def _vector_address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Return a pointer to the WIDTH floats that start at `array[index]`."""
     return builder.bitcast(_address(context, builder, signature, arguments), _FLOATS.as_pointer())
 
 
 @intrinsic
 def item(_: Any, array: Any, index: Any) -> Any:
-    """`array[index]` without the test for a negative index, which would dominate an inner loop."""
-    return array.dtype(array, index), lambda *call: call[1].load(_address(*call))
+    """Return `array[index]`, without the test for a negative index that would dominate an inner loop."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments))
+
+    return array.dtype(array, index), emit
 
 
 @intrinsic
 def put(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """`array[index] = value`, likewise."""
+    """Set `array[index] = value`, without the test for a negative index."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _address(context, builder, signature, arguments))
@@ -113,28 +140,37 @@ def put(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """WIDTH neighbours along the last axis of a contiguous array."""
+    """Return the WIDTH floats from `array[index]` on. The array must be contiguous."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_vector_address(context, builder, signature, arguments), align=8)
+
     if array.layout != "C":
-        return None
-    return _lanes(array, index), lambda *call: call[1].load(_vector_address(*call), align=8)
+        return None  # numba then reports a typing error
+    return _lanes(array, index), emit
 
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write lanes to the WIDTH floats from `array[index]` on. The array must be contiguous."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _vector_address(context, builder, signature, arguments), align=8)
 
-    return (types.void(array, index, _lanes), emit) if array.layout == "C" else None
+    if array.layout != "C":
+        return None
+    return types.void(array, index, _lanes), emit
 
 
 @intrinsic
 def splat(_: Any, number: Any) -> Any:
+    """Return lanes that all hold the same number."""
     return _lanes(number), _lanewise(lambda builder, vector: vector)
 
 
 @intrinsic
 def lane_numbers(_: Any) -> Any:
-    """0, 1, ..., WIDTH - 1."""
+    """Return the lanes 0, 1, ..., WIDTH - 1."""
     return _lanes(), _lanewise(lambda builder: _FLOATS([float(lane) for lane in range(WIDTH)]))
 
 
@@ -148,12 +184,14 @@ def _maximum(builder: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    """`then if a < b else otherwise`, lane by lane."""
+    """Return `then if a < b else otherwise`, lane by lane."""
     return _lanes(a, b, then, otherwise), _lanewise(_if_less)
 
 
 @intrinsic
 def any_positive(_: Any, vector: Any) -> Any:
+    """Return whether some lane is above zero."""
+
     def emit(builder: Any, value: Any) -> Any:
         lanes = builder.bitcast(builder.fcmp_ordered(">", value, _FLOATS(None)), ir.IntType(WIDTH))
         return builder.icmp_unsigned("!=", lanes, lanes.type(0))
@@ -163,15 +201,20 @@ def any_positive(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
+    """Return the larger of `a` and `b` in each lane."""
     return _lanes(a, b), _lanewise(_maximum)
 
 
 def _reduction(merge: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a code generator that merges the two halves of a vector until one number is left."""
+
     def emit(builder: Any, vector: Any) -> Any:
-        while (half := vector.type.count // 2) > 0:
+        while vector.type.count > 1:
+            half = vector.type.count // 2
             positions = ir.VectorType(ir.IntType(32), half)
-            low, high = (positions(list(range(start, start + half))) for start in (0, half))
-            vector = merge(builder, *(builder.shuffle_vector(vector, vector, part) for part in (low, high)))
+            low = builder.shuffle_vector(vector, vector, positions(list(range(half))))
+            high = builder.shuffle_vector(vector, vector, positions(list(range(half, 2 * half))))
+            vector = merge(builder, low, high)
         return builder.extract_element(vector, ir.IntType(32)(0))
 
     return _lanewise(emit)
@@ -179,25 +222,33 @@ def _reduction(merge: Callable[..., Any]) -> Callable[..., Any]:
 
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
+    """Return the sum of the lanes."""
     return types.float64(vector), _reduction(lambda builder, a, b: builder.fadd(a, b))
 
 
 @intrinsic
 def largest(_: Any, vector: Any) -> Any:
+    """Return the largest of the lanes."""
     return types.float64(vector), _reduction(_maximum)
 
 
 @intrinsic
 def polynomial(_: Any, vector: Any, coefficients: Any) -> Any:
-    """Estrin's scheme, whose chains are short, for a tuple of coefficients with the constant first."""
+    """Evaluate a polynomial, given as a tuple with the constant first, in each lane.
+
+    Estrin's scheme joins neighbouring terms in pairs, so its chains of dependent operations are short.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        power, numbers = arguments[0], cgutils.unpack_tuple(builder, arguments[1])
+        power = arguments[0]
+        numbers = cgutils.unpack_tuple(builder, arguments[1])
         terms = _vectors(context, builder, _lanes(*coefficients), numbers)
         while len(terms) > 1:
             odd = [builder.fmul(term, power, flags=["contract"]) for term in terms[1::2]]
-            sums = [builder.fadd(a, b, flags=["contract"]) for a, b in zip(terms[::2], odd, strict=False)]
-            terms, power = sums + terms[2 * len(odd) :], builder.fmul(power, power)
+            pairs = [builder.fadd(a, b, flags=["contract"]) for a, b in zip(terms[::2], odd, strict=False)]
+            unpaired = terms[2 * len(pairs) :]
+            terms = pairs + unpaired
+            power = builder.fmul(power, power)
         return terms[0]
 
     return _lanes(vector, coefficients), emit
@@ -205,18 +256,21 @@ def polynomial(_: Any, vector: Any, coefficients: Any) -> Any:
 
 @intrinsic
 def low_bits_as_exponent(_: Any, vector: Any) -> Any:
+    """Return the powers of two whose biased exponents are the lowest bits of each lane."""
+
     def emit(builder: Any, value: Any) -> Any:
-        return builder.bitcast(builder.shl(builder.bitcast(value, _BITS), _BITS([52] * WIDTH)), _FLOATS)
+        shifted = builder.shl(builder.bitcast(value, _BITS), _BITS([_MANTISSA_BITS] * WIDTH))
+        return builder.bitcast(shifted, _FLOATS)
 
     return _lanes(vector), _lanewise(emit)
 
 
 @intrinsic
 def exponent_bits(_: Any, vector: Any) -> Any:
-    """The biased binary exponent of positive numbers."""
+    """Return the biased binary exponent of positive numbers."""
 
     def emit(builder: Any, value: Any) -> Any:
-        exponent = builder.lshr(builder.bitcast(value, _BITS), _BITS([52] * WIDTH))
+        exponent = builder.lshr(builder.bitcast(value, _BITS), _BITS([_MANTISSA_BITS] * WIDTH))
         return builder.sitofp(builder.trunc(exponent, _POSITIONS), _FLOATS)
 
     return _lanes(vector), _lanewise(emit)

@@ -1,6 +1,8 @@
-"""Keeps compiled kernels on disk. Whatever goes wrong here, the kernel is compiled again.
+"""Keeps compiled kernels on disk.
 
 numba's own cache watches only a kernel's own file, runs damaged files, and raises where it cannot write.
+Here a kernel is compiled again if its file is missing or damaged, if no folder can be written, or if numba's
+private interface has changed. Any other error is raised.
 """
 
 import os
@@ -22,6 +24,8 @@ _SEAL_BYTES = sha256().digest_size
 _ONLY_OWNER_WRITES = 0o644
 _OTHERS_WRITE = 0o022
 _NO_LINKS_OR_WAITING = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+# What a call of numba's private interface raises if it was moved, renamed or given other arguments.
+_CHANGED_NUMBA = (ImportError, AttributeError, TypeError)
 
 
 def _short_hash(*parts: object) -> str:
@@ -29,7 +33,7 @@ def _short_hash(*parts: object) -> str:
 
 
 def source_stamp() -> str:
-    """Changes with any source file of the package. Contents count, since installers reset the dates."""
+    """Return a hash of the package's source files. Contents count, since installers reset the dates."""
     digest = sha256()
     for folder, subfolders, names in os.walk(_PACKAGE):
         subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
@@ -44,28 +48,43 @@ _IMPORTED_STAMP = source_stamp()
 
 
 def folders() -> list[Path]:
-    """Where to look and to write, in order. Never a temporary folder: others could plant code there."""
+    """Return where to look for kernels and to write them, in order.
+
+    None is a temporary folder, since others could plant code there.
+    """
     installation = f"evsolve-{_short_hash(str(_PACKAGE))}"
-    if chosen := numba.config.CACHE_DIR:  # type: ignore[attr-defined]
+    chosen = numba.config.CACHE_DIR  # type: ignore[attr-defined]
+    if chosen:
         return [Path(chosen, installation)]
-    home = os.environ.get("LOCALAPPDATA" if os.name == "nt" else "XDG_CACHE_HOME")
-    personal = Path(home or os.path.expanduser("~/.cache"), "evsolve", installation)
-    beside = _PACKAGE / "__pycache__"
-    return [beside, personal] if personal.is_absolute() else [beside]
+
+    beside_package = _PACKAGE / "__pycache__"
+    variable = "LOCALAPPDATA" if os.name == "nt" else "XDG_CACHE_HOME"
+    user_cache = os.environ.get(variable) or os.path.expanduser("~/.cache")
+    personal = Path(user_cache, "evsolve", installation)
+    if not personal.is_absolute():  # the user has no home
+        return [beside_package]
+    return [beside_package, personal]
 
 
 def _read_trusted(path: Path) -> bytes:
-    """The file's bytes, or none if someone can write to it who could not already change our code."""
+    """Return a file's bytes, or none if someone can write to it who could not already change our code."""
     package = _PACKAGE.stat()
-    owners = {0, package.st_uid, os.geteuid() if hasattr(os, "geteuid") else 0}
+    trusted_owners = {0, package.st_uid}
+    if hasattr(os, "geteuid"):
+        trusted_owners.add(os.geteuid())
     with open(path, "rb", opener=lambda name, flags: os.open(name, flags | _NO_LINKS_OR_WAITING)) as file:
         status = os.fstat(file.fileno())
         more_writers = status.st_mode & _OTHERS_WRITE & ~package.st_mode
-        return file.read() if status.st_uid in owners and not more_writers else b""
+        if status.st_uid not in trusted_owners or more_writers:
+            return b""
+        return file.read()
 
 
 def _write(path: Path, content: bytes) -> None:
-    """Write in place, since a reader takes half a file for a damaged one; drop older sources' files."""
+    """Write a kernel's file, and delete those of older sources.
+
+    No temporary file is needed, since a reader takes half a file for a damaged one.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     for other in path.parent.glob(f"*{_SUFFIX}"):
         if other == path or not other.name.startswith(_IMPORTED_STAMP):
@@ -80,48 +99,86 @@ def _write(path: Path, content: bytes) -> None:
 
 
 class KernelFiles:
-    """Stands in for a dispatcher's cache: one sealed file for each signature, and no index to corrupt."""
+    """Replaces a numba dispatcher's cache by one sealed file for each signature, with no index to corrupt.
+
+    A file is its seal, a checksum, followed by the pickled machine code.
+    """
 
     def __init__(self, function: Callable[..., Any], variant: object, no_cache: Any) -> None:
-        self._function, self._variant, self._no_cache = function, variant, no_cache
+        self._function = function
+        self._variant = variant  # the settings under which the kernel is compiled
+        self._no_cache = no_cache  # numba's null cache, which answers the rest of the interface
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._no_cache, name)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        for folder in folders():
-            with suppress(Exception):  # also numba's private calls, should a new release change them
-                from numba.core.compiler import CompileResult
+        """Return the kept kernel for a signature, or None if numba must compile it."""
+        try:
+            from numba.core.compiler import CompileResult
 
-                name = self._name(signature, context.codegen())
-                content = _read_trusted(folder / name)
-                seal, pickled = content[:_SEAL_BYTES], content[_SEAL_BYTES:]
-                if seal == self._seal(name, pickled):
-                    context.refresh()
-                    return CompileResult._rebuild(context, *pickle.loads(pickled))
-        return None
+            processor = context.codegen().magic_tuple()
+        except _CHANGED_NUMBA:
+            return None
+
+        pickled = self._read(self._name(signature, processor))
+        if pickled is None:
+            return None
+        try:
+            context.refresh()
+            return CompileResult._rebuild(context, *pickle.loads(pickled))
+        except _CHANGED_NUMBA:
+            return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        for folder in folders():
-            with suppress(Exception):
-                from numba.core.serialize import dumps
+        """Keep a compiled kernel in the first folder that can be written."""
+        if self._function.__closure__:  # its code holds values of this run
+            return
+        if source_stamp() != _IMPORTED_STAMP:  # the files on disk are no longer what was compiled
+            return
+        try:
+            from numba.core.serialize import dumps
 
-                holds_run_time_values = self._function.__closure__ or compiled.library.has_dynamic_globals
-                if not holds_run_time_values and source_stamp() == _IMPORTED_STAMP:
-                    name, pickled = self._name(signature, compiled.codegen), dumps(compiled._reduce())
-                    _write(folder / name, self._seal(name, pickled) + pickled)
+            if compiled.library.has_dynamic_globals:  # its code holds addresses of this run
                 return
+            processor = compiled.codegen.magic_tuple()
+            pickled = dumps(compiled._reduce())
+        except _CHANGED_NUMBA:
+            return
 
-    def _name(self, signature: Any, codegen: Any) -> str:
-        """What may lie side by side: signatures, processors, Pythons and ways of compiling."""
+        name = self._name(signature, processor)
+        for folder in folders():
+            try:
+                _write(folder / name, self._seal(name, pickled) + pickled)
+            except OSError:
+                continue
+            return
+
+    def _read(self, name: str) -> bytes | None:
+        """Return the pickled code from the first file of this name whose seal is intact."""
+        for folder in folders():
+            try:
+                content = _read_trusted(folder / name)
+                pickled = content[_SEAL_BYTES:]
+                if content[:_SEAL_BYTES] == self._seal(name, pickled):
+                    return pickled
+            except OSError:
+                continue
+        return None
+
+    def _name(self, signature: Any, processor: Any) -> str:
+        """Return a file name that differs between signatures, processors, Pythons and ways of compiling."""
         function = self._function
-        place = function.__module__, function.__qualname__, function.__code__.co_firstlineno
-        target = codegen.magic_tuple(), sys.implementation.cache_tag, self._variant
+        place = (function.__module__, function.__qualname__, function.__code__.co_firstlineno)
+        target = (processor, sys.implementation.cache_tag, self._variant)
         key = _short_hash(place, [str(argument) for argument in signature], target)
         return f"{_IMPORTED_STAMP}-{function.__name__}-{key}{_SUFFIX}"
 
     def _seal(self, name: str, pickled: bytes) -> bytes:
-        """Checked before anything is unpickled. A file from other libraries fails too, and is replaced."""
-        libraries = numba.__version__, llvmlite.__version__, np.__version__
+        """Return the checksum that is tested before anything is unpickled.
+
+        It covers the libraries' versions, so a file made with others fails too, and is replaced.
+        """
+        libraries = (numba.__version__, llvmlite.__version__, np.__version__)
         own_source = Path(self._function.__code__.co_filename).read_bytes()  # it may lie outside the package
         return sha256(repr((name, libraries)).encode() + own_source + pickled).digest()

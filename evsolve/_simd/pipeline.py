@@ -18,27 +18,36 @@ _IDLE_PASSES = {"NopythonRewrites", "InlineClosureLikes", "InlineOverloads"}
 
 
 class _KernelLibrary(JITCodeLibrary):
+    """The code of a kernel, which is linked with all its routines and then optimised once."""
+
     def finalize(self) -> None:
-        """Routines are linked here alone, not at each level of calls; callers first, or LLVM drops them."""
-        self.called: list[Any] = []
+        """Link the routines into the kernel alone, not at each level of calls."""
+        reached = []
         for library in self._linking_libraries:
-            self.called += [library, *getattr(library, "called", ())]
-        self.called = list(dict.fromkeys(self.called[::-1]))[::-1]
+            reached.append(library)
+            reached.extend(getattr(library, "called", ()))
+        # Keep the last mention of each: a routine must come after all its callers, or LLVM drops it.
+        self.called: list[Any] = list(dict.fromkeys(reached[::-1]))[::-1]
         self._linking_libraries: list[Any] = [] if isinstance(self, _RoutineLibrary) else self.called
         super().finalize()
 
     def _optimize_functions(self, module: Any) -> None:
+        """Skip numba's optimisation of single functions."""
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
         # Loops are vectorised by hand, and unrolling short ones only swells them.
         options = binding.create_pipeline_tuning_options(speed_level=2)
-        options.loop_vectorization = options.loop_unrolling = options.slp_vectorization = False
+        options.loop_vectorization = False
+        options.slp_vectorization = False
+        options.loop_unrolling = False
         builder = binding.create_pass_builder(self._codegen._tm, options)
         builder.getModulePassManager().run(self._final_module, builder)
 
 
 class _RoutineLibrary(_KernelLibrary):
+    """The code of a routine, which is neither optimised nor turned into machine code."""
+
     def _optimize_final_module(self) -> None:
         pass
 
@@ -52,11 +61,15 @@ class _RoutineLibrary(_KernelLibrary):
 
     @property
     def codegen(self) -> Any:
-        """Once the code is complete, numba would write into its machine code, of which there is none."""
-        return SimpleNamespace(set_env=lambda *_: None) if self._finalized else self._codegen
+        """Return a dummy once the code is complete: numba would write into machine code that is not there."""
+        if self._finalized:
+            return SimpleNamespace(set_env=lambda *_: None)
+        return self._codegen
 
 
 class KernelCompiler(Compiler):
+    """numba's compiler without its idle passes, building a `_KernelLibrary`."""
+
     library_class = _KernelLibrary
 
     def define_pipelines(self) -> Any:
@@ -78,4 +91,6 @@ class KernelCompiler(Compiler):
 
 
 class RoutineCompiler(KernelCompiler):
+    """The same compiler, building a `_RoutineLibrary`."""
+
     library_class = _RoutineLibrary

@@ -18,18 +18,24 @@ from evsolve._simd.lanes import PADDING, WIDTH, if_less, item, lane_numbers, lar
 from evsolve._simd.products import aligned_zeros
 from evsolve._util.arrays import Floats, Ints
 
-MAX_SLOTS = 256
-MAX_ENTRIES = 2**21
+MAX_SLOTS = 256  # for each class
+MAX_ENTRIES = 2**21  # of all the stored points together
+_ABSOLUTE_MARGIN = 1.0  # on a plane's height, for the error of its multipliers
+_RELATIVE_MARGIN = 1.05
 
 
 class WarmStarts(NamedTuple):
+    """The solved problems of one row: for each class and slot, a plane and a point."""
+
     planes: Floats  # (K, K + 1, slots): loss >= planes[k, K] - planes[k, :K] @ ln u
     points: Floats  # (K, slots, width), in the coordinates of the solver that owns the cache
     stored: Ints  # (K,): how many solutions each class has been offered
 
     @classmethod
     def empty(cls, n_classes: int, width: int, wanted: int = MAX_SLOTS) -> "WarmStarts":
-        slots = max(PADDING, min(wanted, MAX_ENTRIES // (n_classes * width)) // PADDING * PADDING)
+        """Allocate `wanted` slots for points of length `width`, or as many as MAX_ENTRIES allows."""
+        affordable = min(wanted, MAX_ENTRIES // (n_classes * width))
+        slots = max(PADDING, affordable // PADDING * PADDING)
         return cls(
             aligned_zeros(n_classes, n_classes + 1, slots),
             aligned_zeros(n_classes, slots, width),
@@ -39,16 +45,17 @@ class WarmStarts(NamedTuple):
 
 @inlined
 def negligible_loss(accuracy: float) -> float:
-    """A plane above this makes a possibility zero, with a margin for the error of its multipliers."""
-    return 1.0 - 1.05 * math.log(accuracy)
+    """Return the height above which a plane proves a possibility to be zero, within `accuracy`."""
+    return _ABSOLUTE_MARGIN - _RELATIVE_MARGIN * math.log(accuracy)
 
 
 @inlined
 def highest_plane(cache: WarmStarts, k: int, log_u: Floats) -> tuple[float, int]:
-    """A lower bound on the loss above its minimum, and the slot that gives it."""
+    """Return a lower bound on the loss above its minimum, and the slot that gives it."""
     n_classes = len(log_u)
     filled = min(cache.stored[k] + 1, cache.points.shape[1])
-    best, best_slot = splat(0.0), splat(0.0)
+    best = splat(0.0)  # each lane keeps the highest of its own slots
+    best_slot = splat(0.0)
     for start in range(0, filled, WIDTH):
         height = load(cache.planes, (k, n_classes, start))
         for other in range(n_classes):
@@ -58,7 +65,8 @@ def highest_plane(cache: WarmStarts, k: int, log_u: Floats) -> tuple[float, int]
         best_slot = if_less(best, height, slot, best_slot)
         best = maximum(best, height)
     bound = largest(best)
-    return bound, int(largest(if_less(best, bound, 0.0, best_slot)))
+    winning_slots = if_less(best, bound, 0.0, best_slot)
+    return bound, int(largest(winning_slots))
 
 
 @inlined
@@ -73,8 +81,9 @@ def remember(cache: WarmStarts, k: int, log_u: Floats, loss: float, multipliers:
     slot = cache.stored[k]
     if slot >= 2 * half:
         slot = half + slot % half
+    intercept = loss
     for other in range(len(log_u)):
         cache.planes[k, other, slot] = multipliers[other]
-        loss += multipliers[other] * log_u[other]
-    cache.planes[k, len(log_u), slot] = loss
+        intercept += multipliers[other] * log_u[other]
+    cache.planes[k, len(log_u), slot] = intercept
     return slot

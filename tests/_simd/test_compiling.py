@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 import pytest
+from numba.core.compiler import CompileResult
 
 import evsolve
 from evsolve._simd import jit, machine_code
@@ -137,6 +138,36 @@ def test_a_sound_file_under_another_name_is_not_run(place):
     first, second = kept(place)
     shutil.copy(first, second)
     assert sorted([start(), start(0.5)]) == ["compiled", "loaded"]
+
+
+def _raising(fault):
+    def broken(*_):
+        raise fault("broken on purpose")
+
+    return broken
+
+
+@pytest.mark.parametrize("call", ["_rebuild", "_reduce"])
+@pytest.mark.parametrize("fault", [ImportError, AttributeError, TypeError])
+def test_a_changed_numba_only_costs_a_compilation(place, monkeypatch, call, fault):
+    monkeypatch.setattr(CompileResult, call, _raising(fault))
+    assert [start(), start()] == ["compiled", "compiled"]
+
+
+@pytest.mark.parametrize(
+    ("owner", "call", "fault"),
+    [
+        (CompileResult, "_rebuild", MemoryError),
+        (CompileResult, "_reduce", RuntimeError),
+        (machine_code, "_read_trusted", TypeError),
+        (machine_code, "_write", AttributeError),
+        (machine_code.KernelFiles, "_seal", ValueError),
+    ],
+)
+def test_any_other_error_in_the_cache_is_raised(place, monkeypatch, owner, call, fault):
+    monkeypatch.setattr(owner, call, _raising(fault))
+    with pytest.raises(fault, match="broken on purpose"):
+        start(), start()
 
 
 @contextmanager

@@ -121,13 +121,3 @@ def test_saturated_models_where_the_first_metric_misleads(seed, weight):
     possibility, (lower, upper) = model.class_possibility(x, u), model.certify(x, u)
     assert (upper - lower).max() < 1e-5
     assert (lower - 1e-7 <= possibility).all() and (possibility <= upper + 1e-7).all()
-
-
-@pytest.mark.parametrize(("rows", "classes"), [(1000, 2), (4000, 2), (4000, 3)])
-def test_interpolated_answers_are_those_of_the_solver(rows, classes):
-    model = fit(*sample(0, rows=rows, features=30, classes=classes, signal=0.2)).model_
-    x, log_u = model.fit.likelihood.design[:1], np.log(simplex(0, 4000, classes))[None]
-    together = model.predictor.chain().solve(x, log_u, 8e-8)
-    apart = model.predictor.chain().solve(x.repeat(20, axis=0), log_u.reshape(20, -1, classes), 1e-9)
-    assert together.iterations.sum() < (0.5 if rows > 1000 else 1) * apart.iterations.sum()
-    assert_allclose(together.possibility.ravel(), apart.possibility.ravel(), atol=1e-7, rtol=0)

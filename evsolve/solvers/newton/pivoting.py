@@ -1,7 +1,8 @@
-"""The small quadratic problem (38), solved exactly for WIDTH right-hand sides at once.
+"""The small quadratic problem (38), solved exactly for WIDTH right-hand sides at once, one in each lane.
 
 Its dual is a linear complementarity problem: multipliers >= 0, covariance @ multipliers >= violation, with
-equality where a multiplier is positive. Block principal pivoting solves that in a few passes.
+equality where a multiplier is positive. Block principal pivoting solves that in a few passes: guess which
+constraints are active, solve for their multipliers, and exchange those that the solution shows to be wrong.
 """
 
 from typing import NamedTuple
@@ -15,36 +16,52 @@ from evsolve._util.arrays import Floats, Ints
 
 _BLOCK_PASSES = 8  # then one constraint changes at a time (Murty's rule), which cannot cycle
 _MAX_PASSES = 400
-_ROUNDING = 1e-12
+_ROUNDING = 1e-12  # relative to its largest term: how far a constraint may be broken
 
 
 class Pivoting(NamedTuple):
+    """The problems of one class k, with a constraint for each other class, and their scratch space."""
+
     covariance: Floats  # (K - 1, K - 1), of the logits of the other classes against class k
     violation: Floats  # (K - 1, lanes): by how much the unconstrained maximum breaks each constraint
     active: Floats  # (K - 1, lanes): ones and zeros; a guess on entry
     multipliers: Floats  # (K - 1, lanes)
     factor: Floats  # (K - 1, K - 1, lanes)
-    held: Ints  # (K - 1,): the constraints that are active in some lane
+    held: Ints  # (K - 1,): starts with the constraints that are active in some lane
 
     @classmethod
     def for_classes(cls, n_classes: int) -> "Pivoting":
+        """Allocate the arrays for problems with `n_classes` classes."""
         size = n_classes - 1
         space = aligned_zeros(size + 3, size, PADDING)
         return cls(
-            aligned_zeros(size, size), space[0], space[1], space[2], space[3:], np.zeros(size, np.int64)
+            covariance=aligned_zeros(size, size),
+            violation=space[0],
+            active=space[1],
+            multipliers=space[2],
+            factor=space[3:],
+            held=np.zeros(size, np.int64),
         )
 
 
 @inlined
+def other_class(constraint: int, k: int) -> int:
+    """Return the class that a constraint compares with class k. Constraints skip k itself."""
+    if constraint < k:
+        return constraint
+    return constraint + 1
+
+
+@inlined
 def set_covariance(work: Pivoting, logit_covariance: Floats, first_column: int, k: int) -> None:
-    """Express the covariance of the K logits, which starts at `first_column`, against class k."""
-    for a in range(len(work.covariance)):
-        row = a + (a >= k)
-        common = item(logit_covariance, (k, first_column + k)) - item(
-            logit_covariance, (row, first_column + k)
-        )
-        for b in range(len(work.covariance)):
-            column = first_column + b + (b >= k)
+    """Fill `work.covariance` from the covariance of the K logits, whose columns start at `first_column`."""
+    size = len(work.covariance)
+    own_column = first_column + k
+    for a in range(size):
+        row = other_class(a, k)
+        common = item(logit_covariance, (k, own_column)) - item(logit_covariance, (row, own_column))
+        for b in range(size):
+            column = first_column + other_class(b, k)
             entry = item(logit_covariance, (row, column)) - item(logit_covariance, (k, column)) + common
             put(work.covariance, (a, b), entry)
 
@@ -56,77 +73,98 @@ def relax(work: Pivoting, sweeps: int) -> None:
     for i in range(size):
         store(work.multipliers, (i, 0), splat(0.0))
         store(work.active, (i, 0), splat(0.0))
+
     for sweep in range(sweeps):
         for i in range(size):
-            rest = load(work.violation, (i, 0))
-            for j in range(i + 1, size if sweep else 0):
-                rest -= item(work.covariance, (i, j)) * load(work.multipliers, (j, 0))
+            residual = load(work.violation, (i, 0))
+            if sweep > 0:  # in the first sweep the later multipliers are still zero
+                for j in range(i + 1, size):
+                    residual -= item(work.covariance, (i, j)) * load(work.multipliers, (j, 0))
             for j in range(i):  # the latest multiplier last, since the sum must wait for it
-                rest -= item(work.covariance, (i, j)) * load(work.multipliers, (j, 0))
-            store(work.multipliers, (i, 0), maximum(rest * (1.0 / item(work.covariance, (i, i))), 0.0))
-            store(work.active, (i, 0), if_less(0.0, rest, 1.0, 0.0))
+                residual -= item(work.covariance, (i, j)) * load(work.multipliers, (j, 0))
+            reciprocal = 1.0 / item(work.covariance, (i, i))
+            store(work.multipliers, (i, 0), maximum(residual * reciprocal, 0.0))
+            store(work.active, (i, 0), if_less(0.0, residual, 1.0, 0.0))
 
 
 @inlined
-def solve_complementarity(work: Pivoting, equalities: bool) -> int:
-    """Fill `work.multipliers`; return the number of passes, or 0 on failure.
-
-    With `equalities` every constraint is held, whatever the sign of its multiplier.
-    """
-    for i in range(len(work.held) if equalities else 0):
-        store(work.active, (i, 0), splat(1.0))
+def solve_multipliers(work: Pivoting) -> int:
+    """Fill `work.multipliers`, starting from `work.active`. Return the number of passes, or 0 on failure."""
     for passes in range(1, _MAX_PASSES):
-        count = 0
+        n_held = 0
         for i in range(len(work.held)):
-            put(work.held, count, i)
-            count += any_positive(load(work.active, (i, 0)))
-            store(work.multipliers, (i, 0), load(work.active, (i, 0)) * load(work.violation, (i, 0)))
-        _eliminate(work, count)
-        if equalities or not _exchange(work, count, passes > _BLOCK_PASSES):
+            is_active = load(work.active, (i, 0))
+            store(work.multipliers, (i, 0), is_active * load(work.violation, (i, 0)))
+            put(work.held, n_held, i)  # overwritten unless it counts, which spares the processor a branch
+            if any_positive(is_active):
+                n_held += 1
+        _eliminate(work, n_held)
+        if not _exchange(work, n_held, passes > _BLOCK_PASSES):
             return passes
     return 0
 
 
 @inlined
-def _eliminate(work: Pivoting, count: int) -> None:
-    """Gaussian elimination on the held constraints; in a lane where one is inactive, on an infinite pivot."""
-    covariance, _, active, multipliers, factor, held = work
-    for i in range(count):
-        for j in range(i + 1):
-            store(factor, (i, j, 0), splat(item(covariance, (item(held, i), item(held, j)))))
-    for j in range(count):
-        reciprocal = load(active, (item(held, j), 0)) / load(factor, (j, j, 0))
-        store(factor, (j, j, 0), reciprocal)
-        known = load(multipliers, (item(held, j), 0))
-        for i in range(j + 1, count):
-            ratio, own = load(factor, (i, j, 0)) * reciprocal, (item(held, i), 0)
-            store(multipliers, own, load(multipliers, own) - ratio * known)
-            for m in range(j + 1, i + 1):
-                store(factor, (i, m, 0), load(factor, (i, m, 0)) - ratio * load(factor, (m, j, 0)))
-    for j in range(count - 1, -1, -1):
-        rest = load(multipliers, (item(held, j), 0))
-        for i in range(count - 1, j, -1):
-            rest -= load(factor, (i, j, 0)) * load(multipliers, (item(held, i), 0))
-        store(multipliers, (item(held, j), 0), rest * load(factor, (j, j, 0)))
+def solve_complementarity(work: Pivoting, _: bool) -> int:
+    """Call `solve_multipliers`, for the control variates."""
+    return solve_multipliers(work)
 
 
 @inlined
-def _exchange(work: Pivoting, count: int, only_first: bool) -> bool:
-    """Release the constraints of negative multipliers, and hold the broken ones. Return whether any were."""
+def _eliminate(work: Pivoting, n_held: int) -> None:
+    """Solve for the multipliers of the held constraints by Gaussian elimination on the lower triangle.
+
+    `work.multipliers` holds the right-hand sides on entry. In a lane where a held constraint is inactive,
+    the reciprocal of its pivot is set to zero, which takes it out of the system.
+    """
+    covariance, _, active, multipliers, factor, held = work
+    for i in range(n_held):
+        for j in range(i + 1):
+            entry = item(covariance, (item(held, i), item(held, j)))
+            store(factor, (i, j, 0), splat(entry))
+
+    # Forward elimination. The diagonal is replaced by the reciprocals of the pivots.
+    for j in range(n_held):
+        reciprocal = load(active, (item(held, j), 0)) / load(factor, (j, j, 0))
+        store(factor, (j, j, 0), reciprocal)
+        right_side = load(multipliers, (item(held, j), 0))
+        for i in range(j + 1, n_held):
+            ratio = load(factor, (i, j, 0)) * reciprocal
+            place = (item(held, i), 0)
+            store(multipliers, place, load(multipliers, place) - ratio * right_side)
+            for m in range(j + 1, i + 1):
+                store(factor, (i, m, 0), load(factor, (i, m, 0)) - ratio * load(factor, (m, j, 0)))
+
+    # Back substitution.
+    for j in range(n_held - 1, -1, -1):
+        residual = load(multipliers, (item(held, j), 0))
+        for i in range(n_held - 1, j, -1):
+            residual -= load(factor, (i, j, 0)) * load(multipliers, (item(held, i), 0))
+        store(multipliers, (item(held, j), 0), residual * load(factor, (j, j, 0)))
+
+
+@inlined
+def _exchange(work: Pivoting, n_held: int, only_first: bool) -> bool:
+    """Release active constraints with negative multipliers, and activate broken ones.
+
+    With `only_first`, each lane changes one constraint at most. Return whether any lane changed.
+    """
     changed = splat(0.0)
     for i in range(len(work.held)):
         slack = 0.0 - load(work.violation, (i, 0))
-        magnitude = maximum(slack, 0.0 - slack)
-        for j in range(count):
+        largest_term = maximum(slack, 0.0 - slack)
+        for j in range(n_held):
             other = item(work.held, j)
             term = item(work.covariance, (i, other)) * load(work.multipliers, (other, 0))
             slack += term
-            magnitude = maximum(magnitude, term)
+            largest_term = maximum(largest_term, term)
+
+        # An active constraint needs a multiplier of at least zero, and an inactive one such a slack.
         is_active = load(work.active, (i, 0))
-        test = if_less(0.0, is_active, load(work.multipliers, (i, 0)), slack + _ROUNDING * magnitude)
-        wrong = if_less(test, 0.0, 1.0, 0.0)
+        margin = if_less(0.0, is_active, load(work.multipliers, (i, 0)), slack + _ROUNDING * largest_term)
+        is_wrong = if_less(margin, 0.0, 1.0, 0.0)
         if only_first:
-            wrong *= 1.0 - changed
-        store(work.active, (i, 0), if_less(0.0, wrong, 1.0 - is_active, is_active))
-        changed = maximum(changed, wrong)
+            is_wrong = if_less(0.0, changed, 0.0, is_wrong)
+        store(work.active, (i, 0), if_less(0.0, is_wrong, 1.0 - is_active, is_active))
+        changed = maximum(changed, is_wrong)
     return any_positive(changed)
