@@ -14,7 +14,7 @@ from evsolve.tables.encoding import Encoder
 
 
 class Coding(NamedTuple):
-    """The coefficients as a table of results shows them, the intercept first."""
+    """How a table of results shows the coefficients, in treatment coding and with the intercept first."""
 
     names: list[str]  # of all but the intercept
     functionals: Floats  # (names + 1, features + 1): each from the intercept and the matrix's slopes
@@ -26,14 +26,18 @@ class Coding(NamedTuple):
 
 @dataclass(frozen=True)
 class Design(ABC):
-    """`encoder` checks the user's columns and turns them into *variables*: numbers, and level indicators."""
+    """Makes the model's matrix from the user's table, in two steps.
+
+    `encoder` checks the user's columns and turns them into *variables*: numbers, and an indicator for each
+    level. `matrix` then computes the model's features from the variables.
+    """
 
     encoder: Encoder
 
     @property
     @abstractmethod
     def feature_names(self) -> list[str]:
-        """One for each column of the matrix, which has no constant."""
+        """The name of each column of the matrix, which has no constant column."""
 
     @property
     @abstractmethod
@@ -42,19 +46,24 @@ class Design(ABC):
 
     @abstractmethod
     def matrix(self, variables: Floats, index: Any = None) -> Floats:
-        """`index` names the rows in messages."""
+        """Return the features of these encoded rows. `index` names the rows in messages."""
 
     @abstractmethod
     def refitted(self, encoder: Encoder, variables: Floats, weights: Floats) -> "Design":
-        """A design of the same kind that has learnt from other training rows."""
+        """Return a design of the same kind that has learnt from other training rows."""
+
+    @property
+    def discrete_columns(self) -> list[str]:
+        """The columns of numbers that give a category its levels, and so may have no value in between."""
+        return []
 
     def to_dict(self) -> dict[str, Any] | None:
-        """What a saved model needs besides the encoder."""
+        """Return what a saved model needs besides the encoder."""
         return None
 
     @abstractmethod
     def coding(self, variables: Floats, baseline_levels: Mapping[str, Any]) -> Coding:
-        """Treatment coding for these training rows."""
+        """Return the treatment coding for these training rows, with the baselines that the user chose."""
 
 
 class PlainDesign(Design):
@@ -75,34 +84,47 @@ class PlainDesign(Design):
         return PlainDesign(encoder)
 
     def coding(self, variables: Floats, baseline_levels: Mapping[str, Any]) -> Coding:
-        identity, baselines = np.eye(len(self.feature_names) + 1), self._baselines(variables, baseline_levels)
-        names, rows, groups, levels = [], [identity[0].copy()], {}, {}
+        baselines = self._baselines(variables, baseline_levels)
+        identity = np.eye(len(self.feature_names) + 1)
+        intercept = identity[0].copy()
+        slopes = identity[1:]
+
+        names: list[str] = []
+        functionals: list[Floats] = []
+        groups = {}
+        chosen_levels = {}
         for column, span in zip(self.encoder.columns, self.terms.values(), strict=True):
-            own_names, own = column.feature_names, identity[1:][span]
+            own_names = column.feature_names
+            own_functionals = slopes[span]
             if column.levels is not None:
-                level = baselines[column.name]
-                levels[column.name] = column.levels[level]
-                rows[0] += own[level]
-                own = np.delete(own - own[level], level, axis=0)
-                del own_names[level]
-            groups[column.name] = range(len(rows), len(rows) + len(own))
-            names += own_names
-            rows += list(own)
-        return Coding(names, np.array(rows), groups, levels, {name: [] for name in groups})
+                # The baseline's slope moves into the intercept, and the other levels are measured from it.
+                baseline = baselines[column.name]
+                chosen_levels[column.name] = column.levels[baseline]
+                intercept += own_functionals[baseline]
+                own_functionals = np.delete(own_functionals - own_functionals[baseline], baseline, axis=0)
+                del own_names[baseline]
+            start = 1 + len(names)
+            groups[column.name] = range(start, start + len(own_names))
+            names.extend(own_names)
+            functionals.extend(own_functionals)
+        containing: dict[str, list[str]] = {name: [] for name in groups}
+        return Coding(names, np.array([intercept, *functionals]), groups, chosen_levels, containing)
 
     def _baselines(self, variables: Floats, chosen: Mapping[str, Any]) -> dict[str, int]:
-        """The position of each category's baseline level: the chosen one, or the first that has rows."""
+        """Return the position of each category's baseline: the chosen level, or the first that has rows."""
         levels = {column.name: column.levels for column in self.encoder.columns if column.levels is not None}
         for name in chosen:
             if name not in levels:
                 raise not_categorical(name)
         spans = self.encoder.spans
-        return {
-            name: position_of(chosen[name], known, f"{quote(name)} level")
-            if name in chosen
-            else int(variables[:, spans[name]].any(axis=0).argmax())
-            for name, known in levels.items()
-        }
+        baselines = {}
+        for name, known in levels.items():
+            if name in chosen:
+                baselines[name] = position_of(chosen[name], known, f"{quote(name)} level")
+            else:
+                has_rows = variables[:, spans[name]].any(axis=0)
+                baselines[name] = int(has_rows.argmax())
+        return baselines
 
 
 def not_categorical(name: str) -> InputError:

@@ -11,28 +11,35 @@ from evsolve._util.arrays import Floats
 from evsolve._util.messages import name_cells
 from evsolve.errors import InputError, LimitError
 from evsolve.tables.encoding import MAX_INDICATOR_CELLS, Column, Encoder
-from evsolve.tables.kinds import FRAME_FIXES, with_formula
+from evsolve.tables.kinds import FRAME_FIXES, NUMBER_KINDS, with_formula
 
 MAX_TOTAL_WEIGHT = 1e10  # beyond it, rounding in the log-likelihood shows in the possibilities
-LARGEST = 1e140
+LARGEST = 1e140  # of a feature, so that sums of its squares cannot overflow
+_SIMPLEX_SUMS = (0.99, 1.01)  # a point of the simplex may have been rounded
 
 
 def framed(X: Any) -> Any:
-    """Named values as a DataFrame: one row, a list of rows, or a mapping of columns."""
+    """Turn named values into a DataFrame: one row, a list of rows, or a mapping of columns.
+
+    Anything else is returned as it is.
+    """
     if isinstance(X, pd.Series) and X.index.inferred_type == "string" and X.index.is_unique:
         X = dict(X)
-    if type(X) is dict and all(np.ndim(value) == 0 for value in X.values()):
-        X = [X]
-    if type(X) is dict or (isinstance(X, list) and X and isinstance(X[0], dict)):
+    if type(X) is dict:  # not a subclass, such as SciPy's dok_matrix
+        is_one_row = all(np.ndim(value) == 0 for value in X.values())
+        if is_one_row:
+            return pd.DataFrame([X])
+        return pd.DataFrame(X)
+    if isinstance(X, list) and X and isinstance(X[0], dict):
         return pd.DataFrame(X)
     return X
 
 
 def as_table(X: Any) -> pd.DataFrame | Floats:
-    """A DataFrame as it is, rows that hold text as a DataFrame, and anything else as a matrix of floats."""
+    """Return X as a DataFrame if it is a table or holds text, and otherwise as a matrix of floats."""
     if isinstance(X, pd.DataFrame):
         return X
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in NUMBER_KINDS:
         return X.astype(np.float64, copy=False)  # scikit-learn's general check costs more than a small fit
     if hasattr(X, "to_pandas"):
         return as_table(X.to_pandas())
@@ -46,11 +53,13 @@ def as_table(X: Any) -> pd.DataFrame | Floats:
     if array.dtype.kind in "Mm":
         raise InputError("X holds dates or durations; turn them into numbers in a unit of your choice.")
     if array.dtype.kind in "OU" and any(isinstance(cell, str) for cell in array.flat):
-        return pd.DataFrame(np.asarray(X, dtype=object)).infer_objects().rename(columns="x{}".format)
+        cells = np.asarray(X, dtype=object)  # in `array`, NumPy may have turned the numbers into text
+        return pd.DataFrame(cells).infer_objects().rename(columns="x{}".format)
     return check_array(array, dtype=np.float64, ensure_all_finite=False, input_name="X")
 
 
 def encoder_for(table: pd.DataFrame | Floats, for_formula: bool = False) -> Encoder:
+    """Learn the columns of a training table. Those of an array are numbers, called x0, x1 and so on."""
     if isinstance(table, pd.DataFrame):
         if not table.size:
             raise InputError(f"X needs at least one row and one column, but has the shape {table.shape}.")
@@ -61,39 +70,38 @@ def encoder_for(table: pd.DataFrame | Floats, for_formula: bool = False) -> Enco
 
 
 def encode(encoder: Encoder, table: pd.DataFrame | Floats, by_name: bool) -> Floats:
-    """The encoded rows. Columns are matched by name, or else by position."""
+    """Encode the rows of a table. Columns are matched by name, or else by position."""
     names = [column.name for column in encoder.columns]
     if not by_name and table.shape[1] != len(names):
         raise InputError(
             f"X has {table.shape[1]} features, but the model is expecting {len(names)} features as input."
         )
     if isinstance(table, pd.DataFrame):
-        features = encoder.transform(table if by_name else table.set_axis(names, axis=1))
+        if not by_name:
+            table = table.set_axis(names, axis=1)
+        features = encoder.transform(table)
     elif any(column.levels is not None for column in encoder.columns):
         features = encoder.transform(pd.DataFrame(table, columns=names))
     else:
         features = table
     if features.size and not -LARGEST < features.min() <= features.max() < LARGEST:
-        unusable = dict(zip(encoder.feature_names, ~(np.abs(features) < LARGEST).T, strict=True))
-        cells = name_cells(
-            pd.RangeIndex(len(features)), {name: bad for name, bad in unusable.items() if bad.any()}
-        )
-        raise InputError(f"X is missing (NaN), infinite or beyond {LARGEST:g} in {cells}.")
+        raise _unusable_values(features, encoder.feature_names)
     return features
 
 
+def _unusable_values(features: Floats, names: list[str]) -> InputError:
+    """Return the error that names the cells that are missing, infinite or too large."""
+    unusable = ~(np.abs(features) < LARGEST)  # written so that NaN counts
+    by_column = dict(zip(names, unusable.T, strict=True))
+    cells = name_cells(pd.RangeIndex(len(features)), by_column)
+    return InputError(f"X is missing (NaN), infinite or beyond {LARGEST:g} in {cells}.")
+
+
 def check_aligned(**parts: Any) -> None:
-    """Rows are paired by position, so row labels that pair them otherwise are a mistake."""
+    """Refuse pandas objects whose row labels pair the rows otherwise than their positions do."""
     indexes = {name: part.index for name, part in parts.items() if isinstance(part, pd.Series | pd.DataFrame)}
-    for (name, index), (other_name, other) in pairwise(indexes.items()):
-        if index.equals(other):
-            continue
-        shared, other_shared = index[index.isin(other)], other[other.isin(index)]
-        # A table whose index was reset shares some labels with any other, by chance.
-        reset = len(shared) < len(index) and any(
-            each.equals(pd.RangeIndex(len(each))) for each in (index, other)
-        )
-        if not reset and not shared.equals(other_shared):
+    for (name, index), (other_name, other_index) in pairwise(indexes.items()):
+        if _orders_conflict(index, other_index):
             raise InputError(
                 f"{name} and {other_name} have the same row labels in different orders: align them, as in "
                 f"{other_name}.loc[{name}.index], or pass arrays, as in {other_name}.to_numpy(), "
@@ -101,18 +109,34 @@ def check_aligned(**parts: Any) -> None:
             )
 
 
+def _orders_conflict(first: pd.Index, second: pd.Index) -> bool:
+    """Return whether two indexes have the labels that they share in different orders."""
+    if first.equals(second):
+        return False
+    shared_in_first = first[first.isin(second)]
+    shared_in_second = second[second.isin(first)]
+    # A table whose index was reset shares some labels with any other, by chance.
+    one_was_reset = any(index.equals(pd.RangeIndex(len(index))) for index in (first, second))
+    if one_was_reset and len(shared_in_first) < len(first):
+        return False
+    return not shared_in_first.equals(shared_in_second)
+
+
 def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
+    """Return a new array with a frequency for each row. None means 1, and one number serves all rows."""
     if sample_weight is None:
         return np.ones(n_rows)
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows, sample_weight)
     try:
-        weights = np.array(
-            np.full(n_rows, sample_weight) if isinstance(sample_weight, Real) else sample_weight, float
-        )
+        weights = np.array(sample_weight, float)
     except (TypeError, ValueError):
         raise InputError("sample_weight must hold numbers.") from None
     if weights.shape != (n_rows,):
         raise InputError(f"sample_weight has the shape {weights.shape}, but X has {n_rows} rows.")
-    for row in np.flatnonzero(~((weights >= 0) & (weights < np.inf))):
+    valid = (weights >= 0) & (weights < np.inf)
+    if not valid.all():
+        row = valid.argmin()
         raise InputError(
             f"Weights must be finite and not negative, but that of row {row} is {weights[row]:g}."
         )
@@ -126,10 +150,12 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
 
 
 def checked_log_u(u: Any, n_classes: int) -> Floats:
+    """Check that each row of `u` is a point inside the simplex, and return the logarithms."""
     points = np.atleast_2d(np.asarray(u, dtype=np.float64))
     if points.ndim != 2 or points.shape[1] != n_classes:
         raise InputError(f"u must have the shape (draws, {n_classes}), not {points.shape}.")
     sums = points @ np.ones(n_classes)
-    if len(points) and not (points.min() > 0 and sums.min() >= 0.99 and sums.max() <= 1.01):
+    least_sum, greatest_sum = _SIMPLEX_SUMS
+    if len(points) and not (points.min() > 0 and sums.min() >= least_sum and sums.max() <= greatest_sum):
         raise InputError("Each row of u must lie inside the simplex: positive numbers that sum to 1.")
     return np.log(points, order="C")

@@ -17,13 +17,19 @@ from evsolve.tables.readers.examples import PREFIX, simulate
 _COUNT = "a positive whole number"
 _NUMBER = (int, float)
 _LABEL = (str, int, float, bool)
-# Every key and what it holds: a nested table, a list of something, or a value of some types.
+# Every key and what it holds: a nested table (a dict), a list of something, a count, or a value of one of
+# the types in a tuple.
 _SCHEMA: dict[str, Any] = {
     "description": (str,),
     "data": {
-        **dict.fromkeys(
-            ["source", "target", "weights", "trials", "id", "encoding", "decimal", "sheet"], (str,)
-        ),
+        "source": (str,),
+        "target": (str,),
+        "weights": (str,),
+        "trials": (str,),
+        "id": (str,),
+        "encoding": (str,),
+        "decimal": (str,),
+        "sheet": (str,),
         "features": [(str,)],
         "categorical": [(str,)],
         "classes": [_LABEL],
@@ -59,23 +65,34 @@ class RowFilter:
     first_per_class: int | None = None
 
     def keep(self, target: pd.Series) -> Bools:
+        """Mark the rows that meet the conditions."""
         kept = np.ones(len(target), dtype=bool)
         if self.first is not None:
             kept[self.first :] = False
         if self.classes is not None:
-            if absent := [label for label in self.classes if not (target[kept] == label).any()]:
+            absent = [label for label in self.classes if not (target[kept] == label).any()]
+            if absent:
                 raise InputError(
                     f"The instance keeps the class {listing(absent)}, which its rows do not have."
                 )
             kept &= target.isin(self.classes).to_numpy()
         if self.first_per_class is not None:
-            kept &= (target.groupby(target, dropna=False).cumcount() < self.first_per_class).to_numpy()
+            position_in_class = target.groupby(target, dropna=False).cumcount().to_numpy()
+            kept &= position_in_class < self.first_per_class
         return kept
 
 
 @dataclass(frozen=True)
 class StudySettings:
-    """Training sizes of an error-reject study, and the principal components to keep, if any."""
+    """What a problem instance sets for an error-reject study.
+
+    Attributes
+    ----------
+    training_sizes : tuple of int
+        The numbers of training rows to try.
+    components : int or None
+        The number of principal components to keep, if the features are to be reduced.
+    """
 
     training_sizes: tuple[int, ...] = ()
     components: int | None = None
@@ -95,6 +112,7 @@ class Instance:
 
 
 def is_instance(source: object) -> bool:
+    """Return whether the source is the path of a problem instance."""
     return isinstance(source, str | Path) and Path(source).suffix.lower() == ".toml"
 
 
@@ -110,60 +128,79 @@ def read_instance(path: str | Path) -> Instance:
     _check(document, _SCHEMA, "", path)
     for row in document.get("predict", []):
         _check(row, dict.fromkeys(row, _LABEL), "predict", path)
-    data, study = document.get("data", {}), document.get("study", {})
+    data = document.get("data", {})
+    study = document.get("study", {})
     return Instance(
-        _source(data, path),
-        document.get("description", ""),
-        data,
-        RowFilter(**document.get("rows", {})),
-        document.get("options", {}),
-        document.get("predict", []),
-        StudySettings(tuple(study.get("training_sizes", ())), study.get("components")),
+        source=_source(data, path),
+        description=document.get("description", ""),
+        data=data,
+        rows=RowFilter(**document.get("rows", {})),
+        options=document.get("options", {}),
+        predict=document.get("predict", []),
+        study=StudySettings(tuple(study.get("training_sizes", ())), study.get("components")),
     )
 
 
-def _check(value: Any, shape: Any, key: str, path: Path) -> None:
-    if isinstance(shape, dict) and isinstance(value, dict):
+def _check(value: Any, schema: Any, key: str, path: Path) -> None:
+    """Refuse a value, or anything nested in it, that does not follow its part of `_SCHEMA`."""
+    file = quote(path.name)
+    if isinstance(schema, dict) and isinstance(value, dict):
         for name, entry in value.items():
-            inner = f"{key}.{name}".lstrip(".")
-            if name not in shape:
+            inner_key = f"{key}.{name}".lstrip(".")
+            if name not in schema:
                 raise InputError(
-                    f"{quote(path.name)} has the unknown key {quote(inner)}; known keys are {listing(shape)}."
+                    f"{file} has the unknown key {quote(inner_key)}; known keys are {listing(schema)}."
                 )
-            _check(entry, shape[name], inner, path)
-    elif isinstance(shape, list) and isinstance(value, list):
+            _check(entry, schema[name], inner_key, path)
+    elif isinstance(schema, list) and isinstance(value, list):
         for entry in value:
-            _check(entry, shape[0], key, path)
-    elif not (
-        type(value) in shape
-        if isinstance(shape, tuple)
-        else shape == _COUNT and type(value) is int and value > 0
-    ):
-        raise InputError(f"In {quote(path.name)}, {quote(key)} needs {_describe(shape)}, not {quote(value)}.")
+            _check(entry, schema[0], key, path)
+    elif not _is_allowed(value, schema):
+        raise InputError(f"In {file}, {quote(key)} needs {_describe(schema)}, not {quote(value)}.")
 
 
-def _describe(shape: Any) -> str:
-    if isinstance(shape, tuple):
-        return "a value of type " + " or ".join(kind.__name__ for kind in shape)
-    return "a table" if isinstance(shape, dict) else "a list" if isinstance(shape, list) else _COUNT
+def _is_allowed(value: Any, schema: Any) -> bool:
+    """Return whether the schema asks for a single value, and this is one. True does not count as 1."""
+    if isinstance(schema, tuple):
+        return type(value) in schema
+    return schema == _COUNT and type(value) is int and value > 0
+
+
+def _describe(schema: Any) -> str:
+    """Say in words what a part of `_SCHEMA` asks for."""
+    if isinstance(schema, tuple):
+        return "a value of type " + " or ".join(kind.__name__ for kind in schema)
+    if isinstance(schema, dict):
+        return "a table"
+    if isinstance(schema, list):
+        return "a list"
+    return _COUNT
 
 
 def _source(data: dict[str, Any], path: Path) -> str | Path | pd.DataFrame:
+    """Return the instance's data: a simulated table, the name of an example, or the path of a file."""
     if ("source" in data) == ("simulate" in data):
         raise InputError(f"{quote(path.name)} needs exactly one of data.source and data.simulate.")
     if "simulate" in data:
         if not {"rows", "features", "classes"} <= data["simulate"].keys():
             raise InputError(f"In {quote(path.name)}, data.simulate needs rows, features and classes.")
         return simulate(**data["simulate"])
-    name = data["source"]
+    name: str = data["source"]
     if name.startswith(PREFIX):
-        return str(name)
+        return name
+    return _find_file(name, path)
+
+
+def _find_file(name: str, instance_path: Path) -> Path:
+    """Look for a data file beside the instance, and then in the folder that EVSOLVE_DATA names."""
+    beside = instance_path.parent / name
+    if beside.is_file():
+        return beside
     folder = os.environ.get("EVSOLVE_DATA")
-    for place in [path.parent, *([Path(folder)] if folder else [])]:
-        if (place / name).is_file():
-            return Path(place / name)
+    if folder and Path(folder, name).is_file():
+        return Path(folder, name)
     elsewhere = f"nor in {folder!r}" if folder else "and EVSOLVE_DATA is not set"
     raise MissingDataError(
-        f"{quote(path.name)} needs the file {quote(name)}, which is not beside it, {elsewhere}: "
+        f"{quote(instance_path.name)} needs the file {quote(name)}, which is not beside it, {elsewhere}: "
         "set EVSOLVE_DATA to the folder that holds it."
     )

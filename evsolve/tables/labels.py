@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from evsolve._util.arrays import Bools, Ints
 from evsolve._util.messages import listing, name_rows, quote
-from evsolve._util.wording import option
+from evsolve._util.wording import message, option
 from evsolve.errors import InputError, LimitError
 
 MAX_CLASSES = 64
@@ -21,33 +21,41 @@ def encode_labels(y: Any, classes: Any = None, name: str | None = None) -> tuple
     The classes are sorted as in scikit-learn, unless `classes` declares them: then they keep that
     order, and need not all occur. `name` is the target column's name for messages.
     """
-    name = getattr(y, "name", None) if name is None else name
+    if name is None:
+        name = getattr(y, "name", None)
     target = "The target" if name is None else f"The target column {quote(name)}"
     labels = y.reset_index(drop=True) if isinstance(y, pd.Series) else _vector(y, target)
 
-    def rows(mask: Bools) -> str:
-        return name_rows((y.index if isinstance(y, pd.Series) else pd.RangeIndex(len(mask)))[mask])
-
     if len(labels) > _HEAD:
-        _factorize(labels[:_HEAD], target)
+        _factorize(labels[:_HEAD], target)  # only to refuse too many classes early
     codes, distinct = _factorize(labels, target)
     if not len(codes):
         raise InputError(f"{target} has no rows.")
     if codes.min() < 0:
-        raise InputError(f"{target} is missing (NaN) in {rows(codes < 0)}: fill it in or drop those rows.")
-    frame = _sorted_classes(distinct, target) if classes is None else checked_classes(classes)
-    positions = {label: at for at, label in enumerate(frame.tolist())}
+        rows = _name_marked_rows(y, codes < 0)
+        raise InputError(f"{target} is missing (NaN) in {rows}: fill it in or drop those rows.")
+
+    ordered = _sorted_classes(distinct, target) if classes is None else checked_classes(classes)
+    positions = {label: position for position, label in enumerate(ordered.tolist())}
     recode = np.array([positions.get(label, -1) for label in distinct.tolist()], dtype=np.int64)
     if recode.min() < 0:
         stray = int(recode.argmin())
         raise InputError(
-            f"{target} has {quote(distinct[stray])} in {rows(codes == stray)}, "
-            f"which is not among the declared classes {listing(frame, MAX_CLASSES)}."
+            f"{target} has {quote(distinct[stray])} in {_name_marked_rows(y, codes == stray)}, "
+            f"which is not among the declared classes {listing(ordered, MAX_CLASSES)}."
         )
-    return frame, recode[codes]
+    return ordered, recode[codes]
+
+
+def _name_marked_rows(y: Any, marked: Bools) -> str:
+    """Name rows by the target's index if it has one, and otherwise by their positions."""
+    if isinstance(y, pd.Series):
+        return name_rows(y.index[marked])
+    return name_rows(pd.RangeIndex(len(marked))[marked])
 
 
 def _vector(values: Any, subject: str) -> NDArray[Any]:
+    """Return labels as an array of one dimension. `subject` is what a message calls them."""
     array = np.asarray(values)
     if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
         # NumPy would turn a NaN or a number among strings into text.
@@ -62,14 +70,11 @@ def _vector(values: Any, subject: str) -> NDArray[Any]:
 
 
 def _factorize(labels: Any, target: str) -> tuple[Ints, NDArray[Any]]:
-    if (
-        isinstance(labels, np.ndarray)
-        and labels.dtype == np.int64
-        and labels.size
-        and labels.view(np.uint64).max() < MAX_CLASSES
-    ):
+    """Return each label's position among the distinct labels, or -1 if it is missing, and those labels."""
+    if _are_small_integers(labels):
         present = np.bincount(labels) > 0  # hashing would be a tenth of a small fit
-        return (present.cumsum() - 1)[labels], present.nonzero()[0]
+        positions = present.cumsum() - 1
+        return positions[labels], present.nonzero()[0]
     try:
         codes, found = pd.factorize(labels)
     except TypeError:
@@ -78,33 +83,53 @@ def _factorize(labels: Any, target: str) -> tuple[Ints, NDArray[Any]]:
     if distinct.dtype == object and not any(isinstance(label, str | tuple) for label in distinct[:_HEAD]):
         distinct = np.array(distinct.tolist())  # numbers kept as objects get their own dtype
     if len(distinct) > MAX_CLASSES:
-        hint = " (Unknown label type: continuous)" if _continuous(distinct) else ""
-        raise LimitError(
-            f"{target} has at least {len(distinct):,} distinct values and the limit is {MAX_CLASSES} "
-            f"classes{hint}: choose a column of classes, not an identifier or a measurement"
-            f"{_trials(distinct)}."
-        )
+        raise _too_many_classes(distinct, target)
     return codes, distinct
 
 
-def _trials(distinct: NDArray[Any]) -> str:
-    proportions = distinct.dtype.kind == "f" and distinct.min() >= 0 and distinct.max() <= 1
-    return f"; for proportions, give the numbers of trials with {option('trials', ...)}" * bool(proportions)
+def _are_small_integers(labels: Any) -> bool:
+    """Return whether the labels are an array of integers from 0 to below `MAX_CLASSES`."""
+    if not isinstance(labels, np.ndarray) or labels.dtype != np.int64 or not labels.size:
+        return False
+    # Read as unsigned, a negative number is huge, so one pass checks both ends.
+    return bool(labels.view(np.uint64).max() < MAX_CLASSES)
+
+
+def _too_many_classes(distinct: NDArray[Any], target: str) -> LimitError:
+    hint = ""
+    if _continuous(distinct):
+        hint = " (Unknown label type: continuous)"  # the words that scikit-learn's checks expect
+    refusal = (
+        f"{target} has at least {len(distinct):,} distinct values and the limit is {MAX_CLASSES} "
+        f"classes{hint}: choose a column of classes, not an identifier or a measurement"
+    )
+    return LimitError(message("{}{}.", refusal, _proportions_advice(distinct)))
+
+
+def _proportions_advice(distinct: NDArray[Any]) -> str:
+    """Return the end of a message about labels that could be proportions, and "" for other labels."""
+    if distinct.dtype.kind == "f" and distinct.min() >= 0 and distinct.max() <= 1:
+        return message("; for proportions, give the numbers of trials with {}", option("trials", ...))
+    return ""
 
 
 def _continuous(distinct: NDArray[Any]) -> bool:
-    kind = distinct.dtype.kind
-    return kind == "c" or (kind == "f" and bool((distinct != np.round(distinct)).any()))
+    """Return whether the labels are complex or have fractions, and so look like measurements."""
+    if distinct.dtype.kind == "f":
+        return bool((distinct != np.round(distinct)).any())
+    return distinct.dtype.kind == "c"
 
 
 def _sorted_classes(distinct: NDArray[Any], target: str) -> NDArray[Any]:
+    """Sort the distinct labels, and refuse those that cannot be classes without being declared."""
     if distinct.dtype.kind == "f" and np.isinf(distinct).any():
         raise InputError(f"{target} contains infinity (inf), which is not a class.")
     if _continuous(distinct):
-        raise InputError(
-            f"{target} holds measurements such as {listing(distinct, 3)} (Unknown label type: continuous): "
-            f"choose a column of classes, or declare these values as the classes{_trials(distinct)}."
+        template = (
+            "{} holds measurements such as {} (Unknown label type: continuous): "
+            "choose a column of classes, or declare these values as the classes{}."
         )
+        raise InputError(message(template, target, listing(distinct, 3), _proportions_advice(distinct)))
     if len(distinct) == 1:
         raise InputError(
             f"{target} has only one class, {quote(distinct[0])}: "
@@ -119,12 +144,12 @@ def _sorted_classes(distinct: NDArray[Any], target: str) -> NDArray[Any]:
 
 
 def checked_classes(classes: Any) -> NDArray[Any]:
-    """The declared classes as an array: at least two, all distinct, in the order given."""
-    frame = _vector(classes, "`classes`").copy()
-    if len(frame) > MAX_CLASSES:
-        raise LimitError(f"{len(frame):,} classes are declared and the limit is {MAX_CLASSES}.")
-    if len(frame) < 2:
+    """Return the declared classes as an array: at least two, all distinct, in the order given."""
+    labels = _vector(classes, "`classes`").copy()
+    if len(labels) > MAX_CLASSES:
+        raise LimitError(f"{len(labels):,} classes are declared and the limit is {MAX_CLASSES}.")
+    if len(labels) < 2:
         raise InputError("More than one class must be declared.")
-    if pd.isna(frame).any() or len(set(frame.tolist())) < len(frame):
-        raise InputError(f"The declared classes ({listing(frame)}) must be distinct, with none missing.")
-    return frame
+    if pd.isna(labels).any() or len(set(labels.tolist())) < len(labels):
+        raise InputError(f"The declared classes ({listing(labels)}) must be distinct, with none missing.")
+    return labels

@@ -1,4 +1,4 @@
-"""The target as observations: each one's source row, class and weight."""
+"""Turn the target of `fit` into observations, each with a row of X, a class and a weight."""
 
 from typing import Any, NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from evsolve._util.arrays import Floats, Ints
-from evsolve._util.wording import option
+from evsolve._util.wording import message, option
 from evsolve.belief.labels import Labels
 from evsolve.errors import InputError
 from evsolve.tables import inputs
@@ -15,43 +15,72 @@ from evsolve.tables.trials import outcome_counts
 
 
 class Labelled(NamedTuple):
-    source: Ints
-    codes: Ints
+    """Observations of positive weight. A row with trials gives one for each outcome."""
+
+    source: Ints  # the row of X from which each observation comes
+    codes: Ints  # the position of its class among `classes`
     weights: Floats
     classes: Labels
-    declared: bool
+    declared: bool  # whether the user gave the order of the classes, by a list or by the target's type
+
+    def with_positive_weight(self) -> "Labelled":
+        """Return the observations without those of weight zero."""
+        if self.weights.all():
+            return self
+        kept = self.weights > 0
+        return self._replace(source=self.source[kept], codes=self.codes[kept], weights=self.weights[kept])
 
 
 def labelled(n_rows: int, y: Any, weights: Floats, trials: Any, classes: Any) -> Labelled:
-    """The observations of positive weight. A class that has none is absent, unless it is declared."""
-    source, declared = np.arange(n_rows), classes is not None
-    if trials is None:
-        labels, codes = encode_labels(y, classes)
-        length = len(codes)
-    else:
-        counts = outcome_counts(y, trials)
-        outcomes = [0, 1] if classes is None else classes
-        labels, length = encode_labels(outcomes, outcomes)[0], len(counts)
-    if length != n_rows:
-        raise InputError(f"X has {n_rows} rows but y has {length}.")
+    """Return the observations of positive weight. A class that has none is absent, unless it is declared."""
     if trials is not None:
-        if len(labels) != 2:
-            raise InputError(f"With {option('trials', ...)} there are two classes: failure, then success.")
-        source, codes = source.repeat(2), np.tile([0, 1], n_rows)
-        weights = inputs.checked_weights((counts * weights[:, None]).ravel(), 2 * n_rows)
-    if not weights.all():
-        source, codes, weights = source[weights > 0], codes[weights > 0], weights[weights > 0]
-        if not declared and trials is None:
-            labels, codes = encode_labels(labels[codes])
+        return _from_trials(n_rows, y, weights, trials, classes)
+
+    labels, codes = encode_labels(y, classes)
+    _check_length(n_rows, len(codes))
+    declared = classes is not None
+    observations = Labelled(np.arange(n_rows), codes, weights, labels, declared).with_positive_weight()
+    if declared:
+        return observations
+
+    if len(observations.codes) < n_rows:  # a class may have lost all its rows
+        labels, codes = encode_labels(labels[observations.codes])
+        observations = observations._replace(classes=labels, codes=codes)
     categories = ordered_categories(y)
-    if not declared and trials is None and categories is not None:
-        order = np.argsort(categories.get_indexer(labels))
-        return Labelled(source, np.argsort(order)[codes], weights, labels[order], declared=True)
-    return Labelled(source, codes, weights, labels, declared)
+    if categories is None:
+        return observations
+    order = np.argsort(categories.get_indexer(labels))
+    new_codes = np.argsort(order)
+    return observations._replace(classes=labels[order], codes=new_codes[codes], declared=True)
+
+
+def _from_trials(n_rows: int, successes: Any, weights: Floats, trials: Any, classes: Any) -> Labelled:
+    """Return two observations for each row, its failures and its successes, weighted by their counts."""
+    counts = outcome_counts(successes, trials)
+    outcomes = [0, 1] if classes is None else classes
+    labels, _ = encode_labels(outcomes, outcomes)
+    _check_length(n_rows, len(counts))
+    if len(labels) != 2:
+        template = "With {} there are two classes: failure, then success."
+        raise InputError(message(template, option("trials", ...)))
+    weighted_counts = counts * weights[:, None]
+    observations = Labelled(
+        source=np.arange(n_rows).repeat(2),
+        codes=np.tile([0, 1], n_rows),
+        weights=inputs.checked_weights(weighted_counts.ravel(), 2 * n_rows),
+        classes=labels,
+        declared=classes is not None,
+    )
+    return observations.with_positive_weight()
+
+
+def _check_length(n_rows: int, n_targets: int) -> None:
+    if n_targets != n_rows:
+        raise InputError(f"X has {n_rows} rows but y has {n_targets}.")
 
 
 def ordered_categories(y: Any) -> pd.Index | None:
-    """The classes from lowest to highest, if the target's type holds an order.
+    """Return the classes from lowest to highest if the target's type holds an order, or else None.
 
     An ordered pandas categorical does, and so do a polars `Enum` and an ordered Arrow dictionary.
     """

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from evsolve._util.messages import quote
-from evsolve._util.wording import option
+from evsolve._util.wording import message, option
 from evsolve.errors import InputError, LimitError
 from evsolve.tables.formulas.evaluation import check_functions
 from evsolve.tables.formulas.functions import FACTORS, canonical
@@ -111,7 +111,8 @@ class Sides(NamedTuple):
 
 def parse_sides(text: Any, columns: Sequence[str] = ()) -> Sides:
     if not isinstance(text, str):
-        raise InputError(f"{option('formula')} must be text such as 'y ~ age * sex', not {quote(text)}.")
+        template = "{} must be text such as 'y ~ age * sex', not {}."
+        raise InputError(message(template, option("formula"), quote(text)))
     if len(text) > MAX_LENGTH:
         raise LimitError(f"The formula has {len(text):,} characters and the limit is {MAX_LENGTH:,}.")
     tree = parse(text, set(columns))

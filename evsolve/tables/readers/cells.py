@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,9 @@ from evsolve.tables.kinds import plain
 
 HEAD_ROWS = 200  # the header is looked for in this many rows
 TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.null())
-_PADDING = " \t\r\n\0\u00a0\u202f\u200b\u3000\ufeff"
+_ASCII_PADDING = " \t\r\n\0"
+_PADDING = _ASCII_PADDING + "\u00a0\u202f\u200b\u3000\ufeff"
+_INVENTED_NAME = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")  # by pandas
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,16 @@ class Cells:
     def is_text(self) -> bool:
         return bool(pa.types.is_string(self.values.type) or pa.types.is_large_string(self.values.type))
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether every cell is missing."""
+        return bool(self.values.null_count == len(self.values))
+
     def series(self, values: Any = None) -> pd.Series:
-        """The column, or other Arrow values for the same rows, in pandas."""
-        converted = (self.values if values is None else values).to_pandas()
-        return converted.set_axis(self.rows).rename(self.name)
+        """Convert the column, or other Arrow values for the same rows, to pandas."""
+        if values is None:
+            values = self.values
+        return values.to_pandas().set_axis(self.rows).rename(self.name)
 
     def name_first(self, mask: Any) -> str:
         """Name the first cell that an Arrow mask marks."""
@@ -55,16 +64,29 @@ class Block:
     rows: pd.Index
 
     def cells(self, position: int, name: str) -> Cells:
+        """Return one column under this name, with its levels if the source stores it as a category."""
         values = self.table.column(position)
         if not pa.types.is_dictionary(values.type):
             return Cells(name, values, self.rows)
+        ordered = values.type.ordered
         if values.type.value_type not in TEXT_TYPES:
-            levels = [plain(level) for level in values[:1].to_pandas().cat.categories]
-            return Cells(name, values, self.rows, levels, values.type.ordered)
-        words = [chunk.dictionary.cast(pa.string()) for chunk in values.chunks]
-        texts = [some.take(chunk.indices) for some, chunk in zip(words, values.chunks, strict=True)]
-        listed, cells = (tidy_column(pa.chunked_array(part, pa.string())) for part in (words, texts))
-        return Cells(name, cells, self.rows, pc.unique(listed).drop_null().to_pylist(), values.type.ordered)
+            categories = values[:1].to_pandas().cat.categories
+            return Cells(name, values, self.rows, [plain(level) for level in categories], ordered)
+        texts, levels = _decode_text_dictionary(values)
+        return Cells(name, texts, self.rows, levels, ordered)
+
+
+def _decode_text_dictionary(values: pa.ChunkedArray) -> tuple[pa.ChunkedArray, list[str]]:
+    """Return the tidied cells and levels of a category of text, whose chunks each have a dictionary."""
+    level_chunks = []
+    cell_chunks = []
+    for chunk in values.chunks:
+        dictionary = chunk.dictionary.cast(pa.string())
+        level_chunks.append(dictionary)
+        cell_chunks.append(dictionary.take(chunk.indices))
+    texts = tidy_column(pa.chunked_array(cell_chunks, pa.string()))
+    levels = tidy_column(pa.chunked_array(level_chunks, pa.string()))
+    return texts, pc.unique(levels).drop_null().to_pylist()
 
 
 @dataclass
@@ -79,11 +101,11 @@ class RawTable:
 
     @property
     def point_is_usual(self) -> bool:
-        """False where 1.234 may well mean 1234."""
+        """Whether 1.234 can be taken to have a decimal point. Between semicolons it may well mean 1234."""
         return self.separator != ";"
 
     def whole(self) -> Block:
-        """All the rows at once."""
+        """Read all the rows as one block."""
         blocks = [block for block in self.blocks if len(block.rows)]
         if not blocks:
             raise no_rows()
@@ -91,13 +113,15 @@ class RawTable:
         return Block(pa.concat_tables(block.table for block in blocks), rows)
 
     def has(self, name: str) -> bool:
+        """Return whether the table has this column, in any letter case."""
         return holds(self.names, [name])
 
     def find(self, name: str) -> int:
-        """The position of a column. Letter case matters only where it tells two columns apart."""
+        """Return the position of a column. Letter case matters only where it tells two columns apart."""
         if name not in self.names:
             alike = [known for known in self.names if _key(known) == _key(name)]
-            name = alike[0] if len(alike) == 1 else name
+            if len(alike) == 1:
+                name = alike[0]
         return locate([name], self.names)[0]
 
 
@@ -106,8 +130,18 @@ def no_rows() -> InputError:
 
 
 def flags(mask: Any) -> Bools:
-    """An Arrow mask in NumPy, with nulls false."""
+    """Convert an Arrow mask to NumPy, with False for null."""
     return np.asarray(mask.fill_null(False).to_numpy(zero_copy_only=False))
+
+
+def any_true(mask: Any) -> bool:
+    """Return whether an Arrow mask has a true entry."""
+    return bool(pc.any(mask).as_py())
+
+
+def all_true(mask: Any) -> bool:
+    """Return whether an Arrow mask has no false entry. Nulls are ignored."""
+    return bool(pc.all(mask, min_count=0).as_py())
 
 
 def tidy(text: str) -> str:
@@ -116,20 +150,22 @@ def tidy(text: str) -> str:
 
 
 def tidy_column(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    """`tidy` for a whole column of text, with null for an empty cell."""
-    if pc.all(pc.string_is_ascii(values), min_count=0).as_py():
-        values = pc.ascii_trim(values, _PADDING[:5])
+    """Apply `tidy` to a whole column of text, and make its empty cells null."""
+    if all_true(pc.string_is_ascii(values)):
+        values = pc.ascii_trim(values, _ASCII_PADDING)
     else:
         distinct = pc.unique(values).drop_null()
         tidied = pa.array([tidy(text) for text in distinct.to_pylist()], values.type)
         values = pc.take(tidied, pc.index_in(values, distinct))
     empty = pc.equal(pc.binary_length(values), 0)
-    return pc.if_else(empty, None, values) if pc.any(empty).as_py() else values
+    if any_true(empty):
+        return pc.if_else(empty, None, values)
+    return values
 
 
 def without_empty_rows(columns: Sequence[pa.ChunkedArray], rows: pd.Index) -> Block:
-    """The block of these columns, less the rows in which every cell is empty."""
-    table = pa.table(list(columns), names=[str(at) for at in range(len(columns))])
+    """Make a block of these columns, leaving out the rows in which every cell is empty."""
+    table = pa.table(list(columns), names=[str(position) for position in range(len(columns))])
     if any(column.null_count == 0 for column in columns):
         return Block(table, rows)
     filled = np.any([flags(column.is_valid()) for column in columns], axis=0)
@@ -137,35 +173,49 @@ def without_empty_rows(columns: Sequence[pa.ChunkedArray], rows: pd.Index) -> Bl
 
 
 def holds(row: Sequence[str], wanted: Sequence[str]) -> bool:
-    """Whether a row has all the wanted column names."""
+    """Return whether a row has all the wanted column names, in any letter case."""
     return {_key(name) for name in wanted} <= {_key(cell) for cell in row}
 
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:
-    """Which of the first rows names the columns, as opposed to a title above them.
+    """Return the position of the row that names the columns, as opposed to a title above them.
 
     It is the first that spans the table and has the wanted names; failing that, the first that has
     the names, or else the first that spans the table.
     """
-    filled = {at: used for at, row in enumerate(rows) if (used := {k for k, cell in enumerate(row) if cell})}
-    if not filled:
+    filled_columns = {}
+    for position, row in enumerate(rows):
+        if any(row):
+            filled_columns[position] = {column for column, cell in enumerate(row) if cell}
+    if not filled_columns:
         raise no_rows()
-    counts = Counter(column for used in filled.values() for column in used)
-    busy = sorted(column for column, count in counts.items() if 2 * count > len(filled))
-    needed = set(busy[1:] or busy)  # the first column may be an index, which has no name
-    return max(filled, key=lambda at: (holds(rows[at], wanted), needed <= filled[at], -at))
+
+    # A row spans the table if it fills the columns that most rows fill.
+    counts = Counter(chain.from_iterable(filled_columns.values()))
+    usual_columns = sorted(column for column, count in counts.items() if count > len(filled_columns) / 2)
+    if len(usual_columns) > 1:
+        del usual_columns[0]  # the first column may be an index, which has no name
+
+    def merit(position: int) -> tuple[bool, bool]:
+        has_names = holds(rows[position], wanted)
+        spans_table = filled_columns[position].issuperset(usual_columns)
+        return has_names, spans_table
+
+    return max(filled_columns, key=merit)  # the first among equals
 
 
 def column_names(header: Sequence[str]) -> list[str]:
-    """The header, with the names that pandas invents for unnamed columns made empty again."""
-    invented = r"Unnamed: \d+(\.\d+)?|__index_level_\d+__"
-    return ["" if re.fullmatch(invented, name) else tidy(name) for name in header]
+    """Tidy a header, and make the names that pandas invents for unnamed columns empty again."""
+    return ["" if _INVENTED_NAME.fullmatch(name) else tidy(name) for name in header]
 
 
 def title_notes(above: Sequence[Sequence[str]], place: str) -> list[str]:
-    """The note that owns up to skipping what stands above the header."""
-    return [f"Took {place} as the header and skipped the text above it."] if any(map(any, above)) else []
+    """Return a note if the rows above the header hold any text, which is skipped."""
+    if any(any(row) for row in above):
+        return [f"Took {place} as the header and skipped the text above it."]
+    return []
 
 
 def _key(name: str) -> str:
+    """Return the form in which column names are compared."""
     return tidy(name).casefold()

@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby, islice
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import pandas as pd
 import pyarrow as pa
@@ -27,91 +27,134 @@ from evsolve.tables.readers.cells import (
 
 BLOCK_CHARACTERS = 1 << 22
 _SEPARATORS = "\t;|,"  # the comma loses ties, because it also occurs in numbers and prose
+_DECLARED_SEPARATOR = re.compile(r'"?sep=(.)"?\s*')  # a first line that Excel understands
+_ONE_NUMBER = re.compile(r"\s*[-+]?\d+(,\d+)?\s*")
+_QUOTED_THEN_SPACE = re.compile(r'"[^"]*" [^\s,;|]')  # how R's write.table starts a row
+
+
+class _Parsed(NamedTuple):
+    """The rows of one block of text."""
+
+    table: pa.Table
+    line_numbers: pd.Index  # where each row starts
+    n_lines: int  # how many lines of the file were used up
 
 
 def read_delimited(file: TextIO, wanted: Sequence[str]) -> RawTable:
     """Find the separator and the header in the first lines, and leave the rest to be read on demand."""
     head = list(islice(file, HEAD_ROWS))
-    if head and (declared := re.fullmatch(r'"?sep=(.)"?\s*', head[0])):
-        separator, head[0] = declared[1], "\n"
+    declared = _DECLARED_SEPARATOR.fullmatch(head[0]) if head else None
+    if declared:
+        separator = declared[1]
+        head[0] = "\n"  # an empty line keeps the line numbers right
     else:
         separator = _find_separator(head, wanted)
+
+    rows, end_lines = _parse_head(head, separator)
+    header_position = find_header(rows, wanted)
+    header = rows[header_position]
+    header_line = end_lines[header_position]
+    data_rows = [row for row in rows[header_position + 1 :] if any(row)]
+    if _has_row_names(header, data_rows):
+        header = ["", *header]
+
+    already_read = "".join(head[header_line:])
+    blocks = _blocks(file, already_read, header_line + 1, separator, header)
+    notes = title_notes(rows[:header_position], f"line {header_line}")
+    return RawTable(column_names(header), blocks, notes, separator=separator)
+
+
+def _parse_head(head: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    """Return the tidied rows in a file's first lines, and the number of the line on which each ends."""
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
+    rows = []
+    end_lines = []
     try:
-        parsed = [([tidy(cell) for cell in row], reader.line_num) for row in reader]
+        for row in reader:
+            rows.append([tidy(cell) for cell in row])
+            end_lines.append(reader.line_num)
     except csv.Error as error:
         raise _bad_quotes(reader.line_num, error) from None
-    rows = [row for row, _ in parsed]
-    at = find_header(rows, wanted)
-    header, last_line = parsed[at]
-    if _has_row_names(header, [row for row in rows[at + 1 :] if any(row)]):
-        header = ["", *header]
-    return RawTable(
-        column_names(header),
-        _blocks(file, "".join(head[last_line:]), last_line + 1, separator, header),
-        title_notes(rows[:at], f"line {last_line}"),
-        separator=separator,
-    )
+    return rows, end_lines
 
 
 def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
-    """R's write.table starts each row with a name of its own, for which the header has no field."""
-    spanning = [row for row in rows if len(row) >= len(header)]  # shorter lines have their own error
-    return (
-        all(len(row) == len(header) + 1 and row[0] for row in spanning)
-        and any(row[-1] for row in spanning)
-        and len({row[0] for row in spanning}) == len(spanning)
-    )
+    """Return whether each row starts with a name for which the header has no field, as R writes tables."""
+    full_rows = [row for row in rows if len(row) >= len(header)]  # shorter lines have their own error
+    if not all(len(row) == len(header) + 1 for row in full_rows):
+        return False
+    if not any(row[-1] for row in full_rows):
+        return False  # the extra field is only a separator at the end of each line
+    row_names = [row[0] for row in full_rows]
+    return all(row_names) and len(set(row_names)) == len(row_names)
 
 
 def _find_separator(head: list[str], wanted: Sequence[str]) -> str:
-    """The separator that splits the longest run of lines into the same number of fields."""
+    """Return the separator that splits the longest run of lines into the same number of fields."""
     lines = [line for line in head if line.strip()]
-
-    def split(separator: str) -> list[list[str]]:
-        try:
-            return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-        except csv.Error:
-            return []
-
-    def longest_run(separator: str) -> int:
-        widths = map(len, split(separator))
-        return max((len(list(run)) for width, run in groupby(widths) if width > 1), default=0)
-
-    def shows_names(separator: str) -> bool:
-        return any(holds(row, wanted) for row in split(separator))
-
-    one_name = bool(lines) and not any(separator in lines[0] for separator in _SEPARATORS)
-    if one_name and all(re.fullmatch(r"\s*[-+]?\d+(,\d+)?\s*", line) for line in lines[1:]):
+    data_lines = lines[1:]
+    has_one_name = bool(lines) and not any(separator in lines[0] for separator in _SEPARATORS)
+    if has_one_name and all(_ONE_NUMBER.fullmatch(line) for line in data_lines):
         return "\t"  # a single column, in which a comma is part of a number
-    best = max(_SEPARATORS, key=longest_run)
+
     # Spaces also occur inside cells, so they separate only after quotes or where nothing else will do.
-    if lines[1:] and all(re.match(r'"[^"]*" [^\s,;|]', line) for line in lines[1:]):
+    if data_lines and all(_QUOTED_THEN_SPACE.match(line) for line in data_lines):
         return " "
-    if not shows_names(best) and shows_names(" ") and longest_run(" ") > longest_run(best):
-        return " "
-    quotes_commas = one_name and not longest_run(best) and any("," in line for line in lines)
-    return "," if quotes_commas else best
+    best = max(_SEPARATORS, key=lambda separator: _longest_run(_split(lines, separator)))
+    best_rows = _split(lines, best)
+    if not any(holds(row, wanted) for row in best_rows):
+        spaced_rows = _split(lines, " ")
+        shows_names = any(holds(row, wanted) for row in spaced_rows)
+        if shows_names and _longest_run(spaced_rows) > _longest_run(best_rows):
+            return " "
+
+    if has_one_name and _longest_run(best_rows) == 0 and any("," in line for line in lines):
+        return ","  # a single column whose commas are all in quotes, as in a comma-separated file
+    return best
 
 
-def _blocks(file: TextIO, start: str, line: int, separator: str, header: list[str]) -> Iterator[Block]:
-    while text := start + file.read(BLOCK_CHARACTERS) + file.readline():
-        start, text = "", text if text.endswith("\n") else text + "\n"
-        count = text.count("\n")
-        table = _parse_regular(text, count, separator, len(header))
-        if table is None:
-            table, rows, count = _parse_irregular(text, file, line, separator, header)
-        else:
-            rows = pd.RangeIndex(line, line + count, name=LINE)
-        yield without_empty_rows([tidy_column(column) for column in table.columns], rows)
-        line += count
+def _split(lines: list[str], separator: str) -> list[list[str]]:
+    """Split lines into fields. Return no rows if they cannot be read with this separator."""
+    try:
+        return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return []
 
 
-def _parse_regular(text: str, n_lines: int, separator: str, width: int) -> pa.Table | None:
-    """Parse at Arrow's speed, if every line is exactly one row of the right width."""
+def _longest_run(rows: list[list[str]]) -> int:
+    """Return the largest number of consecutive rows that have the same number of fields, two or more."""
+    run_lengths = [len(list(run)) for width, run in groupby(rows, key=len) if width > 1]
+    return max(run_lengths, default=0)
+
+
+def _blocks(
+    file: TextIO, already_read: str, first_line: int, separator: str, header: list[str]
+) -> Iterator[Block]:
+    """Yield the data rows in blocks. They start with the text `already_read`, at the line `first_line`."""
+    text = already_read + _read_whole_lines(file)
+    while text:
+        if not text.endswith("\n"):
+            text += "\n"
+        parsed = _parse_regular(text, first_line, separator, len(header))
+        if parsed is None:
+            parsed = _parse_irregular(text, file, first_line, separator, header)
+        columns = [tidy_column(column) for column in parsed.table.columns]
+        yield without_empty_rows(columns, parsed.line_numbers)
+        first_line += parsed.n_lines
+        text = _read_whole_lines(file)
+
+
+def _read_whole_lines(file: TextIO) -> str:
+    """Read a block's worth of characters, and on to the end of the line."""
+    return file.read(BLOCK_CHARACTERS) + file.readline()
+
+
+def _parse_regular(text: str, first_line: int, separator: str, width: int) -> _Parsed | None:
+    """Parse at Arrow's speed if every line is exactly one row of the right width, or else return None."""
     if '"' in text and ' "' in text and re.search(f'(?:^|{re.escape(separator)}) +"', text, re.MULTILINE):
         return None  # Arrow would keep the quotes that follow a space
-    names, data = [str(at) for at in range(width)], text.encode()
+    names = [str(position) for position in range(width)]
+    data = text.encode()
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(data),
@@ -121,40 +164,60 @@ def _parse_regular(text: str, n_lines: int, separator: str, width: int) -> pa.Ta
         )
     except pa.ArrowInvalid:
         return None
-    # A line end in the very last cell means that a quote was still open where the block ends.
-    return table if table.num_rows == n_lines and "\n" not in table.column(width - 1)[-1].as_py() else None
+    n_lines = text.count("\n")
+    if table.num_rows != n_lines:
+        return None
+    last_cell = table.column(width - 1)[-1].as_py()
+    if "\n" in last_cell:
+        return None  # a quote was still open where the block ends
+    return _Parsed(table, pd.RangeIndex(first_line, first_line + n_lines, name=LINE), n_lines)
 
 
 def _parse_irregular(
     text: str, rest: Iterable[str], first_line: int, separator: str, header: list[str]
-) -> tuple[pa.Table, pd.Index, int]:
-    """Parse row by row, reading on into `rest` to close a quote; also return the count of lines read."""
+) -> _Parsed:
+    """Parse row by row, reading on into the `rest` of the file to close a quote."""
     lines = [line + "\n" for line in text.split("\n")[:-1]]
     space_after_quote = re.compile(f'" +(?={re.escape(separator)}|$)')
     trimmed = (space_after_quote.sub('"', line) for line in chain(lines, rest))
     reader = csv.reader(trimmed, delimiter=separator, skipinitialspace=True, strict=True)
-    width, n_named = len(header), max(at for at, name in enumerate(header) if name) + 1
-    rows, numbers = [], []
+
+    width = len(header)
+    last_named = max(position for position, name in enumerate(header) if name)
+    rows = []
+    line_numbers = []
     while reader.line_num < len(lines):
-        number = first_line + reader.line_num
+        line_number = first_line + reader.line_num
         try:
             row = next(reader)
         except csv.Error as error:
-            raise _bad_quotes(number, error) from None
+            raise _bad_quotes(line_number, error) from None
         if len(row) != width:
-            if not any(map(tidy, row)):
+            if not _has_text(row):
                 continue
-            if len(row) < n_named or any(map(tidy, row[width:])):
-                raise InputError(
-                    f"Line {number} has {len(row)} field(s) but the header has {width}: remove it if it is "
-                    "a note under the table, or else give every row one field for each column and put "
-                    f"quotes around values that contain {separator!r}."
-                )
+            # Only empty fields may be extra, and only those of unnamed columns may be absent.
+            if len(row) <= last_named or _has_text(row[width:]):
+                raise _wrong_width(line_number, len(row), width, separator)
             row = (row + [""] * width)[:width]
         rows.append(row)
-        numbers.append(number)
-    table = pa.table({str(at): pa.array([row[at] for row in rows], pa.string()) for at in range(width)})
-    return table, pd.Index(numbers, dtype="int64", name=LINE), reader.line_num
+        line_numbers.append(line_number)
+
+    columns = {}
+    for position in range(width):
+        columns[str(position)] = pa.array([row[position] for row in rows], pa.string())
+    return _Parsed(pa.table(columns), pd.Index(line_numbers, dtype="int64", name=LINE), reader.line_num)
+
+
+def _has_text(fields: list[str]) -> bool:
+    return any(tidy(field) for field in fields)
+
+
+def _wrong_width(line: int, n_fields: int, width: int, separator: str) -> InputError:
+    return InputError(
+        f"Line {line} has {n_fields} field(s) but the header has {width}: remove it if it is "
+        "a note under the table, or else give every row one field for each column and put "
+        f"quotes around values that contain {separator!r}."
+    )
 
 
 def _bad_quotes(line: int, error: csv.Error) -> InputError:

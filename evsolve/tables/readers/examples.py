@@ -15,14 +15,14 @@ MAX_SIMULATED_CELLS = 250_000_000
 
 
 def load_example(name: str) -> pd.DataFrame:
-    """The table called `example:NAME`."""
+    """Return the table called `example:NAME`."""
     if name not in EXAMPLES:
         raise InputError(f"There is no example {quote(name)}; the examples are {listing(EXAMPLES)}.")
     return EXAMPLES[name]()
 
 
 def simulate(rows: int, features: int, classes: int, seed: int = 0) -> pd.DataFrame:
-    """Equally frequent, overlapping Gaussian classes: columns x1, x2, ... and y = 1, ..., `classes`.
+    """Draw equally frequent, overlapping Gaussian classes: columns x1, x2, ... and y = 1, ..., `classes`.
 
     The class means lie about 1.4 standard deviations apart whatever the number of features, so the
     classes are separable only where rows are few.
@@ -35,30 +35,36 @@ def simulate(rows: int, features: int, classes: int, seed: int = 0) -> pd.DataFr
         raise LimitError(f"A simulation is limited to {MAX_SIMULATED_CELLS:,} values: ask for fewer rows.")
     random = np.random.default_rng(seed)
     means = random.standard_normal((classes, features)) / np.sqrt(features)
-    return _gaussian_classes(random, random.permutation(rows) % classes, means, np.ones(classes))
+    codes = random.permutation(rows) % classes
+    return _gaussian_classes(random, codes, means, variances=np.ones(classes))
 
 
 def simul2(rows: int = 1000, seed: int = 0) -> pd.DataFrame:
-    """The two-class data of Denœux (2024), Section 5.1."""
+    """Draw the two-class data of Denœux (2024), Section 5.1."""
     random = np.random.default_rng(seed)
     means = np.array([np.zeros(10), np.ones(10)])
-    return _gaussian_classes(random, random.integers(2, size=rows), means, np.array([1.0, 3.0]))
+    codes = random.integers(2, size=rows)
+    return _gaussian_classes(random, codes, means, variances=np.array([1.0, 3.0]))
 
 
 def simul4(rows: int = 300, seed: int = 0) -> pd.DataFrame:
-    """The four-class data of Denœux (2024), Section 5.1."""
+    """Draw the four-class data of Denœux (2024), Section 5.1."""
     random = np.random.default_rng(seed)
     means = np.tile([[0.0, 0.0], [0.5, 0.5], [0.0, 0.5], [0.5, 0.0]], 10)
-    return _gaussian_classes(random, random.integers(4, size=rows), means, np.array([0.5, 1.0, 2.0, 3.0]))
+    codes = random.integers(4, size=rows)
+    return _gaussian_classes(random, codes, means, variances=np.array([0.5, 1.0, 2.0, 3.0]))
 
 
 def _gaussian_classes(
     random: np.random.Generator, codes: Ints, means: Floats, variances: Floats
 ) -> pd.DataFrame:
-    values = random.standard_normal((len(codes), means.shape[1]))
+    """Draw a row for each class code, from a spherical Gaussian with that class's mean and variance."""
+    n_features = means.shape[1]
+    values = random.standard_normal((len(codes), n_features))
     values *= np.sqrt(variances)[codes, None]
     values += means[codes]
-    return pd.DataFrame(values, columns=[f"x{j + 1}" for j in range(means.shape[1])]).assign(y=codes + 1)
+    names = [f"x{j + 1}" for j in range(n_features)]
+    return pd.DataFrame(values, columns=names).assign(y=codes + 1)
 
 
 def _wine() -> pd.DataFrame:

@@ -11,14 +11,16 @@ import pandas as pd
 import pyarrow as pa
 
 from evsolve._util.messages import quote
-from evsolve._util.wording import option
+from evsolve._util.wording import message, option
 from evsolve.errors import InputError
 from evsolve.tables.readers.cells import TEXT_TYPES, Block, RawTable, column_names, tidy_column
 from evsolve.tables.readers.delimited import read_delimited
 
-BLOCK_CELLS = 1 << 20
+BLOCK_CELLS = 1 << 20  # rows times columns that are read from a Parquet file at once
+_PARQUET_BUFFER_BYTES = 1 << 16
 _OTHER_FORMATS = {".xls", ".xlsb", ".ods", ".numbers", ".json", ".sav", ".dta", ".rds", ".gz", ".zip"}
-_WORKBOOKS, _PARQUET = {".xlsx", ".xlsm"}, {".parquet", ".pq"}
+_WORKBOOKS = {".xlsx", ".xlsm"}
+_PARQUET = {".parquet", ".pq"}
 BINARY_FORMATS = _WORKBOOKS | _PARQUET | _OTHER_FORMATS
 
 
@@ -27,8 +29,9 @@ def open_file(
     path: Path, wanted: Sequence[str], encoding: str | None, sheet: str | None
 ) -> Iterator[RawTable]:
     """Open a file by its extension. The wanted column names help to find the header and the sheet."""
-    suffix, name = path.suffix.lower(), quote(path.name)
+    suffix = path.suffix.lower()
     if suffix in _OTHER_FORMATS:
+        name = quote(path.name)
         raise InputError(f"Files of type {suffix} are not read: save {name} as CSV, TSV, xlsx or Parquet.")
     try:
         if suffix in _WORKBOOKS:
@@ -46,7 +49,7 @@ def open_file(
 
 
 def from_frame(frame: pd.DataFrame) -> RawTable:
-    """A table that is already in memory."""
+    """Open a DataFrame as a table. Its index is ignored."""
     for name, dtype in frame.dtypes.items():  # Arrow would give back bands as records, and periods as counts
         if isinstance(getattr(dtype, "categories", None), pd.IntervalIndex | pd.PeriodIndex):
             frame = frame.copy(deep=False)
@@ -62,33 +65,38 @@ def from_frame(frame: pd.DataFrame) -> RawTable:
 
 @contextmanager
 def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
-    """A byte-order mark names the encoding; without one it is `encoding`, or else UTF-8."""
+    """Open a text file in the encoding that its byte-order mark names, or else `encoding`, or else UTF-8."""
     try:
         "".encode(encoding or "utf-8")
     except LookupError:
         raise InputError(f"The encoding {quote(encoding)} is not known: try cp1252.") from None
     with path.open("rb") as raw:
-        marked = json.detect_encoding(raw.peek(4))
-        encoding = encoding if encoding and marked == "utf-8" else marked
+        marked = json.detect_encoding(raw.peek(4))  # "utf-8" where there is no mark
+        if not encoding or marked != "utf-8":
+            encoding = marked
         try:
             with io.TextIOWrapper(raw, encoding) as file:
                 yield file
         except UnicodeError:
-            raise InputError(
-                f"{quote(path.name)} is not {encoding.removesuffix('-sig')} text: save it as UTF-8, "
-                f"or name its encoding with {option('encoding', ...)} (cp1252 is common on Windows)."
-            ) from None
+            template = (
+                "{} is not {} text: save it as UTF-8, "
+                "or name its encoding with {} (cp1252 is common on Windows)."
+            )
+            tried = encoding.removesuffix("-sig")
+            raise InputError(message(template, quote(path.name), tried, option("encoding", ...))) from None
 
 
 @contextmanager
 def _open_parquet(path: Path) -> Iterator[RawTable]:
+    """Open a Parquet file, to be read in blocks of bounded size."""
     from pyarrow import parquet
 
     try:
         with path.open("rb") as file:
-            source = parquet.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
+            source = parquet.ParquetFile(file, buffer_size=_PARQUET_BUFFER_BYTES, pre_buffer=False)
             schema = source.schema_arrow
-            batches = source.iter_batches(max(1, BLOCK_CELLS // max(1, len(schema))), use_threads=False)
+            block_rows = max(1, BLOCK_CELLS // max(1, len(schema)))
+            batches = source.iter_batches(block_rows, use_threads=False)
             yield RawTable(
                 column_names(schema.names),
                 _numbered(pa.Table.from_batches([batch]) for batch in batches),
@@ -99,7 +107,7 @@ def _open_parquet(path: Path) -> Iterator[RawTable]:
 
 
 def _numbered(tables: Iterable[pa.Table]) -> Iterator[Block]:
-    """Blocks with rows counted from 1, for sources that have no lines."""
+    """Yield blocks with rows counted from 1, for sources that have no lines."""
     start = 1
     for table in tables:
         columns = [_plain_column(column) for column in table.columns]
@@ -108,6 +116,9 @@ def _numbered(tables: Iterable[pa.Table]) -> Iterator[Block]:
 
 
 def _plain_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Convert any kind of text to tidied strings, and decimals to floats."""
     if column.type in TEXT_TYPES:
         return tidy_column(column.cast(pa.string()))
-    return column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column
+    if pa.types.is_decimal(column.type):
+        return column.cast(pa.float64())
+    return column

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from evsolve._util.messages import listing, quote
-from evsolve._util.wording import option
+from evsolve._util.wording import message, option
 from evsolve.errors import InputError
 from evsolve.tables.readers.cells import (
     HEAD_ROWS,
@@ -27,59 +27,82 @@ from evsolve.tables.readers.cells import (
     without_empty_rows,
 )
 
+_THREE_DECIMALS = re.compile(r"\.\d{3}$")
+
 
 def read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> RawTable:
     """Read the named sheet, or else the first that has the wanted columns."""
+    rows, title, all_titles = _read_sheet(path, wanted, sheet)
+    head = _head(rows)
+    header_position = find_header(head, wanted)
+    header_number = header_position + 1  # as a spreadsheet counts its rows
+
+    names = []
+    columns = []
+    for cells in zip_longest(*rows[header_position:]):
+        names.append(_text(cells[0]))
+        columns.append(_column(cells[1:]))
+    block = without_empty_rows(columns, pd.RangeIndex(header_number + 1, len(rows) + 1))
+
+    notes = title_notes(head[:header_position], f"row {header_number}")
+    if sheet is None and len(all_titles) > 1:
+        template = "Read the sheet {} of {}; {} chooses another."
+        notes.append(message(template, quote(title), listing(all_titles), option("sheet", ...)))
+    return RawTable(column_names(names), iter([block]), notes)
+
+
+def _read_sheet(path: Path, wanted: Sequence[str], title: str | None) -> tuple[list[Any], str, list[str]]:
+    """Return the rows of one sheet, its title, and the titles of all the sheets."""
     try:
         with path.open("rb") as file, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about styles and extensions, which hold no data
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            sheets = {page.title: page for page in book.worksheets}
-            for page in sheets.values():
-                page.reset_dimensions()  # some programs record too small a size, which would cut rows off
-            title = _choose_sheet(sheets, wanted) if sheet is None else sheet
+            sheets = {sheet.title: sheet for sheet in book.worksheets}
+            for sheet in sheets.values():
+                sheet.reset_dimensions()  # some programs record too small a size, which would cut rows off
+            if title is None:
+                title = _choose_sheet(sheets, wanted)
             if title not in sheets:
                 raise InputError(f"The workbook has no sheet {quote(title)}; it has {listing(sheets)}.")
-            rows = list(sheets[title].values)
-    except InputError:
+            return list(sheets[title].values), title, list(sheets)
+    except InputError:  # it is a ValueError too
         raise
     except (BadZipFile, ZlibError, KeyError, SyntaxError, ValueError):
         raise InputError(f"{quote(path.name)} is not a readable xlsx workbook: save it again.") from None
 
-    head = _head(rows)
-    at = find_header(head, wanted)
-    columns = list(zip_longest(*rows[at:]))
-    block = without_empty_rows(
-        [_column(cells[1:]) for cells in columns], pd.RangeIndex(at + 2, len(rows) + 1)
-    )
-    notes = title_notes(head[:at], f"row {at + 1}")
-    if sheet is None and len(sheets) > 1:
-        notes.append(
-            f"Read the sheet {quote(title)} of {listing(sheets)}; {option('sheet', ...)} chooses another."
-        )
-    return RawTable(column_names([_text(cells[0]) for cells in columns]), iter([block]), notes)
-
 
 def _choose_sheet(sheets: dict[str, Any], wanted: Sequence[str]) -> str:
+    """Return the title of the first sheet with the wanted column names, preferring a visible one."""
+
     def merit(title: str) -> tuple[bool, bool]:
-        named = any(any(row) and holds(row, wanted) for row in _head(sheets[title].values))
-        return named, sheets[title].sheet_state == "visible"
+        has_names = any(any(row) and holds(row, wanted) for row in _head(sheets[title].values))
+        is_visible = sheets[title].sheet_state == "visible"
+        return has_names, is_visible
 
     return max(sheets, key=merit)
 
 
 def _head(rows: Any) -> list[list[str]]:
+    """Return as text the rows in which the header is looked for."""
     return [[_text(cell) for cell in row] for row in islice(rows, HEAD_ROWS)]
 
 
 def _column(cells: Sequence[Any]) -> pa.ChunkedArray:
+    """Return a column of numbers with a fraction among them as floats, and any other column as text."""
     kinds = set(map(type, cells))
     if float in kinds and kinds <= {float, int, type(None)}:
-        return pa.chunked_array([[None if cell is None else float(cell) for cell in cells]], pa.float64())
-    return pa.chunked_array([[_text(cell) or None for cell in cells]], pa.string())
+        floats = [None if cell is None else float(cell) for cell in cells]
+        return pa.chunked_array([floats], pa.float64())
+    texts = [_text(cell) or None for cell in cells]
+    return pa.chunked_array([texts], pa.string())
 
 
 def _text(cell: Any) -> str:
-    text = "" if cell is None else tidy(str(cell))
+    """Return a cell's value as tidied text."""
+    if cell is None:
+        return ""
+    text = tidy(str(cell))
     # A true number among text cells must not look like 1.234, where the point might separate thousands.
-    return text + "0" if isinstance(cell, float) and re.search(r"\.\d{3}$", text) else text
+    if isinstance(cell, float) and _THREE_DECIMALS.search(text):
+        return text + "0"
+    return text

@@ -1,0 +1,1 @@
+"""The steps of `load_dataset`: choose the columns, give them types, then check the target and features."""
