@@ -55,7 +55,8 @@ class CommandWithHeadings(TyperCommand):
         parameters: list[Any] = self.get_params(ctx)
         for parameter in parameters:
             if parameter.param_type_name == "argument":
-                arguments.append((parameter.metavar, parameter.help))
+                # An old typer with a new click loses the help of an argument.
+                arguments.append((parameter.metavar, parameter.help or ""))
             elif not parameter.hidden:
                 heading = getattr(parameter, "rich_help_panel", None) or Heading.OTHER
                 flags, _ = parameter.get_help_record(ctx)
