@@ -2,6 +2,7 @@
 
 from itertools import product
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -47,6 +48,19 @@ CASES = st.builds(
     soft_targets=st.sampled_from([False, False, True]),
     penalty=st.sampled_from([None, None, "l2", "weak l2", "standardised", "l1", "prior"]),
 )
+
+
+EXAMPLES = [
+    Case(seed=0, n_rows=7, tied=True, empty_class=1, odd_level="one class"),
+    Case(seed=2, n_rows=7, tied=True, empty_class=1, odd_level="one class"),
+    Case(seed=4, empty_class=1, penalty="prior"),
+    Case(n_classes=2, weights="heavy"),
+    Case(weights="heavy"),
+    Case(odd_level="one class"),
+    Case(seed=2, empty_class=0, odd_level="empty", separated=True, penalty="weak l2"),
+    Case(n_classes=2),
+    Case(penalty="l1"),
+]
 
 
 def fitted(model, case):
@@ -95,9 +109,19 @@ def spread_prior(model, n_classes):
     return GaussianFuzzyVector(mode, 4 * np.eye(len(mode)))
 
 
+def with_short_series():
+    """Let heavy weights make a table long enough for the series."""
+    return patch.object(softmax_expansion, "_FEWEST_ROWS", 0)
+
+
+def with_examples(test):
+    for case in EXAMPLES:
+        test = example(case=case)(test)
+    return test
+
+
 def check_shortcuts(name, case):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(softmax_expansion, "_FEWEST_ROWS", 0)  # so that heavy weights make a long table
+    with with_short_series():
         model, rows = fitted(name, case)
         family = model.fit.family
         belief = model.beliefs(rows.iloc[[0, 1, 2, 0]])
@@ -124,13 +148,7 @@ def check_shortcuts(name, case):
 @pytest.mark.parametrize("name", MODELS)
 @settings(max_examples=15, phases=[Phase.explicit, Phase.generate])
 @given(case=CASES)
-@example(case=Case(seed=0, n_rows=7, tied=True, empty_class=1, odd_level="one class"))
-@example(case=Case(seed=2, n_rows=7, tied=True, empty_class=1, odd_level="one class"))
-@example(case=Case(seed=4, empty_class=1, penalty="prior"))
-@example(case=Case(n_classes=2, weights="heavy"))
-@example(case=Case(weights="heavy"))
-@example(case=Case(odd_level="one class"))
-@example(case=Case(seed=2, empty_class=0, odd_level="empty", separated=True, penalty="weak l2"))
+@with_examples
 def test_shortcuts_give_the_plain_answers(name, case):
     check_shortcuts(name, case)
 
