@@ -1,6 +1,6 @@
 """The fitted model: its evidence, its fit, and the settings that determine its predictions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -21,7 +21,7 @@ from evsolve.inference.fitting import fit_evidence
 from evsolve.inference.intervals import ProbabilityIntervals, probability_intervals
 from evsolve.inference.plug_in import PlugIn
 from evsolve.inference.predictive.monte_carlo import MAX_DRAWS
-from evsolve.inference.predictive.predictor import Predictor
+from evsolve.inference.predictive.predictor import Predictor, Progress
 from evsolve.inference.profiles.calibration import Calibrated, Calibration
 from evsolve.inference.profiles.cut import Cut
 from evsolve.inference.profiles.profile import Profile
@@ -34,8 +34,6 @@ from evsolve.solvers.certificates import Bounds, Certifier
 from evsolve.solvers.registry import SolverChoice
 from evsolve.tables import inputs
 from evsolve.tables.encoding import Encoder
-
-Progress = Callable[[int], Any] | None
 
 
 class Settings(NamedTuple):
@@ -65,42 +63,43 @@ class FittedModel:
 
     @classmethod
     def fitted_to(cls, evidence: Evidence, settings: Settings) -> Self:
+        """Choose the penalty if that is asked for, and maximise the likelihood."""
         solver = SolverChoice.of(settings.solver, settings.mode, evidence.training.family.conic)
         evidence = evidence._replace(prior=tuned(evidence.training, evidence.prior))
         return cls.of(evidence, fit_evidence(evidence, solver), settings)
 
     @classmethod
     def of(cls, evidence: Evidence, fit: Fit, settings: Settings) -> Self:
+        """Return the model of a fit that is made already."""
         return cls._with(evidence, PlugIn(fit, evidence.training, evidence.prior), settings)
 
     @classmethod
     def _with(cls, evidence: Evidence, plug_in: PlugIn, settings: Settings) -> Self:
-        mode, solver, tol, random_state, draws, n_jobs = settings
-        if mode == "exact" and isinstance(plug_in.fit, ProductFit):
+        """Check that the settings suit the fit, and make its predictor."""
+        fit = plug_in.fit
+        if settings.mode == "exact" and isinstance(fit, ProductFit):
             raise InputError(
                 "This model is a product of normal approximations; for exact results, combine exact models."
             )
-        if mode == "normal" and plug_in.fit.separation is not None:
+        if settings.mode == "normal" and fit.separation is not None:
             raise SeparationError(
-                f"{diagnose(plug_in.fit, evidence)}, so the normal approximation does not exist; "
+                f"{diagnose(fit, evidence)}, so the normal approximation does not exist; "
                 "use exact mode, soft targets or an l2 penalty."
             )
-        predictor = Predictor(
-            plug_in,
-            SolverChoice.of(solver, mode, plug_in.fit.family.conic),
-            checked_number("tol", tol, positive=True),
-            checked_seed(random_state),
-            None if draws is None else checked_count("draws", draws, 2, MAX_DRAWS),
-            checked_jobs(n_jobs),
-        )
-        return cls(evidence, predictor)
+        solver = SolverChoice.of(settings.solver, settings.mode, fit.family.conic)
+        tol = checked_number("tol", settings.tol, positive=True)
+        seed = checked_seed(settings.random_state)
+        draws = settings.draws
+        if draws is not None:
+            draws = checked_count("draws", draws, 2, MAX_DRAWS)
+        return cls(evidence, Predictor(plug_in, solver, tol, seed, draws, checked_jobs(settings.n_jobs)))
 
     @property
     def fit(self) -> Fit:
         return self.predictor.fit
 
     def fixed_fit(self, what: str) -> Fit:
-        """The fit, for what rests on one possibility distribution of the coefficients."""
+        """Return the fit, unless the prior is random: `what` needs one possibility of the coefficients."""
         if self.evidence.prior.random:
             raise InputError(f"{what} has no meaning under a random prior, whose every mode gives another.")
         return self.fit
@@ -108,17 +107,26 @@ class FittedModel:
     @property
     def description(self) -> str:
         """The data, the model and its settings, for a report."""
-        evidence, settings, prior = self.evidence, self.settings, self.evidence.prior
+        evidence = self.evidence
+        settings = self.settings
+        prior = evidence.prior
         terms = evidence.options["formula"] or listing(self.encoder.spans, 8)
         parts = [
             f"{len(np.unique(evidence.source)):,} training rows",
             f"classes {listing(self.classes.tolist(), 8)}",
             "plain labels" if evidence.training.smoothing is None else "soft targets",
-            *(f"{name} = {value:g}" for name, value in (("l2", prior.l2), ("l1", prior.l1)) if value),
-            *["standardised columns"] * prior.standardize,
-            *[f"a {'random ' * bool(prior.random)}prior"] * (prior.gaussian is not None),
-            f"solver {settings.solver}, tol {settings.tol:g}, seed {settings.random_state}",
         ]
+        if prior.l2:
+            parts.append(f"l2 = {prior.l2:g}")
+        if prior.l1:
+            parts.append(f"l1 = {prior.l1:g}")
+        if prior.standardize:
+            parts.append("standardised columns")
+        if prior.random:
+            parts.append("a random prior")
+        elif prior.gaussian is not None:
+            parts.append("a prior")
+        parts.append(f"solver {settings.solver}, tol {settings.tol:g}, seed {settings.random_state}")
         return f"The {self.fit.family.name} model on {terms}: {'; '.join(parts)}."
 
     @property
@@ -153,29 +161,40 @@ class FittedModel:
     @property
     def notes(self) -> list[str]:
         """What a reader of the results must know about the training data."""
-        notes = [] if self.separation is None else [self.separation.note(self.fit.likelihood.n_rows)]
-        if (prior := self.evidence.prior).tuned:
+        notes = []
+        if self.separation is not None:
+            notes.append(self.separation.note(self.fit.likelihood.n_rows))
+        prior = self.evidence.prior
+        if prior.tuned:
             notes.append(f"Cross-validation chose l2 = {prior.l2:.3g}, on standardised columns.")
-        return notes + ([collinear_note(self.collinear)] if self.collinear else [])
+        if self.collinear:
+            notes.append(collinear_note(self.collinear))
+        return notes
 
     def adjusted(self, **settings: Any) -> Self:
-        """The same fit under other `Settings`."""
+        """Return the same fit under other `Settings`."""
         wanted = self.settings._replace(**settings)
-        return self if wanted == self.settings else self._with(self.evidence, self.predictor.plug_in, wanted)
+        if wanted == self.settings:
+            return self
+        return self._with(self.evidence, self.predictor.plug_in, wanted)
 
     def in_mode(self, mode: str | None) -> Self:
-        return (
-            self
-            if mode is None
-            else self.adjusted(mode=mode, solver=self.predictor.solver.in_mode(mode).name)
-        )
+        """Return the same fit in a mode, with a solver that serves it. None keeps the model's own."""
+        if mode is None:
+            return self
+        return self.adjusted(mode=mode, solver=self.predictor.solver.in_mode(mode).name)
 
     def encode(self, X: Any) -> Floats:
         return self.evidence.encode(X)
 
     def encode_one(self, x: Any) -> Floats:
-        x = pd.DataFrame([dict(x)]) if isinstance(x, pd.Series) else inputs.framed(x)
-        features = self.encode([x] if np.ndim(x) == 1 else x)
+        """Encode one row, given in any of the forms that users pass, as a matrix (1, features)."""
+        if isinstance(x, pd.Series):
+            x = pd.DataFrame([dict(x)])
+        x = inputs.framed(x)
+        if np.ndim(x) == 1:
+            x = [x]
+        features = self.encode(x)
         if len(features) != 1:
             raise InputError(f"x must be one row, not {len(features)}.")
         return features
@@ -201,15 +220,19 @@ class FittedModel:
         return self.predictor.possibility(self.encode_one(x), self._log_u(u))
 
     def certify(self, x: Any, u: Any) -> Bounds:
-        fit, row, log_u = self.in_mode("exact").fixed_fit("A certificate"), self.encode_one(x), self._log_u(u)
+        """Return bounds on `class_possibility` in exact mode, which rest on no solver's status."""
+        fit = self.in_mode("exact").fixed_fit("A certificate")
+        row = self.encode_one(x)
+        log_u = self._log_u(u)
         if not fit.coordinates.identified(row)[0]:
             return Bounds(*np.ones((2, len(log_u), len(self.classes))))
-        bounds = np.array(list(map(Certifier(fit).bounds, fit.queries(row), fit.family.posed(log_u[None]))))
-        return Bounds(*(fit.family.of_classes(bounds[:, end])[0] for end in range(2)))
+        by_query = map(Certifier(fit).bounds, fit.queries(row), fit.family.posed(log_u[None]))
+        lower, upper = np.array(list(by_query)).swapaxes(0, 1)
+        return Bounds(fit.family.of_classes(lower)[0], fit.family.of_classes(upper)[0])
 
     def _log_u(self, u: Any) -> Floats:
-        """An ordinal class is drawn by one uniform number, which stands for the point (u, 1 - u)."""
-        if self.fit.family.ordered and not (len(self.classes) == 2 and np.shape(u)[1:] == (2,)):
+        """Return ln u (draws, outcomes). One uniform number u stands for the point (u, 1 - u)."""
+        if self.fit.family.gives_one_number(u):
             u = np.atleast_1d(finite_floats(u, "u"))
             if u.size != len(u) or not ((u > 0) & (u < 1)).all():
                 raise InputError("For an ordinal model u holds one number a draw, strictly between 0 and 1.")
@@ -230,9 +253,12 @@ class FittedModel:
         return Profile.of_logits(self.profile_solver(), self.encode_one(x)[0])
 
     def calibration(self, simulations: int | None) -> Calibration | None:
-        if simulations is not None and self.mode == "normal":
+        """Return what calibrates possibilities from this many simulated samples, if any are asked for."""
+        if simulations is None:
+            return None
+        if self.mode == "normal":
             raise InputError("Calibration rests on the exact likelihood; use exact mode.")
-        return None if simulations is None else Calibration(self.evidence, simulations, self.predictor.seed)
+        return Calibration(self.evidence, simulations, self.predictor.seed)
 
     def summary(
         self,
@@ -247,14 +273,17 @@ class FittedModel:
     def coefficient_possibility(
         self, terms: Terms, coefficients: Any, values: Any, simulations: int | None = None
     ) -> Floats:
+        """Return the possibility that one coefficient, or a list of them, has these values."""
         calibration = self.calibration(simulations)
         points = finite_floats(values, "values")
         if not isinstance(coefficients, list):
-            coefficients, points = [coefficients], points[..., None]
+            coefficients = [coefficients]
+            points = points[..., None]
         profile = terms.profile(self.profile_solver(), [terms.find(each) for each in coefficients])
         if points.shape[-1:] != (len(coefficients),):
             raise InputError(f"values must have the shape (..., {len(coefficients)}), not {points.shape}.")
-        flat, shape = points.reshape(-1, len(coefficients)), points.shape[:-1]
+        flat = points.reshape(-1, len(coefficients))
+        shape = points.shape[:-1]
         if calibration:
             return Calibrated.of(
                 calibration.possibility(profile, flat).reshape(shape), calibration.simulations
@@ -262,12 +291,12 @@ class FittedModel:
         return profile.possibility(flat).reshape(shape)
 
     def probability_possibility(self, x: Any, theta: Floats) -> Floats:
-        """For probabilities (..., K)."""
+        """Return the possibility that the class probabilities at one row are `theta` (..., K)."""
         logits = self.fit.family.logits_of(theta.reshape(-1, len(self.classes)))
         return self.logit_profile(x).possibility(logits).reshape(theta.shape[:-1])
 
     def combine(self, other: "FittedModel") -> Self:
-        """The model whose likelihood is the product of both, under this one's settings."""
+        """Return the model whose likelihood is the product of both, under this one's settings."""
         if self.mode != other.mode:
             raise InputError(f"A model in {self.mode} mode cannot be combined with one in {other.mode} mode.")
         pooled, places = pool(self.evidence, other.evidence, self.mode)
@@ -278,7 +307,7 @@ class FittedModel:
 
 
 def fitted_model(model: Any) -> FittedModel:
-    """The fitted model behind what users pass: an estimator, or the model itself."""
+    """Return the fitted model behind what users pass: an estimator, or the model itself."""
     if isinstance(model, FittedModel):
         return model
     if not hasattr(type(model), "model_"):

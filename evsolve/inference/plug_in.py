@@ -12,12 +12,14 @@ from evsolve.belief.decisions import TIE
 from evsolve.inference.fitting import fit_model
 from evsolve.inference.separation import Limits
 from evsolve.model.fitted import Fit
-from evsolve.model.likelihood import TrainingSet
 from evsolve.model.priors import Prior
+from evsolve.model.training import TrainingSet
 from evsolve.solvers.registry import SolverChoice
 
 
 class Limit(NamedTuple):
+    """Where the class probabilities of some rows go as the likelihood nears its supremum."""
+
     probabilities: Floats  # (rows, K); fully possible, but arbitrary unless unique
     unique: Bools
 
@@ -31,11 +33,11 @@ class PlugIn:
     prior: Prior
 
     def limit(self, features: Floats) -> Limit:
-        """Where the probabilities go as the likelihood nears its supremum."""
+        """Return the plug-in probabilities or their limit, and whether that limit is the only one."""
         return Limit(self._one_limit(features), self._unique(features))
 
     def point(self, features: Floats, limit: Limit | None = None) -> Floats:
-        """The limit, and where that is not unique the probabilities of the soft-target fit.
+        """Return the limit, and where that is not unique the probabilities of the soft-target fit.
 
         A fit has no coefficient along a direction that it does not identify, so it has the least norm.
         """
@@ -46,23 +48,28 @@ class PlugIn:
         return probabilities
 
     def best(self, features: Floats, order: Ints) -> Ints:
-        """`point(features)[:, order].argmax(axis=1)`, testing uniqueness only where it matters."""
+        """Return `point(features)[:, order].argmax(axis=1)`, testing uniqueness only where it matters."""
         if self.limits is None:
             return self.point(features)[:, order].argmax(axis=1)
-        best, soft = (each._one_limit(features)[:, order].argmax(axis=1) for each in (self, self._softened))
-        disputed = np.flatnonzero(best != soft)
-        best[disputed] = np.where(self._unique(features[disputed]), best[disputed], soft[disputed])
+        best = self._one_limit(features)[:, order].argmax(axis=1)
+        soft_best = self._softened._one_limit(features)[:, order].argmax(axis=1)
+        disputed = np.flatnonzero(best != soft_best)
+        best[disputed] = np.where(self._unique(features[disputed]), best[disputed], soft_best[disputed])
         return best
 
     def _one_limit(self, features: Floats) -> Floats:
+        """Return the probabilities' limit along the separating direction that the fit found."""
         fit = self.fit
         probabilities = np.empty((len(features), fit.likelihood.n_classes))
-        for block, rows in self._blocks(features):
-            limits = None if self.limits is None else self.limits.along_one_path(self._leads(rows))
-            probabilities[block] = _settle_ties(fit.likelihood.family.probabilities(fit.logits(rows), limits))
+        for block, queries in self._blocks(features):
+            limits = None
+            if self.limits is not None:
+                limits = self.limits.along_one_path(self._leads(queries))
+            probabilities[block] = _settle_ties(fit.family.probabilities(fit.logits(queries), limits))
         return probabilities
 
     def _unique(self, features: Floats) -> Bools:
+        """Tell for each row whether every way to the supremum gives it the same probabilities."""
         unique = self.fit.coordinates.identified(features)
         if self.limits is not None:
             known = np.flatnonzero(unique)
@@ -70,24 +77,29 @@ class PlugIn:
                 unique[known[block]] = self.limits.settled(self._leads(rows))
         return unique
 
-    def _leads(self, rows: Floats) -> Floats:
-        likelihood, separation = self.fit.likelihood, self.fit.separation
-        assert separation is not None
-        return likelihood.family.leads(likelihood, rows, separation.direction)
+    def _leads(self, queries: Floats) -> Floats:
+        assert self.fit.separation is not None
+        return self.fit.family.leads(self.fit.likelihood, queries, self.fit.separation.direction)
 
     def _blocks(self, features: Floats) -> Iterator[tuple[slice, Floats]]:
+        """Yield slices of the rows with their queries, few enough for the processor's cache."""
         likelihood = self.fit.likelihood
-        plain = self.limits is None and not likelihood.family.n_gaps
-        width = features.shape[1] if plain else likelihood.n_classes * likelihood.size
+        width = features.shape[1]
+        if self.limits is not None or likelihood.family.n_queries > 1:
+            width = likelihood.n_classes * likelihood.size
         for block in row_blocks(len(features), width):
             yield block, self.fit.queries(features[block])
 
     @cached_property
     def limits(self) -> Limits | None:
-        return None if self.fit.separation is None else Limits(self.fit.likelihood, self.fit.separation)
+        """The limits of linear functions of the coefficients, or None if the data are not separated."""
+        if self.fit.separation is None:
+            return None
+        return Limits(self.fit.likelihood, self.fit.separation)
 
     @cached_property
     def _softened(self) -> "PlugIn":
+        """The same model fitted to soft targets, which always has a maximum."""
         rows = self.training
         if rows.smoothing is not None and rows.smoothing.all():
             return self
@@ -97,7 +109,7 @@ class PlugIn:
 
 
 def _settle_ties(probabilities: Floats) -> Floats:
-    """Make those within `TIE` of a row's largest equal, so that rounding never decides."""
+    """Make the probabilities within `TIE` of a row's largest equal, so that rounding never decides."""
     tied = probabilities >= probabilities.max(axis=1, keepdims=True) - TIE
     if np.count_nonzero(tied) == len(tied):
         return probabilities

@@ -5,7 +5,7 @@ derivative of the loss at the solution of (38) removes most of what separates th
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from evsolve.model.fitted import Fit
 from evsolve.solvers.newton.normal import gather_margins
 from evsolve.solvers.newton.pivoting import Pivoting, relax, set_covariance, solve_complementarity
 
-_BLOCK_ENTRIES = 2**16
 _SWEEPS = 4
 _LARGEST_CORRECTION = 1.0  # of the logarithm of the loss; further out, the cubic term is no guide
 _NEGLIGIBLE = 12.0  # a normal excess from which the possibility counts as zero
@@ -35,70 +34,69 @@ class _Scratch(NamedTuple):
     counts: Ints  # (K,): of those
 
 
+class _Moments(NamedTuple):
+    """What the control knows of each row."""
+
+    logits: Floats  # (rows, K)
+    covariance: Floats  # (rows, K, K)
+    cubic: Floats  # (rows, K - 1, K - 1, K - 1), or empty with too many classes
+
+
 class Control:
-    """Approximate possibilities at some rows. With an `Expansion`, (38) is solved exactly for its bound."""
+    """Approximate possibilities at some rows.
+
+    With an `Expansion`, (38) is solved exactly, since the bound on the control's error needs that.
+    """
 
     def __init__(self, fit: Fit, rows: Floats, expansion: Expansion | None) -> None:
-        self.fit, self._expansion = fit, expansion
+        self._exact = expansion is not None
         self._pivoting = Pivoting.for_classes(fit.likelihood.n_classes)
-        self._moments = fit.logits(rows), fit.logit_covariance(rows), self._cubic(rows)
+        self._moments = _Moments(fit.logits(rows), fit.logit_covariance(rows), _cubic(fit, rows, expansion))
 
     def __call__(self, positions: Ints, log_u: Floats) -> Floats:
-        """(rows, draws, K) at the rows in `positions`, for ln u of that shape."""
-        possibility, (n_draws, n_classes) = np.empty(log_u.shape), log_u.shape[1:]
-        (lanes, pulls) = aligned_zeros(2, n_classes + 1, PADDING)
-        waiting = np.empty((n_classes, n_draws + 1), np.int64)
+        """Return the possibilities (rows, draws, K) at the rows in `positions`, for ln u of that shape."""
+        _, n_draws, n_classes = log_u.shape
+        lanes, pulls = aligned_zeros(2, n_classes + 1, PADDING)
         scratch = _Scratch(
             self._pivoting,
             lanes,
             pulls,
-            np.empty((n_classes, n_classes)),
-            waiting,
-            np.empty(n_classes, np.int64),
+            scales=np.empty((n_classes, n_classes)),
+            waiting=np.empty((n_classes, n_draws + 1), np.int64),
+            counts=np.empty(n_classes, np.int64),
         )
-        _approximate_rows(scratch, self._moments, positions, log_u, self._expansion is not None, possibility)
+        possibility = np.empty(log_u.shape)
+        _approximate_rows(scratch, self._moments, positions, log_u, self._exact, possibility)
         return possibility
 
-    def _cubic(self, rows: Floats) -> Floats:
-        """The cubic term of the loss, as a form in the multipliers of each row's K - 1 logits."""
-        likelihood, rank = self.fit.likelihood, self.fit.likelihood.rank
-        size = likelihood.n_classes - 1 if likelihood.n_classes <= MAX_FULL_CLASSES else 0
-        if not size:
-            return np.zeros((len(rows), 0, 0, 0))
-        moves = -(rows[:, None, None, :] @ self.fit.covariance.reshape(size, rank, -1))[:, :, 0]
-        form = self._expansion.cubic(moves) if self._expansion else self._summed_over_rows(moves)
-        # How often each product of multipliers a >= b >= c occurs in the symmetric form, over 3!.
-        i, j, k = np.indices(form.shape[1:])
-        return np.ascontiguousarray(form * np.where(i == k, 1, np.where((i == j) | (j == k), 3, 6)) / 6)
 
-    def _summed_over_rows(self, moves: Floats) -> Floats:
-        """As `Expansion.cubic`."""
-        likelihood, (n_rows, size, _) = self.fit.likelihood, moves.shape
-        packed, form = likelihood.packed, np.zeros((n_rows, size, size, size))
-        response = np.zeros((n_rows, size, 1, size + 1, likelihood.rank))
-        response[:, :, 0, 1:] = moves.reshape(n_rows, size, size, -1)
-        for span in likelihood.spans(size * size):
-            p = self.fit.terms[span]
-            length = max(_BLOCK_ENTRIES // (size * p.size), 1)
-            for some in (slice(first, first + length) for first in range(0, n_rows, length)):
-                logits = response[some] @ packed.design[span]
-                logits -= (logits * p).sum(axis=3, keepdims=True)
-                weighted = (logits * (p * packed.weights[span, None])).reshape(len(logits), size, -1)
-                logits = logits.reshape(weighted.shape)
-                for a in range(size):
-                    later = (logits[:, : a + 1] * weighted[:, a, None]) @ logits[:, : a + 1].transpose(
-                        0, 2, 1
-                    )
-                    form[some, a, : a + 1, : a + 1] += later
-        return form
+def _cubic(fit: Fit, rows: Floats, expansion: Expansion | None) -> Floats:
+    """Return the cubic term of the loss, as a form in the multipliers of each row's K - 1 logits."""
+    likelihood = fit.likelihood
+    if likelihood.n_classes > MAX_FULL_CLASSES:
+        return np.zeros((len(rows), 0, 0, 0))
+    # How the coefficients move with each multiplier, under the normal approximation.
+    by_logit = fit.covariance.reshape(likelihood.n_classes - 1, likelihood.rank, -1)
+    moves = -(rows[:, None, None, :] @ by_logit)[:, :, 0]
+    if expansion:
+        third = expansion.cubic(moves)
+    else:
+        third = fit.family.third_derivative(likelihood, fit.terms, moves)
+    # How often each product of multipliers a >= b >= c occurs in the symmetric form.
+    a, b, c = np.indices(third.shape[1:])
+    orderings = np.select([a == c, (a == b) | (b == c)], [1, 3], 6)
+    return np.ascontiguousarray(third * orderings / 6)
 
 
 @kernel
 def _approximate_rows(
-    scratch: _Scratch, moments: Any, rows: Ints, log_u: Floats, exact: bool, out: Floats
+    scratch: _Scratch, moments: _Moments, rows: Ints, log_u: Floats, exact: bool, out: Floats
 ) -> None:
+    """Fill `out` (rows, draws, K), solving (38) for one lane's worth of draws at a time."""
     for at, row in enumerate(rows):
-        logits, covariance, cubic = moments[0][row], moments[1][row], moments[2][row]
+        logits = moments.logits[row]
+        covariance = moments.covariance[row]
+        cubic = moments.cubic[row]
         _screen(scratch, logits, covariance, log_u[at], out[at])
         for k in range(len(logits)):
             set_covariance(scratch.pivoting, covariance, 0, k)
@@ -118,7 +116,9 @@ def _screen(
     scratch: _Scratch, logits: Floats, covariance: Floats, log_u: Floats, possibility: Floats
 ) -> None:
     """Answer 1 where no constraint is broken and 0 elsewhere, and list the draws that need more."""
-    lanes, scales, n_classes = scratch.lanes, scratch.scales, len(logits)
+    lanes = scratch.lanes
+    scales = scratch.scales
+    n_classes = len(logits)
     for k in range(n_classes):
         scratch.counts[k] = 0
         for other in range(n_classes):
@@ -127,15 +127,17 @@ def _screen(
     for start in range(0, len(log_u), WIDTH):
         count = gather_margins(lanes, logits, log_u[start:])
         for k in range(n_classes):
-            worst, listed = splat(0.0), item(scratch.counts, k)
+            # The worst broken constraint, in units of the distance at which the possibility is negligible.
+            worst = splat(0.0)
             for other in range(n_classes):
-                worst = maximum(
-                    worst, (load(lanes, (other, 0)) - load(lanes, (k, 0))) * item(scales, (k, other))
-                )
+                violation = load(lanes, (other, 0)) - load(lanes, (k, 0))
+                worst = maximum(worst, violation * item(scales, (k, other)))
+            listed = item(scratch.counts, k)
             store(lanes, (n_classes, 0), worst)
             for lane in range(count):
                 distance = item(lanes, (n_classes, lane))
-                put(possibility, (start + lane, k), 1.0 * (distance == 0.0))
+                put(possibility, (start + lane, k), 1.0 if distance == 0.0 else 0.0)
+                # Every draw is written, and only one that needs more moves the end on: this has no branch.
                 put(scratch.waiting, (k, listed), start + lane)
                 listed += (distance > 0.0) & (distance < 1.0)
             put(scratch.counts, k, listed)
@@ -143,6 +145,7 @@ def _screen(
 
 @inlined
 def _pose(scratch: _Scratch, logits: Floats, log_u: Floats, draws: Ints, k: int) -> None:
+    """Put into the lanes how far each draw breaks the constraints of class k."""
     violation = scratch.pivoting.violation
     for a in range(len(violation)):
         other = a + (a >= k)
@@ -155,8 +158,9 @@ def _pose(scratch: _Scratch, logits: Floats, log_u: Floats, draws: Ints, k: int)
 
 @inlined
 def _corrected(scratch: _Scratch, cubic: Floats, k: int) -> Lanes:
-    """The possibility, from the multipliers of (38)."""
-    work, pulls = scratch.pivoting, scratch.pulls
+    """Return the possibility from the multipliers of (38): its loss, scaled by the cubic term's share."""
+    work = scratch.pivoting
+    pulls = scratch.pulls  # on each class's logit
     quadratic = own_pull = splat(0.0)
     for a in range(len(work.covariance)):
         multiplier = load(work.multipliers, (a, 0))
@@ -179,4 +183,5 @@ def _corrected(scratch: _Scratch, cubic: Floats, k: int) -> Lanes:
         skew += of_a * load(pulls, (a + 1, 0))
     quadratic = maximum(quadratic, 1e-100)
     ratio = maximum(skew / quadratic, -_LARGEST_CORRECTION)
-    return exp(0.0 - quadratic * exp(if_less(ratio, _LARGEST_CORRECTION, ratio, _LARGEST_CORRECTION)))
+    ratio = if_less(ratio, _LARGEST_CORRECTION, ratio, _LARGEST_CORRECTION)
+    return exp(0.0 - quadratic * exp(ratio))

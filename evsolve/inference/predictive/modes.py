@@ -16,7 +16,7 @@ from evsolve.belief.precision import spectrum_of
 from evsolve.errors import SolverError
 from evsolve.inference.predictive.draws import SobolStreams
 from evsolve.model.fitted import Fit
-from evsolve.model.priors import Prior, checked_layout, in_user_units
+from evsolve.model.priors import Prior, to_prior_coordinates
 from evsolve.solvers.newton.refit import refit
 
 _LEAST_FREEDOM = 12.0  # of the proposal, a Student distribution: its tails keep the weights bounded
@@ -75,8 +75,8 @@ class ModeSampler:
         fit = self.fit
         likelihood = self.likelihood
         root = spectrum_of(prior.random.precision).root.T
-        layout = checked_layout(fit.family, len(fit.coordinates.scale), len(prior.random.mean))
-        terms = root @ layout @ in_user_units(fit.family, likelihood.blocks, fit.coordinates)
+        to_prior = to_prior_coordinates(fit.family, len(fit.coordinates.scale), len(prior.random.mean))
+        terms = root @ to_prior @ likelihood.layout.to_user(fit.coordinates)
         self._shift = root @ prior.random.mean
         self._spread = root @ spectrum_of(prior.random.covariance).root
 
@@ -128,7 +128,7 @@ class ModeSampler:
 
         if self._is_probability:
             loss = np.array([self.likelihood.loss_and_gradient(each)[0] for each in coef])
-            cost = np.where((coef[:, self.likelihood.gaps] >= 0).all(axis=1), loss, np.inf)
+            cost = np.where(self.likelihood.layout.in_domain(coef), loss, np.inf)
         else:
             found = refit(self.likelihood, coef, shift=shift, tolerance=1e-13, polish=True)
             coef, loss, _ = found.checked("the random prior")
