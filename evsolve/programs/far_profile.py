@@ -9,16 +9,18 @@ from evsolve.programs.running import solve
 
 
 def cheapest_move(likelihood: Likelihood, functionals: Floats, offset: Floats) -> Floats | None:
-    """The move of least penalty that changes the functionals by `offset` and raises no row's loss.
+    """Return the move of least penalty that changes the functionals by `offset` and raises no row's loss.
 
-    None if the data allow no such move.
+    Return None if the data allow no such move.
     """
+    # The variable is the move divided by the distance, in a basis that evens out the costs.
     distance = float(np.linalg.norm(offset))
     l1_weights = distance * likelihood.l1_weights
     root = distance * likelihood.root
     basis = _scaled_basis(l1_weights, root)
     scaled = cp.Variable(likelihood.size)
 
+    # A row's loss falls as its margins rise. Those whose terms cannot vanish must not change at all.
     margins = likelihood.family.margins(likelihood)
     may_rise = margins.normals(*np.nonzero(margins.exists & margins.can_vanish))
     must_stay = margins.normals(*np.nonzero(margins.exists & ~margins.can_vanish))
@@ -38,9 +40,10 @@ def cheapest_move(likelihood: Likelihood, functionals: Floats, offset: Floats) -
 
 
 def _scaled_basis(l1_weights: Floats, root: Floats) -> Floats:
-    """Directions shortened to cost at most about 1, since the columns' units can differ by any factor."""
-    directions = np.eye(len(l1_weights))
-    if not l1_weights.any():
+    """Return directions that each cost at most about 1, since the columns' units can differ by any factor."""
+    if l1_weights.any():  # the l1 penalty is simple only along the axes
+        directions = np.eye(len(l1_weights))
+    else:
         directions = np.linalg.svd(root)[2].T
     costs = l1_weights + np.linalg.norm(root @ directions, axis=0)
     return directions / np.maximum(costs, 1.0)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import chdtr, chdtrc, chdtri
 
 from evsolve._util.checks import checked_range
-from evsolve._util.wording import option
+from evsolve._util.wording import message, option
 from evsolve.errors import InputError
 from evsolve.inference.evidence import Evidence
 
@@ -41,18 +41,25 @@ class Cut:
 
     @classmethod
     def of(cls, level: float | None = None, possibility: float | None = None) -> Self:
-        """From the user's choice of a level, of a possibility, or of neither."""
+        """Return the cut for the user's choice of a level, of a possibility, or of neither."""
         if level is not None and possibility is not None:
-            raise InputError(f"Give {option('level', ...)} or {option('possibility', ...)}, not both.")
+            choices = option("level", ...), option("possibility", ...)
+            raise InputError(message("Give {} or {}, not both.", *choices))
         if possibility is not None:
             possibility = checked_range("possibility", possibility, *_POSSIBILITIES)
-            return cls(possibility, float(chdtr(1, -2 * np.log(possibility))))
-        level = DEFAULT_LEVEL if level is None else checked_range("level", level, *_LEVELS)
-        return cls(float(np.exp(-chdtri(1, 1 - level) / 2)), level)
+            statistic = -2 * np.log(possibility)
+            return cls(possibility, float(chdtr(1, statistic)))
+        if level is None:
+            level = DEFAULT_LEVEL
+        level = checked_range("level", level, *_LEVELS)
+        statistic = chdtri(1, 1 - level)
+        return cls(float(np.exp(-statistic / 2)), level)
 
     def given(self, evidence: Evidence) -> Self:
-        """The same cut, without its level if the weights of these data are not counts."""
-        return self if weights_are_counts(evidence) else replace(self, level=None)
+        """Return the same cut, without its level if the weights of these data are not counts."""
+        if weights_are_counts(evidence):
+            return self
+        return replace(self, level=None)
 
     @property
     def alpha(self) -> float:
@@ -61,7 +68,7 @@ class Cut:
 
     @property
     def label(self) -> str:
-        """For a heading or a legend: "95% level", or else "cut 0.1465"."""
+        """The cut's name in a heading or a legend, such as "95% level" or "cut 0.1465"."""
         if self.level is None:
             return f"cut {self.possibility:.4g}"
         return f"{percent(self.level)} level"
@@ -73,13 +80,14 @@ class Cut:
 
 
 def percent(level: float) -> str:
-    """A level in per cent, with enough digits to tell it from 100%."""
+    """Return a level in per cent, with enough digits to tell it from 100%."""
     nines = int(-np.log10(max(1 - level, 1e-15)))
-    return f"{100 * level:.{max(4, nines + 2)}g}%"
+    digits = max(4, nines + 2)
+    return f"{100 * level:.{digits}g}%"
 
 
 def weights_are_counts(evidence: Evidence) -> bool:
-    """Whether each row of the user's table stands for a whole number of observations.
+    """Return whether each row of the user's table stands for a whole number of observations.
 
     A rounded proportion splits whole trials into fractions, so a row's successes and failures are added.
     """
@@ -97,7 +105,7 @@ def cut_by_keyword(positional: int) -> Callable[[_Method], _Method]:
     def decorate(method: _Method) -> _Method:
         @wraps(method)
         def checked(*arguments: Any, **options: Any) -> Any:
-            if len(arguments) > 1 + positional:
+            if len(arguments) > 1 + positional:  # the first is `self`
                 raise BareCutError(
                     f"{method.__name__} cannot tell a confidence level from a possibility; name the number, "
                     "as in level=0.95 or possibility=0.1465."

@@ -11,24 +11,27 @@ _MOST_DECIMALS = 6  # of a probability, whose ends are no more accurate than tha
 
 
 def _digits(values: Sequence[float], fewest: int) -> int:
-    """The significant digits that show two digits of the gap between any neighbouring values."""
+    """Return the significant digits that show two digits of the gap between any neighbouring values."""
     finite = sorted({value for value in values if math.isfinite(value)})
     digits = fewest
     for low, high in pairwise(finite):
-        size = math.floor(math.log10(max(abs(low), abs(high))))
-        gap = math.floor(math.log10(high - low))
-        digits = max(digits, size - gap + 2)
+        exponent_of_values = math.floor(math.log10(max(abs(low), abs(high))))
+        exponent_of_gap = math.floor(math.log10(high - low))
+        digits = max(digits, exponent_of_values - exponent_of_gap + 2)
     return min(digits, _MOST_DIGITS)
 
 
 def estimate_texts(values: Sequence[float]) -> list[str]:
-    """An estimate and the ends of its interval. NaN is a value that the data leave open."""
+    """Format an estimate and the ends of its interval. NaN is a value that the data leave open."""
     digits = _digits(values, fewest=5)
     return ["open" if math.isnan(value) else f"{value:.{digits}g}" for value in values]
 
 
 def odds_ratio_text(slope: float, lower: float, upper: float) -> str:
-    """`ratio [lower, upper]` from their logarithms, or as `exp(...)` where a float cannot hold the digits."""
+    """Format an odds ratio as `ratio [lower, upper]`, given the logarithms.
+
+    Where a float cannot hold the digits, the text is `exp(slope [lower, upper])`.
+    """
     logs = [slope, lower, upper]
     if all(abs(log) < _LARGEST_EXPONENT or math.isinf(log) for log in logs):
         ratios = [math.exp(log) for log in logs]
@@ -37,18 +40,21 @@ def odds_ratio_text(slope: float, lower: float, upper: float) -> str:
         while digits < _MOST_DIGITS and any(f"{end:.{digits}g}" == "1" for end in ratios[1:]):
             digits += 1
         if digits < _MOST_DIGITS:
-            return "{0:.{3}g} [{1:.{3}g}, {2:.{3}g}]".format(*ratios, digits)
+            return _interval_text(ratios, f".{digits}g")
     digits = _digits(logs, fewest=3)
-    return "exp({0:.{3}g} [{1:.{3}g}, {2:.{3}g}])".format(*logs, digits)
+    exponents = _interval_text(logs, f".{digits}g")
+    return f"exp({exponents})"
 
 
 def chance_text(value: float, least: float = _LEAST_SHOWN) -> str:
-    """A p-value or a possibility, which is never shown as 0."""
-    return f"<{least:.3g}" if value < least else f"{value:.3g}"
+    """Format a p-value or a possibility, which is never shown as 0."""
+    if value < least:
+        return f"<{least:.3g}"
+    return f"{value:.3g}"
 
 
 def probability_text(estimate: float, lower: float, upper: float) -> str:
-    """`estimate [lower, upper]`, or one bound if the whole interval is too near 0 or 1 for its digits."""
+    """Format `estimate [lower, upper]`, or one bound if the whole interval is too near 0 or 1 to show."""
     resolution = 10.0**-_MOST_DECIMALS
     if upper < resolution:
         return f"<{resolution:.{_MOST_DECIMALS}f}"
@@ -57,4 +63,9 @@ def probability_text(estimate: float, lower: float, upper: float) -> str:
     decimals = 3
     while decimals < _MOST_DECIMALS and upper - lower < 10.0**-decimals:
         decimals += 1
-    return f"{estimate:.{decimals}f} [{lower:.{decimals}f}, {upper:.{decimals}f}]"
+    return _interval_text([estimate, lower, upper], f".{decimals}f")
+
+
+def _interval_text(values: Sequence[float], spec: str) -> str:
+    estimate, lower, upper = (format(value, spec) for value in values)
+    return f"{estimate} [{lower}, {upper}]"

@@ -6,22 +6,27 @@ from typing import NamedTuple
 import numpy as np
 
 from evsolve._util.arrays import Floats, Ints
+from evsolve.model.layout import against_class
 from evsolve.model.likelihood import Likelihood
-from evsolve.model.priors import against_class
-from evsolve.model.problems import Kinks, Status, with_gaps
+from evsolve.model.problems import Kinks, Status
 from evsolve.solvers.certificates import dual_bound
 from evsolve.solvers.newton.full import Minimum, find_minimum
 
+_LOSS_TOLERANCE = 1e-13  # of Newton's method, for weights of 1 or more
 _SPAN_TOLERANCE = 1e-12
+
+# The augmented Lagrangian.
 _PENALTY = 1e3  # times the loss's own curvature: each round then gains three digits
 _NEAR = 30.0  # in logits: beyond it the penalty starts softer
-_SLOW, _STIFFEN = 0.01, 30.0  # a round that leaves this share of the gap stiffens the penalty's root so much
-_GAP, _RELATIVE_GAP = 1e-10, 1e-14  # between a feasible point's loss and the least, when the rounds end
+_SLOW_PROGRESS = 0.01  # a round that leaves more than this share of the error stiffens the penalty
+_STIFFENING = 30.0  # the factor on the penalty's root then
+_ERROR = 1e-10  # between a feasible point's loss and the least, when the rounds end
+_RELATIVE_ERROR = 1e-14
 _MAX_ROUNDS = 20
 
 
 class Point(NamedTuple):
-    """The least loss lies between `bound` and `loss`, whatever the solver's status."""
+    """A solution. The least loss lies between `bound` and `loss`, whatever the solver's status."""
 
     coef: Floats  # feasible
     loss: float  # at `coef`
@@ -31,65 +36,65 @@ class Point(NamedTuple):
 
 
 class Equalities(ABC):
+    """The problem of minimising a likelihood's loss with some functionals held, at any values."""
+
     def __init__(self, likelihood: Likelihood, functionals: Floats) -> None:
-        self.likelihood, self.functionals = likelihood, functionals
-        self._tolerance = max(1e-13 * min(likelihood.weights.mean(), 1.0), likelihood.packed.loss_error / 2)
+        self.likelihood = likelihood
+        self.functionals = functionals
+        wanted = _LOSS_TOLERANCE * min(likelihood.weights.mean(), 1.0)
+        self._tolerance = max(wanted, likelihood.packed.loss_error / 2)
 
     @abstractmethod
-    def minimise(self, values: Floats, start: Floats) -> Point: ...
+    def minimise(self, values: Floats, start: Floats) -> Point:
+        """Return the best point at which the functionals have these values. `start` need not be feasible."""
 
     def feasible(self, values: Floats, coef: Floats) -> tuple[Floats, float]:
-        """The nearest point that meets the equalities, and its loss."""
-        gaps = self.likelihood.gaps
-        moves: np.ndarray = self.functionals
-        if (empty := self.likelihood.floors == 0).any():  # no barrier keeps these gaps open
-            coef, moves = coef.copy(), moves.copy()
-            coef[gaps], moves[:, gaps] = (
-                np.maximum(coef[gaps], 0.0),
-                moves[:, gaps] * ~(empty & (coef[gaps] <= 0)),
-            )
-            moves = (
-                np.linalg.pinv(moves).T if np.linalg.matrix_rank(moves) == len(moves) else self.functionals
-            )
+        """Return the nearest point to `coef` that meets the equalities, and its loss."""
+        likelihood = self.likelihood
+        coef, moves = likelihood.layout.moves_in_domain(coef, self.functionals, likelihood.lower_bounds)
         coef = coef + (values - self.functionals @ coef) @ moves
-        return coef, self.likelihood.loss_and_gradient(coef)[0]
+        loss, _ = likelihood.loss_and_gradient(coef)
+        return coef, loss
 
 
 class Substitution(Equalities):
-    """As in (25) and (31): in rotated features, with another baseline, the equalities fix coefficients."""
+    """Holds the functionals by a change of coordinates that makes them single coefficients.
+
+    As in (25) and (31), the *local* coordinates have another baseline class and rotated features. `held` are
+    the positions of the local coefficients that the equalities fix.
+    """
 
     def __init__(
         self, likelihood: Likelihood, functionals: Floats, baseline: int, rotation: Floats, held: Ints
     ) -> None:
         super().__init__(likelihood, functionals)
         n_classes = likelihood.n_outcomes
-        (columns, gaps) = np.split(functionals.copy(), [likelihood.gaps.start], 1)
-        if gaps.size:
-            gaps[:] = np.linalg.solve(columns @ rotation[:, held], gaps)
-        features, self._inverse = with_gaps(rotation, rotation.T, gaps)
-        order = np.array([baseline, *range(baseline), *range(baseline + 1, n_classes)])
-        placement = np.eye(n_classes)[:, order[1:]]
-        self._classes = against_class(n_classes, 0) @ placement
+        count = len(functionals)
+        self._held = held
+
+        # As matrices with a row for each class, coef = classes @ local @ features.T.
+        others = [k for k in range(n_classes) if k != baseline]
+        self._classes = against_class(n_classes, 0) @ np.eye(n_classes)[:, others]
         self._contrasts = against_class(n_classes, baseline)
-        self._features, self._held = features, held
-        self._local = likelihood.substituted(order, self._classes, features)
-        local = self._classes.T @ functionals.reshape(len(functionals), n_classes - 1, -1) @ features
-        self._to_held = np.linalg.inv(local.reshape(len(functionals), -1)[:, held])
+        self._features, self._inverse = likelihood.layout.change_holding(functionals, rotation, held)
+        self._local = likelihood.substituted(np.array([baseline, *others]), self._classes, self._features)
         self._kinks = Kinks.of(self._local)
+
+        local_functionals = self._classes.T @ functionals.reshape(count, n_classes - 1, -1) @ self._features
+        self._to_held = np.linalg.inv(local_functionals.reshape(count, -1)[:, held])
 
     def minimise(self, values: Floats, start: Floats) -> Point:
         self._kinks.fix(self._held, self._to_held @ values)
-        start = (self._contrasts @ self.likelihood.by_class(start) @ self._inverse.T).ravel()
-        minimum = find_minimum(self._local, self._kinks, start, self._tolerance)
+        local_start = self._contrasts @ self.likelihood.by_class(start) @ self._inverse.T
+        minimum = find_minimum(self._local, self._kinks, local_start.ravel(), self._tolerance)
         bound, multipliers = dual_bound(self._local, self._kinks, minimum.coef)
         coef = self._classes @ minimum.coef.reshape(len(self._classes), -1) @ self._features.T
-        return Point(
-            coef.ravel(), minimum.loss, bound, -multipliers[self._held] @ self._to_held, _converged(minimum)
-        )
+        slope = -multipliers[self._held] @ self._to_held
+        return Point(coef.ravel(), minimum.loss, bound, slope, _converged_loss(minimum))
 
 
 class Multipliers(Equalities):
-    """The augmented Lagrangian, for what no rotation makes single coefficients, as under an l1 penalty.
+    """Holds the functionals by an augmented Lagrangian, where no rotation serves, as under an l1 penalty.
 
     Its quadratic term has the form of a Gaussian prior, so the solver and the dual bound take it as it is.
     """
@@ -102,47 +107,60 @@ class Multipliers(Equalities):
     def minimise(self, values: Floats, start: Floats) -> Point:
         # Far out the profile is nearly flat, and the rounding of a stiff penalty would drown its slope.
         root = self._root / max(1.0, np.linalg.norm(values) / _NEAR)
-        slope, last_gap = np.zeros(len(values)), np.inf
+        multipliers = np.zeros(len(values))
+        previous_error = np.inf
         for _ in range(_MAX_ROUNDS):
-            pull = slope / root
-            augmented = self.likelihood.with_penalty(root * self.functionals, root * values + pull)
+            # Completing the square moves the multipliers into the penalty, and adds a constant.
+            shift = multipliers / root
+            constant = float(shift @ shift) / 2
+            augmented = self.likelihood.with_penalty(root * self.functionals, root * values + shift)
             minimum = find_minimum(augmented, self._kinks, start, self._tolerance)
-            start, constant = minimum.coef, float(pull @ pull) / 2
-            slope = slope + root**2 * (values - self.functionals @ start)
-            coef, loss = self.feasible(values, start)
-            gap = loss - (minimum.loss - constant)
-            if gap <= _GAP + _RELATIVE_GAP * loss:
+            start = minimum.coef
+            multipliers = multipliers + root**2 * (values - self.functionals @ minimum.coef)
+
+            coef, loss = self.feasible(values, minimum.coef)
+            error = loss - (minimum.loss - constant)
+            if error <= _ERROR + _RELATIVE_ERROR * loss:
                 break
-            if gap > _SLOW * last_gap:  # up to what the wall of a far row can need
-                root = min(_STIFFEN * root, self._root * self.likelihood.packed.longest)
-            last_gap = gap
-        bound = dual_bound(augmented, self._kinks, start)[0] - constant
-        return Point(coef, loss, bound, slope, _converged(minimum) - constant)
+            if error > _SLOW_PROGRESS * previous_error:
+                # A row far from the others makes the loss steeper, at most by the row's length.
+                root = min(_STIFFENING * root, self._root * self.likelihood.packed.longest)
+            previous_error = error
+        bound, _ = dual_bound(augmented, self._kinks, minimum.coef)
+        return Point(coef, loss, bound - constant, multipliers, _converged_loss(minimum) - constant)
 
 
-def _converged(minimum: Minimum) -> float:
+def _converged_loss(minimum: Minimum) -> float:
     return minimum.loss if minimum.status == Status.SOLVED else np.nan
 
 
 def steepness(likelihood: Likelihood, functionals: Floats) -> float:
-    """Roughly the reciprocal of the shortest move in z that can cost one unit of loss."""
-    priors = np.square(likelihood.root @ functionals.T).sum()
-    kinks = np.square(functionals * likelihood.l1_weights).sum()
-    return float(np.sqrt(likelihood.weights.sum() / 4 + priors + kinks))
+    """Return roughly the reciprocal of the shortest move in z that can cost one unit of loss."""
+    from_rows = likelihood.weights.sum() / 4
+    from_prior = np.square(likelihood.root @ functionals.T).sum()
+    from_l1 = np.square(functionals * likelihood.l1_weights).sum()
+    return float(np.sqrt(from_rows + from_prior + from_l1))
 
 
 def equalities(likelihood: Likelihood, functionals: Floats, baseline: int) -> Equalities:
-    """Substitute where the functionals are the same combinations of features for each class they involve."""
-    if likelihood.smooth:
-        count, rank = len(functionals), likelihood.rank
-        blocks = functionals.reshape(count, -1, rank)
-        by_class = np.concatenate([-blocks.sum(axis=1, keepdims=True), blocks], axis=1)
-        baseline *= likelihood.n_outcomes > 2  # with two outcomes, another would only change every sign
-        others = np.delete(by_class, baseline, axis=1)[..., : rank - likelihood.family.n_gaps]
-        involved = np.flatnonzero(np.abs(others).max(axis=(0, 2)) > _SPAN_TOLERANCE)
-        _, sizes, directions = np.linalg.svd(others[:, involved].reshape(-1, others.shape[2]))
-        span = int((sizes > _SPAN_TOLERANCE).sum())
-        if span * len(involved) == count:
-            held = (rank * involved[:, None] + np.arange(span)).ravel()
-            return Substitution(likelihood, functionals, baseline, directions.T, held)
-    return Multipliers(likelihood, functionals)
+    """Return the problem that holds the functionals, by substitution where that is possible.
+
+    It is possible if the loss is smooth and the functionals are the same combinations of features for each
+    class that they involve.
+    """
+    if not likelihood.smooth:
+        return Multipliers(likelihood, functionals)
+    if likelihood.n_outcomes == 2:  # another baseline would only change every sign
+        baseline = 0
+
+    count = len(functionals)
+    blocks = functionals.reshape(count, -1, likelihood.rank)
+    by_class = np.concatenate([-blocks.sum(axis=1, keepdims=True), blocks], axis=1)
+    others = likelihood.layout.column_part(np.delete(by_class, baseline, axis=1))
+    involved = np.flatnonzero(np.abs(others).max(axis=(0, 2)) > _SPAN_TOLERANCE)
+    _, singular_values, directions = np.linalg.svd(others[:, involved].reshape(-1, others.shape[2]))
+    span = np.count_nonzero(singular_values > _SPAN_TOLERANCE)
+    if span * len(involved) != count:
+        return Multipliers(likelihood, functionals)
+    held = (likelihood.rank * involved[:, None] + np.arange(span)).ravel()
+    return Substitution(likelihood, functionals, baseline, directions.T, held)

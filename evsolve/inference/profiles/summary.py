@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from textwrap import fill
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,8 +19,9 @@ from evsolve.inference.profiles.digits import chance_text, estimate_texts, odds_
 from evsolve.inference.profiles.profile import Profile
 from evsolve.inference.profiles.solver import ProfileSolver
 from evsolve.inference.profiles.terms import Terms
+from evsolve.model.families import family_of
 
-_Pairs = tuple[tuple[int, int], ...]
+_Pairs = tuple[tuple[int, int], ...]  # coefficients, each as its positions (class, term)
 
 _ESTIMATES = ["estimate", "lower", "upper"]
 _ODDS = ["odds_ratio", "odds_ratio_lower", "odds_ratio_upper"]
@@ -35,27 +36,76 @@ _CALIBRATED = (
     "with its standard error."
 )
 _TESTS = {"exact": "likelihood-ratio", "normal": "Wald"}
-_SCALES = {
-    "logit": "Log-odds against the class {}",
-    "probit": "Probits against the class {}",
-    "ordinal": "Log-odds of a higher class",
-    "ordinal-probit": "Probits of a higher class",
-}
+_NOTE_WIDTH = 100
+
+
+class _Table(NamedTuple):
+    """A table of text, ready to print."""
+
+    cells: list[list[str]]  # the header first
+    n_labels: int  # how many of the first columns hold users' text
+
+    @classmethod
+    def of(cls, rows: list[dict[str, str]], n_labels: int) -> "_Table":
+        cells = [list(rows[0])]
+        cells.extend(list(row.values()) for row in rows)
+        return cls(cells, n_labels)
 
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """The table of a fit.
+    """A fit's coefficients with their likelihood intervals, and the tests of its terms.
+
+    A model's `summary` method returns it. It prints as a report, and shows as one in a notebook.
 
     Attributes
     ----------
-    coefficients : class, term, estimate, lower, upper and pl_zero; then p_value, where it is valid, and with
-        a logit link odds_ratio and its ends. An estimate is ±inf where separation drives it there, and NaN
-        where the data leave it open. A calibrated summary adds calibrated_zero, _stderr, _lower and _upper.
-    groups : column (the term), tested_with (the interactions that contain it, joined by " + "), df (how many
-        of all their coefficients are identified), statistic (-2 ln pl_zero), pl_zero and p_value.
-    level, possibility : the cut of the intervals. The level is None where the weights are not counts.
-    rows, class_counts : the rows of positive weight, and the observations of each class.
+    coefficients : pandas.DataFrame
+        A row for each coefficient, with the columns `class`, `term`, `estimate`, `lower`, `upper` and
+        `pl_zero`, the plausibility that the coefficient is zero. An estimate is ±inf where separation drives
+        it there, and NaN where the data leave it open. `p_value` follows where it is valid. A logit link
+        adds `odds_ratio`, `odds_ratio_lower` and `odds_ratio_upper`. A calibrated summary adds
+        `calibrated_zero`, `calibrated_stderr`, `calibrated_lower` and `calibrated_upper`.
+    groups : pandas.DataFrame
+        Tests that all the coefficients of a term are zero. `column` names the term, and `tested_with` the
+        interactions that contain it, joined by " + ". `df` is how many of all their coefficients the data
+        identify, and `statistic` is -2 ln `pl_zero`. `p_value` is there where it is valid.
+    baseline : label or None
+        The class against which the coefficients are taken. An ordinal model has none.
+    baseline_levels : dict
+        The level of each category against which its other levels are taken.
+    level : float or None
+        The confidence level of the intervals. It is None where the weights are not whole numbers.
+    possibility : float
+        The cut: the possibility at the ends of each interval.
+    mode : {"exact", "normal"}
+        Whether the intervals and tests come from the likelihood or from its normal approximation.
+    notes : list of str
+        What a reader must know about the data and the tests.
+    model : str
+        The name of the model, such as "logit" or "ordinal".
+    rows : int
+        The number of training rows of positive weight.
+    class_counts : dict
+        The number of observations of each class.
+    log_likelihood : float
+        The greatest log-likelihood, or its supremum on separated data.
+    penalised : bool
+        Whether `log_likelihood` includes penalties, a prior or soft targets.
+    separated : bool
+        Whether the data are separated, so that no finite coefficients maximise the likelihood.
+    simulations : int or None
+        The number of simulated samples behind each calibrated value, if there are any.
+
+    Examples
+    --------
+    >>> from evsolve import EvidentialLogisticRegression
+    >>> model = EvidentialLogisticRegression().fit([[0], [1], [2], [3], [4], [5]], [0, 0, 1, 0, 1, 1])
+    >>> summary = model.summary(level=0.9)
+    >>> summary.coefficients["term"].tolist()
+    ['(intercept)', 'x0']
+    >>> summary.level, summary.separated
+    (0.9, False)
     """
 
     coefficients: pd.DataFrame
@@ -65,30 +115,34 @@ class Summary:
     level: float | None
     possibility: float
     mode: str
-    notes: list[str]  # what a reader must know about the data and the tests
+    notes: list[str]
     model: str
     rows: int
     class_counts: dict[Any, float]
     log_likelihood: float
-    penalised: bool  # whether that includes penalties, a prior or soft targets
+    penalised: bool
     separated: bool
-    simulations: int | None  # behind each calibrated value
+    simulations: int | None
 
-    def _blocks(self) -> list[str | tuple[list[list[str]], int]]:
-        """Paragraphs, and tables with the number of their columns that hold users' text."""
-        blocks: list[Any] = ["\n".join(map(printable, self._heading())), self._coefficient_table()]
+    def _blocks(self) -> list[str | _Table]:
+        """Return the report as paragraphs and tables."""
+        heading = "\n".join(printable(line) for line in self._heading())
+        blocks: list[str | _Table] = [heading, self._coefficient_table()]
         if len(self.groups):
             blocks += ["All the coefficients of a term at once:", self._group_table()]
         if self.coefficients["estimate"].isna().any():
             blocks.append("open: the data fit every value equally well.")
-        return [*blocks, *(fill(printable(note), 100) for note in self.notes)]
+        blocks.extend(fill(printable(note), _NOTE_WIDTH) for note in self.notes)
+        return blocks
 
     def _heading(self) -> list[str]:
+        """Return the lines that describe the model, the data and the intervals."""
+        scale = family_of(self.model, 2).scale_title.format(self.baseline)
         counts = ", ".join(f"{list_item(label)}: {count:,.10g}" for label, count in self.class_counts.items())
         likelihood = "penalised or smoothed log-likelihood" if self.penalised else "log-likelihood"
         separation = "separated" if self.separated else "not separated"
         lines = [
-            f"{_SCALES[self.model].format(self.baseline)}; {self.mode} mode.",
+            f"{scale}; {self.mode} mode.",
             f"{self.rows:,} rows ({counts}); {likelihood} {self.log_likelihood:.8g}; {separation}.",
         ]
         if self.baseline_levels:
@@ -102,7 +156,7 @@ class Summary:
             intervals += "; a penalty, a prior or soft targets make that level nominal"
         return [*lines, f"{intervals}."]
 
-    def _coefficient_table(self) -> tuple[list[list[str]], int]:
+    def _coefficient_table(self) -> _Table:
         labels = ["term"] if self.baseline is None else ["class", "term"]
         rows = []
         for record in self.coefficients.to_dict("records"):
@@ -117,9 +171,9 @@ class Summary:
                 has_ratio = not np.isnan(record["odds_ratio"])
                 cells["odds ratio [interval]"] = odds_ratio_text(*estimates) if has_ratio else ""
             rows.append(cells)
-        return _with_header(rows), len(labels)
+        return _Table.of(rows, n_labels=len(labels))
 
-    def _group_table(self) -> tuple[list[list[str]], int]:
+    def _group_table(self) -> _Table:
         rows = []
         for record in self.groups.to_dict("records"):
             tested = str(record["column"])
@@ -127,9 +181,10 @@ class Summary:
                 tested += f" + {record['tested_with']}"
             cells = {"column": tested, "df": str(record["df"]), "statistic": f"{record['statistic']:.6g}"}
             rows.append(cells | self._test_cells(record))
-        return _with_header(rows), 1
+        return _Table.of(rows, n_labels=1)
 
     def _test_cells(self, record: dict[Any, Any]) -> dict[str, str]:
+        """Return the texts of a row's test of zero, by the headings of their columns."""
         cells = {"Pl(zero)": chance_text(record["pl_zero"])}
         if "p_value" in record:
             cells["p"] = chance_text(record["p_value"])
@@ -139,16 +194,22 @@ class Summary:
         return cells
 
     def __repr__(self) -> str:
-        return "\n\n".join(each if isinstance(each, str) else aligned(*each) for each in self._blocks())
+        parts = []
+        for block in self._blocks():
+            if isinstance(block, _Table):
+                parts.append(aligned(block.cells, block.n_labels))
+            else:
+                parts.append(block)
+        return "\n\n".join(parts)
 
     def _repr_html_(self) -> str:
-        return "".join(
-            html_text(each) if isinstance(each, str) else html_table(*each) for each in self._blocks()
-        )
-
-
-def _with_header(rows: list[dict[str, str]]) -> list[list[str]]:
-    return [list(rows[0]), *(list(row.values()) for row in rows)]
+        parts = []
+        for block in self._blocks():
+            if isinstance(block, _Table):
+                parts.append(html_table(block.cells, block.n_labels))
+            else:
+                parts.append(html_text(block))
+        return "".join(parts)
 
 
 def summarise(
@@ -160,10 +221,12 @@ def summarise(
     progress: Callable[[int], Any] | None,
     calibration: Calibration | None = None,
 ) -> Summary:
+    """Compute the summary of a fit. `progress` is called with 1 after each coefficient."""
     training = evidence.training
     cut = cut.given(evidence)
     penalised = bool(evidence.prior) or training.smoothing is not None
-    tests = _ZeroTests(solver, terms, calibration, with_p_values=not penalised and cut.level is not None)
+    p_values_are_valid = not penalised and cut.level is not None
+    tests = _ZeroTests(solver, terms, calibration, p_values_are_valid)
     coefficients = _coefficients(tests, cut, progress)
     groups = _groups(tests)
 
@@ -202,14 +265,19 @@ class _ZeroTests:
         self.solver = solver
         self.terms = terms
         self.calibration = calibration
-        self.chances = ["pl_zero", "p_value"] if with_p_values else ["pl_zero"]
-        self.simulated = ["calibrated_zero", "calibrated_stderr"] if calibration else []
+        # The columns that the tests contribute to both tables.
+        self.columns = ["pl_zero"]
+        if with_p_values:
+            self.columns.append("p_value")
+        self.calibrated_columns = ["calibrated_zero", "calibrated_stderr"] if calibration else []
         self._done: dict[_Pairs, dict[str, Any]] = {}  # a term of one coefficient is in both tables
 
     def of(self, pairs: _Pairs, profile: Profile | None = None) -> dict[str, Any]:
-        """The test's cells, by the names of their columns. Pass the pairs' profile if it is at hand."""
+        """Return the test's cells, by the names of their columns. Pass the profile if it is at hand."""
         if pairs not in self._done:
-            self._done[pairs] = self._test(profile or self.terms.profile(self.solver, pairs), len(pairs))
+            if profile is None:
+                profile = self.terms.profile(self.solver, pairs)
+            self._done[pairs] = self._test(profile, len(pairs))
         return self._done[pairs]
 
     def _test(self, profile: Profile, count: int) -> dict[str, Any]:
@@ -222,47 +290,62 @@ class _ZeroTests:
             "p_value": max(chdtrc(max(profile.rank, 1), 2 * excess), _LEAST_CHANCE),
         }
         if self.calibration:
-            found = Calibrated.of(self.calibration.possibility(profile, zeros), self.calibration.simulations)
-            cells.update(calibrated_zero=found.item(), calibrated_stderr=found.stderr.item())
+            possibility = self.calibration.possibility(profile, zeros)
+            calibrated = Calibrated.of(possibility, self.calibration.simulations)
+            cells["calibrated_zero"] = calibrated.item()
+            cells["calibrated_stderr"] = calibrated.stderr.item()
         return cells
 
 
 def _coefficients(tests: _ZeroTests, cut: Cut, progress: Callable[[int], Any] | None) -> pd.DataFrame:
-    terms, calibration = tests.terms, tests.calibration
+    """Return the table `Summary.coefficients`."""
     records = []
-    for k, (at, name) in product(terms.others, enumerate(terms.names)):
-        pairs = ((k, at),)
-        profile = terms.profile(tests.solver, pairs)
-        record = {"class": terms.classes[k], "term": name, **tests.of(pairs, profile)}
-        estimates = [profile.estimate(), *profile.interval(cut.possibility)]
-        record.update(zip(_ESTIMATES, estimates, strict=True))
-        if at >= terms.n_intercepts:
-            with np.errstate(over="ignore"):
-                record.update(zip(_ODDS, np.exp(estimates), strict=True))
-        if calibration:
-            record.update(zip(_CALIBRATED_ENDS, calibration.interval(profile, cut), strict=True))
-        records.append(record)
-        if progress:
-            progress(1)
+    for k in tests.terms.others:
+        for term in range(len(tests.terms.names)):
+            records.append(_coefficient_record(tests, cut, k, term))
+            if progress:
+                progress(1)
 
-    columns = ["class", "term", *_ESTIMATES, *tests.chances]
-    if tests.solver.fit.family.link.name == "logit":
+    columns = ["class", "term", *_ESTIMATES, *tests.columns]
+    if tests.solver.fit.family.has_odds_ratios:
         columns += _ODDS
-    if calibration:
-        columns += [*tests.simulated, *_CALIBRATED_ENDS]
+    if tests.calibration:
+        columns += [*tests.calibrated_columns, *_CALIBRATED_ENDS]
     return pd.DataFrame(records, columns=columns)
 
 
+def _coefficient_record(tests: _ZeroTests, cut: Cut, k: int, term: int) -> dict[str, Any]:
+    """Return the estimate, the intervals and the test of one class's coefficient of one term."""
+    terms = tests.terms
+    pairs = ((k, term),)
+    profile = terms.profile(tests.solver, pairs)
+    record = {"class": terms.classes[k], "term": terms.names[term], **tests.of(pairs, profile)}
+    estimates = [profile.estimate(), *profile.interval(cut.possibility)]
+    record.update(zip(_ESTIMATES, estimates, strict=True))
+    if term >= terms.n_intercepts:
+        with np.errstate(over="ignore"):
+            record.update(zip(_ODDS, np.exp(estimates), strict=True))
+    if tests.calibration:
+        record.update(zip(_CALIBRATED_ENDS, tests.calibration.interval(profile, cut), strict=True))
+    return record
+
+
 def _groups(tests: _ZeroTests) -> pd.DataFrame:
-    """A term is dropped along with those that contain it; alone, its test would depend on the baselines."""
+    """Return the table `Summary.groups`.
+
+    A term is dropped along with those that contain it; alone, its test would depend on the baselines.
+    """
     terms = tests.terms
     records = []
-    for name, own in terms.groups.items():
+    for name, own_positions in terms.groups.items():
         containing = terms.containing[name]
-        positions = [at for term in (name, *containing) for at in terms.groups[term]]
+        positions = list(own_positions)
+        for interaction in containing:
+            positions.extend(terms.groups[interaction])
         pairs = tuple(product(terms.others, positions))
-        listed = len(pairs) > 1 or terms.all_tested or name in terms.baseline_levels
-        if own and listed:
+        # A plain number with a single coefficient has its test in the other table.
+        is_listed = len(pairs) > 1 or terms.all_tested or name in terms.baseline_levels
+        if own_positions and is_listed:
             records.append({"column": name, "tested_with": " + ".join(containing), **tests.of(pairs)})
-    columns = ["column", "df", *tests.chances, *tests.simulated, "statistic", "tested_with"]
+    columns = ["column", "df", *tests.columns, *tests.calibrated_columns, "statistic", "tested_with"]
     return pd.DataFrame(records, columns=columns)

@@ -1,69 +1,96 @@
 """The coefficients as users name them: against a baseline class and, in a category, a baseline level."""
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 from typing import Any
-
-import numpy as np
 
 from evsolve._util.messages import listing, position_of, quote
 from evsolve.errors import InputError
 from evsolve.inference.evidence import Evidence
 from evsolve.inference.profiles.profile import Profile
 from evsolve.inference.profiles.solver import ProfileSolver
+from evsolve.model.families.base import INTERCEPT
 
-INTERCEPT = "(intercept)"
+__all__ = ["INTERCEPT", "Terms"]
 
 
 class Terms:
-    """Treatment coding. By default the baselines are the first class and levels that have training rows.
+    """The names of a model's coefficients in treatment coding, and the profile of each.
 
-    An ordinal model has thresholds in place of the intercept, and its coefficients belong to no one class.
+    By default the baselines are the first class and levels that have training rows. An ordinal model has
+    thresholds in place of the intercept, and its coefficients belong to no one class.
+
+    Attributes
+    ----------
+    names : list of str
+        The terms: `n_intercepts` intercepts or thresholds, then the slopes.
+    classes : list
+        The labels of the outcomes. They are None where all classes share their coefficients.
+    baseline : int
+        The position in `classes` of the one without coefficients. `others` holds the remaining positions.
+    groups : dict
+        For each column or term of a formula, the positions in `names` of its coefficients.
+    containing : dict
+        For each of those, the interactions that contain it.
     """
 
     def __init__(self, evidence: Evidence, baseline: Any, baseline_levels: Mapping[str, Any] | None) -> None:
-        family, classes = evidence.training.family, evidence.classes.tolist()
+        family = evidence.training.family
+        classes = evidence.classes.tolist()
         coding = evidence.design.coding(evidence.variables, baseline_levels or {})
         self.baseline_levels = coding.baseline_levels
         self.all_tested = coding.tested
         self.containing = coding.containing
-        self.ordered = family.ordered
-        self.groups = {name: [at + family.n_gaps for at in each] for name, each in coding.groups.items()}
-        self.n_intercepts, self._features = family.n_queries, coding.functionals
-        if family.ordered:
+
+        self.n_intercepts = family.n_queries
+        self.names = family.intercept_names(classes) + coding.names
+        self._features = family.shown_functionals(coding.functionals)
+        # The coding counts a single intercept.
+        extra_intercepts = self.n_intercepts - 1
+        self.groups: dict[str, list[int]] = {}
+        for name, positions in coding.groups.items():
+            self.groups[name] = [at + extra_intercepts for at in positions]
+
+        self.ordered = family.shares_coefficients
+        self.classes: list[Any] = classes
+        if self.ordered:
             if baseline is not None:
                 raise InputError("An ordinal model has no baseline class: its coefficients serve them all.")
-            self.classes, self.baseline = [None, None], 0
-            self.names = [f"{below}|{above}" for below, above in pairwise(classes)] + coding.names
-            slopes = np.pad(coding.functionals[1:], [(0, 0), (0, family.n_gaps)])
-            self._features = np.vstack([-family.queries(coding.functionals[:1]), slopes])
+            self.classes = [None, None]
+            self.baseline = 0
+        elif baseline is None:
+            self.baseline = int(evidence.training.codes.min())
         else:
-            self.classes, self.names = classes, [INTERCEPT, *coding.names]
-            first = int(evidence.training.codes.min())
-            self.baseline = first if baseline is None else position_of(baseline, classes, "class")
+            self.baseline = position_of(baseline, classes, "class")
         self.others = [k for k in range(len(self.classes)) if k != self.baseline]
 
     def find(self, coefficient: Any) -> tuple[int, int]:
-        """The positions of the class and the term, from a pair (class, term) or just a term."""
+        """Return the positions of the class and the term, given a pair (class, term) or just a term."""
         if isinstance(coefficient, tuple) and len(coefficient) == 2:
-            if self.ordered and coefficient[0] is not None:
-                raise InputError("An ordinal model's coefficients serve all classes; name the term alone.")
-            k = 1 if self.ordered else position_of(coefficient[0], self.classes, "class")
-            name = coefficient[1]
-        elif len(self.others) == 1:
-            k, name = self.others[0], coefficient
-        else:
+            label, name = coefficient
+            return self._find_class(label), position_of(name, self.names, "term")
+        if len(self.others) != 1:
             labels = listing([self.classes[k] for k in self.others])
             raise InputError(f"Each of the classes {labels} has its own coefficients; name the class too.")
+        return self.others[0], position_of(coefficient, self.names, "term")
+
+    def _find_class(self, label: Any) -> int:
+        """Return the position of a class that the user names, which must have coefficients of its own."""
+        if self.ordered:
+            if label is not None:
+                raise InputError("An ordinal model's coefficients serve all classes; name the term alone.")
+            return self.others[0]
+        k = position_of(label, self.classes, "class")
         if k == self.baseline:
             raise InputError(
                 f"The class {quote(self.classes[k])} is the baseline and has no coefficients; "
                 "choose another class or another baseline."
             )
-        return k, position_of(name, self.names, "term")
+        return k
 
     def profile(self, solver: ProfileSolver, pairs: Sequence[tuple[int, int]]) -> Profile:
+        """Return the joint profile of some coefficients, each given as its positions (class, term)."""
         if not pairs or len(set(pairs)) < len(pairs):
             raise InputError("Name at least one coefficient, and each only once.")
+        classes = [k for k, _ in pairs]
         features = self._features[[term for _, term in pairs]]
-        return Profile(solver, [k for k, _ in pairs], features, self.baseline)
+        return Profile(solver, classes, features, self.baseline)
