@@ -137,7 +137,7 @@ def integrate_sides(fit: Fit, solve: Solve, queries: Floats, totals: Floats) -> 
     pending = _Pending(np.arange(n_sides), start, first_end, np.ones(n_sides, dtype=bool))
 
     area, errors, n_nodes = np.zeros((3, n_sides))
-    finished = []
+    finished: list[Panels] = []
     for _ in range(_MAX_ROUNDS):
         pending = _without_empty(pending, edge)
         if not len(pending.side):
@@ -154,7 +154,7 @@ def integrate_sides(fit: Fit, solve: Solve, queries: Floats, totals: Floats) -> 
         errors += np.bincount(pending.side, own_error + dropped_tail, n_sides)
         n_nodes += np.bincount(pending.side, minlength=n_sides) * found.panels.possibility.shape[1]
         if fit.family.n_classes > 2:  # the masses of runs need the shapes of the sides too
-            finished.append(Panels(*(part[done] for part in found.panels)))
+            finished.append(Panels._make(part[done] for part in found.panels))
         pending = _following(pending, ~done, extend, edge)
     raise SolverError(
         "The integrals that give the masses did not converge; try soft targets or an l2 penalty."
@@ -166,7 +166,7 @@ def _without_empty(pending: _Pending, edge: float) -> _Pending:
     below_range = pending.outermost & (pending.high <= -edge)
     pending = pending._replace(high=np.where(below_range, edge, pending.high))
     kept = pending.high > pending.low
-    return _Pending(*(part[kept] for part in pending))
+    return _Pending._make(part[kept] for part in pending)
 
 
 def _measure(pending: _Pending, solve: Solve, link: Link, start: Floats, edge: float) -> _Measured:
