@@ -178,7 +178,7 @@ class Predictor(RowSolver):
     def _estimate_in_blocks(
         self, features: Floats, centre: Floats
     ) -> Iterator[tuple[Estimates, Counter[str]]]:
-        length = self._block_length(len(features))
+        length = self.block_length(len(features))
         blocks = []
         for start in range(0, len(features), length):
             blocks.append((features[start : start + length], centre[start : start + length]))
@@ -189,7 +189,7 @@ class Predictor(RowSolver):
         solved: Counter[str] = Counter()
         return self.estimate(*block, solved), solved
 
-    def _block_length(self, n_rows: int) -> int:
+    def block_length(self, n_rows: int) -> int:
         """Return how many rows make a block: few enough to show progress, fit the cache and share out."""
         if not self.solver.batched:
             return 1

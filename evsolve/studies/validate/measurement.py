@@ -81,7 +81,7 @@ class Measurement:
         n_tasks = 1
         if self.n_jobs not in (None, 1) or self.scheduler:
             n_tasks = _FEWEST_SHARED_TASKS
-        length = max(self.exact._block_length(len(positions) // n_tasks), _FEWEST_TASK_ROWS)
+        length = max(self.exact.block_length(len(positions) // n_tasks), _FEWEST_TASK_ROWS)
         return [positions[start : start + length] for start in range(0, len(positions), length)]
 
     def _task(self, positions: Ints) -> tuple[Floats, Floats | None]:
