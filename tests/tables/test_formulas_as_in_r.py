@@ -61,6 +61,9 @@ TYPED_IN_R = [
     "as.integer(x) + as.numeric(factor(dose)) + as.numeric(as.character(factor(class))):z",
     "ifelse(x > 0, log(x), 0) + ifelse(flag, 'yes', 'no'):z + ifelse(age > 40, TRUE, FALSE):age",
     "ifelse(age < 30, 'young', ifelse(age < 50, 'middle', 'old'))",
+    "as.numeric(ifelse(x > 1, '10', ifelse(x > 0, '2', '50')))",
+    "as.numeric(factor(as.character(dose))) + as.numeric(I(as.character(dose))):x",
+    "cut(age, seq(0, 100, length.out = 3.5)) + round(x, 0.5):z",
     "I(x > 0 & log(x) > -1)",
     "pmin(age, 50) + pmax(x, z, 0)",
     "log(age, 2):x + log(age, base = 3) + log1p(dose) + sin(2 * pi * age / 12)",
@@ -210,3 +213,23 @@ def test_a_baseline_that_would_change_the_model_is_refused():
     model = Model(formula="y ~ x:z + x:g").fit(TABLE)
     with pytest.raises(InputError, match="relevel"):
         model.summary(mode="normal", baseline_levels={"g": "b"})
+
+
+@pytest.mark.parametrize(
+    ("formula", "cause"),
+    [
+        ("y ~ I(as.character(dose) > 3)", "put as.numeric"),  # R compares the texts, so that 20 < 3
+        ("y ~ as.numeric(I(g))", "positions of the levels"),
+        ("y ~ scale(x, ddof = z)", "not a column"),
+        ("I(" + " + ".join(["y"] * 400) + " > 2) ~ x", "nested too deeply"),
+    ],
+    ids=["text compared with a number", "wrapped category", "column as a setting", "deep left side"],
+)
+def test_what_cannot_be_read_as_in_r_is_refused(formula, cause):
+    with pytest.raises(InputError, match=cause):
+        read_evidence(TABLE, None, formula=formula)
+
+
+def test_a_design_knows_the_numbers_that_are_also_levels():
+    formula = "y ~ dose:x + factor(dose) + factor(age %/% 20) + factor(class) + cut(z, 2) + g"
+    assert read_evidence(TABLE, None, formula=formula).design.discrete_columns == ["age", "dose"]

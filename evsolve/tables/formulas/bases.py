@@ -28,24 +28,34 @@ def transform(name: str, learnt: Learnt, x: Floats, /, *arguments: Any, **settin
     result = TRANSFORMS[name](x, *arguments, **settings, _state=state)
     if not learnt:
         learnt.update(_to_json(state))
-    return np.column_stack(list(result.values())) if isinstance(result, dict) else np.asarray(result)
+    if isinstance(result, dict):
+        return np.column_stack(list(result.values()))
+    return np.asarray(result)
 
 
 def _to_json(value: Any) -> Any:
+    """Convert the state of a transform to plain JSON values."""
     if isinstance(value, dict):
         return {str(key): _to_json(entry) for key, entry in value.items()}
     return np.asarray(value).tolist()
 
 
 def _from_json(value: Any) -> Any:
+    """Restore the integer keys and the matrices in the state of a transform."""
     if isinstance(value, dict):
         return {int(key) if key.isdecimal() else key: _from_json(entry) for key, entry in value.items()}
     is_matrix = isinstance(value, list) and value and isinstance(value[0], list)
-    return np.array(value) if is_matrix else value
+    if is_matrix:
+        return np.array(value)
+    return value
 
 
 def scale(learnt: Learnt, /, x: Any, center: Any = True, scale: Any = True, ddof: Any = 1) -> Floats:
-    return transform("scale", learnt, column(x), center=_single(center), scale=_single(scale), ddof=ddof)
+    """R's scale. `center` and `scale` are each TRUE, FALSE or the number to use."""
+    values = column(x)
+    return transform(
+        "scale", learnt, values, center=_single(center), scale=_single(scale), ddof=_single(ddof)
+    )
 
 
 def center(learnt: Learnt, /, x: Any) -> Floats:
@@ -57,11 +67,15 @@ def standardize(learnt: Learnt, /, x: Any, center: Any = True, rescale: Any = Tr
 
 
 def _single(setting: Any) -> Any:
+    """Check a setting that must be one truth value or one number."""
     (value,) = listed(setting)
-    return value if isinstance(value, bool) else float(numbers(value))
+    if isinstance(value, bool):
+        return value
+    return float(numbers(value))
 
 
 def poly(learnt: Learnt, /, x: Any, degree: Any = 1, raw: Any = False) -> Floats:
+    """R's poly for one column: orthogonal polynomials or, with `raw`, plain powers."""
     values = column(x)
     degree = count(degree, "the degree")
     if truth(raw, "raw"):
@@ -92,12 +106,15 @@ def b_spline(
     whole = truth(intercept, "intercept") or truth(include_intercept, "include_intercept")
     if not learnt:
         lower, upper = _boundary(values, boundary_knots)
-        lower = lower if lower_bound is None else _single(lower_bound)
-        upper = upper if upper_bound is None else _single(upper_bound)
+        if lower_bound is not None:
+            lower = _single(lower_bound)
+        if upper_bound is not None:
+            upper = _single(upper_bound)
         sample = values
         if boundary_knots is not None or extrapolation != "extend":
             sample = values[(values >= lower) & (values <= upper)]
-        inner = _inner_knots(sample, df, knots, degree + 1 if whole else degree, lower, upper)
+        least_df = degree + 1 if whole else degree
+        inner = _inner_knots(sample, df, knots, least_df, lower, upper)
         # Other knots add nothing within the boundary, except that with a low one R's basis is whole.
         inside = [knot for knot in inner if lower < knot < upper]
         padded = [lower] * (degree + 1) + inside + [upper] * (degree + 1)
@@ -108,7 +125,9 @@ def b_spline(
     basis = transform(
         "bs", learnt, values, degree=degree, include_intercept=whole, extrapolation=extrapolation
     )
-    return Partition(basis) if whole else basis
+    if whole:
+        return Partition(basis)
+    return basis
 
 
 def natural_spline(
@@ -128,20 +147,32 @@ def natural_spline(
     if not learnt:
         lower, upper = _boundary(values, boundary_knots)
         sample = values[(values >= lower) & (values <= upper)]
-        inner = _inner_knots(sample, df, knots, 2 if whole else 1, lower, upper)
+        least_df = 2 if whole else 1
+        inner = _inner_knots(sample, df, knots, least_df, lower, upper)
         if not all(lower < knot < upper for knot in inner):
             raise ValueError(f"its knots must lie between {lower:g} and {upper:g}")
         learnt["knots"] = [lower] * (_CUBIC + 1) + inner + [upper] * (_CUBIC + 1)
     padded = np.array(learnt["knots"], dtype=float)
     ends = padded[[0, -1]]
-    splines = BSpline(padded, np.eye(len(padded) - _CUBIC - 1)[:, 1:], _CUBIC)
-    straight = np.linalg.qr(splines(ends, nu=2).T, mode="complete")[0][:, 2:]
+    n_splines = len(padded) - _CUBIC - 1
+    splines = BSpline(padded, np.eye(n_splines)[:, 1:], _CUBIC)  # the intercept replaces the first
+
+    # The combinations whose second derivative is zero at both ends are the null space of two constraints.
+    curvatures = splines(ends, nu=2)
+    orthogonal, _ = np.linalg.qr(curvatures.T, mode="complete")
+    straight = orthogonal[:, len(ends) :]
+
+    # Beyond the boundary, each spline continues along its tangent.
     nearest = values.clip(*ends)
-    basis = (splines(nearest) + (values - nearest)[:, None] * splines(nearest, nu=1)) @ straight
-    return Partition(np.column_stack([1 - basis.sum(axis=1), basis])) if whole else basis
+    beyond = values - nearest
+    basis = (splines(nearest) + beyond[:, None] * splines(nearest, nu=1)) @ straight
+    if whole:
+        return Partition(np.column_stack([1 - basis.sum(axis=1), basis]))
+    return basis
 
 
 def _boundary(values: Floats, given: Any) -> tuple[float, float]:
+    """Return the given boundary knots in order, or else the range of the values."""
     ends = [values.min(), values.max()] if given is None else sorted(numbers(listed(given)))
     if len(ends) != 2 or not ends[0] < ends[1]:
         raise ValueError("it needs two different boundary knots")
@@ -151,7 +182,7 @@ def _boundary(values: Floats, given: Any) -> tuple[float, float]:
 def _inner_knots(
     sample: Floats, df: Any, knots: Any, least_df: int, lower: float, upper: float
 ) -> list[float]:
-    """The given knots in order, or else the quantiles that `df` asks for."""
+    """Return the given knots in order, or else the quantiles that `df` asks for."""
     if knots is not None:
         inner = np.sort(numbers(listed(knots)))
         if len(inner) > MAX_COLUMNS or not np.isfinite(inner).all():
@@ -184,7 +215,8 @@ def cubic_spline(
     if constraints not in (None, "center"):
         raise ValueError("its constraints can only be 'center'")
     least_df = 1 if constraints else 2
-    df = None if df is None else count(df, "df", least_df)
+    if df is not None:
+        df = count(df, "df", least_df)
     if knots is not None:
         knots = _inner_knots(values, None, knots, least_df, -np.inf, np.inf)
     bounds = {"lower_bound": lower_bound, "upper_bound": upper_bound, "extrapolation": extrapolation}
@@ -193,4 +225,6 @@ def cubic_spline(
             return center(learnt, values)
         return b_spline(learnt, values, degree=1, intercept=True, **bounds)
     basis = transform(name, learnt, values, df=df, knots=knots, constraints=constraints, **bounds)
-    return basis if constraints else Partition(basis)
+    if constraints:
+        return basis
+    return Partition(basis)

@@ -1,5 +1,6 @@
 """R's functions that make, reorder and compare categories."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -18,23 +19,17 @@ from evsolve.tables.formulas.values import (
     numbers,
     truth,
 )
-from evsolve.tables.kinds import MAX_LEVELS
+from evsolve.tables.kinds import EXACT_INTEGERS, MAX_LEVELS
 
 _CUT_MARGIN = 1e-3  # the share of the range by which R widens the outer intervals
 _MOST_DIGITS = 17
 
 
 def factor(learnt: Learnt, /, x: Any, levels: Any = None, labels: Any = None) -> Category:
-    category = x if isinstance(x, Category) else _distinct(learnt, x)
+    """R's factor, except that a category keeps its levels without rows."""
+    category = Category(x.codes, x.levels) if isinstance(x, Category) else _distinct(learnt, x)
     if levels is not None:
-        found = [find_level(category, level) for level in listed(levels)]
-        names: list[Any] = [None] * len(category.levels)
-        order = []
-        for at, level in zip(found, listed(levels), strict=True):
-            order.append(level if at is None else category.levels[at])
-            if at is not None:
-                names[at] = order[-1]
-        category = renamed(category, names, order)
+        category = _with_levels(category, listed(levels))
     if labels is not None:
         if len(listed(labels)) != len(category.levels):
             raise ValueError(f"it needs one label for each of the levels {listing(category.levels)}")
@@ -42,34 +37,65 @@ def factor(learnt: Learnt, /, x: Any, levels: Any = None, labels: Any = None) ->
     return category
 
 
+def as_character(learnt: Learnt, /, x: Any) -> Category:
+    """R's as.character. Used as a category, its values are in the order of their text: 10 before 5."""
+    category = factor(learnt, x)
+    in_text_order = renamed(category, list(category.levels), sorted(category.levels, key=as_text))
+    return in_text_order._replace(is_character=True)
+
+
+def _with_levels(category: Category, levels: list[Any]) -> Category:
+    """Give a category these levels in this order. A row with another value then has no level."""
+    new_names: list[Any] = [None] * len(category.levels)
+    order = []
+    for level, position in zip(levels, find_levels(category, levels), strict=True):
+        if position is None:
+            order.append(level)
+        else:  # the category's own spelling is kept: 5 and not "5"
+            order.append(category.levels[position])
+            new_names[position] = category.levels[position]
+    return renamed(category, new_names, order)
+
+
 def _distinct(learnt: Learnt, x: Any) -> Category:
-    """Numbers as a category, whose levels are the values in the training rows."""
+    """Turn numbers into a category, whose levels are the values in the training rows."""
     if isinstance(x, Logical):
         return Category(np.nan_to_num(x.values, nan=-1).astype(np.int64), (False, True))
     distinct, positions = np.unique(column(x), return_inverse=True)
     if "levels" not in learnt and len(distinct) > MAX_LEVELS:
         raise ValueError(f"it has {len(distinct):,} levels and the limit is {MAX_LEVELS:,}")
     values = [_level(value) for value in distinct.tolist()]
-    levels = learnt.setdefault("levels", list(dict.fromkeys(each for each in values if np.isfinite(each))))
-    return renamed(Category(positions, tuple(values)), values, levels)
+    if "levels" not in learnt:
+        learnt["levels"] = list(dict.fromkeys(value for value in values if np.isfinite(value)))
+    return renamed(Category(positions, tuple(values)), values, learnt["levels"])
 
 
 def _level(value: float) -> float:
-    """As in R, numbers that agree in 15 digits are one level."""
-    return int(value) if value % 1 == 0 and abs(value) < 2**53 else float(as_text(value))
+    """Return the level of a number. As in R, numbers that agree in 15 digits are one level."""
+    if value % 1 == 0 and abs(value) < EXACT_INTEGERS:
+        return int(value)
+    return float(as_text(value))
 
 
 def renamed(category: Category, names: list[Any], levels: list[Any]) -> Category:
-    """The category with these levels, among which `names` places each of its own."""
+    """Return a category with these `levels`. `names` gives the new level for each of the old ones."""
     positions = {level: at for at, level in enumerate(dict.fromkeys(levels))}
-    recode = np.array([*(positions.get(name, -1) for name in names), -1])
-    return Category(recode[category.codes], tuple(positions))
+    recode = [positions.get(name, -1) for name in names]
+    recode.append(-1)  # a row without a level, whose code is -1, still has none
+    return Category(np.array(recode)[category.codes], tuple(positions))
+
+
+def find_levels(category: Category, values: Sequence[Any]) -> list[int | None]:
+    """Return the position of each value among the levels, or None. As in R, 5 finds "5"."""
+    positions: dict[str, int] = {}
+    for position, level in enumerate(category.levels):
+        positions.setdefault(as_text(level), position)
+    return [positions.get(as_text(value)) for value in values]
 
 
 def find_level(category: Category, value: Any) -> int | None:
-    """The position of a level. As in R, 5 finds "5"."""
-    texts = [as_text(level) for level in category.levels]
-    return texts.index(as_text(value)) if as_text(value) in texts else None
+    """Return the position of one value among the levels, or None."""
+    return find_levels(category, [value])[0]
 
 
 def _no_level(category: Category, values: list[Any]) -> ValueError:
@@ -123,6 +149,7 @@ def cut(
     right: Any = True,
     dig_lab: Any = 3,
 ) -> Category | Floats:
+    """R's cut: the interval of each value, or with labels=FALSE its number."""
     values = column(x)
     closed_right = truth(right, "right")
     closed_end = truth(include_lowest, "include.lowest")
@@ -149,6 +176,7 @@ def cut(
 
 
 def _even_breaks(values: Floats, n_intervals: int) -> list[float]:
+    """Return the breaks of equally long intervals that cover the values."""
     finite = values[np.isfinite(values)]
     edges = np.linspace(finite.min(), finite.max(), n_intervals + 1)
     margin = _CUT_MARGIN * (edges[-1] - edges[0])
@@ -158,6 +186,7 @@ def _even_breaks(values: Floats, n_intervals: int) -> list[float]:
 
 
 def _interval_names(edges: Floats, closed_right: bool, closed_end: bool, digits: int) -> list[str]:
+    """Name the intervals as R does, with enough digits to tell the breaks apart."""
     while digits < _MOST_DIGITS and len({f"{edge:.{digits}g}" for edge in edges}) < len(edges):
         digits += 1
     ends = [f"{edge:.{digits}g}".replace("inf", "Inf") for edge in edges]
@@ -179,16 +208,16 @@ def is_in(x: Any, table: Any) -> Logical:
         levels = distinct.astype(bool) if isinstance(x, Logical) else distinct
         matches = np.isin([as_text(level) for level in levels.tolist()], [as_text(each) for each in wanted])
         return Logical(matches[positions].astype(float))
-    found = [find_level(x, value) for value in wanted]
-    if all(at is None for at in found):
+    found = [position for position in find_levels(x, wanted) if position is not None]
+    if not found:
         raise _no_level(x, wanted)
-    return Logical(np.isin(x.codes, [at for at in found if at is not None]).astype(float))
+    return Logical(np.isin(x.codes, found).astype(float))
 
 
 def same_level(left: Any, right: Any) -> Floats:
-    """1 where the two are equal and 0 where not. One of them is text or a category."""
+    """Return 1 where the two are equal and 0 where not. One of them is text or a category."""
     if isinstance(left, Category) and isinstance(right, Category):
-        positions = [find_level(left, level) for level in right.levels]
+        positions = find_levels(left, right.levels)
         in_left = right.mapped([-1 if at is None else at for at in positions])
         return np.where((left.codes < 0) | (right.codes < 0), np.nan, left.codes == in_left)
     if isinstance(left, str | int | float):
@@ -203,7 +232,7 @@ def same_level(left: Any, right: Any) -> Floats:
 
 
 def choose_level(test: Floats, yes: Any, no: Any) -> Category:
-    """ifelse, where a branch is text."""
+    """Compute ifelse where a branch is text."""
     branches = []
     for branch in yes, no:
         if isinstance(branch, str):
@@ -214,11 +243,11 @@ def choose_level(test: Floats, yes: Any, no: Any) -> Category:
     levels = sorted({level for branch in branches for level in branch.levels}, key=str)
     first, second = (renamed(branch, list(branch.levels), levels).codes for branch in branches)
     codes = np.where(test != 0, first, second)
-    return Category(np.where(np.isnan(test), -1, codes), tuple(levels))
+    return Category(np.where(np.isnan(test), -1, codes), tuple(levels), is_character=True)
 
 
 def level_numbers(category: Category) -> Floats:
-    """as.numeric(as.character(x)): the levels read as numbers."""
+    """Read each row's level as a number, as as.numeric(as.character(x)) does."""
     try:
         return category.mapped([float(level) for level in category.levels])
     except ValueError:

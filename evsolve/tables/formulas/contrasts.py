@@ -5,6 +5,7 @@ factor is either *full* or *reduced*, which leaves out its baseline's column. A 
 factors, each in one of these two ways.
 """
 
+import heapq
 from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
@@ -13,6 +14,8 @@ Names = frozenset[str]
 
 
 class Part(NamedTuple):
+    """A product of some of a term's factors, of which those in `reduced` lack their baseline's column."""
+
     term: str
     factors: tuple[str, ...]
     reduced: Names
@@ -27,10 +30,11 @@ def independent_parts(
     further numbers, as in `x:z + x:g`. This rule holds for the factors in `contrasted`.
     """
     parts = []
-    covered = {Names()}
+    covered = {Names()}  # the products of reduced factors that are spanned so far; at first, the intercept
     for position, term in enumerate(terms):
         own = [name for name in term if name in reducible]
         numbers = Names(term).difference(own)
+        # In full, the term spans its numbers times each subset of its reducible factors, all reduced.
         new = [subset for subset in _subsets(own) if numbers | subset not in covered]
         for name in own:
             if name in contrasted and any(name not in subset for subset in new):
@@ -47,7 +51,7 @@ def independent_parts(
 def penalised_parts(
     terms: Sequence[tuple[str, ...]], reducible: Collection[str], categories: Collection[str]
 ) -> list[Part]:
-    """One part for each term, with every category full, so that a penalty favours no level.
+    """Return one part for each term, with every category full, so that a penalty favours no level.
 
     Other factors are reduced wherever earlier terms span what that leaves out.
     """
@@ -62,6 +66,7 @@ def penalised_parts(
 
 
 def _subsets(names: list[str]) -> Iterator[Names]:
+    """Yield every subset, from the smallest to the largest."""
     for size in range(len(names) + 1):
         yield from map(Names, combinations(names, size))
 
@@ -73,16 +78,29 @@ def _merged(subsets: list[Names], names: list[str]) -> list[tuple[Names, Names]]
     """
     parts = {position: (subset, Names()) for position, subset in enumerate(subsets)}
     positions = {part: position for position, part in parts.items()}
-    while True:
-        for position, (reduced, full) in parts.items():
-            larger = [positions.get((reduced | {name}, full), -1) for name in names]
-            later = [other for other in larger if other > position]
-            if later:
-                break
-        else:
-            return list(parts.values())
+    waiting = list(parts)  # a heap of the positions to try, so that the earliest part is joined first
+    while waiting:
+        position = heapq.heappop(waiting)
+        if position not in parts:
+            continue
+        reduced, full = parts[position]
+        larger = [positions.get((reduced | {name}, full), -1) for name in names]
+        later = [other for other in larger if other > position]
+        if not later:
+            continue
+
+        # The joined part takes the place of the larger one.
         other = min(later)
-        joined = reduced, full | (parts[other][0] - reduced)
-        del positions[parts.pop(position)], positions[parts[other]]
-        parts[other] = joined
-        positions[joined] = other
+        other_reduced, _ = parts[other]
+        joined_full = full | (other_reduced - reduced)
+        del positions[parts.pop(position)]
+        del positions[parts[other]]
+        parts[other] = (reduced, joined_full)
+        positions[parts[other]] = other
+
+        # Parts with one reduced factor fewer may now join it, so they are tried again.
+        for name in reduced:
+            smaller = positions.get((reduced - {name}, joined_full))
+            if smaller is not None:
+                heapq.heappush(waiting, smaller)
+    return list(parts.values())

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from itertools import product
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from evsolve._util.arrays import Floats
+from evsolve._util.arrays import Floats, Ints
 from evsolve._util.messages import name_rows, position_of, quote
 from evsolve.errors import InputError, LimitError
 from evsolve.tables.design import Coding, Design, not_categorical
@@ -18,26 +18,32 @@ from evsolve.tables.encoding import MAX_INDICATOR_CELLS, Column, Encoder
 from evsolve.tables.formulas.contrasts import Part, independent_parts, penalised_parts
 from evsolve.tables.formulas.evaluation import Evaluator, State, computing
 from evsolve.tables.formulas.parsing import MAX_TERMS, Factor, Term, factors_of, written_out
+from evsolve.tables.formulas.recoding import Product, recoding
+from evsolve.tables.formulas.shapes import (
+    CATEGORY,
+    LOGICAL,
+    PARTITION,
+    Shape,
+    all_columns,
+    has_value,
+    shape_of,
+)
 from evsolve.tables.formulas.syntax import parse, unparse
-from evsolve.tables.formulas.values import Category, Logical, Partition, numbers, value_of
+from evsolve.tables.formulas.values import value_of
 from evsolve.tables.inputs import LARGEST
 
 _MOST_REPEATS = 1e6  # rows from which a transform learns, where weights stand for repeated rows
 _MOST_COLUMNS = 8 * MAX_TERMS  # with every factor full
-NUMBERS, LOGICAL, CATEGORY, PARTITION = "numbers", "logical", "category", "partition"
-
-
-class Shape(NamedTuple):
-    """What a factor turned out to be in the training rows."""
-
-    kind: str
-    width: int
-    levels: tuple[Any, ...] = ()
-    baseline: int = 0  # the column that the matrix leaves out where the factor is reduced
 
 
 @dataclass(frozen=True)
 class FormulaDesign(Design):
+    """The matrix of a formula, whose terms are products of factors.
+
+    Each term gives one or more parts (see `contrasts`), and each part gives the products of its factors'
+    columns.
+    """
+
     text: str  # as the user wrote it
     products: tuple[Term, ...]  # the terms
     full: bool  # whether every level has a column, as under a penalty
@@ -56,26 +62,31 @@ class FormulaDesign(Design):
         weights: Floats,
         index: Any = None,
     ) -> Self:
-        return cls(encoder, text, tuple(terms), full, not full, {}, {}).learnt(variables, weights, index)
+        """Return the design of these terms, with knots, levels and the like from the training rows."""
+        blank = cls(encoder, text, tuple(terms), full, r_contrasts=not full, state={}, shapes={})
+        return blank.learnt(variables, weights, index)
 
     def refitted(self, encoder: Encoder, variables: Floats, weights: Floats) -> Self:
         return replace(self, encoder=encoder, state={}).learnt(variables, weights)
 
     def learnt(self, variables: Floats, weights: Floats, index: Any = None) -> Self:
-        """The design with its shapes, and with what `state` lacks. Weights count as repeated rows."""
-        repeats = np.ceil(weights * min(1.0, _MOST_REPEATS / weights.sum())).astype(np.int64)
+        """Return the design with its shapes, and with what `state` lacks. Weights count as repeated rows."""
+        scale = min(1.0, _MOST_REPEATS / weights.sum())
+        repeats = np.ceil(weights * scale).astype(np.int64)
         rows = np.arange(len(variables)).repeat(repeats)
-        index = pd.RangeIndex(len(variables)) if index is None else index
-        evaluator = Evaluator(lambda name: self._column(variables, name, rows), self.state)
+        evaluator = Evaluator(partial(self._column, variables, rows=rows), self.state)
+
         shapes = {}
-        for factor in self._factors.values():
-            with computing(factor.name):
+        least_columns = 0  # counted as we go, so that a huge formula is refused before it is all computed
+        for name, factor in self._factors.items():
+            with computing(name):
                 value = evaluator.value(factor.tree)
-                shapes[factor.name] = _shape_of(value)
-            known = value.codes >= 0 if isinstance(value, Category) else np.isfinite(numbers(value))
+                shapes[name] = shape_of(value)
+            known = has_value(value)
             if not known.all():
-                bad = np.unique(rows[~known.reshape(len(rows), -1).all(axis=1)])
-                raise self._no_value(factor.name, variables, index, bad, shapes[factor.name])
+                raise self._no_value(name, variables, index, np.unique(rows[~known]), shapes[name])
+            least_columns += shapes[name].width - 1
+            _check_column_count(least_columns)
         return replace(self, shapes=shapes)
 
     def to_dict(self) -> dict[str, Any]:
@@ -94,8 +105,9 @@ class FormulaDesign(Design):
 
     @classmethod
     def from_dict(cls, encoder: Encoder, saved: dict[str, Any]) -> Self:
-        """Undo `to_dict`. The terms are taken as they were saved, and the text is not read again."""
-        factors, shapes = {}, {}
+        """Rebuild a design from the result of `to_dict`. The text is not read again: the terms are saved."""
+        factors = {}
+        shapes = {}
         for name, entry in saved["factors"].items():
             factors[name] = Factor(name, parse(entry["expression"]))
             shapes[name] = Shape(entry["kind"], entry["width"], tuple(entry["levels"]), entry["baseline"])
@@ -108,6 +120,12 @@ class FormulaDesign(Design):
     def written_out(self) -> str:
         """A formula that gives these terms from the encoder's columns alone."""
         return written_out(self.products)
+
+    @property
+    def discrete_columns(self) -> list[str]:
+        in_factors = {name for factor in self._factors.values() for name in factor.level_columns}
+        numeric = [column.name for column in self.encoder.columns if column.levels is None]
+        return [name for name in numeric if name in in_factors]
 
     @cached_property
     def _factors(self) -> dict[str, Factor]:
@@ -124,38 +142,46 @@ class FormulaDesign(Design):
     def _reducible(self) -> set[str]:
         """The factors whose columns sum to one. A formula that is too large to code is refused here."""
         reducible = self._of_kind(LOGICAL, CATEGORY, PARTITION)
-        sizes = {name: max(shape.width, 2 if name in reducible else 1) for name, shape in self.shapes.items()}
-        if sum(math.prod(sizes[name] for name in term) for term in self._term_names) > _MOST_COLUMNS:
-            raise LimitError(f"The formula gives too many columns: the limit is {MAX_TERMS:,} parameters.")
+        widths = {name: shape.width for name, shape in self.shapes.items()}
+        for name in reducible:
+            widths[name] = max(widths[name], 2)  # even a single level doubles the parts of a term
+        term_widths = [math.prod(widths[name] for name in term) for term in self._term_names]
+        _check_column_count(sum(term_widths))
         return reducible
 
     @cached_property
     def _treatment_parts(self) -> list[Part]:
+        """The parts in treatment coding, as a table of results shows them."""
         contrasted = self._of_kind(LOGICAL, CATEGORY) if self.r_contrasts else set()
         return independent_parts(self._term_names, self._reducible, contrasted)
 
     @cached_property
     def _parts(self) -> list[Part]:
-        """Those of the matrix."""
+        """The parts that make the matrix."""
         if self.full:
             return penalised_parts(self._term_names, self._reducible, self._of_kind(CATEGORY))
         return self._treatment_parts
 
     @cached_property
     def _reference(self) -> dict[str, int]:
+        """The baseline that each factor has in the matrix."""
         return {name: shape.baseline for name, shape in self.shapes.items()}
 
     def _kept(self, part: Part, name: str, baselines: Mapping[str, int]) -> list[int]:
-        """The columns of a factor that a part uses."""
-        dropped = baselines[name] if name in part.reduced else None
-        return [at for at in range(self.shapes[name].width) if at != dropped]
+        """Return the positions of those columns of a factor that a part uses."""
+        positions = range(self.shapes[name].width)
+        if name in part.reduced:
+            return [position for position in positions if position != baselines[name]]
+        return list(positions)
 
     def _subject(self, name: str) -> str:
-        """What a category is called beside its levels: factor(dose) goes by its column."""
+        """Return what a category is called beside its levels: factor(dose) goes by its column."""
         return self._factors[name].category or name
 
     def _labels(self, part: Part, name: str, baselines: Mapping[str, int]) -> list[str]:
-        shape, kept = self.shapes[name], self._kept(part, name, baselines)
+        """Return a label for each column of a factor that a part uses."""
+        shape = self.shapes[name]
+        kept = self._kept(part, name, baselines)
         if shape.kind == CATEGORY or (shape.kind == LOGICAL and len(kept) == 2):
             return [f"{self._subject(name)}={shape.levels[at]}" for at in kept]
         if len(kept) == 1:
@@ -164,6 +190,7 @@ class FormulaDesign(Design):
         return [f"{name}[{first + at}]" for at in kept]
 
     def _names(self, part: Part, baselines: Mapping[str, int]) -> list[str]:
+        """Return the names of a part's columns, such as `age:site=b`."""
         labels = [self._labels(part, name, baselines) for name in part.factors]
         return [":".join(chosen) for chosen in product(*labels)]
 
@@ -175,12 +202,15 @@ class FormulaDesign(Design):
     def terms(self) -> dict[str, slice]:
         return {name: slice(each.start, each.stop) for name, each in self._groups(self._parts, 0).items()}
 
-    def _groups(self, parts: list[Part], stop: int) -> dict[str, range]:
-        groups: dict[str, range] = {}
+    def _groups(self, parts: list[Part], first: int) -> dict[str, range]:
+        """Return the positions of each term's columns, counted from `first`. A term's parts are adjacent."""
+        starts: dict[str, int] = {}
+        groups = {}
+        stop = first
         for part in parts:
-            start = groups[part.term].start if part.term in groups else stop
+            starts.setdefault(part.term, stop)
             stop += len(self._names(part, self._reference))
-            groups[part.term] = range(start, stop)
+            groups[part.term] = range(starts[part.term], stop)
         return groups
 
     def matrix(self, variables: Floats, index: Any = None) -> Floats:
@@ -190,7 +220,7 @@ class FormulaDesign(Design):
         blocks = {}
         for name, factor in self._factors.items():
             with computing(name):
-                blocks[name] = _block_of(evaluator.value(factor.tree), self.shapes[name])
+                blocks[name] = all_columns(evaluator.value(factor.tree), self.shapes[name])
             self._check_finite(name, blocks[name], variables, index)
         products = []
         for part in self._parts:
@@ -202,49 +232,59 @@ class FormulaDesign(Design):
 
     @cached_property
     def _sources(self) -> dict[str, tuple[Column, slice]]:
+        """Each of the user's columns, with its place among the variables."""
         spans = self.encoder.spans
         return {column.name: (column, spans[column.name]) for column in self.encoder.columns}
 
     def _column(self, variables: Floats, name: str, rows: Any = slice(None)) -> Any:
-        """One of the user's columns as the evaluator takes it."""
+        """Return one of the user's columns as the evaluator takes it."""
         column, span = self._sources[name]
         return value_of(column, variables[:, span], rows)
 
     def _check_finite(self, name: str, block: Floats, variables: Floats, index: Any) -> None:
-        bad = np.flatnonzero(~(np.abs(block) < LARGEST).all(axis=1))
-        if len(bad):
-            index = pd.RangeIndex(len(block)) if index is None else index
-            raise self._no_value(name, variables, index, bad, self.shapes.get(name))
+        """Refuse the rows in which a factor or a term is missing, infinite or too large."""
+        usable = (np.abs(block) < LARGEST).all(axis=1)
+        if not usable.all():
+            raise self._no_value(name, variables, index, np.flatnonzero(~usable), self.shapes.get(name))
 
     def _no_value(
-        self, name: str, variables: Floats, index: Any, bad: Any, shape: Shape | None
+        self, name: str, variables: Floats, index: Any, bad: Ints, shape: Shape | None
     ) -> InputError:
-        """The error for a factor or a term that cannot be used in the rows at the positions `bad`."""
+        """Return the error for a factor or a term that cannot be used in the rows at the positions `bad`."""
+        if index is None:
+            index = pd.RangeIndex(len(variables))
         fault = "has none of its levels" if shape and shape.kind == CATEGORY else "is not finite"
-        message = f"The term {quote(name)} {fault} in {name_rows(index[bad].unique())}"
+        text = f"The term {quote(name)} {fault} in {name_rows(index[bad].unique())}"
         if name in self._factors:
             first = self.encoder.decode(variables[bad[:1]])
             cells = [f"{quote(each)} is {quote(first[each].iloc[0])}" for each in self._factors[name].columns]
-            message += f", where {' and '.join(cells)}"
-        return InputError(message + ".")
+            text += f", where {' and '.join(cells)}"
+        return InputError(text + ".")
 
     def coding(self, variables: Floats, baseline_levels: Mapping[str, Any]) -> Coding:
-        baselines, parts = self._chosen_baselines(baseline_levels), self._treatment_parts
+        baselines = self._chosen_baselines(baseline_levels)
+        parts = self._treatment_parts
         names = [name for part in parts for name in self._names(part, baselines)]
-        functionals = np.eye(len(names) + 1)
         if self.full or baselines != self._reference:
-            functionals = self._recoding(baselines)
+            own = self._column_products(self._parts, self._reference)
+            functionals = recoding(own, self._column_products(parts, baselines), self.shapes)
+        else:
+            functionals = np.eye(len(names) + 1)
+
         levels = {
             self._subject(name): shape.levels[baselines[name]]
             for name, shape in self.shapes.items()
             if shape.kind == CATEGORY
         }
-        groups = self._groups(parts, 1)
+        groups = self._groups(parts, first=1)  # after the intercept
         factors = {":".join(term): set(term) for term in self._term_names}
-        containing = {term: [other for other in groups if factors[term] < factors[other]] for term in groups}
+        containing = {}
+        for term in groups:
+            containing[term] = [other for other in groups if factors[term] < factors[other]]
         return Coding(names, functionals, groups, levels, containing, tested=True)
 
     def _chosen_baselines(self, chosen: Mapping[str, Any]) -> dict[str, int]:
+        """Return each factor's baseline: the level that the user chose, or else that of the matrix."""
         baselines = dict(self._reference)
         for subject, level in chosen.items():
             names = [name for name in self._of_kind(CATEGORY) if subject in (name, self._subject(name))]
@@ -254,73 +294,22 @@ class FormulaDesign(Design):
                 baselines[name] = position_of(level, self.shapes[name].levels, f"{quote(subject)} level")
         return baselines
 
-    def _recoding(self, baselines: Mapping[str, int]) -> Floats:
-        """The map from the matrix's coefficients to those in treatment coding with these baselines."""
-        shared: dict[frozenset[Any], int] = {frozenset(): 0}
-        wanted = self._expansion(self._treatment_parts, baselines, shared)
-        own = self._expansion(self._parts, self._reference, shared)
-        if len(shared) > wanted.shape[1]:
-            raise InputError(
-                "In this formula the baseline level is part of the model, since an interaction lacks a lower "
-                "term: add that term, or choose the level in the formula with relevel(...)."
-            )
-        return np.asarray(np.linalg.solve(wanted, own).round(9), float)
-
-    def _expansion(
-        self, parts: list[Part], baselines: Mapping[str, int], shared: dict[frozenset[Any], int]
-    ) -> Floats:
-        """The constant and each column, as sums of products that leave out the matrix's baselines.
-
-        `shared` numbers these products, and grows as new ones are met.
-        """
-        entries = [[(0, 1.0)]]
+    def _column_products(self, parts: list[Part], baselines: Mapping[str, int]) -> list[Product]:
+        """Describe each column of these parts by the factors' columns that it multiplies."""
+        columns = []
         for part in parts:
-            for chosen in product(*(self._kept(part, name, baselines) for name in part.factors)):
-                sums = [self._as_sum(name, at) for name, at in zip(part.factors, chosen, strict=True)]
-                entry = []
-                for picked in product(*sums):
-                    key = frozenset(column for column, _ in picked if column is not None)
-                    entry.append((shared.setdefault(key, len(shared)), math.prod(sign for _, sign in picked)))
-                entries.append(entry)
-        matrix = np.zeros((len(shared), len(entries)))
-        for column, entry in enumerate(entries):
-            matrix[[at for at, _ in entry], column] = [sign for _, sign in entry]
-        return matrix
-
-    def _as_sum(self, name: str, at: int) -> list[tuple[Any, float]]:
-        """A factor's column as signed columns: the baseline is the constant, None, less all the others."""
-        shape = self.shapes[name]
-        if shape.kind == NUMBERS or at != shape.baseline:
-            return [((name, at), 1.0)]
-        return [(None, 1.0), *(((name, other), -1.0) for other in range(shape.width) if other != at)]
+            kept = [self._kept(part, name, baselines) for name in part.factors]
+            for positions in product(*kept):
+                columns.append(frozenset(zip(part.factors, positions, strict=True)))
+        return columns
 
 
-def _shape_of(value: Any) -> Shape:
-    if isinstance(value, Category):
-        first_with_rows = value.codes[value.codes >= 0].min(initial=len(value.levels))
-        return Shape(CATEGORY, len(value.levels), value.levels, int(first_with_rows))
-    if isinstance(value, Logical):
-        return Shape(LOGICAL, 2, (False, True))
-    if not isinstance(value, np.ndarray | Partition):
-        raise ValueError("it does not give a value for each row")
-    values = numbers(value)
-    width = values.shape[1] if values.ndim == 2 else 1
-    sums_to_one = isinstance(value, Partition) and np.allclose(values.sum(axis=1), 1)
-    return Shape(PARTITION if sums_to_one else NUMBERS, width)
-
-
-def _block_of(value: Any, shape: Shape) -> Floats:
-    """All the columns of a factor, with NaN in rows that have no value."""
-    if shape.kind == CATEGORY:
-        indicators = (value.codes[:, None] == np.arange(shape.width)).astype(float)
-        indicators[value.codes < 0] = np.nan
-        return np.asarray(indicators)
-    values = numbers(value)
-    if shape.kind == LOGICAL:
-        return np.column_stack([1 - values, values])
-    return values if values.ndim == 2 else values[:, None]
+def _check_column_count(n_columns: int) -> None:
+    if n_columns > _MOST_COLUMNS:
+        raise LimitError(f"The formula gives too many columns: the limit is {MAX_TERMS:,} parameters.")
 
 
 def _row_products(left: Floats, right: Floats) -> Floats:
-    """Each column of `left` times each column of `right`."""
-    return (left[:, :, None] * right[:, None]).reshape(len(left), left.shape[1] * right.shape[1])
+    """Multiply each column of `left` by each column of `right`, row by row."""
+    n_columns = left.shape[1] * right.shape[1]
+    return (left[:, :, None] * right[:, None]).reshape(len(left), n_columns)

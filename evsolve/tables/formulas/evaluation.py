@@ -10,7 +10,7 @@ import numpy as np
 
 from evsolve._util.messages import listing, quote
 from evsolve.errors import InputError
-from evsolve.tables.formulas import categories, format2
+from evsolve.tables.formulas import format2
 from evsolve.tables.formulas.functions import BASES, LEARNING, OPERATORS, PLAIN, Function, canonical
 from evsolve.tables.formulas.syntax import Call, Constant, Name, Node, unparse, walk
 from evsolve.tables.formulas.values import Category, Learnt, column
@@ -57,24 +57,30 @@ def computing(term: str) -> Iterator[None]:
 
 
 class Evaluator:
-    """`read` gives a column by its name. A call that is not yet in `state` learns from these rows."""
+    """Evaluates expressions on some rows, whose columns `read` returns by name.
+
+    A call that is not yet in `state` learns from these rows, and is added to it.
+    """
 
     def __init__(self, read: Callable[[str], Any], state: State) -> None:
         self._read = read
         self._state = state
 
     def value(self, node: Node) -> Any:
+        """Return the value of an expression, as one of the types that the module `values` describes."""
         if isinstance(node, Name):
             return self._read(node.column)
         if isinstance(node, Constant):
             return node.value
         if not isinstance(node, Call):
             raise ValueError("a point cannot stand inside a function")
+        return self._call(node)
 
+    def _call(self, node: Call) -> Any:
         name = canonical(node.function)
         arguments = [self.value(each) for each in node.arguments]
         if name in ("as.numeric", "as.integer") and arguments and isinstance(arguments[0], Category):
-            arguments[0] = _category_as_numbers(node.arguments[0], arguments[0])
+            _refuse_bare_column(node.arguments[0])
         function = _LEARNING.get(name) or _PLAIN[name]
         keywords = {_parameter(function, name, word): self.value(each) for word, each in node.keywords}
         if len(keywords) < len(node.keywords):
@@ -89,31 +95,39 @@ class Evaluator:
             raise ValueError(f"{node.function} cannot take these arguments") from None
 
 
-def _category_as_numbers(source: Node, category: Category) -> Any:
-    """R gives a factor's positions but reads text as numbers, and a table's category may be either."""
+def _refuse_bare_column(source: Node) -> None:
+    """Refuse as.numeric of a categorical column.
+
+    R gives a factor's positions but reads text as numbers, and a table's category may be either.
+    """
+    while isinstance(source, Call) and source.function == "I" and source.arguments:
+        source = source.arguments[0]
     if isinstance(source, Name):
         name = unparse(source)
         raise ValueError(
             f"for the positions of the levels write as.numeric(factor({name})), "
             f"and for their values as.numeric(as.character({name}))"
         )
-    if isinstance(source, Call) and canonical(source.function) == "as.character":
-        return categories.level_numbers(category)
-    return category
 
 
 @cache
 def _parameters(function: Function) -> list[str]:
+    """Return the names of the parameters that a formula may give by keyword."""
     parameters = inspect.signature(function).parameters.values()
     return [each.name for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)]
 
 
 def _parameter(function: Function, name: str, keyword: str) -> str:
-    """The parameter that a keyword names. As in R, its first letters are enough."""
+    """Return the parameter that a keyword names. As in R, its first letters are enough."""
     known = _parameters(function)
     spelled = keyword.lower().replace(".", "_")
-    matches = [spelled] if spelled in known else [each for each in known if each.startswith(spelled)]
-    if len(matches) != 1:
-        others = f", only {listing([each.strip('_').replace('_', '.') for each in known])}" if known else ""
-        raise ValueError(f"{name} has no argument {quote(keyword)}{others}")
-    return matches[0]
+    if spelled in known:
+        return spelled
+    matches = [each for each in known if each.startswith(spelled)]
+    if len(matches) == 1:
+        return matches[0]
+    fault = f"{name} has no argument {quote(keyword)}"
+    if known:
+        r_names = [each.strip("_").replace("_", ".") for each in known]
+        fault += f", only {listing(r_names)}"
+    raise ValueError(fault)

@@ -18,19 +18,23 @@ TESTS = {**COMPARISONS, "&": np.logical_and, "|": np.logical_or}
 
 
 def _transform(learnt: Learnt, /, name: str, x: Any, keywords: list[str], *values: Any) -> Floats:
-    """One of formulaic's transforms as it stands. The last of `values` belong to `keywords`."""
+    """Call one of formulaic's transforms unchanged. The last of `values` belong to `keywords`."""
     n_positional = len(values) - len(keywords)
     named = dict(zip(keywords, values[n_positional:], strict=True))
-    sizes = [*values[:n_positional][:3:2], named.get("df"), named.get("degree")]
+    positional = values[:n_positional]
+    # The degree and df, which set the number of columns, are the first and the third setting.
+    sizes = [*positional[0:1], *positional[2:3], named.get("df"), named.get("degree")]
     if name not in BASES or any(np.max(size) > MAX_COLUMNS for size in sizes if size is not None):
         raise ValueError(f"it must be a basis of at most {MAX_COLUMNS} columns")
     if not np.isfinite(column(x)).all():
         return column(x)  # the caller names the rows
     if name == "bs":
         named.setdefault("extrapolation", "extend")
-    basis = bases.transform(name, learnt, column(x), *values[:n_positional], **named)
+    basis = bases.transform(name, learnt, column(x), *positional, **named)
     spans_constant = named.get("include_intercept") or (name in ("cr", "cc") and not named.get("constraints"))
-    return basis[:, 1:] if spans_constant else basis
+    if spans_constant:
+        return basis[:, 1:]
+    return basis
 
 
 PLAIN: dict[str, Function] = {

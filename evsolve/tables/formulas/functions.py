@@ -39,15 +39,26 @@ def _binary(function: Function) -> Function:
 
 
 def _signed(function: Function) -> Function:
-    """+ or -, which may lack a left operand."""
-    return lambda x, y=None: elementwise(function, 0, x) if y is None else elementwise(function, x, y)
+    """Return the operator + or -, which may lack a left operand."""
+
+    def operator(x: Any, y: Any = None) -> Any:
+        if y is None:
+            return elementwise(function, 0, x)
+        return elementwise(function, x, y)
+
+    return operator
 
 
 def _logical(values: Any) -> Any:
-    return Logical(column(values)) if isinstance(values, np.ndarray) else bool(*listed(values))
+    """Mark a column of 0 and 1 as logical, and turn a single value into True or False."""
+    if isinstance(values, np.ndarray):
+        return Logical(column(values))
+    return bool(*listed(values))
 
 
 def _compare(function: Function, left: Any, right: Any) -> Any:
+    """Compare numbers, or test levels for equality. The result is unknown where an operand is."""
+
     def compared(a: Floats, b: Floats) -> Floats:
         return np.where(np.isnan(a) | np.isnan(b), np.nan, function(a, b))
 
@@ -57,11 +68,13 @@ def _compare(function: Function, left: Any, right: Any) -> Any:
 
 
 def _not(x: Any) -> Any:
-    return _compare(np.equal, numbers(x) if isinstance(x, Category) else x, 0)
+    if isinstance(x, Category):
+        x = numbers(x)
+    return _compare(np.equal, x, 0)
 
 
 def _and(x: Any, y: Any) -> Any:
-    """False if either is false, even where the other is not known."""
+    """R's &, which is false if either is false, even where the other is not known."""
 
     def both(a: Floats, b: Floats) -> Floats:
         return np.where((a == 0) | (b == 0), 0.0, np.abs(np.sign(a) * np.sign(b)))
@@ -81,12 +94,14 @@ def _ifelse(test: Any, yes: Any, no: Any) -> Any:
         return np.where(np.isnan(condition), np.nan, np.where(condition != 0, a, b))
 
     values = elementwise(chosen, test, yes, no)
-    is_logical = all(isinstance(branch, bool | Logical) for branch in (yes, no))
-    return _logical(values) if is_logical else values
+    if all(isinstance(branch, bool | Logical) for branch in (yes, no)):
+        return _logical(values)
+    return values
 
 
 def _identity(x: Any) -> Any:
-    if isinstance(x, Category) and not x.is_text:
+    """R's I. A category of numbers is refused, since whoever writes I(dose) means the numbers."""
+    if isinstance(x, Category) and not x.is_text and not x.is_character:
         raise ValueError("for a category's numbers write as.numeric(as.character(...))")
     return x
 
@@ -100,19 +115,24 @@ def _log(x: Any, base: Any = None) -> Any:
 
 
 def _round(x: Any, digits: Any = 0) -> Any:
-    """As in R: the nearer of the two neighbours, or the even one where they are equally near."""
+    """Round as R does: to the nearer of the two neighbours, or the even one where they are equally near."""
 
     def rounded(values: Floats, places: Floats) -> Floats:
-        size, unit = np.abs(values), 10.0 ** np.round(places)
-        steps = np.floor(size * unit)
-        below, above = steps / unit, np.ceil(size * unit) / unit
-        down = (size - below < above - size) | ((size - below == above - size) & (steps % 2 == 0))
-        return np.asarray(np.copysign(np.where(down, below, above), values))
+        size = np.abs(values)
+        steps_per_unit = 10.0 ** np.floor(places + 0.5)
+        steps = np.floor(size * steps_per_unit)
+        below = steps / steps_per_unit
+        above = np.ceil(size * steps_per_unit) / steps_per_unit
+        below_is_nearer = size - below < above - size
+        is_tie = size - below == above - size
+        rounds_down = below_is_nearer | (is_tie & (steps % 2 == 0))
+        return np.asarray(np.copysign(np.where(rounds_down, below, above), values))
 
     return elementwise(rounded, x, digits)
 
 
 def _parallel(function: Function) -> Function:
+    """Extend a function of two columns to any number of them, as pmin and pmax do."""
     return lambda first, *others: reduce(_binary(function), others, first)
 
 
@@ -124,11 +144,14 @@ def _combine(*values: Any) -> list[Any]:
 
 
 def _sequence(from_: Any, to: Any, by: Any = None, length_out: Any = None) -> list[float]:
-    (start,), (stop,) = listed(from_), listed(to)
+    """R's seq, and its operator :."""
+    (start,) = listed(from_)
+    (stop,) = listed(to)
     if length_out is None:
         step = np.copysign(1, stop - start) if by is None else by
         length_out = np.floor((stop - start) / step + _SEQUENCE_SLACK) + 1
     else:
+        length_out = np.ceil(length_out)
         step = (stop - start) / max(length_out - 1, 1)
     if not 1 <= length_out <= MAX_LEVELS:
         raise ValueError(f"a sequence must have from 1 to {MAX_LEVELS:,} values")
@@ -137,19 +160,23 @@ def _sequence(from_: Any, to: Any, by: Any = None, length_out: Any = None) -> li
 
 
 def _as_numeric(x: Any) -> Any:
-    """As in R, a factor gives the positions of its levels."""
+    """R's as.numeric, which reads text as numbers but gives a factor's positions among its levels."""
+    if isinstance(x, Category) and x.is_character:
+        return categories.level_numbers(x)
     if isinstance(x, Category):
         return x.mapped(np.arange(1, len(x.levels) + 1))
     return elementwise(np.positive, x)
 
 
 def _statistic(function: Function) -> Function:
-    """A summary of a column, taken once from the training rows."""
+    """Return a function that summarises a column once, from the training rows."""
 
     def summary(learnt: Learnt, /, x: Any, *, na_rm: Any = False) -> Any:
         if not learnt:
             values = numbers(x)
-            learnt["value"] = np.asarray(function(values[~np.isnan(values)] if na_rm else values)).tolist()
+            if na_rm:
+                values = values[~np.isnan(values)]
+            learnt["value"] = np.asarray(function(values)).tolist()
         return learnt["value"]
 
     return summary
@@ -224,7 +251,7 @@ BASES: dict[str, Function] = {
 FACTORS: dict[str, Function] = {
     "factor": categories.factor,
     "as.factor": categories.factor,
-    "as.character": categories.factor,
+    "as.character": categories.as_character,
     "C": categories.patsy_category,
 }
 LEARNING: dict[str, Function] = {
@@ -247,9 +274,11 @@ _NUMPY_NAMES = {
 
 
 def canonical(function: str) -> str:
-    """The name under which a function is listed here, without its package."""
+    """Return the name under which a function is listed here, without its package."""
     package, _, name = function.partition(".")
     if package in ("np", "numpy"):
         return _NUMPY_NAMES.get(name, function)
     package, _, name = function.partition("::")
-    return name if package in ("base", "stats", "splines") else function
+    if package in ("base", "stats", "splines"):
+        return name
+    return function

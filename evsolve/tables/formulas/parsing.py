@@ -16,6 +16,7 @@ from evsolve.tables.formulas.syntax import (
     Name,
     Node,
     columns_of,
+    depth,
     is_operator,
     parse,
     unparse,
@@ -26,6 +27,7 @@ MAX_LENGTH = 200_000
 MAX_TERMS = 5000
 _MOST_EXPANDED = 4 * MAX_TERMS  # terms at any stage, since some may yet be removed
 _MOST_WORK = 2_000_000  # factors handled in expanding one formula
+_DEEPEST_OUTCOME = 200  # nested calls on the left side, which must stay within Python's recursion limit
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,15 @@ class Factor:
         node = self.tree
         while isinstance(node, Call) and node.arguments and canonical(node.function) in (*FACTORS, "relevel"):
             node = node.arguments[0]
-        return node.column if isinstance(node, Name) and node is not self.tree else None
+        if isinstance(node, Name) and node is not self.tree:
+            return node.column
+        return None
+
+    @property
+    def level_columns(self) -> list[str]:
+        """The columns whose values become levels within this factor, as dose does in factor(2 * dose)."""
+        calls = [node for node in walk(self.tree) if isinstance(node, Call)]
+        return columns_of(*(call for call in calls if canonical(call.function) in FACTORS))
 
 
 Term = tuple[Factor, ...]
@@ -61,14 +71,21 @@ class Outcome(NamedTuple):
     @property
     def column(self) -> str | None:
         """The column of classes, unless the outcome has to be computed."""
-        return self.target.column if isinstance(self.target, Name) and self.trials is None else None
+        if isinstance(self.target, Name) and self.trials is None:
+            return self.target.column
+        return None
 
     @property
     def columns(self) -> list[str]:
-        return columns_of(self.target) if self.trials is None else columns_of(self.target, self.trials)
+        """All the columns that the left side names, the target's first."""
+        if self.trials is None:
+            return columns_of(self.target)
+        return columns_of(self.target, self.trials)
 
 
 class Formula(NamedTuple):
+    """A formula whose right side has been expanded into terms."""
+
     outcome: Outcome | None
     terms: list[Term]  # without the intercept
     mentioned: list[str]  # the columns named on the right side, even if only to remove them
@@ -79,7 +96,7 @@ class Formula(NamedTuple):
 
     @property
     def columns(self) -> list[str]:
-        """Those that the terms use."""
+        """The columns that the terms use."""
         return columns_of(*(factor.tree for factor in self.factors))
 
     @property
@@ -90,12 +107,16 @@ class Formula(NamedTuple):
 
 
 def factors_of(terms: Iterable[Term]) -> list[Factor]:
+    """Return the factors of the terms, each once."""
     return list(dict.fromkeys(factor for term in terms for factor in term))
 
 
 def written_out(terms: Iterable[Term]) -> str:
-    """A formula without a left side that lists just these terms."""
-    return "~ " + " + ".join(":".join(unparse(factor.tree) for factor in term) for term in terms)
+    """Return a formula without a left side that lists just these terms."""
+    texts = []
+    for term in terms:
+        texts.append(":".join(unparse(factor.tree) for factor in term))
+    return "~ " + " + ".join(texts)
 
 
 class Sides(NamedTuple):
@@ -110,6 +131,7 @@ class Sides(NamedTuple):
 
 
 def parse_sides(text: Any, columns: Sequence[str] = ()) -> Sides:
+    """Read a formula and interpret its left side, which needs no knowledge of the table's columns."""
     if not isinstance(text, str):
         template = "{} must be text such as 'y ~ age * sex', not {}."
         raise InputError(message(template, option("formula"), quote(text)))
@@ -118,11 +140,12 @@ def parse_sides(text: Any, columns: Sequence[str] = ()) -> Sides:
     tree = parse(text, set(columns))
     if not isinstance(tree, Call) or tree.function != "~":
         return Sides(None, tree)
-    *left, right = tree.arguments
-    try:
-        return Sides(_outcome(_Spelling(columns).applied(left[0])) if left else None, right)
-    except RecursionError:
-        raise LimitError("The left side of the formula is nested too deeply.") from None
+    if len(tree.arguments) == 1:
+        return Sides(None, tree.arguments[0])
+    left, right = tree.arguments
+    if depth(left) > _DEEPEST_OUTCOME:
+        raise LimitError("The left side of the formula is nested too deeply.")
+    return Sides(_outcome(_Spelling(columns).applied(left)), right)
 
 
 def parse_formula(text: Any, columns: Sequence[str], rest: Sequence[str] | None = None) -> Formula:
@@ -134,9 +157,9 @@ def parse_formula(text: Any, columns: Sequence[str], rest: Sequence[str] | None 
     outcome, right = parse_sides(text, columns)
     taken = [] if outcome is None else outcome.columns
     spelling = _Spelling(columns)
-    expansion = _Expansion(
-        spelling, [name for name in (columns if rest is None else rest) if name not in taken]
-    )
+    if rest is None:
+        rest = columns
+    expansion = _Expansion(spelling, [name for name in rest if name not in taken])
     try:
         terms = sorted(expansion.terms(right), key=len)
     except RecursionError:
@@ -152,6 +175,7 @@ def parse_formula(text: Any, columns: Sequence[str], rest: Sequence[str] | None 
 
 
 def _outcome(left: Node) -> Outcome:
+    """Interpret the left side: cbind(successes, failures), successes | trials(n), or the classes."""
     match left:
         case Call("cbind", (successes, failures), ()):
             outcome = Outcome(successes, Call("+", (successes, failures)), counts=True)
@@ -187,9 +211,12 @@ class _Spelling:
 
     def of(self, name: str) -> str:
         alike = self._alike.get(name.casefold(), [])
-        return alike[0] if len(alike) == 1 else name
+        if len(alike) == 1:
+            return alike[0]
+        return name
 
     def applied(self, node: Node) -> Node:
+        """Return the tree with every name spelled as in the table."""
         if isinstance(node, Name):
             return Name(self.of(node.column))
         if not isinstance(node, Call):
@@ -209,10 +236,12 @@ class _Expansion:
         self._work = 0
 
     def terms(self, node: Node) -> list[Term]:
+        """Return the terms into which a part of the right side expands."""
         match node:
             case Dot():
                 return self._distinct((Factor(name, Name(name)),) for name in self._rest)
             case Constant(0 | 1, "0" | "1"):
+                # + 1 and - 0 keep the intercept, while + 0 and - 1 remove it.
                 self.intercept = bool(node.value) != self._removing
                 return []
             case Call("+" | "-"):
@@ -229,14 +258,19 @@ class _Expansion:
         return [(self._factor(node),)]
 
     def _factor(self, node: Node) -> Factor:
+        """Make a factor of a column or a call. A bare condition such as age > 40 is put inside I(...)."""
         check_functions(node)
-        tree = self._spelling.applied(Call("I", (node,)) if is_operator(node) else node)
+        tree = self._spelling.applied(node)
+        if is_operator(tree):
+            tree = Call("I", (tree,))
         if not columns_of(tree):
             raise InputError(f"The term {quote(unparse(node))} of the formula names no column.")
-        return Factor(tree.column if isinstance(tree, Name) else unparse(tree), tree)
+        if isinstance(tree, Name):
+            return Factor(tree.column, tree)
+        return Factor(unparse(tree), tree)
 
     def _sum(self, node: Node) -> list[Term]:
-        """A chain of + and -, taken in a loop because it may be thousands long."""
+        """Expand a chain of + and -, in a loop because it may be thousands long."""
         steps = []
         while isinstance(node, Call) and node.function in ("+", "-"):
             steps.append((node.function, node.arguments[-1]))
@@ -259,6 +293,7 @@ class _Expansion:
         return self._distinct(total.values())
 
     def _product(self, operator: str, left: list[Term], right: list[Term]) -> list[Term]:
+        """Expand :, *, / or %in% between two lists of terms."""
         if not left or not right:
             raise InputError(f"In the formula, {operator} needs a term on each side.")
         if operator == ":":
@@ -270,6 +305,7 @@ class _Expansion:
         return self._crossed(left, [tuple(factors_of(right))])
 
     def _power(self, base: Node, exponent: Node) -> list[Term]:
+        """Expand a power such as (a + b + c)^2 into all the interactions up to that order."""
         if not isinstance(exponent, Constant) or type(exponent.value) is not int or exponent.value < 1:
             raise InputError(
                 "In a formula a power of terms must be a whole number; for arithmetic write I(...)."
@@ -284,10 +320,11 @@ class _Expansion:
         return result
 
     def _crossed(self, left: list[Term], right: list[Term]) -> list[Term]:
+        """Return the product of each term on the left with each on the right."""
         return self._distinct(tuple(dict.fromkeys(first + second)) for first in left for second in right)
 
     def _distinct(self, terms: Iterable[Term]) -> list[Term]:
-        """The terms without repeats; a:b and b:a are one."""
+        """Return the terms without repeats; a:b and b:a are one."""
         found: dict[frozenset[Factor], Term] = {}
         for term in terms:
             found.setdefault(frozenset(term), term)

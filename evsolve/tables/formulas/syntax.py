@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from evsolve._util.messages import quote
 from evsolve.errors import InputError
+from evsolve.tables.kinds import EXACT_DIGITS
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Name:
 
 @dataclass(frozen=True)
 class Constant:
+    """A number, a text or a word such as TRUE, with its spelling."""
+
     value: Any
     text: str
 
@@ -90,7 +93,7 @@ _END = _Token("end", "")
 
 
 def parse(text: str, columns: Collection[str] = ()) -> Node:
-    """The tree of a formula or of one expression. A column hides a constant of its name, such as T."""
+    """Return the tree of a formula or of one expression. A column hides a constant of its name, such as T."""
     parser = _Parser(text, columns)
     try:
         return parser.whole()
@@ -125,7 +128,9 @@ class _Parser:
 
     def _peek(self, ahead: int = 0) -> _Token:
         at = self._position + ahead
-        return self._tokens[at] if at < len(self._tokens) else _END
+        if at >= len(self._tokens):
+            return _END
+        return self._tokens[at]
 
     def _take(self) -> _Token:
         token = self._peek()
@@ -161,16 +166,21 @@ class _Parser:
             previous = binding
 
     def _operand(self) -> Node:
+        """Read a constant, a name, a call, a prefix operator with its operand, or something in brackets."""
         token = self._take()
         if token.kind == "number":
             digits = token.text.removesuffix("L")
-            return constant(int(digits) if digits.isdecimal() and len(digits) < 16 else float(digits))
+            if digits.isdecimal() and len(digits) <= EXACT_DIGITS:
+                return constant(int(digits))
+            return constant(float(digits))
         if token.kind == "text":
             return constant(re.sub(r"\\(.)", self._escaped, token.text[1:-1]))
         if token.kind == "quoted":
             return Name(token.text[1:-1])
         if token.kind == "word":
-            return self._call(token.text) if self._skip("(") else self._word(token.text)
+            if self._skip("("):
+                return self._call(token.text)
+            return self._word(token.text)
         if token.text in _PREFIX:
             return Call(token.text, (self._expression(_PREFIX[token.text]),))
         if token.text == "[":
@@ -206,7 +216,9 @@ class _Parser:
         return call
 
     def _arguments(self, closing: str) -> tuple[tuple[Node, ...], tuple[tuple[str, Node], ...]]:
-        arguments, keywords = [], []
+        """Read up to the closing bracket, and return the positional and the named arguments."""
+        arguments = []
+        keywords = []
         while not self._skip(closing):
             if self._peek().kind == "word" and self._peek(1).text == "=":
                 keyword = self._take().text
@@ -220,6 +232,7 @@ class _Parser:
 
 
 def constant(value: Any) -> Constant:
+    """Return the node for a value, spelled so that `parse` reads it back."""
     if isinstance(value, str):
         mark = '"' if "'" in value else "'"
         escaped = value.replace("\\", "\\\\").replace(mark, "\\" + mark).replace("\n", "\\n")
@@ -232,7 +245,7 @@ def is_operator(node: Node) -> bool:
 
 
 def unparse(node: Node) -> str:
-    """Text that `parse` reads as this tree, spaced in one fixed way."""
+    """Return text that `parse` reads as this tree, spaced in one fixed way."""
     if isinstance(node, Dot):
         return "."
     if isinstance(node, Constant):
@@ -244,17 +257,23 @@ def unparse(node: Node) -> str:
     listed = [unparse(each) for each in node.arguments]
     listed += [f"{keyword}={unparse(value)}" for keyword, value in node.keywords]
     inside = ", ".join(listed)
-    return f"[{inside}]" if node.function == LIST else f"{node.function}({inside})"
+    if node.function == LIST:
+        return f"[{inside}]"
+    return f"{node.function}({inside})"
 
 
 def _spelled(column: str) -> str:
+    """Write a column's name, in quotes if it would be read as something else."""
     is_word = re.fullmatch(f"{_LETTER}+", column) and not re.fullmatch(_NUMBER, column)
     if is_word and column != "." and column not in CONSTANTS:
         return column
-    return f"Q({constant(column).text})" if "`" in column else f"`{column}`"
+    if "`" in column:
+        return f"Q({constant(column).text})"
+    return f"`{column}`"
 
 
 def _operation(call: Call) -> str:
+    """Write an operator with its operands, and with only the brackets that they need."""
     binding = _binding(call)
     if len(call.arguments) == 1:
         return call.function + _bracketed(call.arguments[0], binding)
@@ -265,15 +284,18 @@ def _operation(call: Call) -> str:
 
 
 def _bracketed(node: Node, least: int) -> str:
-    """An operand's text, in brackets unless it binds at least this tightly.
+    """Return an operand's text, in brackets unless it binds at least this tightly.
 
     A comparison always gets them, so that it reads alike in R and in Python.
     """
     binding = _binding(node)
-    return unparse(node) if binding >= least and binding != _COMPARISON else f"({unparse(node)})"
+    if binding >= least and binding != _COMPARISON:
+        return unparse(node)
+    return f"({unparse(node)})"
 
 
 def _binding(node: Node) -> int:
+    """Return how tightly a node's operator binds. Anything that is not an operator binds tightest."""
     if not isinstance(node, Call):
         return _TIGHTEST
     table = _PREFIX if len(node.arguments) == 1 else _INFIX
@@ -281,16 +303,31 @@ def _binding(node: Node) -> int:
 
 
 def walk(tree: Node) -> Iterator[Node]:
-    """Every node, from left to right."""
+    """Yield every node, from left to right."""
     waiting = [tree]
     while waiting:
         node = waiting.pop()
         yield node
-        if isinstance(node, Call):
-            inner = [*node.arguments, *(value for _, value in node.keywords)]
-            waiting.extend(reversed(inner))
+        waiting.extend(reversed(_children(node)))
+
+
+def depth(tree: Node) -> int:
+    """Return the number of nodes on the longest path down from the root."""
+    n_layers = 0
+    layer = [tree]
+    while layer:
+        n_layers += 1
+        layer = [child for node in layer for child in _children(node)]
+    return n_layers
+
+
+def _children(node: Node) -> list[Node]:
+    if not isinstance(node, Call):
+        return []
+    return [*node.arguments, *(value for _, value in node.keywords)]
 
 
 def columns_of(*trees: Node) -> list[str]:
+    """Return the columns that the trees name, each once, in the order in which they first occur."""
     nodes = (node for tree in trees for node in walk(tree))
     return list(dict.fromkeys(node.column for node in nodes if isinstance(node, Name)))

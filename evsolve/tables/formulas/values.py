@@ -27,13 +27,15 @@ class Category(NamedTuple):
 
     codes: Ints
     levels: tuple[Any, ...]
+    is_character: bool = False  # whether R would have text here, and not a factor
 
     @property
     def is_text(self) -> bool:
+        """Whether any level is text."""
         return any(isinstance(level, str) for level in self.levels)
 
     def mapped(self, values: Any) -> Floats:
-        """For each row, the number that `values` gives its level."""
+        """Return for each row the number that `values` gives its level, or NaN if it has no level."""
         return np.append(np.asarray(values, dtype=float), np.nan)[self.codes]
 
 
@@ -44,28 +46,33 @@ class Partition(NamedTuple):
 
 
 def value_of(source: Column, encoded: Floats, rows: Any = slice(None)) -> Any:
-    """Some rows of one of the user's columns, from the columns that encode it."""
+    """Return some rows of one of the user's columns, from the columns that encode it."""
     if source.levels is not None:
         return Category(encoded.argmax(axis=1)[rows], source.levels)
-    return Logical(encoded[rows, 0]) if source.logical else encoded[rows, 0]
+    if source.logical:
+        return Logical(encoded[rows, 0])
+    return encoded[rows, 0]
 
 
 def numbers(value: Any) -> Floats:
-    """The value as floats, of any shape."""
+    """Return the value as floats, of any shape."""
     if isinstance(value, Logical):
         return value.values
     if isinstance(value, Partition):
         return value.columns
     if isinstance(value, Category):
+        if value.is_character and not value.is_text:  # R would compare 10 with 9 as text
+            raise ValueError("it needs numbers, so put as.numeric(...) around as.character(...)")
         return value.mapped(numbers(list(value.levels)))
-    for item in value if isinstance(value, list) else [value]:
+    items = value if isinstance(value, list) else [value]
+    for item in items:
         if item is None or isinstance(item, str):
             raise ValueError(f"it needs numbers, not {quote(item)}")
     return np.asarray(value, dtype=float)
 
 
 def column(value: Any) -> Floats:
-    """The value as one number for each row."""
+    """Return the value as one number for each row."""
     values = numbers(value)
     if values.ndim != 1 or isinstance(value, list):
         raise ValueError("it needs a single column")
@@ -73,30 +80,34 @@ def column(value: Any) -> Floats:
 
 
 def listed(value: Any) -> list[Any]:
-    """A single value or several, as a list."""
+    """Return a single value, or several, as a list."""
     if isinstance(value, list):
         return value
     if value is None or isinstance(value, tuple) or np.ndim(value):
         raise ValueError("it needs values such as c(1, 2) there, not a column")
-    return [value.item() if isinstance(value, np.generic | np.ndarray) else value]
+    if isinstance(value, np.generic | np.ndarray):
+        return [value.item()]
+    return [value]
 
 
 def count(value: Any, name: str, least: int = 1) -> int:
-    """A setting that must be a small whole number."""
+    """Check a setting that must be a small whole number."""
     if not isinstance(value, int | float) or value % 1 != 0 or not least <= value <= MAX_COLUMNS:
         raise ValueError(f"{name} must be a whole number from {least} to {MAX_COLUMNS}")
     return int(value)
 
 
 def truth(value: Any, name: str) -> bool:
-    """A setting that must be TRUE or FALSE."""
+    """Check a setting that must be TRUE or FALSE."""
     if not isinstance(value, int | float) or value not in (0, 1):
         raise ValueError(f"{name} must be TRUE or FALSE")
     return bool(value)
 
 
 def as_text(value: Any) -> str:
-    """A level or a constant as R's as.character writes it, by which R matches them."""
+    """Write a level or a constant as R's as.character does. R matches levels by this text."""
     if isinstance(value, bool):
         return str(value).upper()
-    return value if isinstance(value, str) else f"{value + 0.0:.15g}"
+    if isinstance(value, str):
+        return value
+    return f"{value + 0.0:.15g}"  # adding zero turns -0 into 0
