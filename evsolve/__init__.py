@@ -67,6 +67,7 @@ __all__ = sorted([*_HOME_OF, "metrics"])
 
 
 def __getattr__(name: str) -> Any:
+    """Import a public name from its module when it is asked for."""
     if name == "metrics":
         return import_module("evsolve.metrics")
     if name not in _HOME_OF:
@@ -78,4 +79,5 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
+    """List the public names, although they are not in the module's namespace."""
     return __all__

@@ -4,29 +4,40 @@ from collections.abc import Sequence
 
 
 class EvsolveError(Exception):
-    """Base of every deliberate error."""
+    """The base class of every error that evsolve raises on purpose. Its message names the cause."""
 
 
 class InputError(EvsolveError, ValueError):
-    """The data or options cannot be used as given."""
+    """The data or options cannot be used as given. It is also a `ValueError`."""
 
 
 class LimitError(InputError):
-    """The input is past a stated limit."""
+    """The input is past a stated limit, such as the number of classes or of coefficients."""
 
 
 class CollinearityError(InputError):
     """Some columns differ from a combination of the others by too little to tell from rounding.
 
-    `columns` are their positions among the encoded columns; `names`, if given, are those of all columns.
+    High powers of a year do so. Centre such columns first, or drop one. Exact collinearity is no error.
+
+    Parameters
+    ----------
+    columns : sequence of int
+        The positions of these columns among the encoded columns.
+    names : sequence of str, optional
+        The names of all the encoded columns, for the message.
     """
 
     def __init__(self, columns: Sequence[int], names: Sequence[str] | None = None) -> None:
         super().__init__(columns, names)
-        self.columns, self.names = list(columns), names
+        self.columns = list(columns)
+        self.names = names
 
     def __str__(self) -> str:
-        shown = ", ".join(str(j) if self.names is None else repr(self.names[j]) for j in self.columns)
+        if self.names is None:
+            shown = ", ".join(str(column) for column in self.columns)
+        else:
+            shown = ", ".join(repr(self.names[column]) for column in self.columns)
         return (
             f"The columns {shown} are so nearly collinear or constant that rounding hides what they add; "
             "centre them before taking powers or products, or drop one."
@@ -38,11 +49,15 @@ class MissingDataError(InputError):
 
 
 class SeparationError(InputError):
-    """The request needs a finite maximum of the likelihood, and the data have none."""
+    """The request needs a finite maximum of the likelihood, and the data have none.
+
+    That happens when a combination of the columns separates some classes perfectly. Exact predictions still
+    exist, but the normal approximation does not. Soft targets or an l2 penalty give a finite maximum.
+    """
 
 
 class SolverError(EvsolveError, RuntimeError):
-    """A problem was not solved to the accuracy required."""
+    """An optimisation problem was not solved to the accuracy required. It is also a `RuntimeError`."""
 
 
 class MendedWarning(UserWarning):

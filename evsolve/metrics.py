@@ -36,8 +36,10 @@ def error_reject_curve(
 
     Parameters
     ----------
-    y_true, y_pred : array-like of shape (n_rows,)
-        The labels, and the predicted ones.
+    y_true : array-like of shape (n_rows,)
+        The true labels.
+    y_pred : array-like of shape (n_rows,)
+        The predicted labels.
     confidence : array-like of shape (n_rows,)
         Any score; the lowest rows are rejected first. Ties count as broken at random.
     sample_weight : array-like of shape (n_rows,), optional
@@ -70,8 +72,14 @@ def error_reject_area(y_true: Any, y_pred: Any, confidence: Any, sample_weight: 
 
     Parameters
     ----------
-    y_true, y_pred, confidence, sample_weight
-        As for `error_reject_curve`.
+    y_true : array-like of shape (n_rows,)
+        The true labels.
+    y_pred : array-like of shape (n_rows,)
+        The predicted labels.
+    confidence : array-like of shape (n_rows,)
+        Any score; the lowest rows are rejected first. Ties count as broken at random.
+    sample_weight : array-like of shape (n_rows,), optional
+        How much each row counts.
 
     Returns
     -------
@@ -88,7 +96,7 @@ def set_scores(y_true: Any, sets: Any, sample_weight: Any = None) -> SetScores:
     Parameters
     ----------
     y_true : array-like of shape (n_rows,)
-        The labels.
+        The true labels.
     sets : SetDecisions, DataFrame or list
         A DataFrame has a column of flags for each class. A list has a collection of labels for each row.
     sample_weight : array-like of shape (n_rows,), optional
@@ -98,6 +106,13 @@ def set_scores(y_true: Any, sets: Any, sample_weight: Any = None) -> SetScores:
     -------
     SetScores
         The `coverage`, mean `size`, `u65` and `u80`.
+
+    Examples
+    --------
+    >>> from evsolve.metrics import set_scores
+    >>> scores = set_scores(["a", "b"], [["a"], ["a", "b"]])
+    >>> scores.coverage, scores.size, round(scores.u65, 3)
+    (1.0, 1.5, 0.825)
     """
     check_aligned(y_true=y_true, sets=sets, sample_weight=sample_weight)
     classes, flags = _flags(sets)
@@ -112,8 +127,12 @@ def set_coverage(y_true: Any, sets: Any, sample_weight: Any = None) -> float:
 
     Parameters
     ----------
-    y_true, sets, sample_weight
-        As for `set_scores`.
+    y_true : array-like of shape (n_rows,)
+        The true labels.
+    sets : SetDecisions, DataFrame or list
+        The predicted sets: a column of flags for each class, or a collection of labels for each row.
+    sample_weight : array-like of shape (n_rows,), optional
+        How much each row counts.
 
     Returns
     -------
@@ -128,8 +147,10 @@ def mean_set_size(sets: Any, sample_weight: Any = None) -> float:
 
     Parameters
     ----------
-    sets, sample_weight
-        As for `set_scores`.
+    sets : SetDecisions, DataFrame or list
+        The predicted sets: a column of flags for each class, or a collection of labels for each row.
+    sample_weight : array-like of shape (n_rows,), optional
+        How much each row counts.
 
     Returns
     -------
@@ -147,8 +168,12 @@ def u65_score(y_true: Any, sets: Any, sample_weight: Any = None) -> float:
 
     Parameters
     ----------
-    y_true, sets, sample_weight
-        As for `set_scores`.
+    y_true : array-like of shape (n_rows,)
+        The true labels.
+    sets : SetDecisions, DataFrame or list
+        The predicted sets: a column of flags for each class, or a collection of labels for each row.
+    sample_weight : array-like of shape (n_rows,), optional
+        How much each row counts.
 
     Returns
     -------
@@ -163,8 +188,12 @@ def u80_score(y_true: Any, sets: Any, sample_weight: Any = None) -> float:
 
     Parameters
     ----------
-    y_true, sets, sample_weight
-        As for `set_scores`.
+    y_true : array-like of shape (n_rows,)
+        The true labels.
+    sets : SetDecisions, DataFrame or list
+        The predicted sets: a column of flags for each class, or a collection of labels for each row.
+    sample_weight : array-like of shape (n_rows,), optional
+        How much each row counts.
 
     Returns
     -------
@@ -180,12 +209,12 @@ def belief_scorer(metric: str = "u65", rule: str | None = None, imprecision: flo
     Parameters
     ----------
     metric : {"u65", "u80", "coverage", "neg_size", "neg_area"}, default="u65"
-        A score of the sets, or "neg_area" for the error-reject curve.
+        One of the `set_scores`, or the `error_reject_area`. Those of which less is better are negated.
     rule : str, optional
-        One of `decide`'s. For the area it is by default "pessimistic". Sets are by default those of
-        interval dominance, and under a rule those of `partial_classification`.
+        A decision rule of `MassFunctions.decide`. For the area it is by default "pessimistic". Sets are by
+        default those of `interval_dominance`, and under a rule those of `partial_classification`.
     imprecision : float, default=0.8
-        That of `partial_classification`.
+        For `partial_classification`, what a pair of classes that holds the truth is worth.
 
     Returns
     -------
@@ -238,7 +267,8 @@ class _BeliefScorer:
 
         Returns
         -------
-        self
+        callable
+            This scorer.
         """
         if not routing_enabled():
             raise RuntimeError("set_score_request needs sklearn.set_config(enable_metadata_routing=True).")
@@ -246,7 +276,7 @@ class _BeliefScorer:
         return self
 
     def get_metadata_routing(self) -> MetadataRequest:
-        """The request for weights, in scikit-learn's form."""
+        """Return the request for weights, in scikit-learn's form."""
         request = MetadataRequest(owner=repr(self))
         request.score.add_request(param="sample_weight", alias=self._weight_request)
         return request
@@ -257,7 +287,7 @@ class _BeliefScorer:
 
 
 def _flags(sets: Any) -> tuple[Any, Bools]:
-    """The classes that the sets name, and (n_rows, n_classes) flags of those that each set holds."""
+    """Return the classes that the sets name, and (n_rows, n_classes) flags of those that each set holds."""
     if isinstance(sets, SetDecisions):
         return sets.classes, np.atleast_2d(sets.kept)
     if isinstance(sets, pd.DataFrame):
@@ -275,7 +305,7 @@ def _flags(sets: Any) -> tuple[Any, Bools]:
 
 
 def _codes(labels: Any, classes: Any) -> Ints:
-    """Each label's position among the distinct classes, or -1 if it is not one of them."""
+    """Return each label's position among the distinct classes, or -1 if it is not one of them."""
     distinct_classes = pd.unique(np.asarray(classes)).tolist()
     codes, distinct_labels = pd.factorize(labels)
 

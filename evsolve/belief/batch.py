@@ -1,13 +1,13 @@
 """The rows of a batch of mass functions: selecting them, and reaching their tables in bounded memory."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from evsolve._util.arrays import Floats, Ints
+from evsolve._util.arrays import Ints
 from evsolve.belief.labels import Labels, as_labels, positions_among
 from evsolve.belief.storage import (
     ClassSummary,
@@ -20,6 +20,7 @@ from evsolve.belief.storage import (
     select_classes,
     select_rows,
     table_rows,
+    tables_of_rows,
 )
 from evsolve.errors import LimitError
 
@@ -28,9 +29,12 @@ if TYPE_CHECKING:
 
 
 class Batch:
-    """Everything is held with a row axis; a single mass function drops it from what it returns.
+    """The storage behind `MassFunctions`.
 
-    `classes` is the order of every array. `order` holds the same labels from lowest to highest, if they rise.
+    Every array is held with a row axis; a single mass function drops it from what it returns. `classes` is
+    the order of every array. `order` holds the same labels from lowest to highest, if they have an order.
+
+    A subclass that adds arrays extends `_permute`, `_keep` and `_join`, which each act on a fresh copy.
     """
 
     def __init__(
@@ -57,7 +61,7 @@ class Batch:
         return (self[row] for row in range(len(self)))
 
     def __getitem__(self, rows: Any) -> Self:
-        """Rows by position. An integer gives one mass function; a slice, list or mask gives a batch."""
+        """Select rows by position. An integer gives one mass function; a slice, list or mask gives a batch."""
         # A range makes taking one row or a slice independent of the size of the batch.
         if isinstance(rows, int | np.integer | slice):
             positions = np.array(range(len(self))[rows], dtype=np.int64)
@@ -71,71 +75,87 @@ class Batch:
         return chosen
 
     def reordered(self, classes: Iterable[Any]) -> Self:
-        """The same mass functions, with every array in the order of `classes`."""
-        labels = as_labels(classes)
-        positions, chosen = positions_among(self.classes, labels), copy(self)
+        """List the classes in another order.
+
+        Parameters
+        ----------
+        classes : sequence
+            The same labels, in the order wanted.
+
+        Returns
+        -------
+        MassFunctions
+            The same mass functions, with every array in that order.
+        """
+        positions = positions_among(self.classes, as_labels(classes))
+        reordered = copy(self)
         if (positions != np.arange(len(positions))).any():
-            chosen._permute(positions)
-        return chosen
+            reordered._permute(positions)
+        return reordered
 
     def _permute(self, positions: Ints) -> None:
+        """Put the classes in the order of `positions`, in place."""
         self.classes = self.classes[positions]
-        self._summary, self._summary_stderr = (
-            ClassSummary(*(part[:, positions] if part.ndim == 2 else part for part in summary))
-            for summary in (self._summary, self._summary_stderr)
-        )
+        self._summary = self._summary.of_classes(positions)
+        self._summary_stderr = self._summary_stderr.of_classes(positions)
         self._tables = select_classes(self._tables, positions)
 
     def _keep(self, positions: Ints) -> None:
-        self._summary = ClassSummary(*(part[positions] for part in self._summary))
-        self._summary_stderr = ClassSummary(*(part[positions] for part in self._summary_stderr))
+        """Keep only the rows at `positions`, in place."""
+        self._summary = self._summary.of_rows(positions)
+        self._summary_stderr = self._summary_stderr.of_rows(positions)
         self._tables = select_rows(self._tables, positions)
-        self.index = None if self.index is None else self.index[positions]
+        if self.index is not None:
+            self.index = self.index[positions]
 
     def _join(self, parts: Sequence[Any]) -> None:
+        """Replace the rows by those of all the `parts`, which have the same order of classes."""
         self._single = False
-        self._summary, self._summary_stderr = (
-            ClassSummary(*map(np.concatenate, zip(*(getattr(part, name) for part in parts), strict=True)))
-            for name in ("_summary", "_summary_stderr")
-        )
-        self._tables = join_rows([part._tables for part in parts], list(map(len, parts)), len(self.classes))
-        first, *others = indexes = [part.index for part in parts]
-        self.index = None if any(index is None for index in indexes) else first.append(others)
+        self._summary = ClassSummary.joined([part._summary for part in parts])
+        self._summary_stderr = ClassSummary.joined([part._summary_stderr for part in parts])
+        lengths = [len(part) for part in parts]
+        self._tables = join_rows([part._tables for part in parts], lengths, len(self.classes))
+
+        indexes = [part.index for part in parts]
+        if any(index is None for index in indexes):
+            self.index = None
+        else:
+            self.index = indexes[0].append(indexes[1:])
 
     def _shaped(self, values: NDArray[Any]) -> Any:
-        """Stored values as the user sees them: read-only, so that the summary and tables cannot part."""
+        """Return stored values as the user sees them: without a row axis for a single mass function.
+
+        They are read-only, so that the summary and the tables cannot come to disagree.
+        """
         view = values.view()
         view.flags.writeable = False
-        return view[0] if self._single else view
+        if self._single:
+            return view[0]
+        return view
 
     def _tables_of(self, rows: Ints) -> MassTables:
+        """Return the tables of all sets for some rows, building them if they are deferred."""
         if self._tables is None:
             check_full_frame(len(self.classes))
             raise LimitError("These mass functions hold only the values of single classes.")
-        if isinstance(self._tables, MassTables):
-            return MassTables(*(table[rows] for table in self._tables))
-        return self._tables(rows)
+        return tables_of_rows(self._tables, rows)
 
     def _blocks(self) -> Iterator[tuple[Ints, MassTables]]:
+        """Yield the positions and the tables of one block of rows after another, to bound the memory used."""
         check_full_frame(len(self.classes))
         for rows in table_rows(len(self), 1 << len(self.classes)):
             yield rows, self._tables_of(rows)
 
-    def _by_block(self, query: Callable[[Floats], Floats], *shape: int) -> Floats:
-        """(rows, *shape): a query of the masses, answered one block of rows at a time."""
-        answers = np.empty((len(self), *shape))
-        for rows, tables in self._blocks():
-            answers[rows] = query(tables.mass)
-        return answers
-
     def _dense(self) -> MassTables:
-        """The whole tables. Deferred ones are kept once built, because building them is the costly part."""
-        if not isinstance(self._tables, MassTables):
-            check_dense_size(len(self), len(self.classes))
-            whole = np.empty((3, len(self), 1 << len(self.classes)))
-            for rows, tables in self._blocks():
-                whole[:, rows] = tables
-            if isinstance(self._tables, FocalSets):
-                return MassTables(*whole)
-            self._tables = MassTables(*whole)
-        return self._tables
+        """Return the tables of all sets for all rows."""
+        if isinstance(self._tables, MassTables):
+            return self._tables
+        check_dense_size(len(self), len(self.classes))
+        whole = MassTables.empty(len(self), len(self.classes))
+        for rows, tables in self._blocks():
+            whole.set_rows(rows, tables)
+
+        # Deferred tables are kept, because building them is costly. A list of sets is the better form to keep.
+        if not isinstance(self._tables, FocalSets):
+            self._tables = whole
+        return whole

@@ -15,12 +15,31 @@ if TYPE_CHECKING:
     import pandas as pd
 
 RULES = ("plug-in", "pessimistic", "optimistic", "pignistic", "plausibility")
-TIE = 1e-9
+TIE = 1e-9  # expected losses or probabilities that differ by less count as equal
+
+# The positions of the two bounds on an expected loss, and the rules that decide by one of them.
+LOWER = 0
+UPPER = 1
+BOUND_OF_RULE = {"optimistic": LOWER, "pessimistic": UPPER}
 
 
 @dataclass(frozen=True, eq=False)
 class Decisions:
-    """For each row, the best class (kept even where it is rejected) and its expected loss."""
+    """One class for each row, with the option to reject it: the result of `MassFunctions.decide`.
+
+    Attributes
+    ----------
+    classes : ndarray of shape (n_classes,)
+        The labels.
+    position : ndarray of shape (n_rows,)
+        The position in `classes` of each row's best class, even if the row is rejected.
+    expected_loss : ndarray of shape (n_rows,)
+        The expected loss of choosing that class.
+    rejected : ndarray of bool, of shape (n_rows,)
+        Whether that loss exceeds the cost of making no decision.
+    index : pandas.Index or None
+        The labels of the rows, if they have any.
+    """
 
     classes: Labels
     position: Ints
@@ -30,26 +49,34 @@ class Decisions:
 
     @property
     def best(self) -> Labels:
-        """The label of the best class, rejected or not."""
+        """The label of each row's best class, whether or not the row is rejected."""
         return self.classes[self.position]
 
     @property
     def labels(self) -> Any:
         """The decisions as a masked array: a mask marks rejection, since any value could be a label."""
         chosen = np.ma.MaskedArray(self.classes[np.atleast_1d(self.position)], mask=self.rejected)
-        return chosen if np.ndim(self.position) else chosen[0]
+        if np.ndim(self.position) == 0:
+            return chosen[0]
+        return chosen
 
     def to_frame(self) -> "pd.DataFrame":
-        """The columns best, decision (missing where rejected), expected_loss and rejected."""
+        """Put the decisions in a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns best, decision (missing where the row is rejected), expected_loss and rejected.
+        """
         import pandas as pd
 
-        best, rejected = np.atleast_1d(self.best), np.atleast_1d(self.rejected)
-        decision = pd.Series(
-            np.where(rejected, np.array(None), best.astype(object)), self.index, dtype=object
-        )
+        best = np.atleast_1d(self.best)
+        rejected = np.atleast_1d(self.rejected)
+        decision = best.astype(object)
+        decision[rejected] = None
         columns = {
             "best": best,
-            "decision": decision,
+            "decision": pd.Series(decision, self.index, dtype=object),
             "expected_loss": self.expected_loss,
             "rejected": rejected,
         }
@@ -61,7 +88,21 @@ class Decisions:
 
 @dataclass(frozen=True, eq=False)
 class SetDecisions:
-    """For each row, the (rows, K) flags of the classes kept, and the bounds on their expected losses."""
+    """A set of classes for each row: the result of `interval_dominance` and `partial_classification`.
+
+    Attributes
+    ----------
+    classes : ndarray of shape (n_classes,)
+        The labels.
+    kept : ndarray of bool, of shape (n_rows, n_classes)
+        Whether each class is in the row's set.
+    lower_loss : ndarray of shape (n_rows, n_classes)
+        The lower expected loss of choosing each class alone.
+    upper_loss : ndarray of shape (n_rows, n_classes)
+        The upper expected loss of choosing each class alone.
+    index : pandas.Index or None
+        The labels of the rows, if they have any.
+    """
 
     classes: Labels
     kept: Bools
@@ -71,12 +112,19 @@ class SetDecisions:
 
     @property
     def labels(self) -> list[Any]:
-        """For each row, the list of labels kept."""
-        lists = [self.classes[flags].tolist() for flags in np.atleast_2d(self.kept)]
-        return lists if self.kept.ndim == 2 else lists[0]
+        """For each row, the list of the labels in its set."""
+        if self.kept.ndim == 1:
+            return self.classes[self.kept].tolist()
+        return [self.classes[flags].tolist() for flags in self.kept]
 
     def to_frame(self) -> "pd.DataFrame":
-        """For each class, a column that says whether it is kept."""
+        """Put the sets in a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each class, a column that says whether it is in the row's set.
+        """
         import pandas as pd
 
         return pd.DataFrame(np.atleast_2d(self.kept), self.index, self.classes.tolist())
@@ -86,40 +134,55 @@ class SetDecisions:
 
 
 def checked_reject_cost(reject_cost: Any) -> float:
-    return np.inf if reject_cost is None else checked_range("reject_cost", reject_cost, 0, np.inf)
+    """Return the user's cost of rejecting a row. Without one it is infinite, so that no row is rejected."""
+    if reject_cost is None:
+        return np.inf
+    return checked_range("reject_cost", reject_cost, 0, np.inf)
 
 
 def checked_loss(classes: Labels, loss: Any) -> Floats | None:
-    """The (true, chosen) loss matrix in the order of the classes, or None for the 0-1 loss."""
+    """Return the (true, chosen) loss matrix in the order of the classes, or None for the 0-1 loss."""
     if loss is None:
         return None
-    matrix, size = finite_floats(loss, "loss"), len(classes)
+    matrix = finite_floats(loss, "loss")
+    size = len(classes)
     if matrix.shape != (size, size):
         raise InputError(f"loss must be {size} by {size} (true class by chosen class), not {matrix.shape}.")
     if hasattr(loss, "columns"):
-        true, chosen = (positions_of(classes, axis) for axis in (loss.index, loss.columns))
+        true = positions_of(classes, loss.index)
+        chosen = positions_of(classes, loss.columns)
         if len(set(true)) < size or len(set(chosen)) < size:
             raise InputError("The rows and the columns of loss must each name every class once.")
         matrix = matrix[np.ix_(true.argsort(), chosen.argsort())]
-    return None if np.array_equal(matrix, 1 - np.eye(size)) else matrix
+    if np.array_equal(matrix, 1 - np.eye(size)):
+        return None
+    return matrix
 
 
 def loss_range(sets: Bools, loss: Floats) -> Floats:
-    """(sets, 2, K): the least and the greatest loss of each choice when the truth lies in each set."""
-    losses, held = np.broadcast_to(loss, (len(sets), *loss.shape)), sets[:, :, None]
-    least = losses.min(axis=1, where=held, initial=np.inf)
-    return np.stack([least, losses.max(axis=1, where=held, initial=-np.inf)], axis=1)
+    """Return the least and greatest loss of each choice if the truth is in each set: (sets, 2, choices)."""
+    losses = np.broadcast_to(loss, (len(sets), *loss.shape))
+    in_set = sets[:, :, None]
+    least = losses.min(axis=1, where=in_set, initial=np.inf)
+    greatest = losses.max(axis=1, where=in_set, initial=-np.inf)
+    return np.stack([least, greatest], axis=1)
 
 
 def choose(classes: Labels, expected_loss: Floats, reject_cost: float, preference: Floats) -> Decisions:
-    """The class preferred among those within `TIE` of the least loss. A tie with rejection is accepted."""
-    least = expected_loss.min(axis=-1)
-    preference = np.where(expected_loss <= least[..., None] + TIE, preference, -1.0)
-    position = (preference >= preference.max(axis=-1, keepdims=True) - TIE).argmax(axis=-1)
-    return Decisions(classes, position, least, least > reject_cost + TIE)
+    """Choose the class of least expected loss for each row.
+
+    A tie goes to the greater preference, then to the first class. A row that ties with rejection is accepted.
+    """
+    least_loss = expected_loss.min(axis=-1)
+    tied = expected_loss <= least_loss[..., None] + TIE
+    preference = np.where(tied, preference, -1.0)
+    preferred = preference >= preference.max(axis=-1, keepdims=True) - TIE
+    rejected = least_loss > reject_cost + TIE
+    return Decisions(classes, preferred.argmax(axis=-1), least_loss, rejected)
 
 
 def undominated(lower: Floats, upper: Floats) -> Bools:
+    """Flag the classes whose lower expected loss is not above any other class's upper one."""
     kept = lower <= upper.min(axis=-1, keepdims=True) + TIE
     # Estimated bounds can cross by their standard error, and a class never dominates itself.
     np.put_along_axis(kept, upper.argmin(axis=-1, keepdims=True), True, axis=-1)

@@ -26,70 +26,102 @@ if TYPE_CHECKING:
 def combine_batches(
     first: Batch, second: Batch
 ) -> tuple[ClassSummary, ClassSummary, TableSource, "pd.Index | None"]:
-    """The parts of the combined batch, on the frame of `first`. Large tables are left deferred."""
-    second, width = second.reordered(first.classes), 1 << len(first.classes)
+    """Return the summary, its errors, the tables and the row labels of two batches combined row by row.
+
+    The classes are in the order of `first`. Large tables are left deferred.
+    """
+    second = second.reordered(first.classes)
     check_full_frame(len(first.classes))
-    if not (first._single or second._single):
-        _check_same_rows(first, second)
-    n_rows = len(second if first._single else first)
-    indexes = [batch.index for batch in (first, second) if batch.index is not None and not batch._single]
-    index = indexes[0] if indexes else None
+    n_rows, index = _common_rows(first, second)
+    n_sets = 1 << len(first.classes)
 
     tables_of = partial(_combine_rows, first, second)
-    if n_rows * width <= BLOCK_ENTRIES:
+    if n_rows * n_sets <= BLOCK_ENTRIES:
         tables = tables_of(np.arange(n_rows))
-        return *summarise(tables), tables, index
-    blocks = [_detached(*summarise(tables_of(rows))) for rows in table_rows(n_rows, width)]
-    parts = [np.concatenate(part) for part in zip(*blocks, strict=True)]
-    return ClassSummary(*parts[:4]), ClassSummary(*parts[4:]), tables_of, index
+        summary, errors = summarise(tables)
+        return summary, errors, tables, index
+
+    block_summaries = []
+    block_errors = []
+    for rows in table_rows(n_rows, n_sets):
+        summary, errors = summarise(tables_of(rows))
+        block_summaries.append(_copied(summary))
+        block_errors.append(_copied(errors))
+    return ClassSummary.joined(block_summaries), ClassSummary.joined(block_errors), tables_of, index
 
 
-def _detached(summary: ClassSummary, errors: ClassSummary) -> list[Floats]:
-    """Copies, because a view would keep its block's whole table alive."""
-    return [part.copy() for part in (*summary, *errors)]
+def _copied(summary: ClassSummary) -> ClassSummary:
+    """Copy a summary, because a view would keep its block's whole table alive."""
+    return ClassSummary(*(part.copy() for part in summary))
 
 
-def _check_same_rows(first: Batch, second: Batch) -> None:
+def _common_rows(first: Batch, second: Batch) -> tuple[int, "pd.Index | None"]:
+    """Return the number and the labels of the combined rows. A single mass function goes with any rows."""
+    if first._single and second._single:
+        return 1, None
+    if first._single:
+        return len(second), second.index
+    if second._single:
+        return len(first), first.index
+
     if len(first) != len(second):
         raise InputError(f"Batches combine row by row, but these have {len(first)} and {len(second)} rows.")
-    if first.index is not None and second.index is not None and not first.index.equals(second.index):
+    if first.index is None:
+        return len(second), second.index
+    if second.index is not None and not first.index.equals(second.index):
         raise InputError(
             "Batches combine row by row, but these have different row labels; "
             "put the rows in the same order, or set one's index to None."
         )
+    return len(first), first.index
 
 
 def _combine_rows(first: Batch, second: Batch, rows: Ints) -> MassTables:
-    one, two = (
-        batch._tables_of(np.zeros(1, np.int64) if batch._single else rows) for batch in (first, second)
-    )
-    common_one, common_two = superset_sums(one.mass), superset_sums(two.mass)
-    joint = _non_empty_masses(common_one * common_two)
+    """Apply Dempster's rule to some rows.
+
+    The rule multiplies commonalities, a set's commonality being the total mass of its supersets.
+    """
+    first_tables = _operand(first, rows)
+    second_tables = _operand(second, rows)
+    first_commonality = superset_sums(first_tables.mass)
+    second_commonality = superset_sums(second_tables.mass)
+    joint = _non_empty_masses(first_commonality * second_commonality)
+
     # Summed over the non-empty sets, agreement keeps its digits where 1 - conflict would lose them.
     agreement = joint.sum(axis=1, keepdims=True)
-    for row in rows[agreement[:, 0] == 0]:
+    conflicting = rows[agreement[:, 0] == 0]
+    if len(conflicting):
         raise InputError(
-            f"The mass functions of row {row} are in total conflict, so they cannot be combined."
+            f"The mass functions of row {conflicting[0]} are in total conflict, so they cannot be combined."
         )
     mass = joint / agreement
-    if not (one.stderr.any() or two.stderr.any()):
+    if not (first_tables.stderr.any() or second_tables.stderr.any()):
         return MassTables.exact(mass)
 
     # The standard error of a sum is at most the sum of the standard errors, whatever the correlations.
-    spread = superset_sums(one.stderr) * common_two + common_one * superset_sums(two.stderr)
-    error = _non_empty_masses(spread) / agreement
-    total = error.sum(axis=1, keepdims=True)
-    return MassTables(
-        mass, _share_error(mass, error, total), _share_error(subset_sums(mass), subset_sums(error), total)
-    )
+    error_from_first = superset_sums(first_tables.stderr) * second_commonality
+    error_from_second = first_commonality * superset_sums(second_tables.stderr)
+    error = _non_empty_masses(error_from_first + error_from_second) / agreement
+    total_error = error.sum(axis=1, keepdims=True)
+    stderr = _share_error(mass, error, total_error)
+    belief_stderr = _share_error(subset_sums(mass), subset_sums(error), total_error)
+    return MassTables(mass, stderr, belief_stderr)
+
+
+def _operand(batch: Batch, rows: Ints) -> MassTables:
+    """Return the tables of these rows, or the one row of a single mass function, which broadcasts."""
+    if batch._single:
+        return batch._tables_of(np.zeros(1, np.int64))
+    return batch._tables_of(rows)
 
 
 def _non_empty_masses(commonality: Floats) -> Floats:
+    """Turn commonalities into masses, dropping that of the empty set and any negative rounding."""
     mass = np.maximum(undo_superset_sums(commonality), 0.0)
     mass[:, 0] = 0.0
     return mass
 
 
 def _share_error(share: Floats, error: Floats, total_error: Floats) -> Floats:
-    """First-order bound for a / (a + b) at a + b = 1, given the bounds for a and for a + b."""
+    """Bound the error of a / (a + b) at a + b = 1, to first order, given the bounds for a and for a + b."""
     return np.maximum((1 - share) * error + share * (total_error - error), 0.0)

@@ -1,6 +1,6 @@
 """Mass functions as labelled tables and as text."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,45 +14,82 @@ if TYPE_CHECKING:
 
 SHOWN_ROWS = 6
 SHOWN_CLASSES = 6
+_SHOWN_DECISIONS = 24
 
 
 def set_frame(classes: Labels, sets: Bools, mass: Floats, index: "pd.Index | None") -> "pd.DataFrame":
+    """Return the masses as a table with a column for each set, named as in "{a, b}"."""
     import pandas as pd
 
-    return pd.DataFrame(mass, index=index, columns=[set_name(classes[held]) for held in sets], copy=True)
+    names = [set_name(classes[held]) for held in sets]
+    return pd.DataFrame(mass, index=index, columns=names, copy=True)
 
 
 def class_frame(classes: Labels, summary: ClassSummary, index: "pd.Index | None") -> "pd.DataFrame":
-    """Columns are (quantity, class), so that `frame["belief"]` has one column for each class."""
+    """Return the summary as a table whose columns are (quantity, class), as in `frame["belief"]["a"]`."""
     import pandas as pd
 
-    columns = [(quantity, label) for quantity in summary._fields[:3] for label in classes]
-    header = pd.MultiIndex.from_tuples([*columns, ("ignorance", "")], names=["quantity", "class"])
+    columns = []
+    for quantity in "belief", "plausibility", "pignistic":
+        columns += [(quantity, label) for label in classes]
+    columns.append(("ignorance", ""))
+    header = pd.MultiIndex.from_tuples(columns, names=["quantity", "class"])
     return pd.DataFrame(np.column_stack(summary), index=index, columns=header)
 
 
 def describe(name: str, classes: Labels, summary: ClassSummary, single: bool) -> tuple[str, list[list[str]]]:
-    """A title, and the cells of the first rows and classes."""
-    n_rows, shown = len(summary.ignorance), classes[:SHOWN_CLASSES].tolist()
-    more, head = ["..."] * (len(classes) > len(shown)), ClassSummary(*(part[:SHOWN_ROWS] for part in summary))
-    cells = [["", *map(repr, shown), *more, rest_name(len(classes))]]
-    for row, (low, high, rest) in enumerate(
-        zip(head.belief, head.plausibility, head.unassigned, strict=True)
-    ):
-        bounds = [f"[{low[k]:.3f}, {high[k]:.3f}]" for k in range(len(shown))]
-        cells.append(["" if single else str(row), *bounds, *more, f"{rest:.3f}"])
-    cells += [["..."] + [""] * (len(cells[0]) - 1)] * (n_rows > SHOWN_ROWS)
-    rows = "" if single else f"{n_rows:,} row{'s' * (n_rows != 1)}, "
-    return f"{name}: {rows}{len(classes)} classes, [belief, plausibility]", cells
+    """Return a title, and the cells of a table of the first rows and classes."""
+    n_rows = len(summary.ignorance)
+    shown_classes = classes[:SHOWN_CLASSES].tolist()
+    omitted_classes = []
+    if len(classes) > SHOWN_CLASSES:
+        omitted_classes = ["..."]
+
+    header = ["", *map(repr, shown_classes), *omitted_classes, rest_name(len(classes))]
+    cells = [header]
+    head = summary.of_rows(slice(SHOWN_ROWS))
+    for row, unassigned in enumerate(head.unassigned):
+        label = "" if single else str(row)
+        bounds = [
+            f"[{head.belief[row, k]:.3f}, {head.plausibility[row, k]:.3f}]" for k in range(len(shown_classes))
+        ]
+        cells.append([label, *bounds, *omitted_classes, f"{unassigned:.3f}"])
+    if n_rows > SHOWN_ROWS:
+        cells.append(["..."] + [""] * (len(header) - 1))
+
+    size = f"{len(classes)} classes"
+    if not single:
+        size = f"{counted_rows(n_rows)}, {size}"
+    return f"{name}: {size}, [belief, plausibility]", cells
+
+
+def counted_rows(n_rows: int) -> str:
+    """Return a number of rows in words, as in "1 row" or "1,200 rows"."""
+    if n_rows == 1:
+        return "1 row"
+    return f"{n_rows:,} rows"
 
 
 def rest_name(n_classes: int) -> str:
-    """What the mass on no single class is called. With two classes it is that of the frame."""
-    return "ignorance" if n_classes == 2 else "unassigned"
+    """Return the heading of the mass on no single class. With two classes all of it is ignorance."""
+    if n_classes == 2:
+        return "ignorance"
+    return "unassigned"
 
 
 def frame_html(frame: "pd.DataFrame") -> str:
-    head = frame.head(4 * SHOWN_ROWS)
-    rows = ([f"{cell:.3f}" if isinstance(cell, float) else cell for cell in row] for row in head.itertuples())
-    more = html_text(f"The first {len(head)} of {len(frame):,} rows.") if len(head) < len(frame) else ""
-    return html_table([["", *frame], *rows]) + more
+    """Return the first rows of a table of decisions as HTML, for a notebook."""
+    head = frame.head(_SHOWN_DECISIONS)
+    cells = [["", *frame]]
+    for row in head.itertuples():
+        cells.append([_rounded(cell) for cell in row])
+    html = html_table(cells)
+    if len(head) < len(frame):
+        html += html_text(f"The first {len(head)} of {len(frame):,} rows.")
+    return html
+
+
+def _rounded(cell: Any) -> Any:
+    if isinstance(cell, float):
+        return f"{cell:.3f}"
+    return cell

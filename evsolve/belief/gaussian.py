@@ -16,9 +16,26 @@ from evsolve.errors import InputError
 
 
 class GaussianFuzzyVector:
-    """GFV(m, H), with mode m (p,) and positive semidefinite precision H (p, p). Immutable.
+    """A possibility distribution shaped like a normal density, with a peak of height 1.
 
-    Along a null direction of H every value is fully possible: the vector is ignorant there.
+    A point x has the degree of membership exp(-(x - m)ᵀ H (x - m) / 2), where m is the mode and H the
+    precision. This is the form of a relative likelihood in large samples, and of a `prior` on coefficients.
+    Unlike a normal distribution it may have a singular H: along a null direction of H, every value is fully
+    possible. The object cannot be changed.
+
+    Parameters
+    ----------
+    mode : array-like of shape (p,)
+        A most possible point.
+    precision : array-like of shape (p, p)
+        A symmetric positive semidefinite matrix, which plays the part of an inverse covariance.
+
+    Examples
+    --------
+    >>> from evsolve import GaussianFuzzyVector
+    >>> beta = GaussianFuzzyVector([0, 1], [[0, 0], [0, 4]])  # nothing is known of the first coordinate
+    >>> beta.membership([[100, 1], [0, 2]]).round(3).tolist()
+    [1.0, 0.135]
     """
 
     def __init__(self, mode: ArrayLike, precision: ArrayLike) -> None:
@@ -30,10 +47,12 @@ class GaussianFuzzyVector:
 
     @property
     def mode(self) -> Floats:
+        """A point of membership 1: shape (p,)."""
         return self._mode
 
     @property
     def precision(self) -> Floats:
+        """The matrix H that says how fast the membership falls away from the mode: shape (p, p)."""
         return self._precision
 
     @property
@@ -50,40 +69,111 @@ class GaussianFuzzyVector:
         return _frozen(root @ root.T)
 
     def membership(self, x: ArrayLike) -> Floats:
-        """The degree of membership of points (..., p), as (...)."""
+        """Compute how possible some points are.
+
+        Parameters
+        ----------
+        x : array-like of shape (..., p)
+            The points.
+
+        Returns
+        -------
+        ndarray of shape (...)
+            The degrees of membership, from 0 to 1.
+        """
         offsets = _points(x, "x", len(self.mode)) - self.mode
         with np.errstate(over="ignore"):
-            return np.exp(-0.5 * np.square(offsets @ self._spectrum.root).sum(axis=-1))
+            squared_distance = np.square(offsets @ self._spectrum.root).sum(axis=-1)
+            return np.exp(-0.5 * squared_distance)
 
     def alpha_cut(self, alpha: float) -> "Ellipsoid":
-        """The points whose membership is at least `alpha`."""
+        """Find the region of the points that are at least so possible.
+
+        Parameters
+        ----------
+        alpha : float
+            The least membership, from 0 to 1.
+
+        Returns
+        -------
+        Ellipsoid
+            The points whose membership is at least `alpha`.
+        """
         return Ellipsoid(self, checked_range("alpha", alpha, 0, 1))
 
     def intersect(self, other: "GaussianFuzzyVector") -> "GaussianFuzzyVector":
-        """The normalised product intersection (4), which combines independent evidence."""
+        """Combine with independent evidence: multiply the memberships, and rescale the peak to 1.
+
+        Parameters
+        ----------
+        other : GaussianFuzzyVector
+            Evidence about the same p coordinates.
+
+        Returns
+        -------
+        GaussianFuzzyVector
+            Its precision is the sum of the two, and its mode is their precision-weighted mean.
+        """
         if not isinstance(other, GaussianFuzzyVector) or len(other.mode) != len(self.mode):
             raise InputError(
                 f"Only a Gaussian fuzzy vector of {len(self.mode)} coordinates can be intersected."
             )
         precision = self.precision + other.precision
-        root = spectrum_of(precision).inverse_root
-        pull = other.precision @ (other.mode - self.mode)
-        return GaussianFuzzyVector(self.mode + root @ (root.T @ pull), precision)
+        inverse_root = spectrum_of(precision).inverse_root
+        gradient = other.precision @ (other.mode - self.mode)  # of the product's logarithm, at our mode
+        step = inverse_root @ (inverse_root.T @ gradient)
+        return GaussianFuzzyVector(self.mode + step, precision)
 
     def linear_image(self, U: ArrayLike) -> "GaussianFuzzyVector":
-        """The fuzzy vector of Uβ (Proposition 1), for U (q, p) with independent rows."""
+        """Find what this evidence about β says about the linear combinations z = Uβ.
+
+        Parameters
+        ----------
+        U : array-like of shape (q, p)
+            A matrix with independent rows.
+
+        Returns
+        -------
+        GaussianFuzzyVector
+            A vector of q coordinates. The membership of z is the greatest of any β with Uβ = z.
+        """
         mapping = self._checked_map(U)
         factor, _ = image_factors(self._spectrum, mapping)
         return GaussianFuzzyVector(mapping @ self.mode, factor.T @ factor)
 
     def most_plausible(self, U: ArrayLike, z: ArrayLike) -> Floats:
-        """β* of Proposition 1, a most plausible β with Uβ = z: (..., p) for z (..., q)."""
+        """Find a most possible β among those with Uβ = z.
+
+        Parameters
+        ----------
+        U : array-like of shape (q, p)
+            A matrix with independent rows.
+        z : array-like of shape (..., q)
+            The values at which Uβ is held.
+
+        Returns
+        -------
+        ndarray of shape (..., p)
+            For each z, a β of greatest membership.
+        """
         mapping = self._checked_map(U)
         _, gain = image_factors(self._spectrum, mapping)
-        return self.mode + (_points(z, "z", len(mapping)) - mapping @ self.mode) @ gain.T
+        offsets = _points(z, "z", len(mapping)) - mapping @ self.mode
+        return self.mode + offsets @ gain.T
 
     def marginal(self, indices: ArrayLike) -> "GaussianFuzzyVector":
-        """The fuzzy vector of some coordinates, (5)."""
+        """Find what this evidence says about some coordinates, maximising the membership over the others.
+
+        Parameters
+        ----------
+        indices : int or array-like of int
+            The positions of the coordinates to keep.
+
+        Returns
+        -------
+        GaussianFuzzyVector
+            The vector of those coordinates.
+        """
         try:
             selection = np.eye(len(self.mode))[np.atleast_1d(indices)]
         except IndexError:
@@ -111,6 +201,7 @@ class GaussianFuzzyVector:
         return spectrum_of(self.precision)
 
     def _checked_map(self, U: ArrayLike) -> Floats:
+        """Return the user's linear map as a matrix with one column for each coordinate."""
         mapping = np.atleast_2d(_points(U, "U", len(self.mode)))
         if mapping.ndim != 2 or not len(mapping):
             raise InputError(f"U must be a matrix with at least one row, but has shape {mapping.shape}.")
@@ -119,34 +210,82 @@ class GaussianFuzzyVector:
 
 @dataclass(frozen=True)
 class Ellipsoid:
-    """An α-cut: the points with (x - m)ᵀ H (x - m) ≤ radius², unbounded along the null directions of H."""
+    """The points of a Gaussian fuzzy vector whose membership is at least `alpha`: the result of `alpha_cut`.
+
+    They satisfy (x - m)ᵀ H (x - m) ≤ radius², so the region is unbounded along the null directions of H.
+
+    Attributes
+    ----------
+    vector : GaussianFuzzyVector
+        The vector, with mode m and precision H.
+    alpha : float
+        The membership on the boundary.
+    """
 
     vector: GaussianFuzzyVector
     alpha: float
 
     @property
     def radius(self) -> float:
-        return float(np.sqrt(2 * abs(np.log(self.alpha)))) if self.alpha > 0 else np.inf
+        """The Mahalanobis distance from the mode to the boundary, √(-2 ln alpha)."""
+        if self.alpha <= 0:
+            return np.inf
+        return float(np.sqrt(2 * abs(np.log(self.alpha))))
 
     def contains(self, x: ArrayLike) -> Bools:
+        """Test whether points lie in the region.
+
+        Parameters
+        ----------
+        x : array-like of shape (..., p)
+            The points.
+
+        Returns
+        -------
+        ndarray of bool, of shape (...)
+            True for a point inside or on the boundary.
+        """
         return self.vector.membership(x) >= self.alpha
 
     def bounds(self) -> Floats:
-        """(p, 2): the least and the greatest value of each coordinate."""
+        """Find the range of each coordinate over the region.
+
+        Returns
+        -------
+        ndarray of shape (p, 2)
+            The least and the greatest value of each coordinate. They may be infinite.
+        """
         mode = self.vector.mode
         if self.vector.rank == len(mode):
-            precision = 1 / self.vector.covariance.diagonal()
+            marginal_precision = 1 / self.vector.covariance.diagonal()
         else:
-            precision = np.array([self.vector.marginal(k).precision.item() for k in range(len(mode))])
-        reach = np.divide(
-            self.radius, np.sqrt(precision), out=np.full(len(mode), np.inf), where=precision > 0
-        )
-        return np.column_stack([mode - reach, mode + reach])
+            marginals = [self.vector.marginal(k) for k in range(len(mode))]
+            marginal_precision = np.array([marginal.precision.item() for marginal in marginals])
+
+        bounded = marginal_precision > 0
+        half_width = np.full(len(mode), np.inf)
+        half_width[bounded] = self.radius / np.sqrt(marginal_precision[bounded])
+        return np.column_stack([mode - half_width, mode + half_width])
 
 
 @dataclass(frozen=True)
 class GaussianFuzzyNumber:
-    """GFN(m, h), with membership exp(-h (x - m)² / 2). A precision of 0 is total ignorance."""
+    """A bell-shaped possibility distribution of one number x, whose membership is exp(-h (x - m)² / 2).
+
+    Parameters
+    ----------
+    mode : float
+        The most possible value, m.
+    precision : float
+        The factor h, which plays the part of an inverse variance. At 0, every value is fully possible.
+
+    Examples
+    --------
+    >>> from evsolve import GaussianFuzzyNumber
+    >>> low, high = GaussianFuzzyNumber(1, 4).alpha_cut(0.1465)
+    >>> round(low, 2), round(high, 2)
+    (0.02, 1.98)
+    """
 
     mode: float
     precision: float
@@ -157,18 +296,61 @@ class GaussianFuzzyNumber:
         self.as_vector()  # which checks the values
 
     def as_vector(self) -> GaussianFuzzyVector:
+        """Convert the number to a vector.
+
+        Returns
+        -------
+        GaussianFuzzyVector
+            The same distribution, on one coordinate.
+        """
         return GaussianFuzzyVector([self.mode], [[self.precision]])
 
     def membership(self, x: ArrayLike) -> Floats:
+        """Compute how possible some values are.
+
+        Parameters
+        ----------
+        x : float or array-like
+            The values.
+
+        Returns
+        -------
+        ndarray
+            The degrees of membership, from 0 to 1, shaped like `x`.
+        """
         return self.as_vector().membership(finite_floats(x, "x")[..., None])
 
     def alpha_cut(self, alpha: float) -> tuple[float, float]:
-        """The interval where the membership is at least `alpha`."""
+        """Find the interval of the values that are at least so possible.
+
+        Parameters
+        ----------
+        alpha : float
+            The least membership, from 0 to 1.
+
+        Returns
+        -------
+        low : float
+            The lower end.
+        high : float
+            The upper end.
+        """
         low, high = self.as_vector().alpha_cut(alpha).bounds()[0]
         return float(low), float(high)
 
     def intersect(self, other: "GaussianFuzzyNumber") -> "GaussianFuzzyNumber":
-        """The normalised product intersection (4)."""
+        """Combine with independent evidence: multiply the memberships, and rescale the peak to 1.
+
+        Parameters
+        ----------
+        other : GaussianFuzzyNumber
+            Evidence about the same quantity.
+
+        Returns
+        -------
+        GaussianFuzzyNumber
+            Its precision is the sum of the two, and its mode is their precision-weighted mean.
+        """
         if not isinstance(other, GaussianFuzzyNumber):
             raise InputError("A Gaussian fuzzy number can only be intersected with another.")
         product = self.as_vector().intersect(other.as_vector())
@@ -176,11 +358,13 @@ class GaussianFuzzyNumber:
 
 
 def _frozen(array: Floats) -> Floats:
+    """Make an array read-only, and return it."""
     array.flags.writeable = False
     return array
 
 
 def _points(values: ArrayLike, name: str, size: int) -> Floats:
+    """Return the argument called `name` as finite points, with `size` coordinates along the last axis."""
     points = np.atleast_1d(finite_floats(values, name))
     if points.shape[-1] != size:
         raise InputError(f"The last axis of {name} must have length {size}, but its shape is {points.shape}.")

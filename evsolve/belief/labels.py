@@ -15,26 +15,28 @@ Labels = NDArray[Any]
 
 
 def as_labels(classes: Iterable[Any]) -> Labels:
-    """A 1-D array of distinct labels, each of the type it came with."""
+    """Return the classes as a 1-D array of distinct labels, each of the type it came with."""
     if isinstance(classes, str | bytes) or not isinstance(classes, Iterable):
         raise InputError(f"classes must be a sequence of labels, not {classes!r}.")
     values = [
         label.item() if isinstance(label, np.str_ | np.number | np.bool_) else label for label in classes
     ]
     try:
-        distinct = len(set(values))
+        n_distinct = len(set(values))
     except TypeError:
         raise InputError("Class labels must be hashable values such as text or numbers.") from None
-    if not values or distinct < len(values):
+    if not values or n_distinct < len(values):
         raise InputError("classes must hold at least one label, and no label twice.")
-    # NumPy would turn [1, "a"] into text and tuples into a second axis.
-    if {type(label) for label in values} in ({str}, {int}, {float}, {bool}):
+
+    types = {type(label) for label in values}
+    if len(types) == 1 and types <= {str, int, float, bool}:
         return np.array(values)
+    # `np.array` would turn [1, "a"] into text and tuples into a second axis.
     return np.fromiter(values, dtype=object, count=len(values))
 
 
 def positions_of(classes: Labels, labels: Iterable[Any]) -> Ints:
-    """Where each label stands among the classes."""
+    """Return the position of each label among the classes. An unknown label is an error."""
     known = {label: position for position, label in enumerate(classes)}
     try:
         return np.array([known[label] for label in labels], dtype=np.int64)
@@ -44,29 +46,38 @@ def positions_of(classes: Labels, labels: Iterable[Any]) -> Ints:
 
 
 def positions_among(classes: Labels, order: Labels) -> Ints:
-    """As `positions_of`, for the same labels in another order."""
+    """Return the position among `classes` of each label of `order`, which must hold the same labels."""
     if set(classes) != set(order):
         raise InputError(f"The classes must be the same, but are {order.tolist()} and {classes.tolist()}.")
     return positions_of(classes, order)
 
 
 def sorting(classes: Labels) -> Ints:
-    """The positions that sort the labels. Where their types are mixed, numbers come before the rest."""
+    """Return the positions that sort the labels. Where their types are mixed, numbers come first."""
     labels = classes.tolist()
+    positions = range(len(labels))
     try:
-        return np.array(sorted(range(len(labels)), key=labels.__getitem__))
+        return np.array(sorted(positions, key=lambda position: labels[position]))
     except TypeError:
-        keys = [(0, label, "") if isinstance(label, Real) else (1, 0, str(label)) for label in labels]
-        return np.array(sorted(range(len(labels)), key=keys.__getitem__))
+        return np.array(sorted(positions, key=lambda position: _numbers_then_text(labels[position])))
+
+
+def _numbers_then_text(label: Any) -> tuple[int, Any]:
+    """Return a key by which labels of any types can be compared."""
+    if isinstance(label, Real):
+        return 0, label
+    return 1, str(label)
 
 
 def natural_order(classes: Labels) -> Labels | None:
-    """Numbers rise by themselves. Text has no order: the alphabet's would be a guess."""
-    return np.sort(classes) if all(isinstance(label, Real) for label in classes.tolist()) else None
+    """Return numeric labels from lowest to highest, or None for text: the alphabet's order is a guess."""
+    if all(isinstance(label, Real) for label in classes.tolist()):
+        return np.sort(classes)
+    return None
 
 
 def flags_of(classes: Labels, subset: Any) -> Bools:
-    """(K,) flags of a collection of labels; a bare label stands for the set of that class."""
+    """Flag the classes that are in a collection of labels. A bare label means the set of that class."""
     bare = isinstance(subset, str | bytes) or not isinstance(subset, Iterable)
     if bare or (isinstance(subset, tuple) and subset in classes.tolist()):
         subset = [subset]
@@ -76,11 +87,12 @@ def flags_of(classes: Labels, subset: Any) -> Bools:
 
 
 def set_name(labels: Labels) -> str:
+    """Return the name of a set of classes, as in "{a, b}"."""
     return "{" + ", ".join(map(list_item, labels)) + "}"
 
 
 def finite_floats(values: ArrayLike, name: str) -> Floats:
-    """A float copy of an argument that must hold finite numbers."""
+    """Return a float copy of the argument called `name`, which must hold finite numbers."""
     try:
         array = np.array(values, dtype=float)
     except (TypeError, ValueError, OverflowError):

@@ -15,31 +15,59 @@ from evsolve.belief import decisions, display, partial
 from evsolve.belief.batch import Batch
 from evsolve.belief.dempster import combine_batches
 from evsolve.belief.labels import Labels, as_labels, finite_floats, flags_of, positions_of
-from evsolve.belief.storage import (
-    ClassSummary,
-    FocalSets,
-    TableSource,
-    check_full_frame,
-    checked_tables,
-    summarise,
-)
+from evsolve.belief.storage import ClassSummary, FocalSets, TableSource, check_full_frame, summarise
 from evsolve.belief.subsets import members, subset_sums
+from evsolve.belief.validation import checked_tables
 from evsolve.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_REMARK_WIDTH = 100
+
 
 class MassFunctions(Batch):
-    """Mass functions over the sets of `classes`, one for each row.
+    """A batch of mass functions on the same classes, one for each row.
+
+    A mass function shares a total of 1 among *sets* of classes. Mass on a set supports the claim that the
+    true class lies in it, without saying which one it is. The *belief* of a set is the mass that supports it,
+    and its *plausibility* is the mass that does not contradict it: a lower and an upper probability.
+
+    Tables over all sets are in *binary order*: column i is the set that holds `classes[k]` if bit k of i is
+    set. For classes a and b the columns are the empty set, {a}, {b} and {a, b}.
+
+    A batch has a length, and its rows are selected by position as an array's are. An integer index gives a
+    single mass function, whose results lack the row axis in the shapes stated below.
 
     Parameters
     ----------
-    classes : K distinct labels.
-    mass : (rows, 2**K), or (2**K,) for one mass function, whose results then have no row axis.
-        Column i is the set that holds `classes[k]` where bit k of i is set.
-    stderr, belief_stderr : standard errors of each mass and each belief, shaped like `mass`.
-        Without both the masses are exact; one that is left out is bounded from the other.
+    classes : sequence
+        The distinct labels, which together are called the frame.
+    mass : array-like of shape (n_rows, 2**n_classes) or (2**n_classes,)
+        The masses in binary order. Each row sums to 1, with nothing on the empty set.
+    stderr : array-like, optional
+        The standard error of each mass, shaped like `mass`.
+    belief_stderr : array-like, optional
+        The standard error of each set's belief, shaped like `mass`. If only one table of errors is given,
+        the other is bounded from it. With neither, the masses are exact.
+
+    Attributes
+    ----------
+    classes : ndarray of shape (n_classes,)
+        The labels, in the order of every array.
+    order : ndarray or None
+        The same labels from lowest to highest, or None if they have no order.
+    index : pandas.Index or None
+        The labels of the rows, if they have any.
+
+    Examples
+    --------
+    >>> from evsolve import MassFunctions
+    >>> masses = MassFunctions(["ill", "well"], [0, 0.5, 0.25, 0.25])
+    >>> float(masses.belief("ill")), float(masses.plausibility("ill"))
+    (0.5, 0.75)
+    >>> masses.pignistic().tolist()
+    [0.625, 0.375]
     """
 
     def __init__(
@@ -49,9 +77,11 @@ class MassFunctions(Batch):
         stderr: ArrayLike | None = None,
         belief_stderr: ArrayLike | None = None,
     ) -> None:
-        labels, values = as_labels(classes), finite_floats(mass, "mass")
+        labels = as_labels(classes)
+        values = finite_floats(mass, "mass")
         tables = checked_tables(len(labels), values, stderr, belief_stderr)
-        super().__init__(labels, *summarise(tables), tables, single=values.ndim == 1)
+        summary, summary_stderr = summarise(tables)
+        super().__init__(labels, summary, summary_stderr, tables, single=values.ndim == 1)
 
     @classmethod
     def from_summary(
@@ -62,84 +92,173 @@ class MassFunctions(Batch):
         tables: TableSource,
         index: "pd.Index | None" = None,
     ) -> Self:
-        """A batch from parts that are already right: nothing is checked or copied."""
+        """Assemble a batch from parts that are known to be right. Nothing is checked or copied.
+
+        Parameters
+        ----------
+        classes : ndarray of shape (n_classes,)
+            The labels.
+        summary : ClassSummary
+            The values of single classes.
+        summary_stderr : ClassSummary
+            Their standard errors.
+        tables : MassTables, FocalSets, callable or None
+            The masses of sets, a function that builds them for given rows, or None if they are not known.
+        index : pandas.Index, optional
+            The labels of the rows.
+
+        Returns
+        -------
+        MassFunctions
+            A batch that shares these arrays.
+        """
         batch = object.__new__(cls)
         Batch.__init__(batch, classes, summary, summary_stderr, tables, index)
         return batch
 
     @classmethod
     def like(cls, other: "MassFunctions") -> Self:
-        """The same mass functions as an instance of this class."""
+        """Give existing mass functions the type on which this method is called.
+
+        Parameters
+        ----------
+        other : MassFunctions
+            The mass functions.
+
+        Returns
+        -------
+        MassFunctions
+            An instance of this class that shares the arrays of `other`.
+        """
         batch = object.__new__(cls)
         vars(batch).update(vars(other))
         return batch
 
     @classmethod
     def on_sets(cls, classes: Labels, sets: Bools, masses: Floats) -> Self:
-        """One exact mass function on the distinct non-empty sets that `sets` (sets, K) flags; not checked."""
-        focal = FocalSets(sets, masses[None], np.zeros(1))
-        return cls.from_summary(classes, *focal.summaries(), focal)[0]
+        """Build one exact mass function from a list of sets. Nothing is checked.
+
+        Parameters
+        ----------
+        classes : ndarray of shape (n_classes,)
+            The labels.
+        sets : ndarray of bool, of shape (n_sets, n_classes)
+            The classes in each set. The sets must be distinct, and none may be empty.
+        masses : ndarray of shape (n_sets,)
+            The mass of each set. They must sum to 1.
+
+        Returns
+        -------
+        MassFunctions
+            A single mass function, which needs no table of all sets.
+        """
+        focal = FocalSets(sets, masses[None], stderr=np.zeros(1))
+        summary, summary_stderr = focal.summaries()
+        return cls.from_summary(classes, summary, summary_stderr, focal)[0]
 
     @classmethod
     def concatenate(cls, batches: Iterable["MassFunctions"]) -> Any:
-        """The rows of several batches in turn, on the first one's frame. Predictions stay predictions."""
+        """Join the rows of several batches, one batch after another.
+
+        Parameters
+        ----------
+        batches : iterable of MassFunctions
+            Batches on the same classes, which are matched by label.
+
+        Returns
+        -------
+        MassFunctions
+            All the rows, with the classes in the first batch's order. If every batch is a
+            `PredictiveBelief`, so is the result.
+        """
         listed = list(batches)
         if not listed or not all(isinstance(batch, MassFunctions) for batch in listed):
             raise InputError("Give one or more batches of mass functions to join.")
         parts = [batch.reordered(listed[0].classes) for batch in listed]
-        alike = len({type(part) for part in parts}) == 1 and type(parts[0])._join is not Batch._join
-        joined = (type(parts[0]) if alike else MassFunctions).like(parts[0])
+
+        # A subclass is kept only if every part has it, and it knows how to join what it adds.
+        kind = type(parts[0])
+        same_kind = all(type(part) is kind for part in parts)
+        if not same_kind or kind._join is Batch._join:
+            kind = MassFunctions
+        joined = kind.like(parts[0])
         joined._join(parts)
         return joined
 
     @property
     def mass(self) -> Floats:
-        """(rows, 2**K) masses, in binary order."""
+        """The mass of every set, in binary order: shape (n_rows, 2**n_classes)."""
         return self._shaped(self._dense().mass)
 
     @property
     def stderr(self) -> Floats:
-        """The standard error of `mass`."""
+        """The numerical standard error of each entry of `mass`. It is zero for exact masses."""
         return self._shaped(self._dense().stderr)
 
     @property
     def belief_stderr(self) -> Floats:
-        """The standard error of `belief_table()`."""
+        """The numerical standard error of each entry of `belief_table()`."""
         return self._shaped(self._dense().belief_stderr)
 
     @property
     def plausibility_stderr(self) -> Floats:
-        """The standard error of `plausibility_table()`."""
+        """The numerical standard error of each entry of `plausibility_table()`."""
         return self.belief_stderr[..., ::-1]
 
     @property
     def summary(self) -> ClassSummary:
-        """What is known of single classes, at any number of classes."""
+        """Each class's `belief`, `plausibility` and `pignistic` probability, and each row's `ignorance`.
+
+        Unlike the tables of all sets, these are available for any number of classes.
+        """
         return ClassSummary(*map(self._shaped, self._summary))
 
     @property
     def summary_stderr(self) -> ClassSummary:
-        """The standard errors of `summary`."""
+        """The numerical standard error of each value in `summary`."""
         return ClassSummary(*map(self._shaped, self._summary_stderr))
 
     @property
     def ignorance(self) -> Floats:
-        """(rows,) mass on the whole frame."""
+        """The mass on the set of all classes, which rules none out: shape (n_rows,)."""
         return self._shaped(self._summary.ignorance)
 
     @property
     def unassigned(self) -> Floats:
-        """(rows,) mass on no single class: on all the sets of two or more."""
+        """The total mass on sets of two or more classes: shape (n_rows,)."""
         return self._shaped(self._summary.unassigned)
 
     def belief(self, subset: Any = None) -> Floats:
-        """Bel(A) = Σ_{B ⊆ A} m(B): (rows,) for a collection of labels, (rows, K) for each class without."""
+        """Compute how far the evidence supports a set of classes: the total mass of its subsets.
+
+        Parameters
+        ----------
+        subset : label or collection of labels, optional
+            The set. By default each class is taken alone.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,), or (n_rows, n_classes) without `subset`
+            The belief, a lower probability that the true class is in the set.
+        """
         if subset is None:
             return self._shaped(self._summary.belief)
         return self._shaped(self._belief_in(flags_of(self.classes, subset)))
 
     def plausibility(self, subset: Any = None) -> Floats:
-        """Pl(A) = 1 - Bel(not A): (rows,) for a collection of labels, (rows, K) for each class without."""
+        """Compute how far the evidence allows a set of classes: the total mass of the sets that meet it.
+
+        Parameters
+        ----------
+        subset : label or collection of labels, optional
+            The set. By default each class is taken alone.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,), or (n_rows, n_classes) without `subset`
+            The plausibility, an upper probability that the true class is in the set. It is one minus the
+            belief of the other classes.
+        """
         if subset is None:
             return self._shaped(self._summary.plausibility)
         held = flags_of(self.classes, subset)
@@ -148,7 +267,22 @@ class MassFunctions(Batch):
         return self._shaped(1 - self._belief_in(~held))
 
     def between(self, lowest: Any, highest: Any) -> tuple[Floats, Floats]:
-        """(belief, plausibility) of the run of `order` from `lowest` to `highest`, both included."""
+        """Bound the probability of a range of ordered classes.
+
+        Parameters
+        ----------
+        lowest : label
+            The first class of the range, in the order of the attribute `order`.
+        highest : label
+            The last class of the range, which is included.
+
+        Returns
+        -------
+        belief : ndarray of shape (n_rows,)
+            The lower probability of the range.
+        plausibility : ndarray of shape (n_rows,)
+            Its upper probability.
+        """
         first, last = positions_of(self._rising, [lowest, highest])
         if first > last:
             raise InputError(f"{lowest!r} comes after {highest!r}; give the lower class first.")
@@ -156,15 +290,42 @@ class MassFunctions(Batch):
         return self.belief(run), self.plausibility(run)
 
     def at_least(self, lowest: Any) -> tuple[Floats, Floats]:
-        """(belief, plausibility) of this class or a higher one."""
+        """Bound the probability of a given class or a higher one.
+
+        Parameters
+        ----------
+        lowest : label
+            The lowest class that counts. The classes must have an `order`.
+
+        Returns
+        -------
+        belief : ndarray of shape (n_rows,)
+            The lower probability of these classes.
+        plausibility : ndarray of shape (n_rows,)
+            Their upper probability.
+        """
         return self.between(lowest, self._rising[-1])
 
     def at_most(self, highest: Any) -> tuple[Floats, Floats]:
-        """(belief, plausibility) of this class or a lower one."""
+        """Bound the probability of a given class or a lower one.
+
+        Parameters
+        ----------
+        highest : label
+            The highest class that counts. The classes must have an `order`.
+
+        Returns
+        -------
+        belief : ndarray of shape (n_rows,)
+            The lower probability of these classes.
+        plausibility : ndarray of shape (n_rows,)
+            Their upper probability.
+        """
         return self.between(self._rising[0], highest)
 
     @property
     def _rising(self) -> Labels:
+        """The classes from lowest to highest. It is an error to ask if they have no order."""
         if self.order is None:
             raise InputError(
                 "The classes are text, which has no order; list them from lowest to highest with classes=."
@@ -172,125 +333,227 @@ class MassFunctions(Batch):
         return self.order
 
     def belief_table(self) -> Floats:
-        """(rows, 2**K) beliefs of all sets, in binary order."""
+        """Compute the belief of every set of classes.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2**n_classes)
+            The beliefs, in binary order.
+        """
         return np.minimum(subset_sums(self.mass), 1.0)
 
     def plausibility_table(self) -> Floats:
-        """(rows, 2**K) plausibilities of all sets, in binary order."""
+        """Compute the plausibility of every set of classes.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2**n_classes)
+            The plausibilities, in binary order.
+        """
         belief = self.belief_table()
-        return belief[..., -1:] - belief[..., ::-1]
+        of_complement = belief[..., ::-1]
+        return belief[..., -1:] - of_complement
 
     def pignistic(self) -> Floats:
-        """(rows, K) probabilities that share each mass equally among its classes."""
+        """Turn the masses into probabilities by sharing each set's mass equally among its classes.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The pignistic probabilities. Each lies between its class's belief and plausibility.
+        """
         return self._shaped(self._summary.pignistic)
 
     def normalized_plausibility(self) -> Floats:
-        """(rows, K) plausibilities of the classes, scaled to sum to 1."""
+        """Turn the masses into probabilities by rescaling the plausibilities of the classes.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The plausibility of each class, divided by the row's total.
+        """
         return self._shaped(self._probabilities("plausibility"))
 
     def decide(
         self, rule: str, reject_cost: float | None = None, loss: ArrayLike | None = None
     ) -> decisions.Decisions:
-        """Choose for each row the class of least expected loss.
+        """Choose for each row the class of least expected loss, or decline to choose.
 
         Parameters
         ----------
-        rule : "pessimistic" (upper expected loss), "optimistic" (lower), or the expected loss under the
-            "pignistic", normalised "plausibility" or, for a model's predictions, "plug-in" probabilities.
-        reject_cost : a row is rejected where its least expected loss is greater than this.
-        loss : (K, K), `loss[i, j]` being the cost of choosing class j when the truth is class i, as in a
-            confusion matrix; a DataFrame is matched by label. By default 0 if right and 1 if wrong.
+        rule : {"pessimistic", "optimistic", "pignistic", "plausibility", "plug-in"}
+            How the loss is averaged. "pessimistic" gives each set's mass to its worst case, which yields
+            the upper expected loss, and "optimistic" to its best case, which yields the lower. The others
+            use probabilities: `pignistic()`, `normalized_plausibility()` or a prediction's `plug_in`.
+        reject_cost : float, optional
+            The cost of making no decision. A row is rejected if its least expected loss is greater.
+        loss : array-like of shape (n_classes, n_classes), optional
+            `loss[i, j]` is the cost of choosing class j when the truth is class i, as in a confusion
+            matrix. A DataFrame is matched by label. By default an error costs 1 and a right answer 0.
+
+        Returns
+        -------
+        Decisions
+            Each row's `best` class, its `expected_loss`, and whether the row is `rejected`.
+
+        Examples
+        --------
+        >>> from evsolve import MassFunctions
+        >>> masses = MassFunctions(["ill", "well"], [[0, 0.9, 0, 0.1], [0, 0.2, 0.3, 0.5]])
+        >>> masses.decide("pessimistic", reject_cost=0.25).labels.tolist()
+        ['ill', None]
         """
         checked_choice("rule", rule, decisions.RULES)
         cost = decisions.checked_reject_cost(reject_cost)
-        expected = self._expected_loss(rule, decisions.checked_loss(self.classes, loss))
-        chosen = decisions.choose(
-            self.classes, self._shaped(expected), cost, self._shaped(self._preference())
-        )
+        matrix = decisions.checked_loss(self.classes, loss)
+        expected_loss = self._shaped(self._expected_loss(rule, matrix))
+        preference = self._shaped(self._preference())
+        chosen = decisions.choose(self.classes, expected_loss, cost, preference)
         return replace(chosen, index=self.index)
 
     def interval_dominance(self, loss: ArrayLike | None = None) -> decisions.SetDecisions:
-        """Keep each class unless another's upper expected loss is below its lower expected loss."""
-        matrix = decisions.checked_loss(self.classes, loss)
-        bounds = self._shaped(self._loss_bounds(matrix))
-        kept = decisions.undominated(bounds[..., 0, :], bounds[..., 1, :])
-        return decisions.SetDecisions(self.classes, kept, bounds[..., 0, :], bounds[..., 1, :], self.index)
+        """Keep for each row the classes that no other class clearly beats.
+
+        Choosing a class has a lower and an upper expected loss. A class is dropped if its lower expected
+        loss exceeds the upper one of another class.
+
+        Parameters
+        ----------
+        loss : array-like of shape (n_classes, n_classes), optional
+            `loss[i, j]` is the cost of choosing class j when the truth is class i. By default an error
+            costs 1 and a right answer 0.
+
+        Returns
+        -------
+        SetDecisions
+            The classes `kept` for each row, and the bounds on their expected losses.
+
+        Examples
+        --------
+        >>> from evsolve import MassFunctions
+        >>> masses = MassFunctions(["ill", "well"], [[0, 0.9, 0, 0.1], [0, 0.2, 0.3, 0.5]])
+        >>> masses.interval_dominance().labels
+        [['ill'], ['ill', 'well']]
+        """
+        lower, upper = self._shaped_loss_bounds(decisions.checked_loss(self.classes, loss))
+        kept = decisions.undominated(lower, upper)
+        return decisions.SetDecisions(self.classes, kept, lower, upper, self.index)
 
     def partial_classification(
         self, imprecision: float = 0.8, rule: str = "pignistic", loss: ArrayLike | None = None
     ) -> decisions.SetDecisions:
-        """Choose for each row the set of classes with the best expected utility.
+        """Choose for each row the set of classes that best trades being right against being precise.
 
         Parameters
         ----------
-        imprecision : from 0.5, where no set beats its best class, to 1. It is the utility of a right pair.
-        rule, loss : as for `decide`.
+        imprecision : float, default=0.8
+            What a pair of classes that holds the truth is worth, if the true class alone is worth 1. At
+            0.5 no set beats its best class; at 1 a larger set costs nothing.
+        rule : {"pessimistic", "optimistic", "pignistic", "plausibility", "plug-in"}, default="pignistic"
+            How the loss is averaged; see `decide`.
+        loss : array-like of shape (n_classes, n_classes), optional
+            `loss[i, j]` is the cost of choosing class j when the truth is class i. By default an error
+            costs 1 and a right answer 0.
+
+        Returns
+        -------
+        SetDecisions
+            The classes `kept` for each row, and the bounds on their expected losses.
         """
         checked_choice("rule", rule, decisions.RULES)
-        imprecision, n_classes = checked_range("imprecision", imprecision, 0.5, 1), len(self.classes)
-        matrix, preference = decisions.checked_loss(self.classes, loss), self._preference()
-        losses = None if matrix is None else partial.extended_loss(matrix, imprecision)
-        if rule not in ("pessimistic", "optimistic"):
-            probabilities = self._probabilities(rule)
-            if losses is None:
-                kept = partial.best_leading_set(probabilities, imprecision, preference)
-            else:
-                kept = partial.best_set(probabilities @ losses, preference)
-        else:
-            kept = np.empty((len(self), n_classes), bool)
-            for rows, tables in self._blocks():
-                sets, worst = members(n_classes)[1:], rule == "pessimistic"
-                if losses is None:
-                    belief = subset_sums(tables.mass)
-                    right = belief[:, 1:] if worst else 1 - belief[:, -2::-1]
-                    expected = 1 - right * partial.set_weights(n_classes, imprecision)[sets.sum(axis=1), 0]
-                else:
-                    expected = tables.mass[:, 1:] @ decisions.loss_range(sets, losses)[:, int(worst)]
-                kept[rows] = partial.best_set(expected, preference[rows])
-        bounds = self._shaped(self._loss_bounds(matrix))
-        return decisions.SetDecisions(
-            self.classes, self._shaped(kept), bounds[..., 0, :], bounds[..., 1, :], self.index
-        )
+        imprecision = checked_range("imprecision", imprecision, 0.5, 1)
+        matrix = decisions.checked_loss(self.classes, loss)
+        kept = self._best_sets(rule, imprecision, matrix)
+        lower, upper = self._shaped_loss_bounds(matrix)
+        return decisions.SetDecisions(self.classes, self._shaped(kept), lower, upper, self.index)
 
     def combine(self, other: "MassFunctions") -> "MassFunctions":
-        """Dempster's rule, row by row, for independent sources. One mass function combines with every row.
+        """Pool the evidence of two independent sources by Dempster's rule, row by row.
 
-        The frames are matched by label. Standard errors are first-order upper bounds.
+        The product of two sets' masses goes to their intersection. What falls on the empty set is
+        dropped, and the rest is rescaled to sum to 1.
+
+        Parameters
+        ----------
+        other : MassFunctions
+            Mass functions on the same classes, which are matched by label. They must have the same rows,
+            unless either side is a single mass function, which then combines with every row.
+
+        Returns
+        -------
+        MassFunctions
+            The combined masses. Their standard errors are first-order upper bounds.
         """
         if not isinstance(other, MassFunctions):
             raise InputError(f"Only mass functions can be combined, not {type(other).__name__}.")
         combined = MassFunctions.from_summary(self.classes, *combine_batches(self, other))
-        combined.order = other.order if self.order is None else self.order
-        return combined[0] if self._single and other._single else combined
+        combined.order = self.order
+        if combined.order is None:
+            combined.order = other.order
+        if self._single and other._single:
+            return combined[0]
+        return combined
 
     def to_array(self, classes: Iterable[Any] | None = None) -> Floats:
-        """A copy of the masses in binary order, with bit k standing for `classes[k]` (by default ours)."""
-        return (self if classes is None else self.reordered(classes)).mass.copy()
+        """Copy the masses into an array.
+
+        Parameters
+        ----------
+        classes : sequence, optional
+            The labels in another order, so that bit k of a column's number stands for `classes[k]`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2**n_classes)
+            The masses, in binary order.
+        """
+        if classes is None:
+            return self.mass.copy()
+        return self.reordered(classes).mass.copy()
 
     def to_frame(self, by: str = "set") -> "pd.DataFrame":
-        """One row for each mass function: `by="set"` gives the masses, `by="class"` the summary."""
+        """Put the mass functions in a labelled table.
+
+        Parameters
+        ----------
+        by : {"set", "class"}, default="set"
+            "set" gives a column of masses for each set. "class" gives the belief, plausibility and
+            pignistic probability of each class, and the ignorance.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row for each mass function.
+        """
+        checked_choice("by", by, ("set", "class"))
         shown = self._as_shown()
-        if checked_choice("by", by, ("set", "class")) == "set":
-            return display.set_frame(shown.classes, *shown.focal_sets(), self.index)
-        return display.class_frame(shown.classes, shown._summary, self.index)
+        if by == "class":
+            return display.class_frame(shown.classes, shown._summary, self.index)
+        sets, mass = shown.focal_sets()
+        return display.set_frame(shown.classes, sets, mass, self.index)
 
     def __repr__(self) -> str:
         title, cells = self._described()
-        return "\n".join([title, aligned(cells, left=0), *textwrap.wrap(self._remark(), 100)])
+        return "\n".join([title, aligned(cells, left=0), *textwrap.wrap(self._remark(), _REMARK_WIDTH)])
 
     def _repr_html_(self) -> str:
         title, cells = self._described()
         return html_text(title) + html_table(cells, left=0) + html_text(self._remark())
 
     def _described(self) -> tuple[str, list[list[str]]]:
+        """Return the title and the cells of the table that is printed."""
         shown = self._as_shown()
         return display.describe(type(self).__name__, shown.classes, shown._summary, self._single)
 
     def _remark(self) -> str:
+        """Return what a subclass prints below the table."""
         return ""
 
     def _as_shown(self) -> Self:
-        return self if self.order is None else self.reordered(self.order)
+        """Return the batch with its classes from lowest to highest, if they have an order."""
+        if self.order is None:
+            return self
+        return self.reordered(self.order)
 
     @property
     def lists_sets(self) -> bool:
@@ -298,35 +561,61 @@ class MassFunctions(Batch):
         return isinstance(self._tables, FocalSets)
 
     def focal_sets(self) -> tuple[Bools, Floats]:
-        """(sets, K) flags and (rows, sets) masses of the sets that can have mass."""
+        """List the sets that can have mass, with their masses.
+
+        Returns
+        -------
+        sets : ndarray of bool, of shape (n_sets, n_classes)
+            The classes in each set. Unless `lists_sets` is true, every non-empty set is listed.
+        mass : ndarray of shape (n_rows, n_sets)
+            The mass of each set. The row axis is kept even for a single mass function.
+        """
         if isinstance(self._tables, FocalSets):
             return self._tables.sets, self._tables.mass
         mass = self._dense().mass
         return members(len(self.classes))[1:], mass[:, 1:]
 
     def _belief_in(self, held: Bools) -> Floats:
+        """Return each row's belief in the set that `held` flags, from the summary where that is enough."""
         size = held.sum()
-        if size in (0, len(held)):
-            return np.full(len(self), float(size > 0))
+        if size == 0:
+            return np.zeros(len(self))
+        if size == len(held):
+            return np.ones(len(self))
         if size == 1:
             return self._summary.belief[:, held.argmax()]
         if size == len(held) - 1:
             return 1 - self._summary.plausibility[:, held.argmin()]
-        return np.minimum(self._expectation(lambda sets: sets @ ~held == 0), 1.0)
+
+        def is_subset(sets: Bools) -> Bools:
+            has_other_class = sets @ ~held
+            return ~has_other_class
+
+        return np.minimum(self._expectation(is_subset), 1.0)
 
     def _expectation(self, value_of_sets: Callable[[Bools], NDArray[Any]]) -> Floats:
-        """Σ_A m(A) f(A) for each row, f being given the (sets, K) flags of non-empty sets."""
+        """Return each row's mean of a function of sets, weighted by their masses.
+
+        `value_of_sets` is given the (n_sets, n_classes) flags of non-empty sets.
+        """
         if isinstance(self._tables, FocalSets):
-            return np.tensordot(self._tables.mass, value_of_sets(self._tables.sets).astype(float), 1)
+            values = value_of_sets(self._tables.sets).astype(float)
+            return np.tensordot(self._tables.mass, values, 1)
+
         check_full_frame(len(self.classes))
-        values = np.asarray(value_of_sets(members(len(self.classes))[1:]), dtype=float)
-        return self._by_block(lambda mass: np.tensordot(mass[:, 1:], values, 1), *values.shape[1:])
+        non_empty_sets = members(len(self.classes))[1:]
+        values = np.asarray(value_of_sets(non_empty_sets), dtype=float)
+        means = np.empty((len(self), *values.shape[1:]))
+        for rows, tables in self._blocks():
+            means[rows] = np.tensordot(tables.mass[:, 1:], values, 1)
+        return means
 
     def _preference(self) -> Floats:
-        """What settles a tie between classes."""
+        """Return the (n_rows, n_classes) scores that settle a tie between classes: the highest wins."""
         return self._summary.pignistic
 
     def _probabilities(self, rule: str) -> Floats:
+        """Return the (n_rows, n_classes) probabilities under which a decision rule averages the loss."""
         if rule == "pignistic":
             return self._summary.pignistic
         if rule == "plausibility":
@@ -334,13 +623,41 @@ class MassFunctions(Batch):
         raise InputError("The plug-in rule needs a model's predictions; use the pignistic rule here.")
 
     def _loss_bounds(self, loss: Floats | None) -> Floats:
-        """(rows, 2, K): the lower and the upper expected loss of choosing each class."""
+        """Return the lower and upper expected loss of choosing each class, as (n_rows, 2, n_classes)."""
         if loss is None:
             return 1 - np.stack([self._summary.plausibility, self._summary.belief], axis=1)
         return self._expectation(lambda sets: decisions.loss_range(sets, loss))
 
+    def _shaped_loss_bounds(self, loss: Floats | None) -> tuple[Floats, Floats]:
+        """Return the lower and the upper expected losses as the user sees them."""
+        bounds = self._shaped(self._loss_bounds(loss))
+        return bounds[..., decisions.LOWER, :], bounds[..., decisions.UPPER, :]
+
     def _expected_loss(self, rule: str, loss: Floats | None) -> Floats:
-        if rule in ("optimistic", "pessimistic"):
-            return self._loss_bounds(loss)[:, int(rule == "pessimistic")]
+        """Return the (n_rows, n_classes) expected loss of choosing each class. None is the 0-1 loss."""
+        if rule in decisions.BOUND_OF_RULE:
+            return self._loss_bounds(loss)[:, decisions.BOUND_OF_RULE[rule]]
         probabilities = self._probabilities(rule)
-        return 1 - probabilities if loss is None else probabilities @ loss
+        if loss is None:
+            return 1 - probabilities
+        return probabilities @ loss
+
+    def _best_sets(self, rule: str, imprecision: float, loss: Floats | None) -> Bools:
+        """Return the (n_rows, n_classes) flags of each row's set of least expected loss."""
+        preference = self._preference()
+        set_losses = None
+        if loss is not None:
+            set_losses = partial.extended_loss(loss, imprecision)
+
+        if rule in decisions.BOUND_OF_RULE:
+            bound = decisions.BOUND_OF_RULE[rule]
+            kept = np.empty((len(self), len(self.classes)), bool)
+            for rows, tables in self._blocks():
+                expected_loss = partial.expected_loss_bound(tables.mass, bound, imprecision, set_losses)
+                kept[rows] = partial.best_set(expected_loss, preference[rows])
+            return kept
+
+        probabilities = self._probabilities(rule)
+        if set_losses is None:
+            return partial.best_leading_set(probabilities, imprecision, preference)
+        return partial.best_set(probabilities @ set_losses, preference)

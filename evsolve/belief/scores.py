@@ -14,30 +14,43 @@ _TIED_WITHIN = 2.0  # standard errors: closer scores would be ordered by the noi
 def error_reject_curve(
     scores: Floats, stderr: Floats, codes: Ints, weights: Floats, preference: Floats | None = None
 ) -> Floats:
-    """The share of errors among the accepted observations, at each of `REJECTION_RATES`.
+    """Return the share of errors among the accepted observations, at each of `REJECTION_RATES`.
 
-    A row gets the class of the highest of its `scores` (rows, K), and rows are accepted from the highest
-    such score down. Ties between classes go to the greater `preference`. Other ties are broken at random,
-    and this is the expected result.
-    At the rate 1 it is the limit: the error rate of the most confident rows.
+    A row gets the class of the highest of its `scores` (n_rows, n_classes), and rows are accepted from the
+    highest such score down. `codes` are the true classes. Ties between classes go to the greater
+    `preference`. Other ties are broken at random, and this is the expected result.
     """
-    rows, confidence = np.arange(len(scores)), scores.max(axis=1)
+    confidence = scores.max(axis=1)
     best_stderr = np.where(scores == confidence[:, None], stderr, 0.0).max(axis=1)
-    tied = scores >= confidence[:, None] - TIE - _TIED_WITHIN * np.maximum(stderr, best_stderr[:, None])
+    noise = _TIED_WITHIN * np.maximum(stderr, best_stderr[:, None])
+    tied = scores >= confidence[:, None] - TIE - noise
     if preference is not None:
-        tied &= preference >= np.where(tied, preference, -np.inf).max(axis=1, keepdims=True) - TIE
-    wrong = 1 - tied[rows, codes] / tied.sum(axis=1)
-    return curve_of(wrong, confidence, weights, TIE + _TIED_WITHIN * best_stderr)
+        best_preference = np.where(tied, preference, -np.inf).max(axis=1, keepdims=True)
+        tied &= preference >= best_preference - TIE
+
+    truth_is_tied = tied[np.arange(len(scores)), codes]
+    chance_right = np.where(truth_is_tied, 1 / tied.sum(axis=1), 0.0)
+    resolution = TIE + _TIED_WITHIN * best_stderr
+    return curve_of(1 - chance_right, confidence, weights, resolution)
 
 
 def curve_of(wrong: Floats, confidence: Floats, weights: Floats, resolution: Floats) -> Floats:
-    """The same from each row's error and confidence. Confidences within `resolution` are tied."""
+    """Return the error rate at each of `REJECTION_RATES`, from each row's chance of error and confidence.
+
+    Confidences within `resolution` are tied. At the rate 1, where no row is left, the result is the limit:
+    the error rate of the most confident rows.
+    """
     groups = _tied_groups(confidence, resolution)
-    sizes, errors = np.bincount(groups, weights), np.bincount(groups, weights * wrong)
+    group_sizes = np.bincount(groups, weights)
+    group_errors = np.bincount(groups, weights * wrong)
+    cumulative_sizes = np.append(0.0, group_sizes.cumsum())
+    cumulative_errors = np.append(0.0, group_errors.cumsum())
+
     # Within a group, the expected errors grow in proportion to the observations accepted.
-    accepted = (1 - REJECTION_RATES[:-1]) * sizes.sum()
-    expected = np.interp(accepted, np.append(0.0, sizes.cumsum()), np.append(0.0, errors.cumsum()))
-    return np.append(expected / accepted, errors[0] / sizes[0]).clip(0.0, 1.0)
+    accepted = (1 - REJECTION_RATES[:-1]) * group_sizes.sum()
+    expected_errors = np.interp(accepted, cumulative_sizes, cumulative_errors)
+    limit = group_errors[0] / group_sizes[0]
+    return np.append(expected_errors / accepted, limit).clip(0.0, 1.0)
 
 
 def _tied_groups(confidence: Floats, resolution: Floats) -> Ints:
@@ -46,21 +59,39 @@ def _tied_groups(confidence: Floats, resolution: Floats) -> Ints:
     A row is compared with the first of a group, not the last: close neighbours would chain into one group.
     """
     order = np.lexsort((-resolution, -confidence))
-    numbers, group, floor = [], -1, np.inf
+    numbers = []
+    group = -1
+    least_in_group = np.inf
     for value, margin in zip(confidence[order].tolist(), resolution[order].tolist(), strict=True):
-        if value < floor:
-            group, floor = group + 1, value - margin
+        if value < least_in_group:
+            group += 1
+            least_in_group = value - margin
         numbers.append(group)
     return np.array(numbers)[order.argsort()]
 
 
 def area_under(curves: Floats) -> Floats:
-    """Along the last axis, by the trapezoid rule: the error rate averaged over all rejection rates."""
+    """Return the error rate averaged over all rejection rates, by the trapezoid rule along the last axis."""
     return np.asarray(np.trapezoid(curves, REJECTION_RATES))
 
 
 class SetScores(NamedTuple):
-    """u65 and u80 (Zaffalon, Corani and Mauá, 2012) give a right pair of classes 0.65 and 0.80."""
+    """The scores of predictions that are sets of classes.
+
+    The discounted accuracies (Zaffalon, Corani and Mauá, 2012) give 1 to the true class alone, less to a
+    larger set that holds it, and 0 to a set that does not.
+
+    Attributes
+    ----------
+    coverage : float
+        The share of sets that hold the true class.
+    size : float
+        The mean number of classes in a set.
+    u65 : float
+        The discounted accuracy in which a right pair of classes is worth 0.65.
+    u80 : float
+        The discounted accuracy in which a right pair of classes is worth 0.8.
+    """
 
     coverage: float
     size: float
@@ -69,8 +100,25 @@ class SetScores(NamedTuple):
 
     @classmethod
     def of(cls, kept: Bools, codes: Ints, weights: Floats | None = None) -> "SetScores":
-        """For (rows, K) flags. The code -1 is a class that no set can hold."""
-        size, right = kept.sum(axis=1), kept[np.arange(len(codes)), codes] & (codes >= 0)
-        share = right / np.maximum(size, 1)
-        parts = right, size, 1.6 * share - 0.6 * share**2, 2.2 * share - 1.2 * share**2
-        return cls(*(float(np.average(part, weights=weights)) for part in parts))
+        """Score sets that are given as flags. `evsolve.metrics.set_scores` takes labels instead.
+
+        Parameters
+        ----------
+        kept : ndarray of bool, of shape (n_rows, n_classes)
+            The classes in each row's set.
+        codes : ndarray of shape (n_rows,)
+            The position of each true class, or -1 for a class that no set can hold.
+        weights : ndarray of shape (n_rows,), optional
+            How much each row counts.
+
+        Returns
+        -------
+        SetScores
+            The weighted means over the rows.
+        """
+        size = kept.sum(axis=1)
+        right = kept[np.arange(len(codes)), codes] & (codes >= 0)
+        chance_right = np.where(right, 1 / np.maximum(size, 1), 0.0)  # of a guess from within the set
+        u65 = 1.6 * chance_right - 0.6 * chance_right**2
+        u80 = 2.2 * chance_right - 1.2 * chance_right**2
+        return cls(*(float(np.average(score, weights=weights)) for score in (right, size, u65, u80)))

@@ -194,3 +194,19 @@ def test_limits_point_to_a_way_forward():
         from_counts([1] * 13)
     with pytest.raises(LimitError, match="limited to 100"):
         from_counts([1] * 101, ordered=True)
+
+
+@pytest.mark.parametrize(("level", "alpha"), [(0.95, None), (0.9, 0.1), (np.float64(0.999), 0.001)])
+def test_a_level_is_one_minus_alpha(level, alpha):
+    counts = [12, 7, 30]
+    assert np.array_equal(from_counts(counts, level=level).mass, from_counts(counts, alpha).mass)
+    assert np.array_equal(count_intervals(counts, level=level), count_intervals(counts, alpha))
+
+
+@pytest.mark.parametrize("function", [from_counts, count_intervals])
+def test_a_level_is_refused_beside_alpha_or_out_of_range(function):
+    with pytest.raises(InputError, match="Give level= or alpha=, not both"):
+        function([3, 4], 0.05, level=0.95)
+    for level in 0, 1, 95, -0.5, np.nan, np.inf, True, "0.95":
+        with pytest.raises(InputError, match="level must lie between 0 and 1"):
+            function([3, 4], level=level)
