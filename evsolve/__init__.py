@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from evsolve import errors
+from evsolve._util.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from evsolve import metrics as metrics
@@ -35,8 +36,6 @@ if TYPE_CHECKING:
     from evsolve.studies.compare.run import compare as compare
     from evsolve.studies.coverage.run import coverage as coverage
     from evsolve.studies.validate.run import validate as validate
-
-__version__ = "0.2.0"
 
 # Exported lazily, so that the command line starts without the numerical libraries.
 _HOMES = {

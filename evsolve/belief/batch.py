@@ -61,7 +61,7 @@ class Batch:
         return (self[row] for row in range(len(self)))
 
     def __getitem__(self, rows: Any) -> Self:
-        """Select rows by position. An integer gives one mass function; a slice, list or mask gives a batch."""
+        """Select rows by position. An integer gives one mass function; a slice, list or mask a batch."""
         # A range makes taking one row or a slice independent of the size of the batch.
         if isinstance(rows, int | np.integer | slice):
             positions = np.array(range(len(self))[rows], dtype=np.int64)
@@ -155,7 +155,7 @@ class Batch:
         for rows, tables in self._blocks():
             whole.set_rows(rows, tables)
 
-        # Deferred tables are kept, because building them is costly. A list of sets is the better form to keep.
+        # Deferred tables are kept, because building them is costly. A list of sets is better as it is.
         if not isinstance(self._tables, FocalSets):
             self._tables = whole
         return whole

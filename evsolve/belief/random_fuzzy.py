@@ -144,13 +144,13 @@ class GaussianRandomFuzzyVector:
             return other.intersect(self)
         precision, share, agreement = _product_of_fuzzy_parts(self.precision, other.precision, len(self.mean))
 
-        # The two modes are linear in one standard normal vector. So are their difference and the product's mode.
+        # Both modes, their difference and the product's mode are linear in one standard normal vector.
         own_root = spectrum_of(self.covariance).root
         other_root = spectrum_of(other.covariance).root
         mode_root = np.hstack([own_root - share @ own_root, share @ other_root])
         difference_root = np.hstack([-own_root, other_root])
 
-        # Weighting by agreement shifts and narrows that normal vector, as an observation of the difference would.
+        # Weighting by agreement shifts and narrows that vector, as observing the difference would.
         weight = _widened(agreement, self.covariance + other.covariance)
         mean_difference = other.mean - self.mean
         shift = mode_root @ difference_root.T @ weight @ mean_difference

@@ -25,14 +25,23 @@ from evsolve.solvers.certificates import Bounds
 from evsolve.storage.models import SavedModel, write_model
 from evsolve.tables.inputs import framed
 
+_SUM_TOLERANCE = 0.01  # lets in probabilities that were typed with few digits
+
 
 def _has_names(X: Any) -> bool:
+    """Return whether the rows come with column names, as opposed to none or pandas' default numbers."""
     X = framed(X)
     return hasattr(X, "columns") and not all(isinstance(name, int) for name in X.columns)
 
 
 class EvidentialClassifier(ClassifierMixin, BaseEstimator):
-    """What the estimators share. Their parameters are those of `EvidentialLogisticRegression`."""
+    """The methods that the logistic, probit and ordinal estimators share.
+
+    `EvidentialLogisticRegression` describes the parameters and the attributes.
+
+    The fitted model keeps the classes in their declared order, whereas scikit-learn expects `classes_` to be
+    sorted. This class translates between the two, so that every array that users see follows `classes_`.
+    """
 
     def __init__(
         self,
@@ -65,24 +74,40 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         self.standardize = standardize
 
     def model_options(self) -> dict[str, Any]:
-        """Those of `FittedModel.train`."""
+        """Collect the parameters in the form in which evsolve's studies fit the same model to other rows.
+
+        Returns
+        -------
+        dict
+            The keyword arguments of `FittedModel.train`.
+        """
         return {name: getattr(self, name) for name in _PARAMETERS}
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, trials: Any = None) -> Self:
-        """Fit the model.
+        """Fit the model by maximum likelihood, and keep the data for exact predictions.
 
         Parameters
         ----------
-        X, y : a matrix or a DataFrame, and each row's class. A formula can name y among the columns of X.
-        sample_weight : frequencies: doubling them doubles the evidence.
-        trials : how many trials each row had. y is then their successes, which count as the second class.
+        X : array-like or DataFrame of shape (n_rows, n_columns)
+            The features. A DataFrame may have text and categorical columns.
+        y : array-like of shape (n_rows,), optional
+            The class of each row. Leave it out if the `formula` names it among the columns of `X`.
+        sample_weight : array-like of shape (n_rows,), optional
+            How many observations each row stands for. Doubling the weights doubles the evidence.
+        trials : array-like of shape (n_rows,), optional
+            For binomial data, the number of trials of each row. `y` then gives the successes, which count
+            as the second class.
+
+        Returns
+        -------
+        estimator
+            This estimator, fitted.
         """
         if y is None and self.formula is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if getattr(y, "shape", ())[1:] == (1,):
-            warnings.warn(
-                "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 2
-            )
+            warning = "A column-vector y was passed when a 1d array was expected."
+            warnings.warn(warning, DataConversionWarning, stacklevel=2)
         options = self.model_options()
         if trials is None:
             options["classes"] = classes_as_in(y, self.classes)
@@ -90,19 +115,42 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
 
     @classmethod
     def of(cls, model: FittedModel) -> Self:
-        """The estimator over a model that is fitted already."""
-        return cls(**model.evidence.options, **model.settings._asdict())._adopt(model)
+        """Wrap a model that is already fitted in an estimator.
+
+        Parameters
+        ----------
+        model : FittedModel
+            The `model_` of an estimator of this class.
+
+        Returns
+        -------
+        estimator
+            A fitted estimator whose parameters are the model's.
+        """
+        estimator = cls(**model.evidence.options, **model.settings._asdict())
+        return estimator._adopt(model)
 
     def _adopt(self, model: FittedModel) -> Self:
-        self._model, self._sorting = model, sorting(model.classes)
-        self.classes_, self.class_order_ = model.classes[self._sorting], model.evidence.order
-        self.encoder_, self.n_features_in_ = model.encoder, len(model.encoder.columns)
-        self.max_log_likelihood_, self.l2_ = model.max_log_likelihood, model.evidence.prior.l2
-        self.separated_, self.separation_ = model.separation is not None, model.separation
-        self._text_names = model.evidence.named and not all(map(str.isdecimal, model.encoder.spans))
-        self.__dict__.pop("feature_names_in_", None)
-        if model.evidence.named:
-            self.feature_names_in_ = np.array(list(model.encoder.spans), dtype=object)
+        """Make a fitted model this estimator's own, and set the fitted attributes from it."""
+        evidence = model.evidence
+        self._model = model
+        self._sorting = sorting(model.classes)
+        self.classes_ = model.classes[self._sorting]
+        self.class_order_ = evidence.order
+
+        self.max_log_likelihood_ = model.max_log_likelihood
+        self.l2_ = evidence.prior.l2
+        self.separation_ = model.separation
+        self.separated_ = model.separation is not None
+
+        self.encoder_ = model.encoder
+        self.n_features_in_ = len(model.encoder.columns)
+        names = list(model.encoder.spans)
+        self._text_names = evidence.named and not all(name.isdecimal() for name in names)
+        if evidence.named:
+            self.feature_names_in_ = np.array(names, dtype=object)
+        else:
+            self.__dict__.pop("feature_names_in_", None)  # an earlier fit may have had them
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -110,7 +158,11 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def model_(self) -> FittedModel:
-        """The fitted model under today's parameters: those that do not affect the fit may be set after it."""
+        """The fitted model behind this estimator, which plots and studies work on.
+
+        It follows the current `mode`, `solver`, `tol`, `random_state`, `draws` and `n_jobs`, which may be
+        changed without fitting again.
+        """
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
         settings = {name: getattr(self, name) for name in Settings._fields}
@@ -119,18 +171,20 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         return self._model.adjusted(**settings)
 
     def _checked(self, X: Any) -> FittedModel:
-        """The model, after scikit-learn's own complaints about rows without column names."""
-        model, name = self.model_, type(self).__name__
+        """Return the fitted model, after scikit-learn's usual checks of the number and names of columns."""
+        model = self.model_
+        name = type(self).__name__
         if isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {X.shape[1]} features, but {name} is expecting "
                 f"{self.n_features_in_} features as input."
             )
         if self._text_names and not _has_names(X):
-            message = f"X does not have valid feature names, but {name} was fitted with feature names"
-            warnings.warn(message, UserWarning, 3)
+            warning = f"X does not have valid feature names, but {name} was fitted with feature names"
+            warnings.warn(warning, UserWarning, stacklevel=3)
         elif not model.evidence.named and _has_names(X):
-            warnings.warn(f"X has feature names, but {name} was fitted without feature names", UserWarning, 3)
+            warning = f"X has feature names, but {name} was fitted without feature names"
+            warnings.warn(warning, UserWarning, stacklevel=3)
         return model
 
     def __sklearn_tags__(self) -> Any:
@@ -139,34 +193,104 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def predict_belief(self, X: Any, progress: Progress = None) -> PredictiveBelief:
-        """One mass function for each row.
+        """Predict each row's class as a mass function, which gives every class a lower and upper probability.
+
+        The two are close where the training data say much about a row, and far apart where they say little.
 
         Parameters
         ----------
-        X, progress : the rows, and a function to call with each count of rows finished.
+        X : array-like or DataFrame of shape (n_rows, n_columns)
+            The rows to predict.
+        progress : callable, optional
+            Called with the number of rows just finished, as the work goes on.
+
+        Returns
+        -------
+        PredictiveBelief
+            One mass function for each row, on `classes_`. A DataFrame's index is kept.
+
+        Examples
+        --------
+        >>> from evsolve import EvidentialLogisticRegression
+        >>> X, y = [[1], [2], [3], [4], [5], [6]], ["no", "no", "yes", "no", "yes", "yes"]
+        >>> belief = EvidentialLogisticRegression().fit(X, y).predict_belief([[5]])
+        >>> belief.belief("yes").round(2), belief.plausibility("yes").round(2)
+        (array([0.51]), array([0.98]))
         """
         belief = self._checked(X).beliefs(X, progress)
-        return belief.reordered(self.classes_) if self._model.evidence.declared else belief
+        if self._model.evidence.declared:
+            return belief.reordered(self.classes_)
+        return belief
 
     def predict_proba(self, X: Any) -> Floats:
-        """The plug-in probabilities or their limit; the soft-target fit's where that is not unique."""
+        """Predict class probabilities at the fitted coefficients, as an ordinary regression does.
+
+        On separated data these are limits, as the coefficients grow without bound. Where the data leave a
+        row's probabilities open, they come from a fit to soft targets.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_rows, n_columns)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The probabilities, in the order of `classes_`.
+        """
         return self._sorted(self._checked(X).probabilities(X))
 
     def predict_log_proba(self, X: Any) -> Floats:
-        """The logarithm of `predict_proba`: -inf for a class that separated data rule out."""
+        """Predict the logarithms of the class probabilities.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_rows, n_columns)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The logarithm of `predict_proba`. It is -inf for a class that separated data rule out.
+        """
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
     def decision_function(self, X: Any) -> Floats:
-        """The log-odds of the second class; with more classes, the centred logarithms of `predict_proba`.
+        """Score the classes on the scale of log-odds.
 
-        They are always finite: a class that is ruled out counts as having the least positive float.
+        The scores are always finite: a class that is ruled out is given the smallest normal float as its
+        probability.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_rows, n_columns)
+            The rows to score.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+            With two classes, the log-odds of the second. With more, the logarithms of the probabilities,
+            less their mean in each row.
         """
-        logs = np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))
-        return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs - logs.mean(axis=1, keepdims=True)
+        log_probabilities = np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))
+        if len(self.classes_) == 2:
+            return log_probabilities[:, 1] - log_probabilities[:, 0]
+        return log_probabilities - log_probabilities.mean(axis=1, keepdims=True)
 
     def predict(self, X: Any) -> Any:
-        """The class of greatest `predict_proba`."""
+        """Predict the most probable class.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_rows, n_columns)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The label of greatest `predict_proba`. A tie goes to the first of `classes_`.
+        """
         model = self._checked(X)
         best = model.predictor.best(model.encode(X), self._sorting)
         return self.classes_[best]
@@ -182,33 +306,77 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         mode: str | None = None,
         progress: Progress = None,
     ) -> ProbabilityIntervals:
-        """The least and the greatest probability of each class, `lower` and `upper`, each (rows, K).
+        """Compute a profile-likelihood confidence interval for the probability of each class.
 
         Parameters
         ----------
-        level, possibility : the confidence level, by default 0.95, or else the least possibility allowed.
-        at_least : for an ordinal model, give the probability of each class or a higher one.
-        mode, progress : a mode in place of the model's; a function to call with each count of rows finished.
+        X : array-like or DataFrame of shape (n_rows, n_columns)
+            The rows.
+        level : float, optional
+            The confidence level. By default it is 0.95.
+        possibility : float, optional
+            In place of `level`, the least likelihood that an interval admits, as a share of the maximum. The
+            95% level corresponds to 0.1465.
+        at_least : bool, default=False
+            For an ordinal model, bound the probability of each class or a higher one.
+        mode : {"exact", "normal"}, optional
+            A mode for this call, in place of the model's.
+        progress : callable, optional
+            Called with the number of rows just finished, as the work goes on.
+
+        Returns
+        -------
+        ProbabilityIntervals
+            The pair `lower` and `upper`, each of shape (n_rows, n_classes) in the order of `classes_`.
         """
         model = self._checked(X).in_mode(mode)
         cut = Cut.of(level, possibility).given(model.evidence)
         if level is not None and cut.level is None:
-            warnings.warn(SAMPLING_WEIGHTS, UserWarning, 3)
-        lower, upper = model.intervals(X, cut, "at least" if at_least else None, progress)
+            warnings.warn(SAMPLING_WEIGHTS, UserWarning, stacklevel=3)  # the decorator adds a frame
+        side = "at least" if at_least else None
+        lower, upper = model.intervals(X, cut, side, progress)
         return ProbabilityIntervals.at(cut, self._sorted(lower), self._sorted(upper))
 
     def class_possibility(self, x: Any, u: Any) -> Floats:
-        """The solutions (draws, K) of (37), or in normal mode of (38).
+        """Compute how possible each class is at one row, for given outcomes of the random draw.
+
+        A class is drawn by taking a uniform point u of the simplex, and then the class k whose probability is
+        greatest in relation to u[k]. The possibility of k is the greatest likelihood, as a share of the
+        maximum, of any coefficients under which u gives k. `predict_belief` averages these over u. They solve
+        problem (37) of Denœux (2024), or (38) in normal mode.
 
         Parameters
         ----------
-        x, u : one row, and points (draws, K) inside the simplex; for an ordinal model, numbers (draws,).
+        x : array-like, mapping or DataFrame
+            One row.
+        u : array-like of shape (n_draws, n_classes)
+            Points with positive coordinates that sum to 1. An ordinal model takes one number for each draw
+            instead, strictly between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (n_draws, n_classes)
+            The possibilities, from 0 to 1, in the order of `classes_`.
         """
         return self._sorted(self.model_.class_possibility(x, self._points(u)))
 
     def certify(self, x: Any, u: Any) -> Bounds:
-        """Lower and upper bounds on the exact `class_possibility`, which rest on no solver's status."""
-        return Bounds(*map(self._sorted, self.model_.certify(x, self._points(u))))
+        """Bound the exact `class_possibility` from both sides, without trusting any solver's report.
+
+        Parameters
+        ----------
+        x : array-like, mapping or DataFrame
+            One row.
+        u : array-like of shape (n_draws, n_classes)
+            The random draws, as `class_possibility` takes them.
+
+        Returns
+        -------
+        Bounds
+            The pair `lower` and `upper`, each of shape (n_draws, n_classes) in the order of `classes_`.
+        """
+        lower, upper = self.model_.certify(x, self._points(u))
+        return Bounds(self._sorted(lower), self._sorted(upper))
 
     @cut_by_keyword(positional=0)
     def summary(
@@ -223,18 +391,42 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         calibrated: bool = False,
         simulations: int = 2000,
     ) -> Summary:
-        """Each coefficient, its likelihood interval and the plausibility that it is zero.
+        """Tabulate the coefficients, with profile-likelihood intervals and likelihood-ratio tests.
+
+        In normal mode the intervals and tests are Wald's.
 
         Parameters
         ----------
-        level, possibility : the confidence level, by default 0.95, or else the least possibility allowed.
-        baseline, baseline_levels : the class, and each category's level, to measure against.
-        mode, progress : a mode in place of the model's; a function to call after each coefficient.
-        calibrated, simulations : add tests and intervals from this many simulated samples at each value.
+        level : float, optional
+            The confidence level of the intervals. By default it is 0.95.
+        possibility : float, optional
+            In place of `level`, the least likelihood that an interval admits, as a share of the maximum. The
+            95% level corresponds to 0.1465.
+        baseline : label, optional
+            The class against which the others' log-odds are measured. By default it is the first with rows.
+        baseline_levels : mapping, optional
+            For each categorical column named, the level against which its others are measured. By default it
+            is the first with rows.
+        mode : {"exact", "normal"}, optional
+            A mode for this call, in place of the model's.
+        progress : callable, optional
+            Called with the number of coefficients just finished, as the work goes on.
+        calibrated : bool, default=False
+            Add tests and intervals from simulated samples, which do not rely on a large sample.
+        simulations : int, default=2000
+            The number of samples simulated at each value tried.
+
+        Returns
+        -------
+        Summary
+            A table to print, with the DataFrames `coefficients` and `groups`.
         """
         model = self.model_.in_mode(mode)
         terms = model.terms(baseline, baseline_levels)
-        return model.summary(terms, Cut.of(level, possibility), progress, simulations if calibrated else None)
+        cut = Cut.of(level, possibility)
+        if calibrated:
+            return model.summary(terms, cut, progress, simulations)
+        return model.summary(terms, cut, progress)
 
     def coefficient_possibility(
         self,
@@ -247,91 +439,182 @@ class EvidentialClassifier(ClassifierMixin, BaseEstimator):
         calibrated: bool = False,
         simulations: int = 10_000,
     ) -> Floats:
-        """The marginal possibility (20), or (21) in normal mode, of one coefficient or a list of them.
+        """Compute the relative profile likelihood of one coefficient, or of several jointly.
+
+        The possibility of a value is the best likelihood that the other coefficients can then reach, as a
+        share of the maximum.
 
         Parameters
         ----------
-        coefficients : a term of `summary`, or with more than two classes a tuple (class, term); or a list.
-        values : for a list, the last axis runs over it. The other parameters are those of `summary`.
-        calibrated : give the chance, at those values, of data that make them no more plausible than these
-            do (Appendix B). The result's `stderr` is its Monte Carlo error.
+        coefficients : str, tuple or list
+            A term as `summary` names it, or with three or more unordered classes a pair (class, term). A list
+            of these asks for their joint possibility.
+        values : float or array-like
+            The values to judge. For a list of coefficients, the last axis runs over that list.
+        baseline : label, optional
+            The class against which the others' log-odds are measured. By default it is the first with rows.
+        baseline_levels : mapping, optional
+            For each categorical column named, the level against which its others are measured.
+        mode : {"exact", "normal"}, optional
+            A mode for this call, in place of the model's.
+        calibrated : bool, default=False
+            Give a simulated p-value instead: the chance, if the values are true, of data that make them no
+            more possible than these data do. The result's `stderr` is its Monte Carlo error.
+        simulations : int, default=10000
+            The number of samples simulated at each value.
+
+        Returns
+        -------
+        ndarray
+            The possibilities, from 0 to 1. They are shaped like `values`, less the last axis for a list.
         """
         model = self.model_.in_mode(mode)
         terms = model.terms(baseline, baseline_levels)
-        return model.coefficient_possibility(terms, coefficients, values, simulations if calibrated else None)
+        if calibrated:
+            return model.coefficient_possibility(terms, coefficients, values, simulations)
+        return model.coefficient_possibility(terms, coefficients, values)
 
     def probability_possibility(self, x: Any, theta: Any, *, mode: str | None = None) -> Floats:
-        """The possibility that the class probabilities at one row are `theta`: (24), (29), or (26), (32).
+        """Compute the relative profile likelihood of the class probabilities at one row.
+
+        The possibility of `theta` is the best likelihood of any coefficients that give the row these
+        probabilities, as a share of the maximum.
 
         Parameters
         ----------
-        theta : with two classes, probabilities of the second. With more, (..., K) positive probabilities.
+        x : array-like, mapping or DataFrame
+            One row.
+        theta : array-like of shape (...) or (..., n_classes)
+            With two classes, probabilities of the second. With more, positive probabilities of all the
+            classes, which sum to 1 along the last axis.
+        mode : {"exact", "normal"}, optional
+            A mode for this call, in place of the model's.
+
+        Returns
+        -------
+        ndarray of shape (...)
+            The possibilities, from 0 to 1.
         """
-        model, points = self.model_.in_mode(mode), finite_floats(theta, "theta")
-        n_classes = len(self.classes_)
-        if n_classes == 2:
-            if ((points < 0) | (points > 1)).any():
-                raise InputError("theta must hold probabilities of the second class, from 0 to 1.")
-            points = np.stack([1 - points, points], axis=-1)
-        elif (
-            points.shape[-1:] != (n_classes,) or (points <= 0).any() or (abs(points.sum(-1) - 1) > 0.01).any()
-        ):
-            raise InputError(f"Each theta must hold {n_classes} positive probabilities that sum to 1.")
-        return model.probability_possibility(x, self._unsorted(points))
+        model = self.model_.in_mode(mode)
+        probabilities = _checked_probabilities(theta, len(self.classes_))
+        return model.probability_possibility(x, self._unsorted(probabilities))
 
     def normal_approximation(self) -> GaussianFuzzyVector:
-        """(19) in the user's units, priors included, laid out as `prior=` expects."""
-        return normal_in_user_units(self.model_.in_mode("normal").fixed_fit("A Gaussian fuzzy approximation"))
+        """Approximate the relative likelihood of the coefficients by a Gaussian curve.
+
+        Returns
+        -------
+        GaussianFuzzyVector
+            Its mode is the estimate and its precision the observed information, penalties and priors
+            included. It is in the units of `X` and laid out as `prior` expects, so it can carry this
+            sample's evidence to another fit.
+        """
+        fit = self.model_.in_mode("normal").fixed_fit("A Gaussian fuzzy approximation")
+        return normal_in_user_units(fit)
 
     def combine(self, other: "EvidentialClassifier") -> Self:
-        """A new model whose likelihood is the product of both, for independent samples.
+        """Pool this model's evidence with that of an independent sample, by multiplying their likelihoods.
 
-        A shared prior counts once. The solver, `tol`, the seed and `n_jobs` are this model's.
+        Parameters
+        ----------
+        other : estimator
+            A fitted model of the same kind and mode, on the same columns. A shared prior counts once.
+
+        Returns
+        -------
+        estimator
+            A new fitted model, with this one's `solver`, `tol`, `random_state` and `n_jobs`.
         """
         if not isinstance(other, EvidentialClassifier):
             raise InputError(f"Only two fitted models can be combined, not a {type(other).__name__}.")
         return self.of(self.model_.combine(other.model_))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model, its training data included, for `evsolve.load` and the command line."""
+        """Write the fitted model to a file, for `evsolve.load` and the command line.
+
+        The file holds the training data, so share it only as you would share them.
+
+        Parameters
+        ----------
+        path : str or path-like
+            Where to write. An existing file is replaced whole or not at all.
+        """
         write_model(SavedModel.of(self.model_), path)
 
     @property
     def collinear_(self) -> list[list[str]]:
+        """For each combination of columns whose effect the data cannot identify, the names of its columns."""
         return self.model_.collinear
 
     @property
     def coef_names_(self) -> list[str]:
+        """The name of each column of `coef_`. A categorical column has one for each level."""
         return self.model_.evidence.design.feature_names
 
     @property
     def coef_(self) -> Floats:
-        return self._coefficients()[:, self.model_.fit.family.n_queries :]
+        """The slopes: shape (n_classes, n_features), or one row for two classes or an ordinal model.
+
+        A slope that separated data drive to infinity is infinite.
+        """
+        n_intercepts = self.model_.fit.family.n_queries
+        return self._coefficients()[:, n_intercepts:]
 
     @property
     def intercept_(self) -> Floats:
-        return self._coefficients()[:, : self.model_.fit.family.n_queries].ravel()
+        """The intercepts: one for each row of `coef_`, or for an ordinal model minus each threshold."""
+        n_intercepts = self.model_.fit.family.n_queries
+        return self._coefficients()[:, :n_intercepts].ravel()
 
     def _coefficients(self) -> Floats:
-        table = limiting_coefficients(self.model_.fit)
-        if self._model.fit.family.ordered:
+        """Return the intercepts and then the slopes, in rows that follow `classes_`."""
+        fit = self.model_.fit
+        table = limiting_coefficients(fit)
+        if fit.family.shares_coefficients:
             return table
-        return table[self._sorting] if len(table) > 1 else table * (-1) ** self._sorting[0]
+        if len(table) > 1:
+            return table[self._sorting]
+        # One row sets the second class against the first, so it changes sign if sorting swaps them.
+        if self._sorting[0] == 1:
+            return -table
+        return table
 
     def _sorted(self, by_class: Floats) -> Floats:
-        """From the model's order of classes to that of `classes_`, along the last axis."""
-        return by_class[..., self._sorting] if self._model.evidence.declared else by_class
+        """Rearrange the last axis from the model's order of classes to that of `classes_`."""
+        if self._model.evidence.declared:
+            return by_class[..., self._sorting]
+        return by_class
 
     def _points(self, u: Any) -> Any:
-        return u if self._model.fit.family.ordered and np.shape(u)[1:] != (2,) else self._unsorted(u)
+        """Return the user's draws as the model takes them. Single numbers have no classes to rearrange."""
+        if self._model.fit.family.gives_one_number(u):
+            return u
+        return self._unsorted(u)
 
     def _unsorted(self, values: Any) -> Any:
-        """The other way. Values of the wrong shape are left for the model to refuse."""
+        """Rearrange the last axis from the order of `classes_` to the model's.
+
+        Values of the wrong shape are left for the model to refuse.
+        """
         if not self._model.evidence.declared or np.shape(values)[-1:] != self._sorting.shape:
             return values
         return np.asarray(values)[..., np.argsort(self._sorting)]
 
 
-_PARAMETERS = list(
-    inspect.signature(EvidentialClassifier).parameters
-)  # `get_params` costs as much as a small fit
+# Listed once, because `get_params` costs as much as a small fit.
+_PARAMETERS = list(inspect.signature(EvidentialClassifier).parameters)
+
+
+def _checked_probabilities(theta: Any, n_classes: int) -> Floats:
+    """Return the user's `theta` as probabilities of all the classes, along the last axis."""
+    values = finite_floats(theta, "theta")
+    if n_classes == 2:
+        if ((values < 0) | (values > 1)).any():
+            raise InputError("theta must hold probabilities of the second class, from 0 to 1.")
+        return np.stack([1 - values, values], axis=-1)
+
+    if values.shape[-1:] == (n_classes,):
+        sums_to_one = np.abs(values.sum(axis=-1) - 1) <= _SUM_TOLERANCE
+        if (values > 0).all() and sums_to_one.all():
+            return values
+    raise InputError(f"Each theta must hold {n_classes} positive probabilities that sum to 1.")

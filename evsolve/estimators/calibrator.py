@@ -32,7 +32,10 @@ from evsolve.tables.targets import ordered_categories
 
 
 class EvidentialCalibrator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
-    """An evidential logistic regression on a classifier's out-of-fold scores.
+    """Give any classifier calibrated probabilities, and a lower and an upper probability around each.
+
+    It fits an evidential logistic regression to the classifier's out-of-fold scores, as Platt scaling fits
+    an ordinary one. The bounds reflect the uncertainty of that calibration, not of the classifier.
 
     Parameters
     ----------
@@ -41,11 +44,19 @@ class EvidentialCalibrator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     cv : int, splitter or iterable, default=5
         The folds, as for `cross_val_predict`. A frozen classifier needs none.
     soft_targets : bool, default=True
-        On by default, since a good classifier's scores often separate the classes.
+        Smooth the labels. It is on by default, since a good classifier's scores often separate the classes.
+    mode : {"exact", "normal"}, default="exact"
+        Whether to work with the calibration's likelihood itself, or with its Gaussian approximation.
+    l2 : float or "auto", default=0.0
+        The ridge penalty on the calibration's slopes. "auto" chooses it by cross-validation.
     classes : array-like, optional
         The classes, in order. By default they are the classifier's.
-    mode, l2, tol, random_state, n_jobs
-        As for `EvidentialLogisticRegression`. The workers also share the folds.
+    tol : float, default=1e-3
+        With three or more classes, the bound on the Monte Carlo standard errors of a prediction.
+    random_state : int, generator or None, default=0
+        The seed of the Monte Carlo draws.
+    n_jobs : int, optional
+        The number of workers that share the folds and the rows to predict, or -1 for all cores.
 
     Attributes
     ----------
@@ -59,6 +70,16 @@ class EvidentialCalibrator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         The classes, sorted.
     class_order_ : ndarray or None
         The classes from lowest to highest, or None for plain text.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from sklearn.svm import SVC
+    >>> from evsolve import EvidentialCalibrator
+    >>> X, y = make_classification(n_samples=60, random_state=0)
+    >>> belief = EvidentialCalibrator(SVC()).fit(X, y).predict_belief(X[:3])
+    >>> belief.plausibility().shape
+    (3, 2)
     """
 
     # The groups are for the splitter and the classifier, which make their own requests.
@@ -92,19 +113,22 @@ class EvidentialCalibrator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
         Parameters
         ----------
-        X, y : array-like
-            Rows as the classifier takes them, and their labels.
+        X : array-like
+            Rows as the classifier takes them.
+        y : array-like of shape (n_rows,)
+            The class of each row.
         sample_weight : array-like, optional
             Frequencies, for the calibration and the classifier, which must take them unless it is frozen.
             Under metadata routing the classifier gets them if it requests them.
         groups : array-like, optional
             For a `cv` that keeps groups together, be it this one or that of an inner search.
-        **params
+        **params : dict
             Further arguments of the classifier's `fit`.
 
         Returns
         -------
-        self
+        EvidentialCalibrator
+            This estimator, fitted.
         """
         inputs.check_aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
         y = _as_vector(y)
@@ -138,7 +162,7 @@ class EvidentialCalibrator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return self
 
     def predict_belief(self, X: Any) -> PredictiveBelief:
-        """Predict mass functions.
+        """Predict each row's class as a mass function, which gives each a lower and an upper probability.
 
         Parameters
         ----------
@@ -190,14 +214,16 @@ class EvidentialCalibrator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return self.calibrator_.predict(features)
 
     def probability_interval(self, X: Any, *arguments: Any, **options: Any) -> ProbabilityIntervals:
-        """Bound each calibrated probability.
+        """Compute a profile-likelihood confidence interval for each calibrated probability.
 
         Parameters
         ----------
         X : array-like
             Rows as the classifier takes them.
-        *arguments, **options
-            As for `EvidentialLogisticRegression.probability_interval`.
+        *arguments : tuple
+            Refused, since a bare number could be a level or a possibility.
+        **options : dict
+            The keywords of `EvidentialLogisticRegression.probability_interval`, such as `level`.
 
         Returns
         -------
@@ -209,10 +235,12 @@ class EvidentialCalibrator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns to which the classifier was fitted."""
         return self.estimator_.n_features_in_
 
     @property
     def feature_names_in_(self) -> Any:
+        """The names of the columns to which the classifier was fitted, if they had names."""
         return self.estimator_.feature_names_in_
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -234,7 +262,7 @@ class EvidentialCalibrator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return tags
 
     def _routed(self, metadata: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The arguments of the classifier's `fit`, and the `params` of its cross-validation."""
+        """Return the arguments of the classifier's `fit`, and the `params` of its cross-validation."""
         if not routing_enabled():
             return metadata, metadata
         for_classifier = process_routing(self, "fit", **metadata)["estimator"]["fit"]
@@ -244,7 +272,7 @@ class EvidentialCalibrator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return for_classifier, {name: metadata[name] for name in wanted}
 
     def _classes_and_order(self, y: Any) -> tuple[Labels, Labels | None]:
-        """The classes of the calibration, and the same from lowest to highest if they have an order."""
+        """Return the calibration's classes, and the same from lowest to highest if they have an order."""
         order = self.classes
         if order is None:
             *_, classifier = fitted_layers(self.estimator_)
@@ -261,12 +289,12 @@ class EvidentialCalibrator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return order, order
 
     def _features_of_rows(self, X: Any) -> Floats:
-        """The features of the evidential model for new rows."""
+        """Score new rows with the classifier, and return the features of the evidential model."""
         check_is_fitted(self, "calibrator_")
         return self._features(getattr(self.estimator_, self.method_)(X))
 
     def _features(self, scores: Any) -> Floats:
-        """Each later class's score less the first one's. Probabilities count by their logarithms."""
+        """Subtract the first class's score from the others'. Probabilities count by their logarithms."""
         scores = np.asarray(scores, dtype=float)
         if self.method_ == "predict_proba":
             scores = np.log(scores + 1 / self._n_rows)  # n rows cannot tell a smaller probability from zero
@@ -276,7 +304,7 @@ class EvidentialCalibrator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
 
 def _as_vector(y: Any) -> Any:
-    """The labels in one dimension, in a type that keeps any order that they came with."""
+    """Return the labels in one dimension, in a type that keeps any order that they came with."""
     if isinstance(y, list) or len(getattr(y, "shape", ())) == 1:
         return y
     labels = column_or_1d(y, warn=True)
@@ -287,7 +315,7 @@ def _as_vector(y: Any) -> Any:
 
 
 def _score_method(classifier: Any) -> str:
-    """The name of the method that gives a fitted classifier's scores."""
+    """Return the name of the method that gives a fitted classifier's scores."""
     for method in "decision_function", "predict_proba":
         if hasattr(classifier, method):
             return method
@@ -295,7 +323,7 @@ def _score_method(classifier: Any) -> str:
 
 
 def _fold_scores(classifier: Any, X: Any, method: str, classes: Labels) -> Floats:
-    """The scores from one fold's classifier, with a column for each of `classes` even if it lacks some."""
+    """Return one fold's scores, with a column for each of `classes` even if its classifier lacks some."""
     scores = getattr(classifier, method)(X)
     if len(classifier.classes_) == len(classes):
         return scores

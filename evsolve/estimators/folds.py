@@ -26,7 +26,7 @@ def out_of_fold(
     params: dict[str, Any],
     n_jobs: int | None,
 ) -> NDArray[Any]:
-    """Each row's output from a clone of the estimator that did not see it.
+    """Compute each row's output from a clone of the estimator that did not see it.
 
     Parameters
     ----------

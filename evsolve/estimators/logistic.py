@@ -4,32 +4,83 @@ from evsolve.estimators.base import EvidentialClassifier
 
 
 class EvidentialLogisticRegression(EvidentialClassifier):
-    """Logistic regression whose predictions are belief functions (Denœux, 2024).
+    """Binary and multinomial logistic regression whose predictions say how much the data leave open.
+
+    It is a scikit-learn classifier that adds `predict_belief`: a lower and an upper probability for every
+    class and set of classes. They come from the likelihood alone, need no prior, and exist even for separated
+    or collinear data. The method is that of Denœux (2024).
 
     Parameters
     ----------
-    mode : "exact" solves (37); "normal" solves its approximation (38), and refuses separated data.
-    solver : "auto", "newton", "ecos", "clarabel", "scs", "osqp" (normal mode), or a registered name.
-    soft_targets : replace the labels by Laplace-smoothed targets (Section 5.1).
-    l2, l1 : penalties on the slopes, each scikit-learn's 1 / C. `l2="auto"` is chosen by cross-validation.
-    prior : a `GaussianFuzzyVector` on β: for each class after the first, its intercept, then its slopes.
-    classes : the frame of classes, in order; it may hold classes without rows.
-    tol : with three or more classes, the bound on the standard error of every mass, belief and plausibility.
-    random_state : seeds the quasi-Monte Carlo draws.
-    n_jobs : workers that share the rows to predict.
-    draws : average this many independent draws, each solved in full, in place of meeting `tol`.
-    formula : such as "y ~ age * sex + bs(bmi, df=4)". By default each column is a term.
-    standardize : whether penalties act on standardised columns, not in the user's units. "auto" implies it.
+    mode : {"exact", "normal"}, default="exact"
+        "exact" works with the likelihood itself. "normal" works with its Gaussian approximation around the
+        maximum, which is faster, and refuses separated data and `l1`.
+    solver : str, default="auto"
+        What solves the optimisation problems behind a prediction: "auto", "newton", "ecos", "clarabel",
+        "scs", "slsqp", "osqp" (in normal mode), or a name given to `register_solver`.
+    soft_targets : bool, default=False
+        Move each label slightly towards the other classes (Laplace smoothing), so that the coefficients stay
+        finite even on separated data.
+    l2 : float or "auto", default=0.0
+        The ridge penalty on the slopes, which is scikit-learn's 1 / C. "auto" chooses it by cross-validation.
+    l1 : float, default=0.0
+        The lasso penalty on the slopes, which is scikit-learn's 1 / C.
+    prior : GaussianFuzzyVector or GaussianRandomFuzzyVector, optional
+        Earlier evidence about the coefficients. For each class after the first, it lists the intercept and
+        then a slope for each of `coef_names_`.
+    classes : sequence, optional
+        All the classes, in order. It may name classes that have no rows. By default they are those of `y`.
+    tol : float, default=1e-3
+        With three or more classes, the bound on the Monte Carlo standard error of every mass, belief and
+        plausibility.
+    random_state : int, generator or None, default=0
+        The seed of the Monte Carlo draws.
+    n_jobs : int, optional
+        The number of workers that share the rows to predict, or -1 for all cores.
+    draws : int, optional
+        Average this many independent draws, each solved in full, in place of meeting `tol`.
+    formula : str, optional
+        The terms in R's notation, such as "y ~ age * sex + bs(bmi, df=4)". By default each column is a term.
+    standardize : bool, default=False
+        Whether the penalties act on standardised columns, not in the units of `X`. `l2="auto"` implies it.
 
     Attributes
     ----------
-    classes_, coef_, intercept_, n_features_in_, feature_names_in_ : as in scikit-learn, with one coefficient
-        for each level of a category. A coefficient that separation drives to infinity is infinite.
-    coef_names_, l2_ : the name of each column of `coef_`; the penalty that was used.
-    max_log_likelihood_ : the supremum of the log-likelihood, penalties included.
-    separated_ : whether no finite coefficients reach that supremum.
-    separation_ : the classes and columns involved, or None.
-    collinear_ : for each direction that the data do not identify, the names of its columns.
-    class_order_ : the classes from lowest to highest, or None for plain text.
-    encoder_ : the training columns and their levels.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted. Every array by class follows this order.
+    class_order_ : ndarray or None
+        The labels from lowest to highest, or None for text whose order was not declared.
+    coef_ : ndarray of shape (n_classes, n_features), or (1, n_features) for two classes
+        The slopes, with one for each level of a category. Separated data can make some infinite.
+    intercept_ : ndarray of shape (n_classes,), or (1,) for two classes
+        The intercepts.
+    coef_names_ : list of str
+        The name of each column of `coef_`.
+    l2_ : float
+        The ridge penalty that was used.
+    max_log_likelihood_ : float
+        The supremum of the log-likelihood, penalties included.
+    separated_ : bool
+        Whether the data are separated, so that no finite coefficients reach that supremum.
+    separation_ : Diagnosis or None
+        The classes and columns that the separation involves.
+    collinear_ : list of list of str
+        For each combination of columns whose effect the data cannot identify, the names of its columns.
+    n_features_in_ : int
+        The number of columns of the training rows that the model takes.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names. It exists only if they had names.
+    encoder_ : Encoder
+        The training columns and the levels of the categorical ones.
+
+    Examples
+    --------
+    >>> from evsolve import EvidentialLogisticRegression
+    >>> X, y = [[1], [2], [3], [4], [5], [6]], ["no", "no", "yes", "no", "yes", "yes"]
+    >>> model = EvidentialLogisticRegression().fit(X, y)
+    >>> model.predict_proba([[5]]).round(2)
+    array([[0.14, 0.86]])
+    >>> belief = model.predict_belief([[5]])
+    >>> belief.belief("yes").round(2), belief.plausibility("yes").round(2)
+    (array([0.51]), array([0.98]))
     """

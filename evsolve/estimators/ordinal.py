@@ -8,22 +8,64 @@ from evsolve.estimators.base import EvidentialClassifier
 from evsolve.inference.fitted_model import FittedModel
 
 _MODEL_OF = {"logit": "ordinal", "probit": "ordinal-probit"}
+_LINK_OF = {model: link for link, model in _MODEL_OF.items()}
 
 
 class EvidentialOrdinalRegression(EvidentialClassifier):
-    """Cumulative regression, P(Y ≤ j | x) = F(α_j - x'β), whose predictions are belief functions on runs.
+    """Regression for ordered classes, whose predictions say how much the data leave open.
 
-    The order is that of `classes`, of an ordered categorical target, or of numbers. Declare `classes` inside
-    scikit-learn's ensembles and `cross_val_predict`, which pass on only the labels' sorted codes.
+    The model is P(Y ≤ j | x) = F(α_j - x'β), with a threshold α_j between each class and the next. Only runs
+    of neighbouring classes get mass. The methods and the other attributes are those of
+    `EvidentialLogisticRegression`, which says more on each parameter.
 
     Parameters
     ----------
-    link : "logit" for proportional odds, or "probit".
-    prior : is on the thresholds α, then the slopes β. The rest are as for `EvidentialLogisticRegression`.
+    link : {"logit", "probit"}, default="logit"
+        F is the logistic distribution function, which gives proportional odds, or the normal one.
+    mode : {"exact", "normal"}, default="exact"
+        Whether to work with the likelihood itself, or with its Gaussian approximation.
+    solver : str, default="auto"
+        What solves the optimisation problems behind a prediction.
+    soft_targets : bool, default=False
+        Smooth the labels, so that the coefficients stay finite even on separated data.
+    l2 : float or "auto", default=0.0
+        The ridge penalty on the slopes. "auto" chooses it by cross-validation.
+    l1 : float, default=0.0
+        The lasso penalty on the slopes.
+    prior : GaussianFuzzyVector or GaussianRandomFuzzyVector, optional
+        Earlier evidence about the thresholds α and then the slopes β.
+    classes : sequence, optional
+        The classes from lowest to highest. Numbers and an ordered categorical target bring their own order,
+        but declare it inside scikit-learn's ensembles and `cross_val_predict`, which pass on only the codes
+        of the sorted labels.
+    tol : float, default=1e-3
+        The bound on the standard errors of masses that need Monte Carlo draws, as under a random prior.
+    random_state : int, generator or None, default=0
+        The seed of any draws.
+    n_jobs : int, optional
+        The number of workers that share the rows to predict, or -1 for all cores.
+    draws : int, optional
+        Average this many independent draws, in place of integrating by quadrature.
+    formula : str, optional
+        The terms in R's notation. By default each column is a term.
+    standardize : bool, default=False
+        Whether the penalties act on standardised columns.
 
     Attributes
     ----------
-    thresholds_ : α, from the lowest class up. `intercept_` is -α, and `coef_` is β as (1, features).
+    thresholds_ : ndarray of shape (n_classes - 1,)
+        The thresholds α, from the lowest class up. `intercept_` is their negative.
+    coef_ : ndarray of shape (1, n_features)
+        The slopes β. A positive slope moves a row towards the higher classes.
+
+    Examples
+    --------
+    >>> from evsolve import EvidentialOrdinalRegression
+    >>> X, y = [[1], [2], [3], [4], [5], [6]], ["low", "mid", "low", "high", "mid", "high"]
+    >>> model = EvidentialOrdinalRegression(classes=["low", "mid", "high"]).fit(X, y)
+    >>> belief, plausibility = model.predict_belief([[5]]).at_least("mid")
+    >>> belief.round(2), plausibility.round(2)
+    (array([0.69]), array([0.99]))
     """
 
     def __init__(
@@ -61,14 +103,16 @@ class EvidentialOrdinalRegression(EvidentialClassifier):
         )
 
     def model_options(self) -> dict[str, Any]:
-        return super().model_options() | {"model": _MODEL_OF[checked_choice("link", self.link, _MODEL_OF)]}
+        link = checked_choice("link", self.link, _MODEL_OF)
+        return super().model_options() | {"model": _MODEL_OF[link]}
 
     @classmethod
     def of(cls, model: FittedModel) -> Self:
-        return super().of(model).set_params(link=model.fit.family.link.name)
+        return super().of(model).set_params(link=_LINK_OF[model.fit.family.name])
 
     @property
     def thresholds_(self) -> Floats:
+        """The threshold between each class and the next, from the lowest up: shape (n_classes - 1,)."""
         return -self.intercept_
 
     def __sklearn_tags__(self) -> Any:

@@ -35,6 +35,16 @@ def predict_belief(estimator: Any, X: Any) -> PredictiveBelief:
     -------
     PredictiveBelief
         One mass function for each row. A DataFrame's index is kept.
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> from evsolve import EvidentialLogisticRegression, predict_belief
+    >>> X, y = [[1], [2], [3], [4], [5], [6]], ["no", "no", "yes", "no", "yes", "yes"]
+    >>> pipeline = make_pipeline(StandardScaler(), EvidentialLogisticRegression()).fit(X, y)
+    >>> predict_belief(pipeline, [[5]]).plausibility("yes").round(2)
+    array([0.98])
     """
     *wrappers, model = fitted_layers(estimator)
     if not hasattr(model, "predict_belief"):
@@ -70,8 +80,10 @@ def cross_val_belief(
     ----------
     estimator : estimator
         An evsolve estimator, or a Pipeline or search that ends in one. It is cloned for each fold.
-    X, y : array-like
-        The rows and their labels.
+    X : array-like
+        Rows as the estimator takes them.
+    y : array-like of shape (n_rows,)
+        The class of each row.
     cv : int, splitter or iterable, default=5
         The folds, as for `cross_val_predict`. Each row must be tested exactly once.
     groups : array-like, optional
@@ -87,6 +99,15 @@ def cross_val_belief(
     -------
     PredictiveBelief
         One mass function for each row, in the rows' order. Every fold has the classes of the whole table.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from evsolve import EvidentialLogisticRegression, cross_val_belief
+    >>> X, y = make_classification(n_samples=30, n_features=4, random_state=0)
+    >>> belief = cross_val_belief(EvidentialLogisticRegression(l2=1.0), X, y, cv=3)
+    >>> belief.belief().shape
+    (30, 2)
     """
     inputs.check_aligned(X=X, y=y, groups=groups, sample_weight=sample_weight)
     if y is None:
@@ -137,7 +158,7 @@ def _has_own_classes(model: Any) -> bool:
 
 
 def _belief_rows(fitted: Any, X: Any) -> NDArray[Any]:
-    """For each row of a fold, the fold's beliefs and the row's position in them."""
+    """Return for each row of a fold a record of the fold's beliefs and the row's position in them."""
     belief = predict_belief(fitted, X)
     rows = np.empty(len(belief), dtype=[("belief", object), ("position", np.int64)])
     rows["belief"].fill(belief)
@@ -146,7 +167,7 @@ def _belief_rows(fitted: Any, X: Any) -> NDArray[Any]:
 
 
 def _joined(rows: NDArray[Any]) -> PredictiveBelief:
-    """The beliefs that the rows from `_belief_rows` point to, as one batch."""
+    """Gather the beliefs that the records from `_belief_rows` point to into one batch."""
     folds = []
     starts = {}
     n_joined = 0

@@ -16,7 +16,7 @@ from evsolve.tables.labels import checked_classes
 
 
 def classes_as_in(y: Any, classes: Any) -> Any:
-    """The declared classes, spelled as the target spells them.
+    """Return the declared classes, spelled as the target spells them.
 
     Parameters
     ----------

@@ -25,7 +25,7 @@ def routing_enabled() -> bool:
 
 
 def layers(estimator: Any) -> Iterator[Layer]:
-    """An unfitted estimator, then each that it wraps: a pipeline's last step, or a search's estimator."""
+    """Yield an unfitted estimator, then each that it wraps: a pipeline's last step or a search's model."""
     set_params_prefix = ""
     fit_prefix = ""
     while True:
@@ -42,12 +42,12 @@ def layers(estimator: Any) -> Iterator[Layer]:
 
 
 def innermost(estimator: Any) -> Layer:
-    """The last of `layers`: the estimator that makes the predictions."""
+    """Return the last of the `layers`: the estimator that makes the predictions."""
     return list(layers(estimator))[-1]
 
 
 def fitted_layers(estimator: Any) -> Iterator[Any]:
-    """A fitted estimator, then each that it hands its predictions to."""
+    """Yield a fitted estimator, then each that it hands its predictions to."""
     while True:
         yield estimator
         if isinstance(estimator, FrozenEstimator):
@@ -61,7 +61,7 @@ def fitted_layers(estimator: Any) -> Iterator[Any]:
 
 
 def transformed(steps: list[tuple[str, Any]], X: Any) -> Any:
-    """The rows after a pipeline's fitted steps, as its `predict` would pass them on.
+    """Return the rows after a pipeline's fitted steps, as its `predict` would pass them on.
 
     A slice of the pipeline would not do: it counts as unfitted if its last step has no state.
     """
@@ -73,7 +73,7 @@ def transformed(steps: list[tuple[str, Any]], X: Any) -> Any:
 
 
 def fit_argument(estimator: Any, name: str) -> str:
-    """The name under which `estimator.fit` takes an argument that is meant for its innermost estimator."""
+    """Return the name under which `estimator.fit` takes an argument meant for its innermost estimator."""
     if routing_enabled():
         return name
     return innermost(estimator).fit_prefix + name
@@ -82,7 +82,7 @@ def fit_argument(estimator: Any, name: str) -> str:
 def fit_arguments(
     estimator: Any, params: dict[str, Any] | None, sample_weight: Any, groups: Any = None
 ) -> dict[str, Any]:
-    """The keyword arguments of `estimator.fit`.
+    """Collect the keyword arguments of `estimator.fit`.
 
     Parameters
     ----------
@@ -115,7 +115,7 @@ def fit_arguments(
 
 
 def _groups_for_inner_folds(estimator: Any, groups: Any) -> dict[str, Any]:
-    """The argument that takes the groups to the first layer that makes folds, if it needs them."""
+    """Return the argument that takes the groups to the first layer that makes folds, if it needs them."""
     for layer in layers(estimator):
         if not isinstance(layer.estimator, Pipeline) and _splits_by_groups(layer.estimator):
             return {f"{layer.fit_prefix}groups": groups}
@@ -131,7 +131,10 @@ def _splits_by_groups(estimator: Any) -> bool:
 
 
 def _is_search(estimator: Any) -> bool:
-    """The searches have no public base class. A frozen one shows its attributes, but fits nothing."""
+    """Whether this is a hyperparameter search, told by its attributes since they have no public base.
+
+    A frozen search shows those attributes, but fits nothing.
+    """
     if isinstance(estimator, FrozenEstimator):
         return False
     return hasattr(estimator, "refit") and hasattr(estimator, "estimator")

@@ -25,7 +25,7 @@ class NewerFormatError(InputError):
 
 
 def is_archive(path: str | os.PathLike[str]) -> bool:
-    """By its suffix or its first bytes, so that a truncated model is not mistaken for a table."""
+    """Tell a saved model by its suffix or first bytes, so that a truncated one is not taken for a table."""
     if Path(path).suffix.lower() == SUFFIX:
         return True
     if not os.path.isfile(path):
@@ -38,6 +38,7 @@ def is_archive(path: str | os.PathLike[str]) -> bool:
 def write_archive(
     path: str | os.PathLike[str], document: dict[str, Any], arrays: Mapping[str, NDArray[Any]]
 ) -> None:
+    """Write the document, stamped with today's format, and the arrays. The file is replaced atomically."""
     text = json.dumps({"version": VERSION} | document)
     with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_DOCUMENT), text)
@@ -47,7 +48,10 @@ def write_archive(
 
 
 def read_archive(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-    """Never takes in more bytes than the file has, whatever sizes its headers claim."""
+    """Return a file's document and its arrays by name.
+
+    No more bytes are taken in than the file has, whatever sizes its headers claim.
+    """
     with zipfile.ZipFile(path) as archive:
         members = archive.infolist()
         claimed = sum(max(member.file_size, member.compress_size) for member in members)
@@ -66,9 +70,10 @@ def read_archive(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
-    """`np.load` would allocate the shape that the header claims before reading any data."""
+    """Read one array. `np.load` would allocate the shape that the header claims before reading any data."""
     with archive.open(name) as member:
         npy.read_magic(member)
         shape, by_column, dtype = npy.read_array_header_1_0(member)
         values = np.frombuffer(member.read(), dtype).reshape(shape, order="F" if by_column else "C")
-    return values.astype(dtype.newbyteorder("="), order="C")
+    native_dtype = dtype.newbyteorder("=")
+    return values.astype(native_dtype, order="C")

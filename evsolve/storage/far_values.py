@@ -36,6 +36,7 @@ class NarrowedDesign(PlainDesign):
     gaps: tuple[Gap, ...]  # the farthest first
 
     def matrix(self, variables: Floats, index: Any = None) -> Floats:
+        """Return the variables with each distance beyond a gap shrunk by that gap's factor."""
         offsets = (variables - self.centre) / self.spread
         distances = np.abs(offsets)
         for gap in self.gaps:
@@ -76,7 +77,7 @@ def _gaps(distances: Floats, columns: Bools) -> list[Gap]:
 
 
 def _typical(offsets: Floats) -> float:
-    """The median of those above zero, so that a column of mostly ties is measured by its other values."""
+    """Return the median offset above zero, so that a column of many ties is measured by its other values."""
     if not offsets.any():
         return 1.0
     return float(np.quantile(offsets[offsets > 0], 0.5, method="lower"))

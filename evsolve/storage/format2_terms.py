@@ -16,6 +16,7 @@ from evsolve.tables.formulas.syntax import LIST, Call, Name, Node, constant, unp
 
 _QUOTED = r"""`[^`]*`|"[^"]*"|'[^']*'"""
 _MOST_PRODUCTS = 100 * MAX_TERMS  # beyond what any file of format 2 holds
+_LARGEST_EXPONENT = 20  # enough to pass that bound, and too small to overflow
 _ARITHMETIC = {
     ast.Add: "+",
     ast.UAdd: "+",
@@ -40,32 +41,49 @@ _TESTS = {
 
 
 class SavedTerms(NamedTuple):
+    """A saved formula, translated to the terms of today's designs."""
+
     terms: list[Term]
     state: State  # under the names of the translated calls
     misread_logic: bool  # whether & or | was taken before a comparison
 
 
 def saved_terms(text: str, columns: list[str], state: State) -> SavedTerms:
+    """Translate a saved formula, and what its transforms had learnt, over the given columns."""
+    translator = _Translator(state)
+    terms = []
+    for term in _expanded(text, columns):
+        if str(term) != "1":  # the intercept
+            terms.append(tuple(translator.factor(factor) for factor in term.factors))
+    return SavedTerms(terms, translator.state, translator.misread_logic)
+
+
+def _expanded(text: str, columns: list[str]) -> Any:
+    """Return the terms of the formula's right-hand side as formulaic expands them, which 0.2.0 relied on."""
     import formulaic
     from formulaic.errors import FormulaicError
     from formulaic.parser.algos.tokenize import tokenize
 
-    source = re.sub(rf"{_QUOTED}|\^", lambda found: "**" if found[0] == "^" else found[0], text)
+    source = re.sub(rf"{_QUOTED}|\^", _python_power, text)
     try:
         tokens = [(token.token, token.kind.name if token.kind else "") for token in tokenize(source)]
         if _most_products(iter(tokens), len(columns)) > _MOST_PRODUCTS:
             raise ValueError("its formula has too many terms")
-        parsed: Any = formulaic.Formula(source, _context={"__formulaic_variables_available__": columns})
+        parsed = formulaic.Formula(source, _context={"__formulaic_variables_available__": columns})
     except FormulaicError:
         raise ValueError("its formula is not valid") from None
-    translator = _Translator(state)
-    listed = [term for term in getattr(parsed, "rhs", parsed) if str(term) != "1"]
-    terms = [tuple(translator.factor(factor) for factor in term.factors) for term in listed]
-    return SavedTerms(terms, translator.state, translator.misread_logic)
+    return getattr(parsed, "rhs", parsed)
+
+
+def _python_power(found: re.Match[str]) -> str:
+    """Spell R's ^ as Python's **, and leave quoted text as it is."""
+    if found[0] == "^":
+        return "**"
+    return found[0]
 
 
 def _most_products(tokens: Iterator[tuple[str, str]], n_columns: int) -> float:
-    """A bound on formulaic's work in expanding the tokens up to a closing bracket."""
+    """Bound formulaic's work in expanding the tokens up to a closing bracket, without expanding them."""
     total = 0.0
     product = 0.0
     operator = "+"
@@ -75,12 +93,18 @@ def _most_products(tokens: Iterator[tuple[str, str]], n_columns: int) -> float:
         if kind == "OPERATOR" and word != ".":
             operator = word
             continue
-        size = float(n_columns if word == "." else 1)
+
+        # The number of terms in this operand: a bracket, all the columns, or one factor.
         if kind == "CONTEXT":
             size = _most_products(tokens, n_columns)
+        elif word == ".":
+            size = float(n_columns)
+        else:
+            size = 1.0
+
         if operator == "**":
             exponent = float(word) if word.isdecimal() else 2
-            product = max(product ** min(exponent, 20), exponent)
+            product = max(product ** min(exponent, _LARGEST_EXPONENT), exponent)
         elif operator in ("*", ":", "/", "in"):
             product *= size
             if operator != ":":
@@ -93,6 +117,8 @@ def _most_products(tokens: Iterator[tuple[str, str]], n_columns: int) -> float:
 
 
 class _Translator:
+    """Turns formulaic's factors into today's trees, and notes what it meets on the way."""
+
     def __init__(self, saved_state: State) -> None:
         self.state: State = {}
         self.misread_logic = False
@@ -100,14 +126,18 @@ class _Translator:
         self._quoted: dict[str, str] = {}
 
     def factor(self, factor: Any) -> Factor:
+        """Translate one factor: a column's name, or a Python expression."""
         if factor.eval_method.name == "LOOKUP":
             return Factor(factor.expr, Name(factor.expr))
-        python = ast.parse(re.sub(_QUOTED, self._placeholder, factor.expr), mode="eval").body
+        source = re.sub(_QUOTED, self._placeholder, factor.expr)
+        python = ast.parse(source, mode="eval").body
         tree = self._translated(_Normaliser(self._quoted).visit(python))
-        return Factor(tree.column if isinstance(tree, Name) else factor.expr, tree)
+        if isinstance(tree, Name):
+            return Factor(tree.column, tree)
+        return Factor(factor.expr, tree)
 
     def _placeholder(self, found: re.Match[str]) -> str:
-        """A Python name in place of one in backticks."""
+        """Return a Python name to stand in place of one in backticks, and remember the original."""
         if not found[0].startswith("`"):
             return found[0]
         name = f"_quoted_{len(self._quoted)}_"
@@ -115,6 +145,7 @@ class _Translator:
         return name
 
     def _translated(self, node: ast.expr) -> Node:
+        """Return the tree that computes what this Python expression did. Any other syntax is refused."""
         match node:
             case ast.Name(name):
                 return Name(name)
@@ -146,9 +177,11 @@ class _Translator:
         return Call(function, tuple(map(self._translated, arguments)))
 
     def _test(self, operator: ast.AST, left: ast.expr, right: ast.expr) -> Call:
+        """Translate a comparison, & or |, to the function that evaluates it as format 2 did."""
         return self._call(format2.PREFIX + format2.TESTS[_TESTS[type(operator)]].__name__, left, right)
 
     def _transform(self, name: str, call: ast.Call) -> Call:
+        """Translate a call that learns from the data, such as a spline, and carry over what it learnt."""
         x, *positional = call.args
         keywords = ast.List([ast.Constant(keyword.arg) for keyword in call.keywords])
         values = [*positional, *(keyword.value for keyword in call.keywords)]

@@ -23,10 +23,13 @@ NO_APPROXIMATION = (
 
 def _rank_by_fixed_tolerance(model: FittedModel) -> str | None:
     """Release 0.1.0 dropped a combination of columns by its spread alone, whatever their rounding."""
-    training, prior = model.evidence.training, model.evidence.prior
+    training = model.evidence.training
+    prior = model.evidence.prior
     units = prior.units(training.features, training.weights)
     functionals = prior.functionals(training.family, units)
-    lasso = prior.l1 * units if prior.l1 else None
+    lasso = None
+    if prior.l1:
+        lasso = prior.l1 * units
     earlier = find_coordinates(training.features, training.weights, functionals, lasso, truncate=True)
     if earlier.rank == model.fit.coordinates.rank:
         return None
@@ -38,6 +41,7 @@ def _rank_by_fixed_tolerance(model: FittedModel) -> str | None:
 
 
 def _far_from_zero(model: FittedModel) -> str | None:
+    """Release 0.1.0 lost accuracy on a column whose spread is tiny beside its distance from zero."""
     features = model.evidence.training.features
     deviation = (features - features[0]).std(axis=0)
     far = (deviation > 0) & (np.abs(features[0]) > _FAR_FROM_ZERO * deviation)
@@ -50,6 +54,7 @@ def _far_from_zero(model: FittedModel) -> str | None:
 
 
 def _far_values(model: FittedModel) -> str | None:
+    """Release 0.1.0 could lose the other values of a column in rounding, beside one that lies very far."""
     if not isinstance(model.evidence.design, NarrowedDesign):
         return None
     return (
@@ -59,9 +64,9 @@ def _far_values(model: FittedModel) -> str | None:
 
 
 def _crossing_thresholds(model: FittedModel) -> str | None:
-    """Quasi-Newton steps served such fits, and let the thresholds round the empty class cross."""
+    """Release 0.2.0 let the thresholds on either side of an empty class cross, in its quasi-Newton steps."""
     fit = model.fit
-    if model.mode != "exact" or fit.likelihood.floors.all():
+    if model.mode != "exact" or fit.likelihood.guards_its_domain:
         return None
     partly_separated = fit.separation is not None and fit.separation.free.shape[1] < fit.likelihood.size
     if not (partly_separated or fit.regular or model.evidence.prior.random):
@@ -73,9 +78,9 @@ def _crossing_thresholds(model: FittedModel) -> str | None:
 
 
 def _constant_columns(model: FittedModel) -> str | None:
-    """They were penalised in the user's units, although the others were standardised."""
-    training, prior = model.evidence.training, model.evidence.prior
-    constant = prior.units(training.features, training.weights) == 0
+    """Release 0.2.0 penalised constant columns in the user's units, although it standardised the others."""
+    training = model.evidence.training
+    constant = model.evidence.prior.units(training.features, training.weights) == 0
     if not constant.any():
         return None
     names = np.array(model.evidence.design.feature_names)[constant]

@@ -2,37 +2,28 @@
 
 import os
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from tokenize import TokenError
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from evsolve import __version__
-from evsolve._util.checks import checked_number
-from evsolve._util.messages import listing, quote
-from evsolve._util.wording import option
-from evsolve.belief import GaussianFuzzyVector, GaussianRandomFuzzyVector
-from evsolve.belief.labels import Labels
+from evsolve._util.messages import listing
+from evsolve._util.wording import message, option
 from evsolve.errors import CollinearityError, InputError, LimitError, SeparationError, SolverError
-from evsolve.inference.combination import fit_samples, sample_sizes
-from evsolve.inference.evidence import Evidence, checked_prior
+from evsolve.inference.combination import fit_samples
+from evsolve.inference.evidence import Evidence
 from evsolve.inference.fitted_model import FittedModel, Settings
-from evsolve.model.families import family_of
-from evsolve.model.likelihood import TrainingSet
 from evsolve.solvers.registry import MODES, SolverChoice
+from evsolve.storage import contents
 from evsolve.storage.archive import NewerFormatError, read_archive, write_archive
-from evsolve.storage.designs import read_design
 from evsolve.storage.far_values import narrowed
 from evsolve.storage.mended import NO_APPROXIMATION, mended_faults
-from evsolve.tables import inputs
-from evsolve.tables.encoding import Encoder
-from evsolve.tables.labels import encode_labels
 from evsolve.tables.rows import Rows
 
-# What zipfile, json, NumPy and the checks below raise on a file that is not as `save` wrote it.
+# What zipfile, json, NumPy and the checks of `contents` raise on a file that is not as `save` wrote it.
 _DAMAGE = (
     zipfile.BadZipFile,
     ArithmeticError,
@@ -45,7 +36,7 @@ _DAMAGE = (
     TypeError,
     ValueError,
 )
-_NOT_SETTINGS = ("n_jobs", "classes", "prior", "formula")  # the first is the machine's; the rest have keys
+_LONGEST_CAUSE = 120  # characters of such an error that are shown
 
 
 @dataclass(frozen=True)
@@ -62,101 +53,89 @@ class SavedModel:
 
     @classmethod
     def of(cls, model: FittedModel) -> "SavedModel":
+        """Prepare a model for saving, with its training rows numbered from 1."""
         return cls(model, pd.Index(model.evidence.source + 1))
 
     def training_rows(self) -> Rows:
-        """Successes and failures at one row of the table give that row once."""
+        """Return the rows of the training table. One that had both successes and failures is given once."""
         once = ~self.rows.duplicated()
         features = self.model.encoder.decode(self.model.evidence.variables[once], self.rows[once])
-        return Rows(features, None if self.ids is None else self.ids[once], [])
+        ids = None
+        if self.ids is not None:
+            ids = self.ids[once]
+        return Rows(features, ids, [])
 
 
 def write_model(saved: SavedModel, path: str | os.PathLike[str]) -> None:
-    model = saved.model
-    training, variables, design, classes, prior, declared, named, _, target = model.evidence
-    arrays: dict[str, Any] = {
-        "features": variables,
-        "codes": training.codes,
-        "weights": training.weights,
-        "smoothing": training.smoothing,
-        "rows": saved.rows.to_numpy(dtype=np.int64),
-        "classes": None if classes.dtype == object else classes,
-    }
-    if prior.random:
-        names = "prior_mode", "prior_covariance", "prior_precision"
-        arrays |= zip(
-            names,
-            (prior.random.mean, prior.random.covariance, np.atleast_1d(prior.random.precision)),
-            strict=True,
-        )
-    elif prior.gaussian is not None:
-        arrays |= {"prior_mode": prior.gaussian.mode, "prior_precision": prior.gaussian.precision}
-    options = model.settings._asdict() | model.evidence.options
-    document = {
-        "written_by": f"evsolve {__version__}",
-        "settings": {name: value for name, value in options.items() if name not in _NOT_SETTINGS},
-        "target": target,
-        "model": training.family.name,
-        "chosen_l2": prior.l2 if prior.tuned else None,
-        "formula": design.to_dict(),
-        "encoder": design.encoder.to_dict(),
-        "named_features": named,
-        "classes": [_plain_label(label) for label in classes] if classes.dtype == object else None,
-        "declared_classes": declared,
-        "sample_sizes": sample_sizes(model.fit),
-        "ids": None if saved.ids is None else {"column": saved.ids.name, "values": saved.ids.tolist()},
-    }
-    write_archive(path, document, {name: array for name, array in arrays.items() if array is not None})
+    """Write a model's settings and training data, in today's format."""
+    document = contents.document_of(saved.model, saved.ids)
+    arrays = contents.arrays_of(saved.model.evidence, saved.rows)
+    write_archive(path, document, arrays)
 
 
-def _plain_label(label: Any) -> Any:
-    value = label.item() if isinstance(label, np.generic) else label
-    if type(value) not in (str, int, float, bool):
+def read_model(path: str | os.PathLike[str], **changes: Any) -> SavedModel:
+    """Read a file of any format and fit its model, with `changes` in place of the saved `Settings`."""
+    unchangeable = [name for name in changes if name not in Settings._fields]
+    if unchangeable:
         raise InputError(
-            f"The class {quote(label)} cannot be saved; use text, numbers or booleans as labels."
+            f"A saved model cannot take {listing(unchangeable)}; only {listing(Settings._fields)} can change."
         )
-    return value
 
-
-def read_model(path: str | os.PathLike[str], **settings: Any) -> SavedModel:
-    name = repr(os.fspath(path))
-    if fixed := [setting for setting in settings if setting not in Settings._fields]:
-        raise InputError(
-            f"A saved model cannot take {listing(fixed)}; only {listing(Settings._fields)} can change."
-        )
-    try:
+    file_name = repr(os.fspath(path))
+    with _explaining_damage(file_name):
         document, arrays = read_archive(path)
-        document = _migrated(document)
-        saved, evidence, mended = _unfitted(document, arrays)
-        sizes, rows, ids = _rows(document, arrays)
-    except NewerFormatError:
-        raise
-    except OSError as error:
-        raise InputError(f"Cannot read {name}: {error.strerror or 'the file is damaged'}.") from None
-    except _DAMAGE as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:120].rstrip(".")
-        raise InputError(f"{name} is damaged or is not a saved model ({cause}); fit it again.") from None
+        document = contents.migrated(document)
+        settings = contents.read_settings(document)._replace(**changes)
+        evidence, mended = contents.read_evidence(document, arrays)
+        sizes, rows, ids = contents.read_rows(document, arrays)
 
-    chosen = saved._replace(**settings)
+    solver = _usable_solver(settings, evidence, file_name, chosen_by_user="solver" in changes)
     try:
-        solver = SolverChoice.of(chosen.solver, chosen.mode, evidence.training.family.conic)
-    except InputError as error:
-        if "solver" in settings or chosen.mode not in MODES:
-            raise
-        raise InputError(
-            f"{name} was saved with the solver {chosen.solver!r}, which cannot be used here; "
-            f"choose another, as in {option('solver', 'auto')}."
-        ) from error
-    try:
-        model = _refitted(evidence, sizes, solver, chosen)
+        model = _refitted(evidence, sizes, solver, settings)
     except SeparationError:
-        if "mode" in settings or chosen.mode == "exact":
+        if "mode" in changes or settings.mode == "exact":
             raise
+        # The release that saved this model in normal mode overlooked the separation.
         solver = solver.in_mode("exact")
-        model = _refitted(evidence, sizes, solver, chosen._replace(mode="exact", solver=solver.name))
+        model = _refitted(evidence, sizes, solver, settings._replace(mode="exact", solver=solver.name))
         mended.append(NO_APPROXIMATION)
     mended += mended_faults(document["version"], model)
     return SavedModel(model, rows, ids, tuple(mended))
+
+
+@contextmanager
+def _explaining_damage(file_name: str) -> Iterator[None]:
+    """Turn whatever an unreadable or damaged file raises into an `InputError` that names it."""
+    try:
+        yield
+    except NewerFormatError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read {file_name}: {error.strerror or 'the file is damaged'}.") from None
+    except _DAMAGE as error:
+        if isinstance(error, KeyError):
+            cause = f"{error} is missing"
+        else:
+            cause = str(error)[:_LONGEST_CAUSE].rstrip(".")
+        raise InputError(f"{file_name} is damaged or is not a saved model ({cause}); fit it again.") from None
+
+
+def _usable_solver(
+    settings: Settings, evidence: Evidence, file_name: str, chosen_by_user: bool
+) -> SolverChoice:
+    """Return the solver of these settings. If a saved one cannot be used, say how to choose another."""
+    try:
+        return SolverChoice.of(settings.solver, settings.mode, evidence.training.family.conic)
+    except InputError as error:
+        if chosen_by_user or settings.mode not in MODES:
+            raise
+        advice = message(
+            "{} was saved with the solver {}, which cannot be used here; choose another, as in {}.",
+            file_name,
+            repr(settings.solver),
+            option("solver", "auto"),
+        )
+        raise InputError(advice) from error
 
 
 def _refitted(evidence: Evidence, sizes: list[int], solver: SolverChoice, settings: Settings) -> FittedModel:
@@ -169,76 +148,3 @@ def _refitted(evidence: Evidence, sizes: list[int], solver: SolverChoice, settin
         evidence = evidence._replace(training=training, design=design)
         fit = fit_samples(evidence, sizes, solver)
     return FittedModel.of(evidence, fit, settings)
-
-
-def _migrated(document: dict[str, Any]) -> dict[str, Any]:
-    """The document in today's format."""
-    if document["version"] == 1:
-        document = document | {"model": "logit", "formula": None, "chosen_l2": None, "target": None}
-        document["settings"] = {**document["settings"], "standardize": False}
-    return document
-
-
-def _unfitted(
-    document: dict[str, Any], arrays: dict[str, NDArray[Any]]
-) -> tuple[Settings, Evidence, list[str]]:
-    """Return the saved settings, the evidence, and the mended faults of its design."""
-    listed = document["classes"]
-    classes: Labels = arrays["classes"] if listed is None else np.array(listed, dtype=object)
-    encode_labels(classes, classes)
-    options = dict(document["settings"])
-    gaussian: Any = None
-    if "prior_covariance" in arrays:
-        precision = arrays["prior_precision"]
-        gaussian = GaussianRandomFuzzyVector(
-            arrays["prior_mode"],
-            arrays["prior_covariance"],
-            precision if precision.ndim == 2 else precision.item(),
-        )
-    elif "prior_mode" in arrays:
-        gaussian = GaussianFuzzyVector(arrays["prior_mode"], arrays["prior_precision"])
-    prior = checked_prior(options.pop("l2"), options.pop("l1"), gaussian, options.pop("standardize"))
-    if prior.tuned:
-        prior = replace(prior, l2=checked_number("l2", document["chosen_l2"], positive=True))
-    soft_targets, settings = options.pop("soft_targets"), Settings(**options)
-    _require(settings.mode in MODES and isinstance(settings.solver, str), "settings")
-
-    encoder = Encoder.from_dict(document["encoder"])
-    _require(len(encoder.spans) == len(set(encoder.columns)) == len(encoder.columns) > 0, "columns")
-    codes = arrays["codes"].astype(np.int64, casting="safe", copy=False)
-    _require(codes.ndim == 1 and 0 <= codes.min() <= codes.max() < len(classes), "labels")
-    features = arrays["features"].astype(np.float64, casting="safe", copy=False)
-    _require(features.shape == (len(codes), len(encoder.feature_names)), "features")
-    _require(np.isfinite(features).all(), "features")
-    weights = inputs.checked_weights(arrays["weights"], len(codes))
-    _require(weights.all(), "weights")
-    smoothing = arrays["smoothing"].astype(np.float64, casting="safe") if soft_targets else None
-    if smoothing is not None:
-        valid = (smoothing >= 0) & (smoothing <= 1 / len(classes))
-        _require(smoothing.shape == codes.shape and valid.all(), "soft targets")
-    design, mended = read_design(
-        document["version"], document["formula"], encoder, features, weights, by_position=gaussian is not None
-    )
-    matrix, family = design.matrix(features), family_of(document["model"], len(classes))
-    _require(matrix.shape[1] == len(design.feature_names), "terms")
-    training = TrainingSet(matrix, codes, weights, smoothing, family)
-    declared, named = bool(document["declared_classes"]), bool(document["named_features"])
-    target = None if document["target"] is None else str(document["target"])
-    source = np.unique(arrays["rows"], return_inverse=True)[1]
-    evidence = Evidence(training, features, design, classes, prior, declared, named, source, target)
-    return settings, evidence, mended
-
-
-def _rows(
-    document: dict[str, Any], arrays: dict[str, NDArray[Any]]
-) -> tuple[list[int], pd.Index, pd.Series | None]:
-    sizes, ids = document["sample_sizes"], document["ids"]
-    rows = pd.Index(arrays["rows"].astype(np.int64, casting="safe"))
-    _require(all(isinstance(size, int) and size > 0 for size in sizes), "samples")
-    _require(sum(sizes) == len(rows) == len(arrays["codes"]), "rows")
-    return sizes, rows, ids and pd.Series(list(map(str, ids["values"])), rows, name=str(ids["column"]))
-
-
-def _require(condition: Any, part: str) -> None:
-    if not condition:
-        raise ValueError(f"its {part} are not valid")

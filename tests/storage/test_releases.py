@@ -26,8 +26,11 @@ RECORDS = {
     for name, record in json.loads(path.read_text()).items()
 }
 
-# Files of 0.1.0 whose masses a fault made wrong or kept from it, with words of the warning.
+# Files whose masses a fault made wrong or kept from their release, with words of the warning.
+# They are of 0.1.0 unless they say otherwise.
 MENDED = {
+    "0.2.0/ordinal-empty-class-separated": "middle class has no training rows",
+    "0.2.0/standardize-constant": "'zero' never varied",
     "year-to-5": "holds information",
     "sum-to-10-digits": "holds information",
     "sum-to-10-digits-separated": "holds information",
@@ -101,6 +104,28 @@ def test_far_values_give_the_masses_of_values_near_enough_to_fit(case):
     belief, expected = model.predict_belief(far.iloc[rows]), refit.predict_belief(near.iloc[rows])
     error = 2e-5 + 4 * (belief.stderr.max() + expected.stderr.max())
     assert_allclose(belief.mass, expected.mass, atol=error, rtol=0)
+
+
+def test_thresholds_no_longer_cross_round_an_empty_class():
+    """At a = 0 the relative likelihood is 4p(1 - p). Its integral is the empty class's plausibility."""
+    name = "0.2.0/ordinal-empty-class-separated"
+    with pytest.warns(MendedWarning, match="middle class"):
+        model = evsolve.load(RELEASES / f"{name}.evsolve")
+    earlier = evsolve.MassFunctions(RECORDS[name]["classes"], RECORDS[name]["mass"])
+    assert earlier.plausibility(1) > 0.7
+    belief = model.predict_belief(pd.DataFrame(RECORDS[name]["rows"]))
+    assert_allclose(belief.plausibility(1), 2 / 3, atol=2e-6)
+
+
+def test_a_standardised_constant_column_says_nothing_of_other_values():
+    name = "0.2.0/standardize-constant"
+    with pytest.warns(MendedWarning, match="never varied"):
+        model = evsolve.load(RELEASES / f"{name}.evsolve")
+    earlier = evsolve.MassFunctions(RECORDS[name]["classes"], RECORDS[name]["mass"])
+    belief = model.predict_belief(pd.DataFrame(RECORDS[name]["rows"]))
+    assert_allclose(belief.mass[0], earlier.mass[0], atol=1e-5)
+    assert (earlier.ignorance[1:] < 0.9).all()
+    assert_array_equal(belief.ignorance[1:], 1)
 
 
 @pytest.mark.parametrize("case", REFUSED_TODAY)

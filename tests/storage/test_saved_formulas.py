@@ -66,7 +66,7 @@ def test_some_of_those_formulas_are_now_refused(name):
 @pytest.mark.parametrize("name", MISREAD)
 def test_a_misread_formula_is_mended_with_a_warning(name, tmp_path):
     formula, options = MODELS[name]
-    with pytest.warns(MendedWarning, match=MISREAD[name]):
+    with pytest.warns(MendedWarning, match=rf"evsolve 0\.2\.0 .*{MISREAD[name]}.*masses have changed"):
         model = load(FOLDER / f"{name}.evsolve")
     assert_allclose(masses(model), masses(Model(formula=formula, **options).fit(TRAINING)), atol=1e-6)
     assert abs(masses(model) - ANSWERS[name]["mass"]).max() > 1e-4
@@ -74,7 +74,7 @@ def test_a_misread_formula_is_mended_with_a_warning(name, tmp_path):
 
 
 def test_columns_that_a_prior_names_by_position_are_kept(tmp_path):
-    with pytest.warns(MendedWarning, match="fit the model again"):
+    with pytest.warns(MendedWarning, match=r"evsolve 0\.2\.0 .*masses are kept.*fit the model again"):
         model = load(FOLDER / "prior.evsolve")
     assert_allclose(masses(model), ANSWERS["prior"]["mass"], atol=1e-6)
     assert_saves_again(model, tmp_path)

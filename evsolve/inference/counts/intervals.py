@@ -92,7 +92,7 @@ def unordered_belief(classes: Labels, intervals: Intervals) -> MassFunctions:
 
 
 def ordered_belief(classes: Labels, intervals: Intervals) -> MassFunctions:
-    """Return the masses on runs of neighbouring classes that give each run its lower probability as belief."""
+    """Return masses on runs of neighbouring classes, so that each run's belief is its lower probability."""
     size = len(classes)
     if size > MAX_ORDERED_CLASSES:
         raise LimitError(

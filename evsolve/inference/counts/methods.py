@@ -105,10 +105,8 @@ def from_counts(
 
     if method in INTERVAL_METHODS:
         intervals = INTERVAL_METHODS[method](values, alpha)
-        if ordered:
-            masses = ordered_belief(labels, intervals)
-        else:
-            masses = unordered_belief(labels, intervals)
+        belief_from_intervals = ordered_belief if ordered else unordered_belief
+        masses = belief_from_intervals(labels, intervals)
     elif method == "likelihood":
         masses = _likelihood(labels, values, tol, random_state)
     elif method == "dempster":
