@@ -166,7 +166,7 @@ def table_rows(n_rows: int, width: int) -> Iterator[Ints]:
         yield np.arange(start, min(start + step, n_rows))
 
 
-def tables_of_rows(source: MassTables | DeferredTables, rows: Ints) -> MassTables:
+def tables_of_rows(source: MassTables | FocalSets | DeferredTables, rows: Ints) -> MassTables:
     """Return the tables of some rows, building them if the source does not hold them."""
     if isinstance(source, MassTables):
         return MassTables(*(table[rows] for table in source))

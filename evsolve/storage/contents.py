@@ -44,7 +44,7 @@ def document_of(model: FittedModel, ids: pd.Series | None) -> Document:
     for name in _NOT_SAVED + _SAVED_ELSEWHERE:
         settings.pop(name, None)
 
-    document = {
+    document: Document = {
         "written_by": f"evsolve {__version__}",
         "settings": settings,
         "target": evidence.target,
