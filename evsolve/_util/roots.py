@@ -64,18 +64,19 @@ def find_crossings(
         converged = np.abs(evaluation.value - 1) <= _TOLERANCE
         proposal = searches.interpolate(evaluation)
         accepted = searches.accepts(proposal, converged)
-        growth = _SECANT_GROWTH if evaluation.slope is None else _NEWTON_GROWTH
-        following = searches.safeguarded(proposal, accepted, growth)
-
         done = converged | searches.exhausted(resolution)
         if evaluation.stop is not None:
             done |= evaluation.stop
-        searches.move_to(following, evaluation.value)
-        if done.any():
+
+        n_done = np.count_nonzero(done)
+        if n_done:
             # Only a converged search takes a last step that is not evaluated.
-            crossings[searches.function] = np.where(converged & accepted, following, point)
-            if done.all():
-                return crossings
+            last_step = np.minimum(proposal, searches.limit)
+            crossings[searches.function] = np.where(converged & accepted, last_step, point)
+        if n_done == len(done):
+            return crossings
+        searches.step(proposal, accepted, evaluation)
+        if n_done:
             searches = searches.select(~done)
     raise SolverError("The end of an interval was not found; try soft targets or an l2 penalty.")
 
@@ -140,27 +141,25 @@ class _Searches:
         shrinking = np.abs(proposal - self.point) < self.step_before_last / 2
         return in_bracket & (shrinking | converged | np.isinf(self.above))
 
-    def safeguarded(self, proposal: Floats, accepted: Bools, growth: float) -> Floats:
-        """Return the next points: the accepted proposals and else bisections, none of them too far out."""
-        if not accepted.all():
-            wide = self.above > _WIDE_BRACKET * self.below
-            bisection = np.where(wide, self.above / _SHRINKAGE, (self.below + self.above) / 2)
-            proposal = np.where(accepted, proposal, bisection)
-        furthest = np.minimum(growth * self.point, self.limit)
-        return np.minimum(proposal, furthest)
-
     def exhausted(self, resolution: float) -> Bools:
         """Return which searches have reached their limit, or have no bracket left to divide."""
         at_limit = self.below >= self.limit
         narrow = self.above - self.below <= resolution * self.below
         return at_limit | narrow
 
-    def move_to(self, following: Floats, value: Floats) -> None:
-        """Remember the current point and its value, and go on to the following one."""
+    def step(self, proposal: Floats, accepted: Bools, evaluation: Evaluation) -> None:
+        """Move to the accepted proposals, and bisect elsewhere. No point goes too far out."""
+        if np.count_nonzero(accepted) < len(accepted):
+            wide = self.above > _WIDE_BRACKET * self.below
+            bisection = np.where(wide, self.above / _SHRINKAGE, (self.below + self.above) / 2)
+            proposal = np.where(accepted, proposal, bisection)
+        growth = _SECANT_GROWTH if evaluation.slope is None else _NEWTON_GROWTH
+        furthest = np.minimum(growth * self.point, self.limit)
+
         self.step_before_last = np.abs(self.point - self.previous_point)
         self.previous_point = self.point
-        self.previous_value = value
-        self.point = following
+        self.previous_value = evaluation.value
+        self.point = np.minimum(proposal, furthest)
 
     def select(self, kept: Bools) -> "_Searches":
         return _Searches(**{name: array[kept] for name, array in vars(self).items()})

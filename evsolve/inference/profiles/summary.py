@@ -348,4 +348,6 @@ def _groups(tests: _ZeroTests) -> pd.DataFrame:
         if own_positions and is_listed:
             records.append({"column": name, "tested_with": " + ".join(containing), **tests.of(pairs)})
     columns = ["column", "df", *tests.columns, *tests.calibrated_columns, "statistic", "tested_with"]
+    if not records:  # pandas takes twice as long over an empty list
+        return pd.DataFrame(np.empty((0, len(columns)), object), columns=columns)
     return pd.DataFrame(records, columns=columns)

@@ -50,9 +50,9 @@ class Terms:
         for name, positions in coding.groups.items():
             self.groups[name] = [at + extra_intercepts for at in positions]
 
-        self.ordered = family.shares_coefficients
+        self._shares_coefficients = family.shares_coefficients
         self.classes: list[Any] = classes
-        if self.ordered:
+        if self._shares_coefficients:
             if baseline is not None:
                 raise InputError("An ordinal model has no baseline class: its coefficients serve them all.")
             self.classes = [None, None]
@@ -75,7 +75,7 @@ class Terms:
 
     def _find_class(self, label: Any) -> int:
         """Return the position of a class that the user names, which must have coefficients of its own."""
-        if self.ordered:
+        if self._shares_coefficients:
             if label is not None:
                 raise InputError("An ordinal model's coefficients serve all classes; name the term alone.")
             return self.others[0]
