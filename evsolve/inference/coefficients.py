@@ -5,27 +5,36 @@ from typing import Any
 
 import numpy as np
 
-from evsolve._util.arrays import Floats
+from evsolve._util.arrays import Bools, Floats
 from evsolve._util.messages import listing, quote
 from evsolve.inference.evidence import Evidence
 from evsolve.inference.separation import Limits
-from evsolve.model.fitted import Fit
+from evsolve.model.fitted import Fit, Separation
+
+_INVOLVED = 1e-6  # the relative move of a slope, along the free directions, from which its column is named
+_MOST_PAIRS = 6  # of classes in a message
+_MOST_RELATIONS = 4
+_MOST_COLUMNS = 6  # of each relation
 
 
 def _contrasts(fit: Fit) -> Floats:
-    """Two outcomes have one row of coefficients; more have one each, centred."""
+    """Return the combinations of outcomes that users see: one for two outcomes, else each less the mean."""
     n_outcomes = fit.likelihood.n_outcomes
-    return np.array([[-1.0, 1.0]]) if n_outcomes == 2 else np.eye(n_outcomes) - 1 / n_outcomes
+    if n_outcomes == 2:
+        return np.array([[-1.0, 1.0]])
+    return np.eye(n_outcomes) - 1 / n_outcomes
 
 
 def _to_user(fit: Fit) -> Floats:
-    """Maps one outcome's coefficients to an intercept for each query, then the slopes."""
-    to_user, n_gaps = fit.coordinates.to_user, fit.family.n_gaps
-    return np.vstack([fit.family.queries(to_user[:1]), np.pad(to_user[1:], [(0, 0), (0, n_gaps)])])
+    """Return the map from one outcome's coefficients to an intercept for each query, then the slopes."""
+    to_user = fit.coordinates.to_user
+    intercepts = fit.family.queries(to_user[:1])
+    slopes = fit.likelihood.layout.pad(to_user[1:])
+    return np.vstack([intercepts, slopes])
 
 
 def finite_coefficients(fit: Fit) -> Floats:
-    """(1 or K, queries + features) at `fit.coef`. Slopes under l1 are not centred."""
+    """Return the coefficients (1 or K, queries + features) at `fit.coef`. Slopes under l1 are not centred."""
     by_class = fit.likelihood.by_class(fit.coef) @ _to_user(fit).T
     coefficients = _contrasts(fit) @ by_class
     if fit.likelihood.gauged:
@@ -34,14 +43,17 @@ def finite_coefficients(fit: Fit) -> Floats:
 
 
 def limiting_coefficients(fit: Fit) -> Floats:
-    """As `finite_coefficients`, but infinite where every approach to the supremum makes it so."""
+    """Return the `finite_coefficients`, but ±inf for those that every approach to the supremum makes so."""
     coefficients = finite_coefficients(fit)
     if fit.separation is None:
         return coefficients
     limits = Limits(fit.likelihood, fit.separation)
-    for row, contrast in zip(coefficients, _contrasts(fit)[:, -fit.likelihood.blocks :], strict=True):
-        limit = limits.of(np.kron(contrast, _to_user(fit)))
-        row[np.isinf(limit)] = limit[np.isinf(limit)]
+    to_user = _to_user(fit)
+    of_blocks = _contrasts(fit)[:, -fit.likelihood.blocks :]
+    for row, contrast in zip(coefficients, of_blocks, strict=True):
+        limit = limits.of(np.kron(contrast, to_user))
+        diverges = np.isinf(limit)
+        row[diverges] = limit[diverges]
     return coefficients
 
 
@@ -58,15 +70,17 @@ class Diagnosis:
     def __str__(self) -> str:
         causes = []
         if self.pairs:
-            shown = ", ".join(f"{quote(a)} from {quote(b)}" for a, b in self.pairs[:6])
-            more = f" and {len(self.pairs) - 6} more pairs" if len(self.pairs) > 6 else ""
+            shown = ", ".join(f"{quote(a)} from {quote(b)}" for a, b in self.pairs[:_MOST_PAIRS])
+            if len(self.pairs) > _MOST_PAIRS:
+                shown += f" and {len(self.pairs) - _MOST_PAIRS} more pairs"
             extent = "completely" if self.complete else "in part"
-            causes.append(f"the columns {listing(self.columns)} tell {shown}{more}, {extent}")
+            causes.append(f"the columns {listing(self.columns)} tell {shown}, {extent}")
         if self.empty_classes:
             causes.append(f"no training row has the class {listing(self.empty_classes)}")
         return f"The data are separated ({'; '.join(causes)})"
 
     def note(self, n_rows: int) -> str:
+        """Return the diagnosis with what it means for a table of so many rows, and what to do."""
         return (
             f"{self}. That makes {self.rows:,} of the {n_rows:,} training rows rule out a class for certain, "
             "and leaves new rows between those classes undecided. Soft targets or an l2 penalty bound the "
@@ -75,48 +89,69 @@ class Diagnosis:
 
 
 def diagnose(fit: Fit, evidence: Evidence) -> Diagnosis | None:
+    """Return which classes and columns are behind the separation, or None if the data are not separated."""
     if fit.separation is None:
         return None
-    likelihood, vanishing = fit.likelihood, fit.separation.vanishing
-    classes, spans = evidence.classes.tolist(), evidence.design.terms
-    margins, present = likelihood.family.margins(likelihood), evidence.training.totals > 0
+    likelihood = fit.likelihood
+    vanishing = fit.separation.vanishing
+    margins = likelihood.family.margins(likelihood)
+    classes = evidence.classes.tolist()
+    present = evidence.training.totals > 0
+
     apart = margins.apart(vanishing)
     apart = np.triu(apart | apart.T) & present & present[:, None]
-
-    free = np.zeros((likelihood.n_outcomes, likelihood.rank, fit.separation.free.shape[1]))
-    free[-likelihood.blocks :] = fit.separation.free.reshape(likelihood.blocks, likelihood.rank, -1)
-    slopes = fit.coordinates.basis / fit.coordinates.spread
-    free = free[present if len(free) == len(present) else slice(None), 1 : fit.coordinates.rank]
-    moved = np.abs(slopes @ (free - free[0])).max(axis=(0, 2), initial=0.0)
-    involved = moved > 1e-6 * np.linalg.norm(slopes, axis=1)
+    involved = _features_left_free(fit, fit.separation, present)
+    of_rows = slice(likelihood.n_rows)
     return Diagnosis(
         pairs=[(classes[a], classes[b]) for a, b in np.argwhere(apart)],
         empty_classes=[label for label, seen in zip(classes, present, strict=True) if not seen],
-        columns=[name for name, span in spans.items() if involved[span].any()],
-        complete=bool((vanishing == margins.exists)[: likelihood.n_rows].all()),
-        rows=int(vanishing[: likelihood.n_rows].any(axis=1).sum()),
+        columns=[name for name, span in evidence.design.terms.items() if involved[span].any()],
+        complete=np.array_equal(vanishing[of_rows], margins.exists[of_rows]),
+        rows=int(vanishing[of_rows].any(axis=1).sum()),
     )
 
 
+def _features_left_free(fit: Fit, separation: Separation, present: Bools) -> Bools:
+    """Return whether a free direction changes each feature's slope between classes that have rows."""
+    layout = fit.likelihood.layout
+    free = np.zeros((layout.n_outcomes, layout.rank, separation.free.shape[1]))
+    free[-layout.blocks :] = separation.free.reshape(layout.blocks, layout.rank, -1)
+    if layout.n_outcomes == len(present):  # the outcomes are the classes
+        free = free[present]
+    free_slopes = free[:, 1 : layout.n_columns]
+    to_standardised = fit.coordinates.basis / fit.coordinates.spread
+    moves = np.abs(to_standardised @ (free_slopes - free_slopes[0])).max(axis=(0, 2), initial=0.0)
+    return moves > _INVOLVED * np.linalg.norm(to_standardised, axis=1)
+
+
 def collinear_columns(fit: Fit, evidence: Evidence) -> list[list[str]]:
-    """The columns of each dropped direction, but for a category's own indicators, which always sum to one."""
-    design, features = evidence.design, evidence.training.features
-    names = design.feature_names
-    categories = [span for span in design.terms.values() if span.stop > span.start + 1]
+    """Return the names of the columns in each dropped direction.
 
-    def expected(relation: list[int]) -> bool:
-        within = any(span.start <= min(relation) and max(relation) < span.stop for span in categories)
-        return within and bool((features[:, relation].sum(axis=1) == 1).all())
-
-    return [[names[at] for at in relation] for relation in fit.collinear if not expected(relation)]
+    A category's own indicators always sum to one, so that relation is left out.
+    """
+    names = evidence.design.feature_names
+    features = evidence.training.features
+    categories = [span for span in evidence.design.terms.values() if span.stop > span.start + 1]
+    named = []
+    for relation in fit.collinear:
+        in_one_category = any(
+            span.start <= min(relation) and max(relation) < span.stop for span in categories
+        )
+        if in_one_category and (features[:, relation].sum(axis=1) == 1).all():
+            continue
+        named.append([names[position] for position in relation])
+    return named
 
 
 def collinear_note(relations: list[list[str]]) -> str:
-    shown = [
-        f"{listing(names, 6)} {'are collinear' if names[1:] else 'is constant'}" for names in relations[:4]
-    ]
-    more = f"; and {len(relations) - 4:,} more such relations hold" if relations[4:] else ""
+    """Return the sentences that tell users about the `collinear_columns`."""
+    clauses = []
+    for names in relations[:_MOST_RELATIONS]:
+        verdict = "are collinear" if len(names) > 1 else "is constant"
+        clauses.append(f"{listing(names, _MOST_COLUMNS)} {verdict}")
+    if len(relations) > _MOST_RELATIONS:
+        clauses.append(f"and {len(relations) - _MOST_RELATIONS:,} more such relations hold")
     return (
-        f"In the training rows {'; '.join(shown)}{more}. "
+        f"In the training rows {'; '.join(clauses)}. "
         "The data say nothing about a new row that breaks such a relation."
     )

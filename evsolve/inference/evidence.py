@@ -8,13 +8,13 @@ import pandas as pd
 from evsolve._util.arrays import Floats, Ints
 from evsolve._util.checks import checked_choice, checked_number
 from evsolve._util.messages import listing
-from evsolve._util.wording import option
+from evsolve._util.wording import message, option
 from evsolve.belief import GaussianFuzzyVector, GaussianRandomFuzzyVector
 from evsolve.belief.labels import Labels, natural_order
 from evsolve.errors import InputError
 from evsolve.model.families import family_of
-from evsolve.model.likelihood import TrainingSet
 from evsolve.model.priors import Prior
+from evsolve.model.training import TrainingSet
 from evsolve.tables import inputs
 from evsolve.tables.arguments import sort_arguments
 from evsolve.tables.design import Design, PlainDesign
@@ -23,7 +23,10 @@ from evsolve.tables.targets import labelled
 
 
 class Evidence(NamedTuple):
-    """The classes stand in the order that was declared, or else are sorted."""
+    """The training rows, how they were encoded, and the prior.
+
+    The classes stand in the order that was declared, or else are sorted.
+    """
 
     training: TrainingSet
     variables: Floats  # of the training rows, from which the design made their features
@@ -41,18 +44,21 @@ class Evidence(NamedTuple):
         return self.classes if self.declared else natural_order(self.classes)
 
     def encode(self, X: Any) -> Floats:
-        """The user's rows as a matrix, in the user's units."""
+        """Return the user's rows as a matrix of features, in the user's units."""
         X = inputs.framed(X)
-        return self.design.matrix(self.variables_of(X), X.index if isinstance(X, pd.DataFrame) else None)
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return self.design.matrix(self.variables_of(X), index)
 
     def variables_of(self, X: Any) -> Floats:
+        """Return the encoded variables of the user's rows. Columns go by name if both tables have names."""
         table = inputs.as_table(X)
-        by_name = isinstance(table, pd.DataFrame) and self.named and (table is X or hasattr(X, "to_pandas"))
+        has_names = isinstance(table, pd.DataFrame) and (table is X or hasattr(X, "to_pandas"))
+        by_name = has_names and self.named
         return inputs.encode(self.design.encoder, table, by_name)
 
     @property
     def options(self) -> dict[str, Any]:
-        """Those with which `read_evidence` would give this."""
+        """The options with which `read_evidence` would give this evidence."""
         return {
             "classes": self.classes.tolist() if self.declared else None,
             "soft_targets": self.training.smoothing is not None,
@@ -79,52 +85,83 @@ def read_evidence(
     """Check and encode training data. The options are the estimator's; `penalties` go to `checked_prior`."""
     checked_choice("soft_targets", soft_targets, (True, False))
     prior = checked_prior(**penalties)
-    X = X if isinstance(X, pd.Series) else inputs.framed(X)  # to fit, a Series is a column, which is refused
-    table, named = inputs.as_table(X), isinstance(X, pd.DataFrame) or hasattr(X, "to_pandas")
-    table, y, trials, terms = sort_arguments(table, y, trials, formula, named)
+    if not isinstance(X, pd.Series):  # to fit, a Series is a column, which is refused
+        X = inputs.framed(X)
+    named = isinstance(X, pd.DataFrame) or hasattr(X, "to_pandas")
+    table, y, trials, terms = sort_arguments(inputs.as_table(X), y, trials, formula, named)
+
     encoder = inputs.encoder_for(table, for_formula=formula is not None)
     variables = np.array(inputs.encode(encoder, table, by_name=False), order="F")
-    rows = labelled(len(variables), y, inputs.checked_weights(sample_weight, len(variables)), trials, classes)
+    weights = inputs.checked_weights(sample_weight, len(variables))
+    rows = labelled(len(variables), y, weights, trials, classes)
     inputs.check_aligned(X=X, y=y, sample_weight=sample_weight, trials=trials)
     if len(rows.source) != len(variables) or trials is not None:
         variables = variables[rows.source]
 
-    target = str(y.name) if trials is None and isinstance(y, pd.Series) and y.name is not None else None
     family = family_of(model, len(rows.classes))
-    if family.ordered and not rows.declared and natural_order(rows.classes) is None:
-        raise InputError(
-            f"The classes {listing(rows.classes)} are text, which has no order; list them from lowest to "
-            f"highest with {option('classes', ...)}."
-        )
+    if family.needs_class_order and not rows.declared:
+        _check_natural_order(rows.classes)
+
     design: Design = PlainDesign(encoder)
     index = None
     if formula is not None and terms is not None:
         index = pd.DataFrame(table).index[rows.source]
-        full = bool(prior.l2 or prior.l1 or prior.tuned)
-        design = FormulaDesign.learn(encoder, formula, terms, full, variables, rows.weights, index)
-    training = TrainingSet.of(
-        design.matrix(variables, index), rows.codes, rows.weights, family, bool(soft_targets)
-    )
+        penalised = bool(prior.l2 or prior.l1 or prior.tuned)
+        design = FormulaDesign.learn(encoder, formula, terms, penalised, variables, rows.weights, index)
+    features = design.matrix(variables, index)
     return Evidence(
-        training, variables, design, rows.classes, prior, rows.declared, named, rows.source, target
+        training=TrainingSet.of(features, rows.codes, rows.weights, family, bool(soft_targets)),
+        variables=variables,
+        design=design,
+        classes=rows.classes,
+        prior=prior,
+        declared=rows.declared,
+        named=named,
+        source=rows.source,
+        target=_target_name(y, trials),
     )
+
+
+def _check_natural_order(classes: Labels) -> None:
+    if natural_order(classes) is None:
+        raise InputError(
+            message(
+                "The classes {} are text, which has no order; list them from lowest to highest with {}.",
+                listing(classes),
+                option("classes", ...),
+            )
+        )
+
+
+def _target_name(y: Any, trials: Any) -> str | None:
+    """Return the name of the column of classes. With trials, `y` holds counts and there is no such column."""
+    if trials is None and isinstance(y, pd.Series) and y.name is not None:
+        return str(y.name)
+    return None
 
 
 def checked_prior(l2: Any = 0.0, l1: Any = 0.0, prior: Any = None, standardize: Any = False) -> Prior:
-    tuned, random = isinstance(l2, str) and l2 == "auto", None
-    standardize = bool(checked_choice("standardize", standardize, (True, False))) or tuned
-    l2, l1 = 0.0 if tuned else checked_number("l2", l2), checked_number("l1", l1)
-    if isinstance(prior, GaussianRandomFuzzyVector):
-        random = prior if np.any(prior.precision) and prior.covariance.any() else None
-        prior = (
-            prior.shape
-            if random or prior.is_probability
-            else GaussianFuzzyVector(prior.mean, prior.precision)
-        )
-    if prior is not None and not isinstance(prior, GaussianFuzzyVector):
+    """Check the estimator's options of these names, and return the prior that they describe."""
+    checked_choice("standardize", standardize, (True, False))
+    tuned = isinstance(l2, str) and l2 == "auto"
+    l2 = 0.0 if tuned else checked_number("l2", l2)
+    l1 = checked_number("l1", l1)
+    gaussian, random = _fuzzy_and_random(prior)
+    if random is not None and (l1 or tuned):
+        raise InputError("A random prior cannot be joined with l1 or with l2='auto'.")
+    return Prior(l2, l1, gaussian, standardize=bool(standardize) or tuned, tuned=tuned, random=random)
+
+
+def _fuzzy_and_random(prior: Any) -> tuple[GaussianFuzzyVector | None, GaussianRandomFuzzyVector | None]:
+    """Return the fuzzy vector that enters the likelihood, and the prior itself if it is truly random."""
+    if prior is None or isinstance(prior, GaussianFuzzyVector):
+        return prior, None
+    if not isinstance(prior, GaussianRandomFuzzyVector):
         raise InputError(
             f"prior must be a GaussianFuzzyVector or GaussianRandomFuzzyVector, not {type(prior).__name__}."
         )
-    if random and (l1 or tuned):
-        raise InputError("A random prior cannot be joined with l1 or with l2='auto'.")
-    return Prior(l2, l1, prior, standardize, tuned, random)
+    if np.any(prior.precision) and prior.covariance.any():
+        return prior.shape, prior
+    if prior.is_probability:
+        return prior.shape, None
+    return GaussianFuzzyVector(prior.mean, prior.precision), None

@@ -8,24 +8,38 @@ from evsolve.errors import CollinearityError, LimitError, SolverError
 from evsolve.inference.evidence import Evidence
 from evsolve.inference.separation import find_separation, well_curved
 from evsolve.model.coordinates import Coordinates, resistant_weights
-from evsolve.model.fitted import Fit
-from evsolve.model.likelihood import Likelihood, TrainingSet, build_likelihood
+from evsolve.model.fitted import Fit, Separation
+from evsolve.model.likelihood import Likelihood, build_likelihood
 from evsolve.model.priors import Prior
 from evsolve.model.problems import Kinks, Status
+from evsolve.model.training import TrainingSet
 from evsolve.solvers.newton.full import Minimum, find_minimum
 from evsolve.solvers.registry import SolverChoice
 
-_LONG_TABLE, _THINNING = 200_000, 16
-_WIDE = 300  # parameters, from which one Newton step costs dozens of gradients
-_ROUGH_STEPS = {"maxcor": 30, "ftol": 1e-13, "gtol": 1e-7}  # of L-BFGS: on while rounding allows
+_TOLERANCE = 1e-13  # of the loss, for rows of weight one or more
+_PROGRAM_TOLERANCES = (1e-8, 1e-6)  # asked of an outside solver, in turn
 _HEAVY = 1e7  # a total weight above which the rounding of the whole loss would show in a possibility
+
 # Distances of a row from the others, in their standard deviations.
 _SQUEEZING = 1e6  # beyond it, coordinates that this row scales leave the others too few digits
-_FARTHEST, _FARTHEST_OF_TWO = 1e10, 1e13  # with two classes, no difference of its huge logits is needed
-_PROGRAM_TOLERANCES = (1e-8, 1e-6)
+_FARTHEST = 1e10
+_FARTHEST_OF_TWO = 1e13  # with two classes, no difference of its huge logits is needed
+
+# A start by L-BFGS, for wide models.
+_WIDE = 300  # parameters, from which one Newton step costs dozens of gradients
+_ROUGH_STEPS = {"maxcor": 30, "ftol": 1e-13, "gtol": 1e-7}  # on while rounding allows
+_PARAMETERS_PER_GRADIENT = 10  # so that it costs as much as a few Newton steps
+
+# A start from a part of the rows, for long tables.
+_LONG_TABLE = 200_000
+_THINNING = 16
+_ROWS_PER_PARAMETER = 50  # that the part must keep
+_THINNED_TOLERANCE = 1e-6
+_THINNED_ITERATIONS = 10
 
 
 def fit_evidence(evidence: Evidence, solver: SolverChoice) -> Fit:
+    """Fit a model to the evidence. An error about its columns gives their names."""
     try:
         return fit_model(evidence.training, evidence.prior, solver)
     except CollinearityError as error:
@@ -33,25 +47,37 @@ def fit_evidence(evidence: Evidence, solver: SolverChoice) -> Fit:
 
 
 def fit_model(training: TrainingSet, prior: Prior, solver: SolverChoice) -> Fit:
+    """Return the maximum of the penalised likelihood or, on separated data, its supremum."""
     training = training.arranged()
     likelihood, coordinates = build_likelihood(training, prior)
     minimum = _maximise(likelihood, solver)
-    separation = None
-    if minimum is None or not well_curved(likelihood, minimum):
-        scaling = resistant_weights(training.features, training.weights)
-        if scaling is not None:
-            resistant = build_likelihood(training, prior, scaling)
-            if not training.accepted:
-                _refuse_far_row(*resistant, training)
-            again = _maximise(resistant[0], solver)
-            if again is not None or resistant[0].packed.longest > _SQUEEZING:
-                (likelihood, coordinates), minimum = resistant, again
-        if minimum is None:
-            raise SolverError(
-                f"The solver {solver.name!r} could not maximise the likelihood; "
-                "try another, soft targets or an l2 penalty."
-            )
-        separation = find_separation(likelihood, minimum)
+    if minimum is not None and well_curved(likelihood, minimum):
+        return _finished_fit(likelihood, coordinates, minimum, separation=None)
+
+    # The loss is nearly flat in some direction. Either outlying rows have set the scale of the coordinates,
+    # or the data are separated, or nearly so.
+    scaling = resistant_weights(training.features, training.weights)
+    if scaling is not None:
+        resistant, resistant_coordinates = build_likelihood(training, prior, scaling)
+        if not training.accepted:
+            _refuse_far_row(resistant, resistant_coordinates, training)
+        resistant_minimum = _maximise(resistant, solver)
+        if resistant_minimum is not None or resistant.packed.longest > _SQUEEZING:
+            likelihood = resistant
+            coordinates = resistant_coordinates
+            minimum = resistant_minimum
+    if minimum is None:
+        raise SolverError(
+            f"The solver {solver.name!r} could not maximise the likelihood; "
+            "try another, soft targets or an l2 penalty."
+        )
+    return _finished_fit(likelihood, coordinates, minimum, find_separation(likelihood, minimum))
+
+
+def _finished_fit(
+    likelihood: Likelihood, coordinates: Coordinates, minimum: Minimum, separation: Separation | None
+) -> Fit:
+    """Return the fit at a minimum, refined under heavy weights and taken to its limit under separation."""
     if likelihood.total_weight > _HEAVY:
         likelihood = likelihood.anchored(minimum.coef)
         minimum = find_minimum(likelihood, Kinks.of(likelihood), minimum.coef)
@@ -64,10 +90,12 @@ def fit_model(training: TrainingSet, prior: Prior, solver: SolverChoice) -> Fit:
 
 
 def _refuse_far_row(likelihood: Likelihood, coordinates: Coordinates, training: TrainingSet) -> None:
+    """Refuse a row so far from the others that its logits would have no digits left."""
     limit = _FARTHEST if likelihood.n_outcomes > 2 else _FARTHEST_OF_TWO
     if likelihood.packed.longest > limit:
         row = training.features[likelihood.packed.lengths.argmax()]
-        value = row[np.abs(coordinates.centre(row) / coordinates.scale).argmax()]
+        distances = np.abs(coordinates.centre(row) / coordinates.scale)
+        value = row[distances.argmax()]
         raise LimitError(
             f"The value {value:.15g} puts its row over {limit:g} standard deviations from the others, which "
             "rounding would lose; correct it, drop the row if it is a code for missing, or take logarithms."
@@ -75,32 +103,46 @@ def _refuse_far_row(likelihood: Likelihood, coordinates: Coordinates, training: 
 
 
 def _maximise(likelihood: Likelihood, solver: SolverChoice) -> Minimum | None:
-    """An outside solver's point is polished by Newton steps: every possibility is relative to this value."""
-    kinks, propose = Kinks.of(likelihood), solver.backends.fit
-    tolerance = 1e-13 * min(likelihood.total_weight / likelihood.n_rows, 1.0)
-    if solver.batched or propose is None:
+    """Return the minimum of the loss, or None if the solver does not reach it.
+
+    An outside solver's point is polished by Newton steps, since every possibility is relative to this value.
+    """
+    kinks = Kinks.of(likelihood)
+    mean_weight = likelihood.total_weight / likelihood.n_rows
+    tolerance = _TOLERANCE * min(mean_weight, 1.0)
+    outside_fit = solver.backends.fit
+    if solver.batched or outside_fit is None:
         minimum = find_minimum(likelihood, kinks, _start(likelihood, kinks), tolerance)
         if minimum.status == Status.SOLVED:
             return minimum
-    for program_tolerance in _PROGRAM_TOLERANCES if propose else ():
-        assert propose is not None
-        start = propose(likelihood, program_tolerance).coef
-        if start is not None:
-            minimum = find_minimum(likelihood, kinks, start, tolerance)
-            if minimum.status == Status.SOLVED:
-                return minimum
+    if outside_fit is None:
+        return None
+    for program_tolerance in _PROGRAM_TOLERANCES:
+        start = outside_fit(likelihood, program_tolerance).coef
+        if start is None:
+            continue
+        minimum = find_minimum(likelihood, kinks, start, tolerance)
+        if minimum.status == Status.SOLVED:
+            return minimum
     return None
 
 
 def _start(likelihood: Likelihood, kinks: Kinks) -> Floats:
-    """The best intercepts; or, where Newton steps are dear, a point that cheaper steps have reached."""
+    """Return the best intercepts or, where Newton steps are costly, a point that cheaper steps reach."""
     start = likelihood.family.start(likelihood)
-    if likelihood.size >= _WIDE and likelihood.smooth and not likelihood.family.n_gaps:
-        options = _ROUGH_STEPS | {"maxfun": likelihood.size // 10}  # for the price of a few Newton steps
-        arguments = (likelihood.new_evaluation(),)
-        return minimize(likelihood.loss_and_gradient, start, arguments, "L-BFGS-B", True, options=options).x
-    if likelihood.n_rows > max(_LONG_TABLE, 50 * _THINNING * likelihood.size):
-        rough = find_minimum(likelihood.thinned(_THINNING), kinks, start, 1e-6, max_iterations=10)
+    if likelihood.size >= _WIDE and likelihood.smooth and not likelihood.layout.has_bounds:
+        result = minimize(
+            likelihood.loss_and_gradient,
+            start,
+            args=(likelihood.new_evaluation(),),
+            method="L-BFGS-B",
+            jac=True,
+            options=_ROUGH_STEPS | {"maxfun": likelihood.size // _PARAMETERS_PER_GRADIENT},
+        )
+        return result.x
+    if likelihood.n_rows > max(_LONG_TABLE, _ROWS_PER_PARAMETER * _THINNING * likelihood.size):
+        part = likelihood.thinned(_THINNING)
+        rough = find_minimum(part, kinks, start, _THINNED_TOLERANCE, max_iterations=_THINNED_ITERATIONS)
         if rough.status == Status.SOLVED:
             return rough.coef
     return start

@@ -14,53 +14,62 @@ from evsolve.solvers.newton.full import Minimum
 from evsolve.solvers.newton.refit import refit
 
 _BOOTSTRAP_TOLERANCE = 1e-8
+_FIT_TOLERANCE = 1e-13
+_LARGER_BLOCKS = 32  # resamples are refitted one by one, so a block of them need not fit the cache
 
 
 def row_probabilities(likelihood: Likelihood, coef: Floats) -> Floats:
-    """(rows, K) at the likelihood's own rows."""
+    """Return the probabilities (rows, K) that these coefficients give at the likelihood's own rows."""
     family = likelihood.family
-    queries = family.queries(likelihood.design[:, : likelihood.rank - family.n_gaps])
+    queries = family.queries(likelihood.layout.column_part(likelihood.design))
     probabilities = family.probabilities(queries @ likelihood.by_class(coef).T)
     return probabilities / probabilities.sum(axis=1, keepdims=True)
 
 
 def draw_counts(probabilities: Floats, weights: Floats, count: int, random: np.random.Generator) -> Floats:
-    """(count, K, rows): labels for as many observations as each row's whole weight."""
+    """Return (count, K, rows): random labels for as many observations as each row's whole weight."""
+    n_rows, n_classes = probabilities.shape
     if (weights != 1).any():
-        drawn = random.multinomial(weights.astype(np.int64), probabilities, (count, len(weights)))
+        drawn = random.multinomial(weights.astype(np.int64), probabilities, (count, n_rows))
         return drawn.transpose(0, 2, 1).astype(float)
     # By inversion, so that nearby probabilities give nearly the same labels.
-    above = np.ones((count, probabilities.shape[1] + 1, len(weights)))
-    above[:, 1:-1] = random.random((count, 1, len(weights))) >= probabilities.cumsum(axis=1).T[:-1]
-    above[:, -1] = 0.0
-    return above[:, :-1] - above[:, 1:]
+    uniform = random.random((count, 1, n_rows))
+    boundaries = probabilities.cumsum(axis=1).T[:-1]
+    labels = np.count_nonzero(uniform >= boundaries, axis=1, keepdims=True)
+    return (labels == np.arange(n_classes)[:, None]).astype(float, order="C")
 
 
 def bootstrap(fit: Fit, count: int, random: np.random.Generator) -> Floats:
-    """(count, size): the fits to resamples of the observations, each row keeping its targets."""
-    likelihood, found = fit.likelihood.plain(), []
-    weights, counts = likelihood.weights, likelihood.counts.T
-    observations = int(np.ceil(weights).sum())
+    """Return (count, size): the fits to resamples of the observations, each row keeping its targets."""
+    likelihood = fit.likelihood.plain()
+    weights = likelihood.weights
+    counts = likelihood.counts.T
+    n_observations = int(np.ceil(weights).sum())
+    multiple_per_draw = weights.sum() / n_observations / weights  # of a row's counts, each time it is drawn
     start = fit.coef if fit.separation is None else fit.family.start(likelihood)
-    for block in row_blocks(count, counts.size // 32, fewest=1):
-        drawn = random.multinomial(observations, weights / weights.sum(), len(range(count)[block]))
-        resampled = counts * (drawn * (weights.sum() / observations / weights))[:, None]
-        starts = np.tile(start, (len(drawn), 1))
-        found.append(
-            refit(likelihood, starts, counts=resampled, tolerance=_BOOTSTRAP_TOLERANCE)
-            .checked("the bootstrap")
-            .coef
-        )
+
+    found = []
+    for block in row_blocks(count, counts.size // _LARGER_BLOCKS, fewest=1):
+        n_resamples = min(block.stop, count) - block.start
+        drawn = random.multinomial(n_observations, weights / weights.sum(), n_resamples)
+        resampled = counts * (drawn * multiple_per_draw)[:, None]
+        starts = np.tile(start, (n_resamples, 1))
+        refits = refit(likelihood, starts, counts=resampled, tolerance=_BOOTSTRAP_TOLERANCE)
+        found.append(refits.checked("the bootstrap").coef)
     return np.vstack(found)
 
 
 def fits_to(likelihood: Likelihood, coordinates: Coordinates, counts: Floats) -> Iterator[Fit]:
-    """The whole fit to each of (count, K, rows), separation included."""
+    """Yield the whole fit, separation included, to each set of labels in `counts` (count, K, rows)."""
     starts = np.tile(likelihood.origin, (len(counts), 1))
-    found = refit(likelihood, starts, counts=counts, tolerance=1e-13, polish=True).checked("the simulation")
-    for own, coef, loss, _ in zip(counts, *found, strict=True):
-        relabelled, separation = likelihood.with_counts(own), None
+    refits = refit(likelihood, starts, counts=counts, tolerance=_FIT_TOLERANCE, polish=True)
+    refits = refits.checked("the simulation")
+    for labels, coef, loss in zip(counts, refits.coef, refits.loss, strict=True):
+        relabelled = likelihood.with_counts(labels)
         minimum = Minimum(Status.SOLVED, coef, loss, relabelled.hessian(coef), 0)
-        if not well_curved(relabelled, minimum) and (separation := find_separation(relabelled, minimum)):
+        separation = None
+        if not well_curved(relabelled, minimum):
+            separation = find_separation(relabelled, minimum)
+        if separation is not None:
             loss = relabelled.family.margins(relabelled).limit(coef, separation.vanishing)
         yield Fit(relabelled, coordinates, coef, float(loss), separation)

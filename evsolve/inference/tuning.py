@@ -1,7 +1,7 @@
 """Choose the ridge penalty by how well each training row is predicted without itself.
 
-One Newton step from the fit stands in for each refit (approximate leave-one-out). There are no folds, so
-the choice depends on no seed, order or label.
+Each refit is approximated by one Newton step from the fit (approximate leave-one-out). There are no folds,
+so the choice depends on no seed, order or label.
 """
 
 from collections.abc import Iterator
@@ -12,9 +12,10 @@ import numpy as np
 from evsolve._util.arrays import Floats, row_blocks
 from evsolve.errors import SolverError
 from evsolve.model.families.base import Family
-from evsolve.model.likelihood import Likelihood, TrainingSet, build_likelihood
+from evsolve.model.likelihood import Likelihood, build_likelihood
 from evsolve.model.priors import Prior
 from evsolve.model.problems import Kinks, Status
+from evsolve.model.training import TrainingSet
 from evsolve.solvers.newton.full import Minimum, find_minimum
 
 _PENALTIES = 10.0 ** np.arange(5, -3.1, -0.5)  # on standardised columns, the strongest first
@@ -54,6 +55,7 @@ def tuned(training: TrainingSet, prior: Prior, moderated: bool = True) -> Prior:
 
 
 def _without_empty_classes(training: TrainingSet) -> TrainingSet:
+    """Return the same rows for a model that has only the classes which occur in them."""
     present, codes = np.unique(training.codes, return_inverse=True)
     family = replace(training.family, n_classes=len(present))
     return replace(training, codes=codes, family=family)
@@ -83,7 +85,7 @@ def leave_one_out_score(
     covariance = _covariance(likelihood, minimum)
     by_outcome = likelihood.by_class(minimum.coef)
     coef = by_outcome[1:] - by_outcome[0]
-    design = likelihood.design[:, : likelihood.rank - family.n_gaps]
+    design = likelihood.layout.column_part(likelihood.design)
 
     score = 0.0
     for rows in row_blocks(likelihood.n_rows, family.n_classes * len(covariance), fewest=64):
@@ -95,6 +97,7 @@ def leave_one_out_score(
         left_out = training.counts(rows).T / np.maximum(weights, 1.0)[:, None]
         gradient, hessian = family.row_derivatives(logits, left_out)
 
+        # The covariance without the row (Woodbury), and the Newton step that its removal causes.
         spread = np.asarray(np.linalg.solve(np.eye(logits.shape[1]) - spread @ hessian, spread), float)
         logits += (spread @ gradient[:, :, None])[:, :, 0]
         if not moderated:

@@ -13,44 +13,58 @@ from evsolve.errors import CollinearityError
 from evsolve.model.compensated import precise_product, two_sum
 
 # Each pair holds the spread that rounding can explain, and the spread that is clearly information.
-ARITHMETIC, _CLEAR_OF_ARITHMETIC = 2e-14, 2e-13  # of a factorisation, relative to the standard deviation
-_PRINTED, _CLEAR_OF_PRINTED = 1e-14, 1e-12  # of 15 digits, relative to the values
-_SINGLE, _CLEAR_OF_SINGLE = 1.2e-7, 1e-6  # of float32, likewise
+ARITHMETIC = 2e-14  # of a factorisation, relative to the standard deviation
+_CLEAR_OF_ARITHMETIC = 2e-13
+_PRINTED = 1e-14  # of numbers printed to 15 digits, relative to the values
+_CLEAR_OF_PRINTED = 1e-12
+_SINGLE = 1.2e-7  # of float32, likewise
+_CLEAR_OF_SINGLE = 1e-6
+
 _SHARP = 1e-3  # the uncertainty, relative to a relation's coefficients, up to which it counts as known
 _MARGIN = 4.0  # between the typical effect of rounding and its largest
+_DOUBLE_BITS = 53
+_SINGLE_BITS = 24
+_FEW_BITS = 21  # numbers that need no more are taken to be exact, as halves and quarters are
 
 
 def whole(features: Floats) -> Bools:
-    """The columns that hold only whole numbers small enough to be exact."""
-    return ((features == np.rint(features)) & (np.abs(features) <= 2.0**53)).all(axis=0)
+    """Return which columns hold only whole numbers that are small enough to be exact."""
+    return ((features == np.rint(features)) & (np.abs(features) <= 2.0**_DOUBLE_BITS)).all(axis=0)
 
 
 def _single(features: Floats) -> Bools:
-    """The columns that were rounded to float32: they fit its 24 bits, and need more than 21."""
-    mantissas = np.frexp(features)[0]
+    """Return which columns were rounded to float32: they fit its bits, and need nearly all of them."""
+    mantissas, _ = np.frexp(features)
 
-    def fit(bits: int) -> Bools:
+    def fit_in(bits: int) -> Bools:
         scaled = mantissas * 2.0**bits
         return np.abs(scaled - np.rint(scaled)).max(axis=0) <= _PRINTED * 2.0**bits
 
-    return fit(24) & ~fit(21) & ~(whole(features) & (np.abs(features).max(axis=0) <= 2.0**24))
+    exact_in_single = whole(features) & (np.abs(features).max(axis=0) <= 2.0**_SINGLE_BITS)
+    return fit_in(_SINGLE_BITS) & ~fit_in(_FEW_BITS) & ~exact_in_single
 
 
 class Rounding(NamedTuple):
+    """How much of each standardised column's spread may be due to rounding."""
+
     noise: Floats  # (features,): a spread up to this may be rounding
     clear: Floats  # a spread above this is information
     coarse: Bools  # whole numbers so large that the noise could hide a difference of one
 
     @classmethod
     def of(cls, features: Floats, mean: Floats, deviation: Floats, scale: Floats) -> "Rounding":
-        size, varying = np.hypot(mean, deviation) / scale, np.where(deviation > 0, deviation / scale, 1.0)
+        """Return the sum of the rounding in each column's stored values and that of our own arithmetic."""
         single = _single(features) & (deviation > 0)
-        kinds = [single, whole(features) | (deviation == 0)]
+        exact = (whole(features) | (deviation == 0)) & ~single
+        magnitude = np.hypot(mean, deviation) / scale
+        stored_noise = magnitude * np.select([single, exact], [_SINGLE, 0.0], _PRINTED)
+        stored_clear = magnitude * np.select([single, exact], [_CLEAR_OF_SINGLE, 0.0], _CLEAR_OF_PRINTED)
+        variation = np.where(deviation > 0, deviation / scale, 1.0)
+        hides_a_unit = ARITHMETIC * deviation * len(features) ** 0.5 > 1 / _MARGIN
         return cls(
-            size * np.select(kinds, [_SINGLE, 0.0], _PRINTED) + ARITHMETIC * varying,
-            size * np.select(kinds, [_CLEAR_OF_SINGLE, 0.0], _CLEAR_OF_PRINTED)
-            + _CLEAR_OF_ARITHMETIC * varying,
-            kinds[1] & ~single & (ARITHMETIC * deviation * len(features) ** 0.5 > 1 / _MARGIN),
+            noise=stored_noise + ARITHMETIC * variation,
+            clear=stored_clear + _CLEAR_OF_ARITHMETIC * variation,
+            coarse=exact & hides_a_unit,
         )
 
 
@@ -64,76 +78,107 @@ class Relations(NamedTuple):
     uncertainty: Floats  # (dependent,): the most that it can move a coefficient of a column involved
 
     def columns(self) -> list[list[int]]:
-        return sorted(
-            sorted([j, *self.independent[used].tolist()])
-            for j, used in zip(self.dependent.tolist(), self.coefficients.T != 0, strict=True)
-        )
+        """Return the positions of the columns in each relation."""
+        relations = []
+        for dependent, coefficients in zip(self.dependent.tolist(), self.coefficients.T, strict=True):
+            used = self.independent[coefficients != 0].tolist()
+            relations.append(sorted([dependent, *used]))
+        return sorted(relations)
 
 
 def find_relations(basis: Floats, spread: Floats, noise: Floats | float) -> Relations:
-    """Each column outside a largest independent set, written in the fewest columns of that set."""
-    rank, noise = len(spread), np.broadcast_to(noise, len(basis))
+    """Write each column outside a largest independent set in the fewest columns of that set."""
+    rank = len(spread)
+    noise = np.broadcast_to(noise, len(basis))
     factor, order = qr(basis.T, mode="r", pivoting=True)
-    independent, dependent = order[:rank], order[rank:]
+    independent = order[:rank]
+    dependent = order[rank:]
     coefficients = solve_triangular(factor[:, :rank], factor[:, rank:])
-    of_relation = np.sqrt(noise[dependent] ** 2 + noise[independent] ** 2 @ coefficients**2)
-    sensitivity = np.linalg.norm(basis / spread, axis=1)
-    coefficients[np.abs(coefficients) < _MARGIN * np.outer(sensitivity[independent], of_relation)] = 0.0
-    involved = np.where(coefficients != 0, sensitivity[independent, None], 0.0).max(axis=0, initial=0.0)
-    uncertainty = of_relation * np.maximum(involved, sensitivity[dependent])
-    return Relations(independent, dependent, coefficients, of_relation, uncertainty)
+
+    relation_noise = np.sqrt(noise[dependent] ** 2 + noise[independent] ** 2 @ coefficients**2)
+    sensitivity = np.linalg.norm(basis / spread, axis=1)  # of each column's coefficient to that noise
+    is_noise = np.abs(coefficients) < _MARGIN * np.outer(sensitivity[independent], relation_noise)
+    coefficients[is_noise] = 0.0
+
+    of_involved = np.where(coefficients != 0, sensitivity[independent, None], 0.0).max(axis=0, initial=0.0)
+    uncertainty = relation_noise * np.maximum(of_involved, sensitivity[dependent])
+    return Relations(independent, dependent, coefficients, relation_noise, uncertainty)
 
 
 class Span(NamedTuple):
+    """The directions in which the standardised rows vary, and their standard deviation along each."""
+
     basis: Floats  # (features, rank), orthonormal
     spread: Floats
     slack: float  # how far rounding can take a row out of it
 
 
 def judged_span(features: Floats, triangle: Floats, rounding: Rounding, penalised: bool) -> Span:
-    """The directions that hold information. A penalty on every slope settles the doubtful ones itself."""
+    """Return the directions that hold information, and refuse columns for which that is in doubt.
+
+    `penalised` says that there is a penalty on every slope, which settles the doubtful directions itself.
+    """
     if len(triangle) > triangle.shape[1]:
         triangle = np.asarray(np.linalg.qr(triangle, mode="r"))
-    basis, spread = _above(triangle, rounding.noise)
+    basis, spread = _directions_above(triangle, rounding.noise)
     relations = find_relations(basis, spread, rounding.noise)
     if not penalised:
-        _refuse_doubtful(features, triangle, rounding, relations)
+        doubtful = _barely_independent(triangle, rounding, relations)
+        doubtful |= _vaguely_dependent(features, rounding, relations)
+        if doubtful:
+            raise CollinearityError(sorted(doubtful))
     if len(relations.dependent) and len(spread) and relations.uncertainty.max() < _SHARP:
         # Rounding tilts a relation towards faint directions, whose columns would then seem unidentified.
-        rows = np.zeros_like(basis)
-        rows[relations.independent], rows[relations.dependent] = np.eye(len(spread)), relations.coefficients.T
-        rows = np.linalg.qr(rows)[0]
-        _, spread, rotation = np.linalg.svd(triangle @ rows, full_matrices=False)
-        basis = rows @ rotation.T
+        basis, spread = _directions_obeying(triangle, relations)
     return Span(basis, spread, _MARGIN * relations.noise.max(initial=0.0))
 
 
-def _above(triangle: Floats, level: Floats) -> tuple[Floats, Floats]:
-    """The basis and spreads of what is left without the combinations that spread less than `level`."""
+def _directions_above(triangle: Floats, level: Floats) -> tuple[Floats, Floats]:
+    """Return the basis and spreads that remain without the combinations that spread less than `level`."""
     left, ratios, _ = np.linalg.svd(triangle / level, full_matrices=False)
     _, spread, directions = np.linalg.svd(left[:, ratios > 1].T @ triangle, full_matrices=False)
     return directions.T, spread
 
 
-def _refuse_doubtful(features: Floats, triangle: Floats, rounding: Rounding, relations: Relations) -> None:
-    """Refuse a direction just above the rounding, or one below it among columns that fade into it."""
-    _, ratios, directions = np.linalg.svd((triangle / rounding.clear)[:, relations.independent])
-    shares = np.linalg.norm(directions[ratios <= 1], axis=0) / rounding.clear[relations.independent]
-    doubtful = set(relations.independent[shares > _SHARP * shares.max(initial=0.0)].tolist())
+def _directions_obeying(triangle: Floats, relations: Relations) -> tuple[Floats, Floats]:
+    """Return the basis and spreads of the subspace in which the relations hold exactly."""
+    rank = len(relations.independent)
+    spanning = np.zeros((triangle.shape[1], rank))
+    spanning[relations.independent] = np.eye(rank)
+    spanning[relations.dependent] = relations.coefficients.T
+    orthonormal, _ = np.linalg.qr(spanning)
+    _, spread, rotation = np.linalg.svd(triangle @ orthonormal, full_matrices=False)
+    return orthonormal @ rotation.T, spread
+
+
+def _barely_independent(triangle: Floats, rounding: Rounding, relations: Relations) -> set[int]:
+    """Return the columns that take part in a direction above the rounding, but not clearly so."""
+    independent = relations.independent
+    _, ratios, directions = np.linalg.svd((triangle / rounding.clear)[:, independent])
+    shares = np.linalg.norm(directions[ratios <= 1], axis=0) / rounding.clear[independent]
+    takes_part = shares > _SHARP * shares.max(initial=0.0)
+    return set(independent[takes_part].tolist())
+
+
+def _vaguely_dependent(features: Floats, rounding: Rounding, relations: Relations) -> set[int]:
+    """Return the columns of relations that rounding leaves uncertain, or that whole numbers disprove."""
     vague = relations.uncertainty > _SHARP
-    for at in np.flatnonzero(rounding.coarse[relations.dependent]):
-        columns = [*relations.independent[relations.coefficients[:, at] != 0], relations.dependent[at]]
-        vague[at] |= whole(features[:, columns]).all() and not _exact(features[:, columns])
-    doubtful.update(relations.dependent[vague].tolist())
-    doubtful.update(relations.independent[relations.coefficients[:, vague].any(axis=1)].tolist())
-    if doubtful:
-        raise CollinearityError(sorted(doubtful))
+    for relation in np.flatnonzero(rounding.coarse[relations.dependent]):
+        used = relations.independent[relations.coefficients[:, relation] != 0]
+        columns = features[:, [*used, relations.dependent[relation]]]
+        if whole(columns).all() and not _is_exact_combination(columns):
+            vague[relation] = True
+    in_vague_relation = relations.coefficients[:, vague].any(axis=1)
+    return {*relations.dependent[vague].tolist(), *relations.independent[in_vague_relation].tolist()}
 
 
-def _exact(columns: Floats) -> bool:
-    """Whether the last of some columns of whole numbers is a combination of the others, to the last unit."""
+def _is_exact_combination(columns: Floats) -> bool:
+    """Return whether the last of some columns of whole numbers combines the others, to the last unit."""
     high, low = two_sum(columns, -columns[0])
-    others = high[:, :-1] / np.abs(high[:, :-1]).max(axis=0)
-    combination = np.linalg.lstsq(others, high[:, -1])[0] / np.abs(high[:, :-1]).max(axis=0)
-    rest = precise_product(high, low, np.append(combination, -1.0)[:, None])
-    return bool(np.abs(rest - others @ np.linalg.lstsq(others, rest)[0]).max() < _SHARP)
+    largest = np.abs(high[:, :-1]).max(axis=0)
+    others = high[:, :-1] / largest
+    combination = np.linalg.lstsq(others, high[:, -1])[0] / largest
+    residual = precise_product(high, low, np.append(combination, -1.0)[:, None])
+    # The combination is itself rounded, so what the other columns explain of the residual does not count.
+    unexplained = residual - others @ np.linalg.lstsq(others, residual)[0]
+    return bool(np.abs(unexplained).max() < _SHARP)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy.linalg import lapack
@@ -13,31 +13,42 @@ from evsolve.model import collinearity
 from evsolve.model.compensated import precise_product, two_sum
 
 RANK_TOLERANCE = 1e-9  # how far a standardised row may leave the span of ordinary columns
-_LEAST_SCALE = 8 * np.finfo(float).eps / RANK_TOLERANCE  # of the mean, so that last digits stay in the span
+
+# The scale of a column
+_LEAST_DEVIATION = 1e-140  # below it, squares would underflow
+_LEAST_SCALE = 1e-150
+_LEAST_RELATIVE_SCALE = 8 * np.finfo(float).eps / RANK_TOLERANCE  # so that last digits stay in the span
+_HUGE_SCALE = 1e9  # it can hide whole units, or ordinary values beside a code for missing ones
+
+# Rounding
 _FAINT = 1e-3  # a spread below it costs plain products more than three digits
 _FAR = 1e3  # standard deviations from zero, beyond which a column's own rounding can rival a faint spread
-_HUGE = 1e9  # a scale that can hide whole units, or ordinary values beside a code for missing ones
+_NEAR = 10.0  # standard deviations from zero, within which it does not matter whether numbers are exact
 _PRODUCT_ERROR = 4e-16
 _LARGEST_ERROR = 1e-11  # the numbers count as given beyond it, since more slack would cost accuracy
+
+# Outlying rows
 _OUTLYING = 30.0  # times the typical distance from the median
+_MEDIAN_SAMPLE = 4096  # rows, at most, from which medians are taken
 
 
 @dataclass(frozen=True)
 class Coordinates:
-    """Maps a row x of the user's to (1, (x - mean) / scale @ basis / spread)."""
+    """The map from a row x of the user's to the internal row (1, (x - mean) / scale @ basis / spread)."""
 
     origin: Floats  # a training row: subtracting it first keeps the digits of columns far from zero
     offset: Floats  # mean - origin
-    scale: Floats
+    scale: Floats  # of each column: about its standard deviation
     basis: Floats  # (features, rank - 1), orthonormal
-    spread: Floats
+    spread: Floats  # the standard deviation of the scaled rows along each direction of the basis
     error: float  # how far rounding, in the user's numbers or here, can move an internal coordinate
     rounding: Floats | float = collinearity.ARITHMETIC  # of the standardised columns
     tolerance: float = RANK_TOLERANCE  # how far a row may leave the span, relative to its size
-    training_residual: float = 0.0
+    training_residual: float = 0.0  # how far the training rows leave it
 
     @property
     def rank(self) -> int:
+        """The number of internal columns, the constant included."""
         return len(self.spread) + 1
 
     @property
@@ -46,12 +57,12 @@ class Coordinates:
 
     @cached_property
     def slopes(self) -> Floats:
-        """(features, rank - 1): maps internal slopes to the user's."""
+        """The matrix (features, rank - 1) that maps internal slopes to the user's."""
         return self.basis / self.spread / self.scale[:, None]
 
     @property
     def to_user(self) -> Floats:
-        """(features + 1, rank): maps one class's coefficients, intercept first, to the user's units."""
+        """The matrix (features + 1, rank) that maps one class's intercept and slopes to the user's units."""
         matrix = np.zeros((len(self.scale) + 1, self.rank))
         matrix[0, 0] = 1.0
         matrix[1:, 1:] = self.slopes
@@ -68,12 +79,13 @@ class Coordinates:
         return matrix
 
     def centre(self, rows: Floats) -> Floats:
+        """Return the rows less the mean."""
         centred = rows - self.origin
         centred -= self.offset
         return centred
 
     def transform(self, rows: Floats) -> Floats:
-        """(rows, rank). Each row is computed alone, so that its digits do not depend on the batch."""
+        """Return the internal rows (rows, rank). Each is computed alone, so no digit depends on the batch."""
         design = np.empty((len(rows), self.rank))
         design[:, 0] = 1.0
         design[:, 1:] = (self.centre(rows)[:, None, :] @ self.slopes)[:, 0]
@@ -81,41 +93,43 @@ class Coordinates:
         return design
 
     def functionals(self, constants: Floats, rows: Floats) -> Floats:
-        """As `transform`, for rows whose constants (rows, 1) are 0, 1 or -1."""
+        """Return the internal form of rows whose constants (rows, 1) are 0, 1 or -1 rather than always 1."""
         internal = (rows - constants * self.origin - constants * self.offset) @ self.slopes
         self.refine(internal, rows, constants)
         return np.hstack([constants, internal])
 
     def refine(self, internal: Floats, rows: Floats, constants: Floats | float = 1.0) -> None:
         """Compute again, in twice the precision, the coordinates (rows, rank - 1) whose terms cancel."""
-        if len(self._faint):
-            shifted, lost = two_sum(rows, -constants * self.origin)
-            centred, lost_again = two_sum(shifted, -constants * self.offset)
-            unit = np.ldexp(1.0, np.frexp(self.scale)[1])  # a power of two, which rounds nothing
-            internal[:, self._faint] = precise_product(
-                centred / unit, (lost + lost_again) / unit, self.slopes[:, self._faint] * unit[:, None]
-            )
+        if not len(self._faint):
+            return
+        shifted, lost = two_sum(rows, -constants * self.origin)
+        centred, lost_again = two_sum(shifted, -constants * self.offset)
+        _, exponents = np.frexp(self.scale)
+        unit = np.ldexp(1.0, exponents)  # a power of two, which rounds nothing
+        slopes = self.slopes[:, self._faint] * unit[:, None]
+        internal[:, self._faint] = precise_product(centred / unit, (lost + lost_again) / unit, slopes)
 
     @cached_property
     def _faint(self) -> Ints:
         return (self.spread < _FAINT).nonzero()[0]
 
     def identified(self, rows: Floats) -> Bools:
-        """Whether the data say anything about each row: whether it lies in the training rows' span."""
-        if self.rank > len(self.scale):
+        """Return whether the data say anything about each row: whether it lies in the training rows' span."""
+        if self.rank > len(self.scale):  # no direction was dropped
             return np.ones(len(rows), dtype=bool)
         standard = self.centre(rows) / self.scale
         allowed = self.tolerance * np.abs(standard).max(axis=1, initial=1.0)
         return _residuals(standard, self.basis) <= np.maximum(allowed, 2 * self.training_residual)
 
     def relations(self) -> list[list[int]]:
-        """For each dropped direction, the positions of the columns of which a combination is constant."""
+        """Return, for each dropped direction, the positions of the columns that combine to a constant."""
         if self.rank > len(self.scale):
             return []
         return collinearity.find_relations(self.basis, self.spread, self.rounding).columns()
 
 
 def _residuals(standard: Floats, basis: Floats) -> Floats:
+    """Return how far each standardised row lies from the span of the basis, in its worst column."""
     return np.abs(standard - standard @ basis @ basis.T).max(axis=1, initial=0.0)
 
 
@@ -127,116 +141,214 @@ def find_coordinates(
     resistant: bool = False,
     truncate: bool = False,
 ) -> Coordinates:
-    """Coordinates for the training rows.
+    """Return coordinates in which the weighted training rows are centred, uncorrelated and of unit variance.
 
-    `prior_rows` (terms, features + 1) are the functionals that a Gaussian prior constrains; they identify
-    directions as data do. `lasso` holds the l1 penalty of each column, if there is one. The columns are then
-    only scaled, which keeps that penalty separable.
-    `resistant` says that the weights already play down outlying rows. `truncate` drops every direction whose
-    spread is under `RANK_TOLERANCE`, without asking whether it is rounding or information.
+    The methods are tried from the cheapest to the most careful, each only where rounding allows it.
+
+    Parameters
+    ----------
+    features, weights : ndarray
+        The training rows and their weights.
+    prior_rows : ndarray of shape (terms, features + 1)
+        The functionals that a Gaussian prior constrains. They identify directions as data do.
+    lasso : ndarray or None
+        The l1 penalty of each column. The columns are then only scaled, which keeps that penalty separable.
+    resistant : bool
+        Whether the weights already play down outlying rows.
+    truncate : bool
+        Whether to drop every direction whose spread is under `RANK_TOLERANCE`, without asking whether it is
+        rounding or information.
     """
     n_rows, n_features = features.shape
-    total, columns = weights.sum(), features.T  # long rows keep NumPy's inner loops long
-    blocks = list(row_blocks(n_rows, n_features))
-    origin = features[weights.argmax(), :, None].copy()
-    offset = sum((columns[:, block] - origin) @ weights[block] for block in blocks) / total
-    mean, uniform = origin[:, 0] + offset, not np.count_nonzero(weights != weights[0])
-
-    def weighted_blocks() -> Iterator[Floats]:
-        for block in blocks:
-            centred = columns[:, block] - origin
-            centred -= offset[:, None]
-            centred *= n_rows**-0.5 if uniform else np.sqrt(weights[block] / total)
-            yield centred.T
-        if len(prior_rows):
-            yield (prior_rows[:, 1:] - prior_rows[:, :1] * mean) / np.sqrt(total)
-
-    tall = lasso is None and n_features < n_rows + len(prior_rows)
-    moments = reduce(np.add, (part.T @ part if tall else (part**2).sum(axis=0) for part in weighted_blocks()))
-    deviation = np.sqrt(moments.diagonal() if tall else moments)
-    constant = deviation < 1e-140
-    if np.count_nonzero(constant) and np.ptp(features[:, constant], axis=0).any():
-        raise InputError("A feature varies by less than 1e-140; rescale it.")
-    scale = np.maximum(deviation, _LEAST_SCALE * np.abs(mean) + 1e-150)
-    distance = np.abs(mean / scale)
-    distance[constant] = 0.0
-    farthest = max(distance.tolist())
-    located = partial(Coordinates, origin[:, 0], offset, scale)
-
+    rows = _CentredRows(features, weights, prior_rows)
     if lasso is not None:
-        scale[constant & (lasso > 0)] = 1.0
-        identified = ~constant | (lasso > 0)
-        basis = np.eye(n_features)[:, identified]
-        return located(basis, np.ones(basis.shape[1]), _error(features, distance, 1.0))
-    if tall and farthest < _FAR:
-        variances, basis, failed = lapack.dsyevd(moments / scale / scale[:, None])
-        if not failed and variances[0] > _FAINT**2:
-            return located(basis, np.sqrt(variances), _error(features, distance, variances[0] ** 0.5))
+        return _only_scaled(_Columns(rows, rows.variances()), lasso)
 
-    triangle = _triangle(block / scale for block in weighted_blocks())
-    spread, directions = _principal(triangle, collinearity.ARITHMETIC)
-    if farthest < _FAR and spread.min(initial=1.0) > _FAINT and scale.max() < _HUGE:
-        found = located(directions.T, spread, _error(features, distance, spread.min(initial=1.0)))
-    elif truncate:
-        kept = spread > RANK_TOLERANCE
-        error = _error(features, distance, spread[spread >= _FAINT].min(initial=1.0))
-        dropped = spread[~kept].max(initial=collinearity.ARITHMETIC)
-        found = located(directions[kept].T, spread[kept], error, dropped)
-    elif (
-        not resistant
-        and _hides_rows(triangle, spread)
-        and ((scaling := resistant_weights(features, weights)) is not None)
-    ):
-        return find_coordinates(features, scaling, prior_rows, lasso, resistant=True)
+    # 1. Most tables are tall and well conditioned, and their covariance matrix is enough.
+    if n_features < n_rows + len(prior_rows):
+        covariance = rows.covariance()
+        columns = _Columns(rows, covariance.diagonal())
+        found = _from_covariance(columns, covariance)
+        if found is not None:
+            return found
     else:
-        rounding = collinearity.Rounding.of(features, mean, deviation, scale)
-        span = collinearity.judged_span(features, triangle, rounding, penalised=len(prior_rows) >= n_features)
-        error = _error(features, distance, span.spread[span.spread >= _FAINT].min(initial=1.0))
-        tolerance = max(min(RANK_TOLERANCE, _FAINT * span.spread.min(initial=1.0)), span.slack)
-        found = located(span.basis, span.spread, error, rounding.noise, tolerance)
-    found.basis[constant] = 0.0
-    worst = max(_residuals(found.centre(features[block]) / scale, found.basis).max() for block in blocks)
-    return replace(found, training_residual=min(worst, found.tolerance * np.sqrt(n_rows)))
+        columns = _Columns(rows, rows.variances())
+
+    # 2. Singular values keep twice the digits, and usually leave no doubt about which directions to drop.
+    triangle = _triangle(block / columns.scale for block in rows.blocks())
+    spread, directions = _principal(triangle, collinearity.ARITHMETIC)
+    if columns.near_zero and spread.min(initial=1.0) > _FAINT and columns.scale.max() < _HUGE_SCALE:
+        return _finished(columns.coordinates(directions.T, spread), columns)
+    if truncate:
+        return _finished(_truncated(columns, spread, directions), columns)
+
+    # 3. An outlying row may have pushed a direction down among the rounding. If so, play that row down.
+    n_clear_directions = np.count_nonzero(spread > _FAINT**2)
+    if not resistant and n_clear_directions < n_features:
+        scaling = resistant_weights(features, weights)
+        if scaling is not None:
+            return find_coordinates(features, scaling, prior_rows, lasso, resistant=True)
+
+    # 4. Judge each faint direction against the rounding of its columns.
+    return _finished(_judged(columns, triangle, penalised=len(prior_rows) >= n_features), columns)
 
 
-def _hides_rows(triangle: Floats, spread: Floats) -> bool:
-    """Whether some direction is so faint that an outlying row may have pushed it among the rounding."""
-    return bool((spread > _FAINT**2).sum() < triangle.shape[1])
+class _CentredRows:
+    """The training rows, centred and times the root of their share of the weight; then the prior's rows."""
+
+    def __init__(self, features: Floats, weights: Floats, prior_rows: Floats) -> None:
+        self.features = features
+        self.slices = list(row_blocks(*features.shape))
+        self._weights = weights
+        self._total_weight = weights.sum()
+        self._prior_rows = prior_rows
+        self.origin = features[weights.argmax()].copy()
+        weighted_sum = sum(self._from_origin(rows) @ weights[rows] for rows in self.slices)
+        self.offset = weighted_sum / self._total_weight
+        self.mean = self.origin + self.offset
+
+    def _from_origin(self, rows: slice) -> Floats:
+        """Return some rows less the origin, transposed: long lines keep NumPy's inner loops long."""
+        return self.features.T[:, rows] - self.origin[:, None]
+
+    def blocks(self) -> Iterator[Floats]:
+        """Yield the rows a block at a time, so that the table is never copied whole."""
+        weights = self._weights
+        equal_weights = not np.count_nonzero(weights != weights[0])
+        for rows in self.slices:
+            centred = self._from_origin(rows)
+            centred -= self.offset[:, None]
+            if equal_weights:
+                centred *= len(weights) ** -0.5
+            else:
+                centred *= np.sqrt(weights[rows] / self._total_weight)
+            yield centred.T
+        if len(self._prior_rows):
+            constants = self._prior_rows[:, :1]
+            yield (self._prior_rows[:, 1:] - constants * self.mean) / np.sqrt(self._total_weight)
+
+    def covariance(self) -> Floats:
+        return reduce(np.add, (block.T @ block for block in self.blocks()))
+
+    def variances(self) -> Floats:
+        return reduce(np.add, ((block**2).sum(axis=0) for block in self.blocks()))
 
 
-def _error(features: Floats, distance: Floats, least_spread: float) -> float:
-    """`Coordinates.error`. Decimals far from zero are held roughly, but whole numbers exactly."""
-    farthest = max(distance.tolist())
-    if farthest > _FAR / 100:
-        far = distance > _FAR / 100
-        farthest = distance[far][~collinearity.whole(features[:, far])].max(initial=_FAR / 100)
-    return min(_PRODUCT_ERROR * (1.0 + farthest) / min(least_spread, 1.0), _LARGEST_ERROR)
+class _Columns:
+    """The scale of each column, and its distance from zero on that scale."""
+
+    def __init__(self, rows: _CentredRows, variances: Floats) -> None:
+        self.rows = rows
+        self.deviation = np.sqrt(variances)
+        self.constant = self.deviation < _LEAST_DEVIATION
+        if np.count_nonzero(self.constant) and np.ptp(rows.features[:, self.constant], axis=0).any():
+            raise InputError(f"A feature varies by less than {_LEAST_DEVIATION:g}; rescale it.")
+        self.scale = np.maximum(self.deviation, _LEAST_RELATIVE_SCALE * np.abs(rows.mean) + _LEAST_SCALE)
+        self._distance = np.abs(rows.mean / self.scale)
+        self._distance[self.constant] = 0.0
+        self._farthest = max(self._distance.tolist())  # quicker than NumPy for a few numbers
+        self.near_zero = self._farthest < _FAR
+
+    def coordinates(
+        self,
+        basis: Floats,
+        spread: Floats,
+        rounding: Floats | float = collinearity.ARITHMETIC,
+        tolerance: float = RANK_TOLERANCE,
+    ) -> Coordinates:
+        """Return the coordinates that scale these columns, and then use this basis."""
+        # Faint directions do not count, since `Coordinates.refine` computes them in twice the precision.
+        least_spread = min((each for each in spread.tolist() if each >= _FAINT), default=1.0)
+        error = self._error(least_spread)
+        return Coordinates(
+            self.rows.origin, self.rows.offset, self.scale, basis, spread, error, rounding, tolerance
+        )
+
+    def _error(self, least_spread: float) -> float:
+        """Return `Coordinates.error`. Decimals far from zero are held roughly, but whole numbers exactly."""
+        farthest = self._farthest
+        if farthest > _NEAR:
+            far = self._distance > _NEAR
+            inexact = ~collinearity.whole(self.rows.features[:, far])
+            farthest = self._distance[far][inexact].max(initial=_NEAR)
+        return min(_PRODUCT_ERROR * (1.0 + farthest) / min(least_spread, 1.0), _LARGEST_ERROR)
+
+
+def _only_scaled(columns: _Columns, lasso: Floats) -> Coordinates:
+    """Return coordinates that do not mix the columns. A constant one stays if the penalty identifies it."""
+    penalised = lasso > 0
+    columns.scale[columns.constant & penalised] = 1.0
+    basis = np.eye(len(lasso))[:, ~columns.constant | penalised]
+    return columns.coordinates(basis, np.ones(basis.shape[1]))
+
+
+def _from_covariance(columns: _Columns, covariance: Floats) -> Coordinates | None:
+    """Return the principal axes of the correlation matrix, or None if rounding could distort them."""
+    if not columns.near_zero:
+        return None
+    variances, basis, failed = lapack.dsyevd(covariance / columns.scale / columns.scale[:, None])
+    if not failed and variances[0] > _FAINT**2:
+        return columns.coordinates(basis, np.sqrt(variances))
+    return None
+
+
+def _truncated(columns: _Columns, spread: Floats, directions: Floats) -> Coordinates:
+    """Return coordinates without the directions whose spread is under the fixed tolerance."""
+    kept = spread > RANK_TOLERANCE
+    largest_dropped = spread[~kept].max(initial=collinearity.ARITHMETIC)
+    return columns.coordinates(directions[kept].T, spread[kept], rounding=largest_dropped)
+
+
+def _judged(columns: _Columns, triangle: Floats, penalised: bool) -> Coordinates:
+    """Return coordinates for the directions that stand clear of their columns' rounding."""
+    features = columns.rows.features
+    rounding = collinearity.Rounding.of(features, columns.rows.mean, columns.deviation, columns.scale)
+    span = collinearity.judged_span(features, triangle, rounding, penalised)
+    well_under_every_spread = min(RANK_TOLERANCE, _FAINT * span.spread.min(initial=1.0))
+    tolerance = max(well_under_every_spread, span.slack)
+    return columns.coordinates(span.basis, span.spread, rounding.noise, tolerance)
+
+
+def _finished(found: Coordinates, columns: _Columns) -> Coordinates:
+    """Clear constant columns from the basis, and measure how far the training rows leave its span."""
+    found.basis[columns.constant] = 0.0
+    features = columns.rows.features
+    worst = 0.0
+    for rows in columns.rows.slices:
+        standard = found.centre(features[rows]) / found.scale
+        worst = max(_residuals(standard, found.basis).max(), worst)
+    return replace(found, training_residual=min(worst, found.tolerance * np.sqrt(len(features))))
 
 
 def resistant_weights(features: Floats, weights: Floats) -> Floats | None:
-    """Weights for `find_coordinates` under which no few rows set the scale; None if none do.
+    """Return weights for `find_coordinates` under which no few rows set the scale, or None if none do.
 
     A code such as 999999 in one cell, or one enormous weight, would squeeze the rest into the last digits.
     """
-    sample = features[:: len(features) // 4096 + 1]
-    centre = np.quantile(sample, 0.5, axis=0, method="lower")
-    offsets = np.sort(np.abs(sample - centre), axis=0)
-    ties = (offsets == 0).sum(axis=0)  # so that a column of mostly zeros is measured by its other values
-    typical = offsets[(ties + len(sample) - 1) // 2, np.arange(len(ties))]
-    excess = np.ones(len(features))
-    for j in np.flatnonzero(typical):
-        excess = np.maximum(np.abs(features[:, j] - centre[j]) / (_OUTLYING * typical[j]), excess)
+    sample = features[:: len(features) // _MEDIAN_SAMPLE + 1]
+    median = np.quantile(sample, 0.5, axis=0, method="lower")
+    distances = np.sort(np.abs(sample - median), axis=0)
+    # The median of the nonzero distances, so that a column of mostly zeros is measured by its other values.
+    n_ties = np.count_nonzero(distances == 0, axis=0)
+    typical = distances[(n_ties + len(sample) - 1) // 2, np.arange(len(n_ties))]
+
+    excess = np.ones(len(features))  # by what factor each row is too far out, in its worst column
+    for column in np.flatnonzero(typical):
+        distance = np.abs(features[:, column] - median[column])
+        excess = np.maximum(distance / (_OUTLYING * typical[column]), excess)
     resistant = np.minimum(weights, _OUTLYING * np.median(weights)) / excess**2
-    return resistant if (resistant < weights).any() else None
+    if (resistant < weights).any():
+        return resistant
+    return None
 
 
 def principal_directions(blocks: Iterator[Floats]) -> tuple[Floats, Floats]:
-    """Singular values above the rank tolerance, and their right vectors as rows, of stacked blocks."""
+    """Return the stacked blocks' singular values above the rank tolerance, and the right vectors as rows."""
     return _principal(_triangle(blocks), RANK_TOLERANCE)
 
 
 def _triangle(blocks: Iterator[Floats]) -> Floats:
-    """A short matrix with the same products of columns as the stacked blocks."""
+    """Return a short matrix with the same products of columns as the stacked blocks."""
     triangle = next(blocks)
     for block in blocks:
         triangle = np.asarray(np.linalg.qr(np.vstack([triangle, block]), mode="r"))
@@ -244,5 +356,7 @@ def _triangle(blocks: Iterator[Floats]) -> Floats:
 
 
 def _principal(triangle: Floats, least: float) -> tuple[Floats, Floats]:
+    """Return the singular values above `least`, and their right vectors as rows."""
     _, values, directions = np.linalg.svd(triangle, full_matrices=False)
-    return values[values > least], directions[values > least]
+    kept = values > least
+    return values[kept], directions[kept]

@@ -14,6 +14,8 @@ from evsolve.model.likelihood import Likelihood
 
 _INFLUENTIAL = 0.01  # of the information
 _LEVEL_CURVATURE = 1e-7  # of the diagonal: a shift common to all classes has none of its own
+_LEAST_CONDITIONING = 1e-11  # of a regular fit
+_LEAST_EIGENVALUE = 1e-14  # of the damped information, relative to the largest
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,10 @@ class Separation:
 
 @dataclass(frozen=True)
 class Fit:
-    """On separated data `coef` is a finite point whose loss is within rounding of the infimum `loss`."""
+    """A likelihood, its maximiser `coef` in internal coordinates, and the least `loss`.
+
+    On separated data `coef` is a finite point whose loss is within rounding of the infimum `loss`.
+    """
 
     likelihood: Likelihood
     coordinates: Coordinates
@@ -47,46 +52,45 @@ class Fit:
 
     @cached_property
     def normal(self) -> GaussianFuzzyVector:
-        """The approximation (19), in internal coordinates."""
+        """The normal approximation (19), in internal coordinates."""
         return GaussianFuzzyVector(self.coef, self.information)
 
     @cached_property
     def information(self) -> Floats:
+        """The Hessian of the loss at the maximum, the prior's precision included."""
         return self.likelihood.hessian(self.coef)
 
     @cached_property
     def conditioning(self) -> float:
         """About the least eigenvalue of the information at a unit diagonal; zero where there is none."""
         likelihood = self.likelihood
-        bounded = (self.coef[likelihood.gaps] <= likelihood.floors).any()
-        if self.separation is not None or bounded or not likelihood.smooth:
+        on_a_bound = (self.coef[likelihood.layout.bounded] <= likelihood.lower_bounds).any()
+        if self.separation is not None or on_a_bound or not likelihood.smooth:
             return 0.0
-        return (
-            float(1 / (self.covariance.diagonal() @ self.information.diagonal()))
-            if self.covariance.size
-            else 0.0
-        )
+        if not self.covariance.size:
+            return 0.0
+        return float(1 / (self.covariance.diagonal() @ self.information.diagonal()))
 
     @property
     def regular(self) -> bool:
         """Whether the normal approximation exists and its covariance can be trusted."""
-        return self.conditioning > 1e-11
+        return self.conditioning > _LEAST_CONDITIONING
 
     @property
     def family(self) -> Family:
         return self.likelihood.family
 
     def queries(self, features: Floats) -> Floats:
-        """(rows * queries, rank), for encoded rows."""
+        """Return the queries (rows * queries, rank) of encoded rows, in internal coordinates."""
         return self.family.queries(self.coordinates.transform(features))
 
     def logit_maps(self, features: Floats) -> Floats:
-        """(rows, K - 1, size): the free logits of encoded rows, as functions of the coefficients."""
+        """Return (rows, K - 1, size): the free logits of encoded rows, as functions of the coefficients."""
         maps = self.likelihood.contrasts(0)[:, :, None] * self.queries(features)[:, None, None]
         return maps.reshape(len(features), -1, self.likelihood.size)
 
     def logits(self, rows: Floats) -> Floats:
-        """(queries, outcomes)."""
+        """Return the logits (queries, outcomes) at some queries, each computed alone."""
         return (rows[:, None, :] @ self._by_class)[:, 0]
 
     @cached_property
@@ -105,21 +109,23 @@ class Fit:
         moving = np.flatnonzero((self.coef != 0) | (likelihood.l1_weights == 0))
         block = self.information[np.ix_(moving, moving)]
         inverse = _inverse(block + _LEVEL_CURVATURE * np.diag(block.diagonal()))
+        if not inverse.size:
+            return inverse
         differences = np.kron(likelihood.contrasts(0), np.eye(likelihood.rank))[:, moving]
-        return differences @ inverse @ differences.T if inverse.size else inverse
+        return differences @ inverse @ differences.T
 
     def logit_covariance(self, rows: Floats) -> Floats:
-        """(rows, K, K): U I⁻¹ U' of (32), with a row and a column of zeros for the baseline."""
-        others, rank = self.likelihood.n_outcomes - 1, self.likelihood.rank
-        half = rows[:, None, None, :] @ self.covariance.reshape(others, rank, -1)
-        covariance = np.zeros((len(rows), others + 1, others + 1))
-        covariance[:, 1:, 1:] = (half.reshape(len(rows), -1, rank) @ rows[:, :, None]).reshape(
-            -1, others, others
-        )
+        """Return (rows, K, K): U I⁻¹ U' of (32), with a row and a column of zeros for the baseline."""
+        n_free = self.likelihood.n_outcomes - 1
+        rank = self.likelihood.rank
+        half = rows[:, None, None, :] @ self.covariance.reshape(n_free, rank, -1)
+        whole = half.reshape(len(rows), -1, rank) @ rows[:, :, None]
+        covariance = np.zeros((len(rows), n_free + 1, n_free + 1))
+        covariance[:, 1:, 1:] = whole.reshape(-1, n_free, n_free)
         return covariance
 
     def logit_spread(self, rows: Floats) -> Floats:
-        """With two classes, the scale on which the logit's possibility falls, like a standard error."""
+        """Return the scale on which a logit's possibility falls, like a standard error. For two outcomes."""
         if self.regular:
             return np.sqrt(self.logit_covariance(rows)[:, 1, 1])
         return np.sqrt(((rows[:, None, :] @ self.damped_root) ** 2).sum(axis=(1, 2)))
@@ -128,17 +134,19 @@ class Fit:
     def damped_root(self) -> Floats:
         """A root of the inverse information, which is large but finite where there is none."""
         values, vectors = np.linalg.eigh(self.information)
-        return vectors / np.sqrt(np.maximum(values, 1e-14 * max(values[-1], 1.0)))
+        least = _LEAST_EIGENVALUE * max(values[-1], 1.0)
+        return vectors / np.sqrt(np.maximum(values, least))
 
     @cached_property
     def terms(self) -> Floats:
-        """`Evaluation.terms` at the maximum."""
+        """The numbers from which kernels form the curvature at the maximum: see `Evaluation.terms`."""
         evaluation = self.likelihood.new_evaluation()
         self.likelihood.loss_and_gradient(self.coef, evaluation)
         return evaluation.terms
 
     @cached_property
     def expansion(self) -> Expansion | None:
+        """The loss as a series about the maximum, or None where there is none or it would save no time."""
         if not self.regular:
             return None
         return self.family.expansion(self.likelihood, self.coef, self.covariance, self.terms)
@@ -148,14 +156,17 @@ class Fit:
         """Each term's leverage, and the *steepness*: about the largest variance of an influential logit."""
         leverage, curvature = self.family.leverage(self.likelihood, self.covariance, self.terms)
         influential = leverage > _INFLUENTIAL
-        return leverage, float((leverage[influential] / curvature[influential]).max(initial=0.0))
+        variances = leverage[influential] / curvature[influential]
+        return leverage, float(variances.max(initial=0.0))
 
 
 def _inverse(matrix: Floats) -> Floats:
+    """Return the inverse of a symmetric matrix, or an empty one if it is not positive definite."""
     factor, failed = lapack.dpotrf(matrix)
     if failed:
         return np.empty((0, 0))
     inverse = lapack.dpotri(factor, overwrite_c=True)[0].T
-    for rows in row_blocks(len(inverse), len(inverse)):  # in blocks, since a copy would be a large one
+    # LAPACK fills one triangle. It is mirrored in blocks, since a copy would be a large one.
+    for rows in row_blocks(len(inverse), len(inverse)):
         inverse[: rows.stop, rows] += np.tril(inverse[rows, : rows.stop], rows.start - 1).T
     return inverse

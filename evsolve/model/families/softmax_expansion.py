@@ -17,7 +17,9 @@ from evsolve.model.families.softmax_kernels import SoftmaxRows
 from evsolve.model.objective import Objective
 
 _FEWEST_ROWS = 2000  # a shorter table is as quickly read again
-_LARGEST_SIZE, _LARGEST_OF_TWO = 128, 24  # beyond them the sums cost as much as dozens of rows to predict
+_LARGEST_SIZE = 128  # beyond so many coefficients, the sums cost as much as dozens of rows to predict
+_LARGEST_SIZE_OF_TWO = 24  # likewise with two classes, which need the fourth derivative too
+_LARGEST_EXPONENT = 100.0
 _BLOCK_ENTRIES = 2**16
 _RADIUS = 4.0  # standard errors, out to which the bounds hold; the possibility there is 3e-4
 _LARGEST_REACH = 0.2  # of the information's typical row; no bound is of use beyond it
@@ -25,8 +27,9 @@ _MEAN_POWERS = {4: 4.0, 5: 6.4, 6: 15.0}  # of d, weighted by the possibility; t
 
 
 def logit_covariances(objective: Objective, covariance: Floats) -> Iterator[tuple[slice, Floats]]:
-    """For each span of chunks, (chunks, K, K, chunk): the covariance of each training row's logits."""
-    n_classes, (rank, chunk) = objective.n_classes, objective.packed.design.shape[1:]
+    """Yield spans of chunks, each with the covariance (chunks, K, K, chunk) of every row's logits."""
+    n_classes = objective.n_classes
+    _, rank, chunk = objective.packed.design.shape
     for span in objective.spans(n_classes * objective.size):
         design = objective.packed.design[span]
         half = (covariance.reshape(-1, rank) @ design).reshape(len(design), n_classes - 1, rank, -1, chunk)
@@ -59,30 +62,44 @@ def third_derivative_along(objective: Objective, probabilities: Floats, moves: F
 
 
 def expand(objective: Objective, coef: Floats, covariance: Floats, terms: Floats) -> Expansion | None:
-    two = objective.n_classes == 2
-    if objective.n_rows < _FEWEST_ROWS or objective.size > (_LARGEST_OF_TWO if two else _LARGEST_SIZE):
+    """Return the expansion about the maximum `coef`, or None if it would be too costly or too inexact."""
+    two_classes = objective.n_classes == 2
+    largest_size = _LARGEST_SIZE_OF_TWO if two_classes else _LARGEST_SIZE
+    if objective.n_rows < _FEWEST_ROWS or objective.size > largest_size:
         return None
-    reach, root = _reaches(objective, covariance), np.asarray(np.linalg.cholesky(covariance), float)
-    growth = np.exp(np.minimum(_RADIUS * reach, 100.0))  # of a row's curvature, within the radius
-    stretch = _greatest_share(objective, coef, root, reach**2 * growth)
-    if not stretch < _LARGEST_REACH**2:
+    reach = _reaches(objective, covariance)
+    root = np.asarray(np.linalg.cholesky(covariance), float)
+    growth = np.exp(np.minimum(_RADIUS * reach, _LARGEST_EXPONENT))  # of a row's curvature, within the radius
+    fourth_bound = _greatest_share(objective, coef, root, reach**2 * growth)  # at one standard error
+    if not fourth_bound < _LARGEST_REACH**2:
         return None
-    third, weights = _third_derivative(objective, terms), objective.packed.weights
-    if two:
-        variance = terms[:, 0] * terms[:, 1]
-        fifth = np.abs((terms[:, 0] - terms[:, 1]) * (1 - 12 * variance)) + (growth - 1) / 3
-        per_row = np.stack([1 - 6 * variance, fifth * reach], axis=1) * (weights * variance)[:, None]
-        return _TwoClasses(third, covariance, *_fourth_moments(objective, per_row))
-    white = _contract(third, root.T[None])[0].reshape(len(root), -1)
-    skew = np.sqrt(np.linalg.eigvalsh(white @ white.T)[-1]) + stretch * _RADIUS / 3
-    # The quartic term; the gain of a step from the normal solution; and the form of the cubic correction.
-    remainder = stretch / 24 + skew**2 / (8 * (1 - _RADIUS * np.sqrt(stretch))) + skew**2 / 36
-    return _ManyClasses(third, float(remainder))
+
+    third = _third_derivative(objective, terms)
+    if not two_classes:
+        return _ManyClasses(third, _cubic_remainder(third, root, fourth_bound))
+    # A row's fourth and fifth derivatives, as multiples of its second.
+    variance = terms[:, 0] * terms[:, 1]
+    fourth = 1 - 6 * variance
+    fifth = np.abs((terms[:, 0] - terms[:, 1]) * (1 - 12 * variance)) + (growth - 1) / 3
+    per_row = np.stack([fourth, fifth * reach], axis=1) * (objective.packed.weights * variance)[:, None]
+    return _TwoClasses(third, covariance, *_fourth_moments(objective, per_row))
+
+
+def _cubic_remainder(third: Floats, root: Floats, fourth_bound: float) -> float:
+    """Return the number that, times d⁴, bounds the error of the cubic loss d standard errors away."""
+    whitened = _contract(third, root.T[None])[0].reshape(len(root), -1)
+    third_bound = np.sqrt(np.linalg.eigvalsh(whitened @ whitened.T)[-1]) + fourth_bound * _RADIUS / 3
+    quartic_term = fourth_bound / 24
+    gain_of_a_step = third_bound**2 / (8 * (1 - _RADIUS * np.sqrt(fourth_bound)))  # from the normal solution
+    form_of_correction = third_bound**2 / 36  # the cubic correction is applied as a factor
+    return float(quartic_term + gain_of_a_step + form_of_correction)
 
 
 @dataclass(frozen=True)
 class _ManyClasses(Expansion):
-    third: Floats
+    """The expansion of a multinomial loss, up to its cubic term."""
+
+    third: Floats  # the derivative (size, size, size)
     remainder: float  # times d⁴, it bounds the error of the cubic loss
 
     def cubic(self, moves: Floats) -> Floats:
@@ -95,6 +112,8 @@ class _ManyClasses(Expansion):
 
 @dataclass(frozen=True)
 class _TwoClasses(Expansion):
+    """The expansion of a binary loss, from its third and fourth derivatives."""
+
     third: Floats
     covariance: Floats
     fourth: Floats
@@ -104,24 +123,28 @@ class _TwoClasses(Expansion):
         return _contract(self.third, moves)
 
     def series(self, rows: Floats) -> tuple[Floats, Floats]:
-        """The best coefficients follow the curve d * `along` + d² * `bend`, and the loss is taken on it."""
+        """Expand the loss along the curve d * `along` + d² * `bend`, which the best coefficients follow."""
         along = rows @ self.covariance
         along /= np.sqrt(_dot(along, rows))[:, None]
 
         def response(gradient: Floats) -> Floats:
-            """Of the coefficients, with the row's logit held."""
+            """Return the Newton step for this gradient, negated, with the row's logit held."""
             return gradient @ self.covariance - along * _dot(along, gradient)[:, None]
 
         skew = _applied(self.third, along, along)
         bend = -response(skew) / 2
-        mixed, tails = _applied(self.third, along, bend), _applied(self.fourth, along, along, along)
-        cubic, quartic = _dot(skew, along) / 6, _dot(tails, along) / 24 + _dot(skew, bend) / 4
+        mixed = _applied(self.third, along, bend)
+        tails = _applied(self.fourth, along, along, along)
+        cubic = _dot(skew, along) / 6
+        quartic = _dot(tails, along) / 24 + _dot(skew, bend) / 4
         quintic = _dot(mixed, bend) / 2 + _dot(tails, bend) / 6
 
-        slope = mixed + tails / 6
-        sixth = _dot(slope, response(slope)) / 2 + np.abs(_dot(_applied(self.third, bend, bend), bend)) / 6
-        sixth += np.abs(_dot(_applied(self.fourth, along, along, bend), bend)) / 4
+        # What is left out: the fifth derivative's own term, and the terms in d⁶.
         fifth = _dot(_applied(self.fifth_bound, along, along, along), along) / 120
+        slope = mixed + tails / 6
+        sixth = _dot(slope, response(slope)) / 2
+        sixth += np.abs(_dot(_applied(self.third, bend, bend), bend)) / 6
+        sixth += np.abs(_dot(_applied(self.fourth, along, along, bend), bend)) / 4
         error = _MEAN_POWERS[5] * fifth + _MEAN_POWERS[6] * 2 * sixth  # doubled, for all the later terms
         return np.column_stack([cubic, quartic, quintic]), error
 
@@ -131,8 +154,9 @@ def _dot(first: Floats, second: Floats) -> Floats:
 
 
 def _applied(tensor: Floats, first: Floats, *others: Floats) -> Floats:
-    """(rows, size): a symmetric tensor with all but one of its axes taken along each row's vectors."""
-    size, found = len(tensor), np.empty_like(first)
+    """Return (rows, size): a symmetric tensor with all but one of its axes taken along each row's vectors."""
+    size = len(tensor)
+    found = np.empty_like(first)
     for some in row_blocks(len(first), tensor.size // size, fewest=16):
         rest = first[some] @ tensor.reshape(size, -1)
         for vectors in others:
@@ -142,23 +166,23 @@ def _applied(tensor: Floats, first: Floats, *others: Floats) -> Floats:
 
 
 def _contract(third: Floats, moves: Floats) -> Floats:
-    """(rows, count, count, count) for moves (rows, count, size)."""
-    (n_rows, count, size), last = moves.shape, moves.transpose(0, 2, 1)[:, None]
-    once = (moves.reshape(-1, size) @ third.reshape(size, -1)).reshape(n_rows, count, size, size)
-    return moves[:, None] @ once @ last
+    """Return (rows, count, count, count): the tensor along each triple of the moves (rows, count, size)."""
+    n_rows, count, size = moves.shape
+    along_first = (moves.reshape(-1, size) @ third.reshape(size, -1)).reshape(n_rows, count, size, size)
+    return moves[:, None] @ along_first @ moves.transpose(0, 2, 1)[:, None]
 
 
 def _reaches(objective: Objective, covariance: Floats) -> Floats:
-    """(chunks, chunk): the greatest standard error of a difference of each row's logits."""
+    """Return (chunks, chunk): the greatest standard error of a difference of each row's logits."""
     squares = np.empty_like(objective.packed.weights)
-    for span, logits in logit_covariances(objective, covariance):
-        own = np.einsum("caai->cai", logits)
-        squares[span] = (own[:, None] + own[:, :, None] - 2 * logits).max(axis=(1, 2))
+    for span, of_logits in logit_covariances(objective, covariance):
+        variances = np.einsum("caai->cai", of_logits)
+        squares[span] = (variances[:, None] + variances[:, :, None] - 2 * of_logits).max(axis=(1, 2))
     return np.sqrt(squares)
 
 
 def _greatest_share(objective: Objective, coef: Floats, root: Floats, factors: Floats) -> float:
-    """The greatest mean of the rows' factors, each weighted by its share of a direction's information."""
+    """Return the greatest mean of the rows' factors, weighted by their information on one direction."""
     rows = objective.without_penalties()
     packed = rows.packed._replace(weights=rows.packed.weights * factors, own=SoftmaxRows())  # and no anchor
     weighted = replace(rows, packed=packed)
@@ -166,7 +190,7 @@ def _greatest_share(objective: Objective, coef: Floats, root: Floats, factors: F
 
 
 def _sorted_indices(size: int, order: int) -> tuple[Ints, Ints]:
-    """The distinct entries (order, count) of a symmetric tensor, and which of them each entry is."""
+    """Return the distinct entries (order, count) of a symmetric tensor, and which of them each entry is."""
     distinct = np.array(list(combinations_with_replacement(range(size), order))).T
     numbers = np.zeros((size,) * order, np.int64)
     numbers[*distinct] = np.arange(distinct.shape[1])
@@ -174,29 +198,37 @@ def _sorted_indices(size: int, order: int) -> tuple[Ints, Ints]:
 
 
 def _flat(chunked: Floats) -> Floats:
-    """(width, rows) from (chunks, width, chunk)."""
+    """Return an array (chunks, width, chunk) as (width, rows)."""
     return chunked.transpose(1, 0, 2).reshape(chunked.shape[1], -1)
 
 
 def _third_derivative(objective: Objective, terms: Floats) -> Floats:
-    packed, rank = objective.packed, objective.rank
-    ((a, b, c), triple), ((j, k), pair) = _sorted_indices(objective.blocks, 3), _sorted_indices(rank, 2)
-    ab, bc, sums = (a == b)[:, None], (b == c)[:, None], np.zeros((len(a) * rank, len(j)))
+    """Return the loss's third derivative (size, size, size). Symmetry spares most of its sums."""
+    packed = objective.packed
+    rank = objective.rank
+    (a, b, c), triple_of = _sorted_indices(objective.blocks, 3)  # of classes
+    (j, k), pair_of = _sorted_indices(rank, 2)  # of columns
+    delta = np.eye(objective.blocks)
+    delta_ab = delta[a, b, None]
+    delta_bc = delta[b, c, None]
+    sums = np.zeros((len(a) * rank, len(j)))
     for span in objective.spans(len(j)):
-        x, p = _flat(packed.design[span]), _flat(terms[span])[1:]
-        cumulant = p[a] * ((ab - p[b]) * (ab * bc - p[c]) - p[b] * (bc - p[c]))
+        x = _flat(packed.design[span])
+        p = _flat(terms[span])[1:]
+        # The third cumulant of the indicators of classes a <= b <= c.
+        cumulant = p[a] * ((delta_ab - p[b]) * (delta_ab * delta_bc - p[c]) - p[b] * (delta_bc - p[c]))
         weighted = (cumulant * packed.weights[span].ravel())[:, None] * x
         sums += weighted.reshape(len(sums), -1) @ (x[j] * x[k]).T
-    whole = sums.reshape(len(a), rank, -1)[triple][..., pair]
+    whole = sums.reshape(len(a), rank, -1)[triple_of][..., pair_of]  # three axes of classes, then of columns
     return whole.transpose(0, 3, 1, 4, 2, 5).reshape((objective.size,) * 3)
 
 
 def _fourth_moments(objective: Objective, weights: Floats) -> Floats:
-    """(count, rank, rank, rank, rank) of the design, under each of the weights (chunks, count, chunk)."""
-    (j, k), pair = _sorted_indices(objective.rank, 2)
+    """Return the design's tensor of fourth moments under each of the weights (chunks, count, chunk)."""
+    (j, k), pair_of = _sorted_indices(objective.rank, 2)
     sums = np.zeros((weights.shape[1], len(j), len(j)))
     for span in objective.spans(len(j)):
         x = _flat(objective.packed.design[span])
         products = x[j] * x[k]
         sums += (_flat(weights[span])[:, None] * products) @ products.T
-    return np.ascontiguousarray(sums[:, pair][..., pair])
+    return np.ascontiguousarray(sums[:, pair_of][..., pair_of])
