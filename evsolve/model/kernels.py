@@ -6,7 +6,7 @@ Coefficients are flat, one block of `rank` for each of the last `blocks` outcome
 from typing import Any, NamedTuple
 
 from evsolve._simd.jit import by_type, inlined, routine
-from evsolve._simd.lanes import WIDTH, item, load, put, splat, store, total
+from evsolve._simd.lanes import WIDTH, Lanes, if_less, item, load, put, splat, store, total
 from evsolve._simd.products import add_combination, add_inner, add_scaled, clear, dot, multiply
 from evsolve._util.arrays import Floats
 
@@ -20,14 +20,14 @@ class Packed(NamedTuple):
     counts: Floats  # (chunks, K, chunk): weight times target
     weights: Floats  # (chunks, chunk)
     lengths: Floats  # (chunks, chunk): of the design's rows
-    longest: float
+    longest: float  # of those lengths
     ridge: Floats  # (rank, padded terms), or empty: l2 adds half the square of each block's product with it,
     centring: float  # less this share of their sum
     root: Floats  # (terms, padded size): the Gaussian prior adds |root @ coef - shift|^2 / 2
     shift: Floats  # (terms,)
     blocks: int
     total_weight: float
-    design_error: float
+    design_error: float  # how far rounding can have moved an entry of the design
     loss_error: float  # how far rounding can move a computed loss that is small
     residual_size: float  # at zero loss, the length of the terms whose rounding the gradient carries
     own: Any  # the family's NamedTuple, whose class chooses its routines
@@ -62,12 +62,29 @@ def rows_loss(own: Any, data: Packed, coef: Floats, gradient: Floats, out: Evalu
 
 @by_type
 def rows_product(own: Any, data: Packed, vector: Floats, image: Floats, at: Evaluation) -> Any:
-    """The rows' part of `hessian_product`, added to `image`."""
+    """Add the rows' Hessian times `vector` to `image`, and return their curvature and overshoot."""
 
 
 @by_type
 def rows_hessian(own: Any, data: Packed, at: Evaluation, out: Curvature) -> None:
     """Fill `out.hessian` with the rows' observed information."""
+
+
+@inlined
+def add_compensated(value: float, rounding: float, term: float) -> tuple[float, float]:
+    """Add a term to a running sum (Kahan). Return the new sum, and the rounding that it now carries.
+
+    Possibilities are differences of long sums of losses, so those must keep their last digits.
+    """
+    corrected = term - rounding
+    new_value = value + corrected
+    return new_value, (new_value - value) - corrected
+
+
+@inlined
+def unless_one(weight: Lanes) -> Lanes:
+    """Return the weights, with zero in place of exactly one. Rows of weight one can share a logarithm."""
+    return if_less(weight, 1.0, weight, if_less(1.0, weight, weight, 0.0))
 
 
 @inlined
@@ -105,7 +122,7 @@ def _ridge_product(data: Packed, vector: Floats, image: Floats, products: Floats
 
 @inlined
 def rounding_error(data: Packed, loss: float) -> float:
-    """How far rounding can move a computed loss."""
+    """Return how far rounding can move a computed loss."""
     return _SUM_ERROR * abs(loss) + data.loss_error
 
 
@@ -129,17 +146,20 @@ def hessian_product(data: Packed, vector: Floats, image: Floats, at: Evaluation)
 
 @routine
 def form_hessian(data: Packed, at: Evaluation, out: Curvature) -> None:
-    """The observed information plus the prior's precision."""
+    """Fill `out.hessian` with the observed information plus the precision of the penalties."""
     rows_hessian(data.own, data, at, out)
-    rank = len(out.ridge)
-    for a in range(data.blocks if rank else 0):
-        for b in range(data.blocks):
-            _add_block(out.hessian, a * rank, b * rank, (a == b) - data.centring, out.ridge)
+    rank = len(out.ridge)  # zero without an l2 penalty
+    if rank:
+        for a in range(data.blocks):
+            for b in range(data.blocks):
+                share = 1.0 - data.centring if a == b else -data.centring
+                _add_block(out.hessian, a * rank, b * rank, share, out.ridge)
     _add_block(out.hessian, 0, 0, 1.0, out.prior)
 
 
 @inlined
 def _add_block(matrix: Floats, first_row: int, first_column: int, scale: float, block: Floats) -> None:
+    """Add a multiple of a square block to the matrix, from this row and column on."""
     for i in range(len(block)):
         for j in range(len(block)):
             at = first_row + i, first_column + j

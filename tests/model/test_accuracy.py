@@ -11,9 +11,9 @@ from sklearn.datasets import load_iris
 from evsolve import LimitError
 from evsolve.inference.fitting import fit_model
 from evsolve.model.families import family_of
-from evsolve.model.likelihood import TrainingSet
 from evsolve.model.priors import Prior
 from evsolve.model.problems import Status
+from evsolve.model.training import TrainingSet
 from evsolve.solvers.registry import SolverChoice
 from tests.samples import fit, sample, simplex
 

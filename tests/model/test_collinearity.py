@@ -11,8 +11,8 @@ from scipy.special import expit
 from evsolve.errors import CollinearityError
 from evsolve.inference.fitting import fit_model
 from evsolve.model.families import family_of
-from evsolve.model.likelihood import TrainingSet
 from evsolve.model.priors import Prior
+from evsolve.model.training import TrainingSet
 from evsolve.solvers.registry import SolverChoice
 from tests.samples import fit, sample, simplex
 

@@ -7,9 +7,10 @@ from scipy.special import log_softmax
 from evsolve import LimitError
 from evsolve.inference import fitting
 from evsolve.model.families import family_of
-from evsolve.model.likelihood import TrainingSet, build_likelihood
+from evsolve.model.likelihood import build_likelihood
 from evsolve.model.priors import Prior
 from evsolve.model.problems import Kinks
+from evsolve.model.training import TrainingSet
 from tests.samples import fit, sample
 
 pytestmark = pytest.mark.quick
