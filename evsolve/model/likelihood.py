@@ -4,14 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evsolve._simd.products import aligned_zeros
 from evsolve._util.arrays import Floats, Ints, row_blocks
 from evsolve.errors import CollinearityError, LimitError
 from evsolve.model.coordinates import Coordinates, find_coordinates
 from evsolve.model.families.base import Family
 from evsolve.model.layout import Layout
 from evsolve.model.objective import Objective
-from evsolve.model.packing import LOG_ERROR, Chunks, QuadraticPenalties, pack, write_chunks
+from evsolve.model.packing import LOG_ERROR, Chunks, QuadraticPenalties, mixed_columns, pack, write_chunks
 from evsolve.model.priors import Prior
 from evsolve.model.training import TrainingSet
 
@@ -62,8 +61,7 @@ class Likelihood(Objective):
         The new outcomes are the old ones in `order`.
         """
         old = self.packed
-        design = aligned_zeros(*old.design.shape)
-        np.matmul(features.T, old.design, out=design)
+        design = mixed_columns(old.design, features)
         root = np.zeros_like(old.root)
         if len(root):
             terms = self.gaussian_root.reshape(-1, self.blocks, self.rank)

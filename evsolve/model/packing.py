@@ -85,6 +85,13 @@ def padded_rows(matrix: Floats) -> Floats:
     return wider
 
 
+def mixed_columns(design: Floats, change: Floats) -> Floats:
+    """Return a chunked design with each row multiplied by the square matrix `change`."""
+    mixed = aligned_zeros(*design.shape)
+    np.matmul(change.T, design, out=mixed)
+    return mixed
+
+
 def write_chunks(chunked: Floats, columns: Floats) -> None:
     """Write `columns` (width, rows) into the leading chunks of `chunked` (chunks, width, chunk)."""
     width, n_rows = columns.shape

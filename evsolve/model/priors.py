@@ -99,10 +99,3 @@ def to_prior_coordinates(family: Family, n_features: int, length: int) -> Floats
         parts = family.describe_coefficients(n_features)
         raise InputError(f"The prior has {length} coordinates but the model has {expected}: {parts}.")
     return family.to_shown(expected)
-
-
-checked_layout = to_prior_coordinates  # OLD SEAM
-
-
-def in_user_units(family: Family, blocks: int, coordinates: Coordinates) -> Floats:  # OLD SEAM
-    return family.layout_for(coordinates.rank, blocks).to_user(coordinates)

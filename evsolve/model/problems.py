@@ -106,10 +106,6 @@ class Kinks(NamedTuple):
         return at
 
 
-def with_gaps(features: Floats, inverse: Floats, held: Floats) -> tuple[Floats, Floats]:  # OLD SEAM
-    return Layout(2, 1, len(features), held.shape[1]).extend_change(features, inverse, held)
-
-
 class RowProblem:
     """(37) for one query and outcome, in coordinates where its constraints are bounds on the intercepts.
 

@@ -329,9 +329,3 @@ class Family(ABC):
 
     def floors(self, totals: Floats) -> Floats:
         return self.layout_for(1).lower_bounds(totals)
-
-    def arranged(self, training: Any) -> Any:
-        return training.arranged()
-
-    def layout(self, size: int) -> Floats:
-        return self.to_shown(size)
