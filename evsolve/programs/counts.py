@@ -15,7 +15,6 @@ The variable is x = (m - m₀) / spare, where m₀ puts each lower bound on its 
 It stays of order 1 however narrow the intervals are.
 """
 
-from functools import reduce
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -28,9 +27,9 @@ from evsolve.belief.subsets import orbits, singletons
 from evsolve.errors import SolverError
 from evsolve.programs.running import if_known, solve
 
-ZERO_MULTIPLIER = 1e-7
-FEASIBILITY = 1e-7
-NEGLIGIBLE = 1e-10
+ZERO_MULTIPLIER = 1e-7  # a smaller multiplier or reduced cost counts as zero
+FEASIBILITY = 1e-7  # the most by which an accepted answer may break a constraint
+NEGLIGIBLE = 1e-10  # a smaller mass is zero, and a smaller violation brings in no further set
 NEAR = 0.05  # the slack below which a constraint is in the QP from the start
 SIMPLEX_ROWS = 1024  # past this the simplex method stalls on degeneracy
 
@@ -44,8 +43,12 @@ _QP = {
     "solver": cp.CLARABEL,
     **if_known(cp.CLARABEL, direct_solve_method="faer", max_threads=1),  # supernodal, for the dense Hessian
     # Clarabel calls an answer inaccurate when it meets only the reduced tolerances, which are enough here.
-    **{f"tol_{name}": 1e-12 for name in ("gap_abs", "gap_rel", "feas")},
-    **{f"reduced_tol_{name}": 1e-9 for name in ("gap_abs", "gap_rel", "feas")},
+    "tol_gap_abs": 1e-12,
+    "tol_gap_rel": 1e-12,
+    "tol_feas": 1e-12,
+    "reduced_tol_gap_abs": 1e-9,
+    "reduced_tol_gap_rel": 1e-9,
+    "reduced_tol_feas": 1e-9,
 }
 QP_ATTEMPTS: list[dict[str, Any]] = [
     {**_QP, "iterative_refinement_enable": False},
@@ -76,7 +79,7 @@ class Face(NamedTuple):
 
 
 def most_committed(lower: Floats, upper: Floats) -> Floats:
-    """(2**K,) masses for the probability intervals [lower, upper] of K classes."""
+    """Return the 2**K masses of the most committed belief function for K probability intervals."""
     intervals, group, sizes = np.unique(
         np.column_stack([lower, upper]), axis=0, return_inverse=True, return_counts=True
     )
@@ -85,40 +88,54 @@ def most_committed(lower: Floats, upper: Floats) -> Floats:
     x = np.where(x < data.floor + NEGLIGIBLE, data.floor, x)
 
     orbit = orbits(group.ravel())
-    mass = (1 - lower.sum()) * (np.append(0.0, x) / np.bincount(orbit))[orbit]
+    share_of_each_set = np.append(0.0, x) / np.bincount(orbit)  # the empty set comes first
+    spare = 1 - lower.sum()
+    mass = spare * share_of_each_set[orbit]
     mass[singletons(len(lower))] += lower
     mass = np.maximum(mass, 0.0)
     return mass / mass.sum()
 
 
 def _commitment(lower: Floats, upper: Floats, sizes: Ints) -> Commitment:
-    """For groups of `sizes` classes that share an interval. An orbit is how many it takes of each group."""
-    taken = np.indices(tuple(sizes + 1)).reshape(len(sizes), -1).T
-    n_classes, size, spare = int(sizes.sum()), taken.sum(axis=1), 1 - sizes @ lower
-    belief = reduce(lambda left, right: sparse.kron(left, right, "csr"), map(_share_inside, sizes))
-    ceiling = np.maximum(0.0, 1 - (sizes - taken) @ (upper - lower) / spare)
+    """Return the programs' data, for groups of `sizes` classes that share an interval.
+
+    An orbit is described by how many classes its sets take from each group.
+    """
+    taken = np.indices(tuple(sizes + 1)).reshape(len(sizes), -1).T  # (orbits, groups)
+    set_size = taken.sum(axis=1)
+    n_classes = int(sizes.sum())
+    spare = 1 - sizes @ lower
+    widths = upper - lower
+
+    belief = _share_inside(sizes[0])
+    for size in sizes[1:]:
+        belief = sparse.kron(belief, _share_inside(size), "csr")
+    ceiling = np.maximum(0.0, 1 - (sizes - taken) @ widths / spare)
+    multiplicity = comb(sizes, taken).prod(axis=1)
     # At an optimum Σ_A (P⁻ - Bel) ≤ 2**K in these units, so a deeper floor would only spoil the scaling.
     depth = np.minimum(lower / spare, 2.0 ** (n_classes + 1))
-    floor = np.where(size == 1, -taken @ (sizes * depth), 0.0)
+    floor = np.where(set_size == 1, -taken @ (sizes * depth), 0.0)
+    small = (ceiling <= widths.max() / spare) | (set_size == 1)
     return Commitment(
-        belief[1:-1, 1:],
-        ceiling[1:-1],
-        comb(sizes, taken).prod(axis=1)[1:-1],
-        floor[1:],
-        2.0 ** (n_classes - size[1:]),
-        ((ceiling <= (upper - lower).max() / spare) | (size == 1))[1:],
+        belief=belief[1:-1, 1:],
+        ceiling=ceiling[1:-1],
+        multiplicity=multiplicity[1:-1],
+        floor=floor[1:],
+        gain=2.0 ** (n_classes - set_size[1:]),  # a mass counts once for each superset
+        small=small[1:],
     )
 
 
 def _share_inside(size: int) -> sparse.csr_array:
-    """[a, b]: the share of a group's subsets of b classes that lie in a given subset of a classes."""
+    """Return at [a, b] the share of a group's subsets of b classes that lie in a given one of a classes."""
     count = np.arange(size + 1)
     return sparse.csr_array(comb(count[:, None], count) / comb(size, count))
 
 
 def _optimal_face(data: Commitment) -> Face:
     """Solve the LP on the small sets, adding others while one is violated or would improve J."""
-    rows, columns = data.small[:-1].copy(), data.small.copy()
+    rows = data.small[:-1].copy()
+    columns = data.small.copy()
     columns[-1] = True  # mass on the frame is always feasible
     while True:
         x, multipliers, price = _restricted_lp(data, rows, columns)
@@ -127,36 +144,46 @@ def _optimal_face(data: Commitment) -> Face:
         improving = ~columns & (reduced_cost < -NEGLIGIBLE)
         if not (violated.any() or improving.any()):
             return Face(x, reduced_cost < ZERO_MULTIPLIER, multipliers > ZERO_MULTIPLIER)
-        rows, columns = rows | violated, columns | improving
+        rows = rows | violated
+        columns = columns | improving
 
 
 def _restricted_lp(data: Commitment, rows: Bools, columns: Bools) -> tuple[Floats, Floats, float]:
-    """A solution, with the multipliers of Bel ≤ P⁻ and of Σ m = 1."""
+    """Solve the LP on some rows and columns. Return x, and the multipliers of Bel ≤ P⁻ and of Σ m = 1."""
     y = cp.Variable(int(columns.sum()), bounds=[data.floor[columns], None])
-    below, total = data.belief[rows][:, columns] @ y <= data.ceiling[rows], cp.sum(y) == 1
-    program = cp.Problem(cp.Maximize(data.gain[columns] @ y), [below, total])
-    _solve(program, LP_ATTEMPTS if rows.sum() <= SIMPLEX_ROWS else LP_ATTEMPTS[::-1])
-    x, multipliers = np.zeros(len(columns)), np.zeros(len(rows))
-    x[columns], multipliers[rows] = y.value, below.dual_value
-    return x, multipliers, float(total.dual_value)
+    below_ceiling = data.belief[rows][:, columns] @ y <= data.ceiling[rows]
+    sums_to_one = cp.sum(y) == 1
+    program = cp.Problem(cp.Maximize(data.gain[columns] @ y), [below_ceiling, sums_to_one])
+    attempts = LP_ATTEMPTS if rows.sum() <= SIMPLEX_ROWS else LP_ATTEMPTS[::-1]
+    _solve(program, attempts)
+
+    x = np.zeros(len(columns))
+    x[columns] = y.value
+    multipliers = np.zeros(len(rows))
+    multipliers[rows] = below_ceiling.dual_value
+    return x, multipliers, float(sums_to_one.dual_value)
 
 
 def _closest_optimum(data: Commitment, face: Face) -> Floats:
-    """The tie-break, as a step from the LP's solution, so that rounding cannot make it infeasible."""
+    """Return the LP's optimum whose beliefs are nearest to P⁻.
+
+    The variable is a step from the LP's solution, so that rounding cannot make the program infeasible.
+    """
     belief = data.belief[:, face.free]
     slack = np.maximum(data.ceiling - data.belief @ face.x, 0.0)
     weighted = sparse.diags_array(data.multiplicity / np.sqrt(data.multiplicity.sum())) @ belief
     step = cp.Variable(int(face.free.sum()))
     # The sum of squares, expanded: there are far fewer free masses than sets.
-    distance = (
-        cp.quad_form(step, (weighted.T @ belief).toarray(), assume_PSD=True) - 2 * (slack @ weighted) @ step
-    )
+    gram = (weighted.T @ belief).toarray()
+    distance = cp.quad_form(step, gram, assume_PSD=True) - 2 * (slack @ weighted) @ step
     on_face = [step >= np.minimum(data.floor - face.x, 0.0)[face.free], cp.sum(step) == 0]
     if face.tight.any():
         on_face.append(belief[face.tight] @ step == 0)
     rows = ~face.tight & (slack < NEAR)
     while True:
-        constraints = [*on_face, belief[rows] @ step <= slack[rows]] if rows.any() else on_face
+        constraints = list(on_face)
+        if rows.any():
+            constraints.append(belief[rows] @ step <= slack[rows])
         _solve(cp.Problem(cp.Minimize(distance), constraints), QP_ATTEMPTS)
         violated = ~rows & ~face.tight & (belief @ step.value > slack + NEGLIGIBLE)
         if not violated.any():
@@ -168,13 +195,14 @@ def _closest_optimum(data: Commitment, face: Face) -> Floats:
 
 
 def _solve(program: cp.Problem, attempts: list[dict[str, Any]]) -> None:
+    """Solve with one solver's options after another, until an optimal answer meets the constraints."""
     for attempt in attempts:
         options = dict(attempt)
         solver = options.pop("solver")
         status = solve(program, solver, options)
         close_enough = status == cp.OPTIMAL_INACCURATE and solver == cp.CLARABEL
-        if (status == cp.OPTIMAL or close_enough) and all(
-            np.max(constraint.violation()) <= FEASIBILITY for constraint in program.constraints
-        ):
+        if status != cp.OPTIMAL and not close_enough:
+            continue
+        if all(np.max(constraint.violation()) <= FEASIBILITY for constraint in program.constraints):
             return
     raise SolverError("No solver finished the program for these counts; use the method 'likelihood' instead.")

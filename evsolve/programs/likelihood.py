@@ -6,15 +6,15 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from evsolve._util.arrays import Floats
+from evsolve._util.arrays import Bools, Floats
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import Likelihood
 from evsolve.programs.reduction import Reduction, under_inequalities
 
 
 def log_likelihood(likelihood: Likelihood, beta: cp.Expression, reduction: Reduction | None) -> cp.Expression:
-    """ln L(β) less the penalties of (22), without the terms that a reduction leaves out."""
-    value = likelihood.family.expression(likelihood, beta, None if reduction is None else reduction.vanishing)
+    """Return ln L(β) less the penalties of (22), without the terms that a reduction leaves out."""
+    value = likelihood.family.expression(likelihood, beta, _vanishing(reduction))
     if len(likelihood.root):
         value -= cp.sum_squares(likelihood.root @ beta - likelihood.shift) / 2
     if not likelihood.smooth:
@@ -23,39 +23,49 @@ def log_likelihood(likelihood: Likelihood, beta: cp.Expression, reduction: Reduc
     return value
 
 
+def _vanishing(reduction: Reduction | None) -> Bools | None:
+    return None if reduction is None else reduction.vanishing
+
+
 def centre_for(fit: Fit) -> Floats:
-    """Where a model's programs are centred. On separated data the fitted point is far from any solution."""
-    return fit.coef if fit.separation is None else np.zeros_like(fit.coef)
+    """Return the point round which a model's programs are stated."""
+    if fit.separation is not None:  # the fitted point is then far from any solution
+        return np.zeros_like(fit.coef)
+    return fit.coef
 
 
 class LikelihoodProgram:
-    """Maximise ln L(centre + move), or what a reduction leaves of it."""
+    """Maximise ln L(β), or what a reduction leaves of it, where β is `centre` plus the variable `shift`.
+
+    `shift` has an entry for each of the coefficients `unknowns`. Subclasses add the constraints.
+    """
 
     problem: cp.Problem
     settled: Floats | None = None  # a solution, where the reduction leaves nothing to solve
 
     def __init__(self, likelihood: Likelihood, centre: Floats, reduction: Reduction | None) -> None:
-        self.likelihood, self.centre, self.reduction = likelihood, centre, reduction
+        self.likelihood = likelihood
+        self.centre = centre
+        self.reduction = reduction
         self.unknowns = np.arange(likelihood.size) if reduction is None else reduction.unknowns
 
-    def _state(self) -> None:
+    def _build(self) -> None:
         """Make `shift`, `beta` and `problem`."""
-        self.shift = cp.Variable(len(self.unknowns))
         likelihood = self.likelihood
-        self.beta = (
-            self.centre + sparse.eye_array(likelihood.size, format="csc")[:, self.unknowns] @ self.shift
-        )
+        self.shift = cp.Variable(len(self.unknowns))
+        placement = sparse.eye_array(likelihood.size, format="csc")[:, self.unknowns]
+        self.beta = self.centre + placement @ self.shift
         gauge = [self.beta[0] == 0] if likelihood.gauged else []
-        vanishing = self.reduction.vanishing if self.reduction else None
-        domain = likelihood.family.domain(likelihood, self.beta, vanishing)
+        domain = likelihood.family.domain(likelihood, self.beta, _vanishing(self.reduction))
         objective = cp.Maximize(log_likelihood(likelihood, self.beta, self.reduction))
         self.problem = cp.Problem(objective, self._constraints() + gauge + domain)
 
     def _constraints(self) -> list[cp.Constraint]:
+        """Return the constraints of this kind of program."""
         return []
 
     def completed(self, coef: Floats) -> Floats:
-        """A solution of the whole program, from one of what is left of it."""
+        """Turn a solution of the reduced program into one of the whole."""
         if self.reduction is None:
             return coef
         return self.reduction.completed(coef, np.empty((0, len(coef))), np.empty(0))
@@ -67,7 +77,7 @@ class FitProgram(LikelihoodProgram):
     def __init__(self, likelihood: Likelihood, reduction: Reduction | None = None) -> None:
         super().__init__(likelihood, np.zeros(likelihood.size), reduction)
         if len(self.unknowns):
-            self._state()
+            self._build()
         else:
             self.settled = self.centre
 
@@ -77,49 +87,64 @@ class PossibilityProgram(LikelihoodProgram):
 
     def __init__(self, fit: Fit, reduction: Reduction | None = None) -> None:
         super().__init__(fit.likelihood, centre_for(fit), reduction)
-        self._kept = (
-            np.ones(fit.likelihood.n_outcomes - 1, bool) if reduction is None else ~reduction.slackened
-        )
+        self._kept = np.ones(fit.likelihood.n_outcomes - 1, bool)  # the constraints that are stated
+        if reduction is not None:
+            self._kept = ~reduction.slackened
         if self._kept.any():
-            self._state()
+            self._build()
         else:  # the supremum itself is approached within the constraints
             self.settled = fit.coef
 
     def _constraints(self) -> list[cp.Constraint]:
         count = int(self._kept.sum())
-        self.contrasts, self.room = cp.Parameter((count, self.shift.size)), cp.Parameter(count)
-        return [self.contrasts @ self.shift <= self.room]
+        self.contrasts = cp.Parameter((count, self.shift.size))
+        self.slack = cp.Parameter(count)  # of each constraint at the centre
+        return [self.contrasts @ self.shift <= self.slack]
 
     def pose(self, matrix: Floats, bounds: Floats) -> "PossibilityProgram":
+        """Set the constraints to `matrix @ coef <= bounds`, and return this program."""
         self._posed = matrix, bounds
         if self.settled is None:
             self.contrasts.value = matrix[np.ix_(self._kept, self.unknowns)]
-            self.room.value = (bounds - matrix @ self.centre)[self._kept]
+            self.slack.value = (bounds - matrix @ self.centre)[self._kept]
         return self
 
     def completed(self, coef: Floats) -> Floats:
-        return coef if self.reduction is None else self.reduction.completed(coef, *self._posed)
+        if self.reduction is None:
+            return coef
+        return self.reduction.completed(coef, *self._posed)
 
 
 class PossibilityPrograms:
-    """One compiled program serves a whole model, except that separated data need one for a row and class."""
+    """The compiled programs of one model. One serves all, but separated data need one for a row and class."""
 
     def __init__(self, fit: Fit) -> None:
-        self._fit, self._row = fit, b""
+        self._fit = fit
+        self._row = b""  # to which `_by_class` belongs
         self._by_class: dict[int, PossibilityProgram] = {}
 
     def posed(self, x: Floats, k: int, log_u: Floats) -> PossibilityProgram:
-        fit = self._fit
-        matrix, bounds = fit.likelihood.constraints(x, k, log_u)
+        """Return the program for a row, a class and a draw, ready to be solved."""
+        matrix, bounds = self._fit.likelihood.constraints(x, k, log_u)
         if x.tobytes() != self._row:
-            self._row, self._by_class = x.tobytes(), {}
+            self._row = x.tobytes()
+            self._by_class = {}
         if k not in self._by_class:
-            reduction = fit.separation and under_inequalities(fit.likelihood, fit.separation, matrix)
-            self._by_class[k] = PossibilityProgram(fit, reduction) if reduction else self._whole
+            self._by_class[k] = self._program(matrix)
         return self._by_class[k].pose(matrix, bounds)
 
+    def _program(self, matrix: Floats) -> PossibilityProgram:
+        """Return a program whose optimum is attained under constraints with these left-hand sides."""
+        fit = self._fit
+        if fit.separation is None:
+            return self._whole
+        reduction = under_inequalities(fit.likelihood, fit.separation, matrix)
+        if reduction is None:
+            return self._whole
+        return PossibilityProgram(fit, reduction)
+
     def relaxed(self) -> PossibilityProgram:
-        """With the constraints switched off. Infinite bounds would break the solvers."""
+        """Return the program with constraints that always hold. Infinite bounds would break the solvers."""
         count = self._fit.likelihood.n_outcomes - 1
         return self._whole.pose(np.zeros((count, self._fit.likelihood.size)), np.ones(count))
 

@@ -15,22 +15,35 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-_NUDGE_SECONDS = 0.02
-_POLL_SECONDS, _POLLS = 2e-5, 2000  # long enough for a thread to get its turn on a busy machine
+_NUDGE_SECONDS = 0.02  # between signals to a library that has not stopped yet
+_POLL_SECONDS = 2e-5
+_POLLS = 2000  # long enough for a thread to get its turn on a busy machine
 _ONE_AT_A_TIME = threading.RLock()  # each library keeps the handler that it replaced in a global variable
 
 
-def call_native(solve: Callable[[], T], interrupted: Callable[[T], bool]) -> T:
-    """The result of `solve`. `interrupted` says whether a result reports that Ctrl-C cut it short."""
+def call_native(solve: Callable[[], T], interrupted: Callable[[T], bool], may_forget: bool = True) -> T:
+    """Return the result of `solve`, passing on to Python any Ctrl-C that comes meanwhile.
+
+    `interrupted` says whether the library got the signal while it computed a result. If it `may_forget` one,
+    the solve runs in another thread while this one watches for the signal.
+    """
     while True:
         with _ONE_AT_A_TIME:
-            outcome, heard = _watched(solve) if _can_watch() else (_outcome(solve, Future()), False)
-        if not heard and not interrupted(outcome.result()):
-            return outcome.result()
+            if may_forget and _can_watch():
+                outcome, heard = _solve_watched(solve)
+                if not heard:
+                    result = outcome.result()
+                    heard = interrupted(result)
+            else:
+                result = _solve_silently(solve)
+                heard = interrupted(result)
+        if not heard:
+            return result
         signal.raise_signal(signal.SIGINT)  # if the program's handler lets this pass, solve again
 
 
 def _can_watch() -> bool:
+    """Return whether this thread can wait for SIGINT, and restore Python's handler afterwards."""
     return (
         sys.platform == "linux"
         and threading.current_thread() is threading.main_thread()
@@ -38,17 +51,25 @@ def _can_watch() -> bool:
     )
 
 
-def _watched(solve: Callable[[], T]) -> tuple[Future[T], bool]:
-    """Solve in another thread while this one waits for SIGINT, which Linux then gives to no handler."""
+def _solve_watched(solve: Callable[[], T]) -> tuple[Future[T], bool]:
+    """Solve in another thread while this one waits for SIGINT, which Linux then gives to no handler.
+
+    Return the outcome, and whether the signal came.
+    """
     awaited = {signal.SIGINT, signal.SIGURG}  # the second, harmless anywhere, says that the solve is over
-    watcher, native_id, gate = threading.get_ident(), threading.get_native_id(), threading.Event()
+    watcher = threading.get_ident()
+    watcher_native_id = threading.get_native_id()
+    gate = threading.Event()  # holds the worker back until the watcher has blocked the signals
     outcome: Future[T] = Future()
     heard: list[int] = []
 
     def work() -> None:
         gate.wait()
-        _until_waiting(native_id)
-        _outcome(solve, outcome)
+        _until_waiting(watcher_native_id)
+        try:
+            outcome.set_result(_solve_silently(solve))
+        except BaseException as error:  # raised again in the watcher's thread
+            outcome.set_exception(error)
         signal.pthread_kill(watcher, signal.SIGURG)
 
     worker = threading.Thread(target=work, daemon=True)
@@ -71,15 +92,17 @@ def _watched(solve: Callable[[], T]) -> tuple[Future[T], bool]:
 
 
 def _until_waiting(thread: int) -> None:
-    """Until a thread that blocks SIGINT is inside `sigwaitinfo`, which Linux shows by unblocking it.
+    """Sleep until a thread that blocks SIGINT is inside `sigwaitinfo`, which Linux shows by unblocking it.
 
     Any sooner, the signal could go to another thread, and so to the library's handler.
     """
     status = Path(f"/proc/self/task/{thread}/status")
+    sigint_bit = 1 << (signal.SIGINT - 1)
     with suppress(OSError, IndexError):  # a sandbox may not tell
         for _ in range(_POLLS):
-            blocked = int(status.read_bytes().partition(b"SigBlk:")[2].split()[0], 16)
-            if not blocked & 1 << (signal.SIGINT - 1):
+            after_label = status.read_bytes().partition(b"SigBlk:")[2]
+            blocked_signals = int(after_label.split()[0], 16)
+            if not blocked_signals & sigint_bit:
                 return
             time.sleep(_POLL_SECONDS)
 
@@ -92,25 +115,23 @@ def _stop(worker: threading.Thread, outcome: Future[Any]) -> None:
         worker.join(_NUDGE_SECONDS)
 
 
-def _outcome(solve: Callable[[], T], outcome: Future[T]) -> Future[T]:
-    try:
-        with redirect_stdout(_OtherThreadsOnly(sys.stdout)):  # type: ignore[type-var]
-            result = solve()
-    except BaseException as error:
-        outcome.set_exception(error)
-    else:
-        outcome.set_result(result)
-    return outcome
+def _solve_silently(solve: Callable[[], T]) -> T:
+    """Return the result of `solve`, dropping what it prints."""
+    with redirect_stdout(_OtherThreadsOnly(sys.stdout)):  # type: ignore[type-var]
+        return solve()
 
 
 class _OtherThreadsOnly:
     """A stream that drops what the thread that made it writes."""
 
     def __init__(self, stream: Any) -> None:
-        self._stream, self._silenced = stream, threading.get_ident()
+        self._stream = stream
+        self._silenced = threading.get_ident()
 
     def write(self, text: str) -> int:
-        return len(text) if threading.get_ident() == self._silenced else self._stream.write(text)
+        if threading.get_ident() == self._silenced:
+            return len(text)
+        return self._stream.write(text)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)

@@ -4,7 +4,7 @@ import cvxpy as cp
 
 
 class NormalProgram:
-    """(38) for a stack of draws of one class k.
+    """The normal approximation (38) for a stack of draws of one class k.
 
     The logits of the other classes against k are z = ẑ + root @ w, where root @ root.T is U I⁻¹ U', so that
     (38a) is |w|². `violation` holds ẑ_l - ln(u_l / u_k), a column a draw.

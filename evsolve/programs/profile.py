@@ -22,12 +22,13 @@ class ProfileProgram(LikelihoodProgram):
         super().__init__(likelihood, centre, reduction)
         self.functionals = cp.Parameter((n_equalities, len(self.unknowns)))
         self.distance = cp.Parameter(n_equalities)
-        self._state()
+        self._build()
 
     def _constraints(self) -> list[cp.Constraint]:
         return [self.functionals @ self.shift == self.distance]
 
     def pose(self, functionals: Floats, values: Floats) -> "ProfileProgram":
+        """Set the equalities to `functionals @ coef == values`, and return this program."""
         self.functionals.value = functionals[:, self.unknowns]
         self.distance.value = values - functionals @ self.centre
         return self
@@ -41,7 +42,9 @@ class ProfilePrograms:
         self._programs: dict[int | bytes, ProfileProgram] = {}
 
     def posed(self, functionals: Floats, values: Floats) -> ProfileProgram:
-        likelihood, separation = self._fit.likelihood, self._fit.separation
+        """Return the program for `functionals @ coef == values`, ready to be solved."""
+        likelihood = self._fit.likelihood
+        separation = self._fit.separation
         key = len(values) if separation is None else functionals.tobytes()
         if key not in self._programs:
             reduction = None

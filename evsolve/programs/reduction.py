@@ -19,11 +19,15 @@ from evsolve.model.likelihood import Likelihood
 from evsolve.programs.separation import separating_direction
 
 _LEFTOVER = 1e-11  # what the vanishing terms may still add to the loss after the step
+_RISES = 0.5  # the linear program gives each row a slope of 0, or of 1 or more
+_ROUNDING_MARGIN = 10  # times the tolerance by which the design's rank is decided
 
 
 @dataclass(frozen=True)
 class Reduction:
-    vanishing: Bools  # the margins whose terms that are left out
+    """The parts of a program that are left out, and the direction that makes them negligible."""
+
+    vanishing: Bools  # the margins whose terms are left out
     slackened: Bools  # the inequalities that are left out
     unknowns: Ints  # the coefficients that the rest determines, once the others are held
     direction: Floats  # it takes every part left out towards its limit, and changes nothing else
@@ -34,64 +38,79 @@ class Reduction:
         """Step on until the terms left out are negligible, and `matrix @ coef <= bounds` where slackened."""
         rising = np.vstack([self.margins, -matrix[self.slackened]])
         goals = np.concatenate([np.full(len(self.margins), self.depth), -bounds[self.slackened]])
-        step = ((goals - rising @ coef) / (rising @ self.direction)).max(initial=0.0)
-        return coef + step * self.direction
+        steps_needed = (goals - rising @ coef) / (rising @ self.direction)
+        return coef + steps_needed.max(initial=0.0) * self.direction
 
 
 def under_inequalities(likelihood: Likelihood, separation: Separation, matrix: Floats) -> Reduction | None:
-    """For the constraints `matrix @ coef <= bounds`; None where their optimum is attained."""
+    """Return the reduction under `matrix @ coef <= bounds`, or None where the optimum is attained."""
     return _reduction(likelihood, separation.vanishing, separation.free, matrix)
 
 
 def under_equalities(likelihood: Likelihood, separation: Separation, matrix: Floats) -> Reduction | None:
-    """For the constraints `matrix @ coef == values`."""
-    free = _keeping(unit_rows(matrix), separation.free, _rounding(likelihood))
+    """Return the reduction under `matrix @ coef == values`, or None where the optimum is attained."""
+    free = _null_space(unit_rows(matrix), separation.free, _rounding(likelihood))
     return _reduction(likelihood, separation.vanishing, free, matrix[:0])
 
 
 def of_the_fit(likelihood: Likelihood) -> Reduction | None:
-    """For the likelihood alone, when nothing is known of its separation yet."""
-    margins, identity = likelihood.family.margins(likelihood), np.eye(likelihood.size)
+    """Return the reduction of a likelihood whose separation is not known yet, or None if it has a maximum."""
+    margins = likelihood.family.margins(likelihood)
+    identity = np.eye(likelihood.size)
     held = np.vstack([likelihood.penalised, *margins.blocks(margins.exists & ~margins.can_vanish)])
-    free = _keeping(unit_rows(held), identity, _rounding(likelihood))
+    free = _null_space(unit_rows(held), identity, _rounding(likelihood))
     return _reduction(likelihood, margins.can_vanish, free, identity[:0])
 
 
 def _reduction(likelihood: Likelihood, candidates: Bools, free: Floats, matrix: Floats) -> Reduction | None:
-    """Among the `free` directions, which move no terms but the `candidates`."""
+    """Find which of the `candidates` can vanish, and which inequalities of `matrix` slacken as they do.
+
+    The columns of `free` span the directions that move no terms but the candidates.
+    """
     terms = likelihood.family.margins(likelihood).gradients(*np.nonzero(candidates))
     normals = unit_rows(np.vstack([terms, -matrix]))
-    reduced, rounding = normals @ free, _rounding(likelihood)
-    rising = np.linalg.norm(reduced, axis=1) > rounding
-    if not rising.any():
+    rounding = _rounding(likelihood)
+
+    # 1. Find the direction that raises as many of the normals as possible, and lowers none.
+    reduced = normals @ free
+    movable = np.linalg.norm(reduced, axis=1) > rounding
+    if not movable.any():
         return None
-    movable = unit_rows(reduced[rising])
+    movable_normals = unit_rows(reduced[movable])
     try:
-        direction = separating_direction(np.unique(movable, axis=0), rounding)
+        direction = separating_direction(np.unique(movable_normals, axis=0), rounding)
     except SolverError:  # the whole program may still be solved, and its answer is checked
         return None
-    rising[rising] = movable @ direction > 0.5
-    flat = _keeping(normals[~rising], free, rounding)
-    direction = flat @ (flat.T @ (free @ direction))  # a long step would magnify the program's tolerance
+    rising = np.zeros_like(movable)
+    rising[movable] = movable_normals @ direction > _RISES
+
+    # 2. Make it leave the others exactly alone: a long step would magnify the linear program's tolerance.
+    flat = _null_space(normals[~rising], free, rounding)
+    direction = flat @ (flat.T @ (free @ direction))
     if not rising.any() or (normals[rising] @ direction <= 0).any():
         return None
+
+    # 3. Hold one coefficient for each flat direction. A change of basis would make the program dense.
+    _, pivots = qr(flat.T, mode="r", pivoting=True)
+    unknowns = np.sort(pivots[flat.shape[1] :])
+
     vanishes, slackened = np.split(rising, [len(terms)])
     vanishing = np.zeros_like(candidates)
     vanishing[candidates] = vanishes
-    # Holding single coefficients, unlike a change of basis, keeps the program sparse.
-    unknowns = np.sort(qr(flat.T, mode="r", pivoting=True)[1][flat.shape[1] :])
     depth = np.log(max(likelihood.total_weight, 1.0) * likelihood.n_classes / _LEFTOVER)
     return Reduction(vanishing, slackened, unknowns, direction, terms[vanishes], depth)
 
 
 def _rounding(likelihood: Likelihood) -> float:
-    """The slope of a unit row that rounding could explain. Followed far enough, it would gain anything."""
-    return max(10 * RANK_TOLERANCE, likelihood.packed.design_error)
+    """Return the slope of a unit row that rounding could explain. Followed far, it would gain anything."""
+    return max(_ROUNDING_MARGIN * RANK_TOLERANCE, likelihood.packed.design_error)
 
 
-def _keeping(normals: Floats, basis: Floats, rounding: float) -> Floats:
-    """The part of an orthonormal basis's span that moves none of the unit rows `normals`."""
+def _null_space(normals: Floats, basis: Floats, rounding: float) -> Floats:
+    """Return a basis of the directions within orthonormal `basis` that move no unit row of `normals`."""
     if not len(normals) or not basis.size:
         return basis
-    _, slopes, directions = np.linalg.svd(np.linalg.qr(normals @ basis, mode="r"))
-    return basis @ directions[np.count_nonzero(slopes > rounding) :].T
+    triangle = np.linalg.qr(normals @ basis, mode="r")
+    _, slopes, directions = np.linalg.svd(triangle)
+    rank = np.count_nonzero(slopes > rounding)
+    return basis @ directions[rank:].T

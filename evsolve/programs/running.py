@@ -17,9 +17,11 @@ from evsolve.programs.native import call_native
 TESTED_CVXPY = ("1.6", "1.10")
 
 # How the solvers that take Ctrl-C for themselves report it.
+_ECOS_SIGINT = -4
+_SCS_SIGINT = -5
 _INTERRUPTED: dict[str, Callable[[Any], bool]] = {
-    cp.ECOS: lambda result: result["info"]["exitFlag"] == -4,
-    cp.SCS: lambda result: result["info"]["status_val"] == -5,
+    cp.ECOS: lambda result: result["info"]["exitFlag"] == _ECOS_SIGINT,
+    cp.SCS: lambda result: result["info"]["status_val"] == _SCS_SIGINT,
     cp.OSQP: lambda result: result.info.status == "interrupted",
 }
 
@@ -33,7 +35,7 @@ class ScsStart(NamedTuple):
 
 
 def solve(problem: cp.Problem, solver: str, options: dict[str, Any], start: ScsStart | None = None) -> str:
-    """cvxpy's status. After `cp.SOLVER_ERROR` the variables hold stale values.
+    """Solve, and return cvxpy's status. After `cp.SOLVER_ERROR` the variables hold stale values.
 
     cvxpy's own warm start is never used: it would make results depend on earlier calls.
     """
@@ -55,32 +57,44 @@ def solve(problem: cp.Problem, solver: str, options: dict[str, Any], start: ScsS
 def _solve_in_steps(
     problem: cp.Problem, solver: str, options: dict[str, Any], start: ScsStart | None
 ) -> None:
-    """The steps that cvxpy documents under `get_problem_data`, which show the solver's own result."""
+    """Solve by the steps that cvxpy documents under `get_problem_data`, which show the native result."""
     data, chain, inverse = problem.get_problem_data(solver, enforce_dpp=True, solver_opts=options)
-    call = partial(chain.solve_via_data, problem, data, False, False, options)
-    if start is not None:
-        primal, first = start.vectors["x"].copy(), data["param_prob"].var_id_to_col[start.variable.id]
+    if start is None:
+        call = partial(
+            chain.solve_via_data, problem, data, warm_start=False, verbose=False, solver_opts=options
+        )
+    else:
+        first = data["param_prob"].var_id_to_col[start.variable.id]
+        primal = start.vectors["x"].copy()
         primal[first : first + len(start.move)] += start.move
-        earlier = {cp.SCS: start.vectors | {"x": primal}}
-        call = partial(chain.solver.solve_via_data, data, True, False, options, earlier)
+        call = partial(
+            chain.solver.solve_via_data,
+            data,
+            warm_start=True,
+            verbose=False,
+            solver_opts=options,
+            solver_cache={cp.SCS: start.vectors | {"x": primal}},
+        )
     problem.unpack_results(call_native(call, _INTERRUPTED[solver]), chain, inverse)
 
 
 def scs_vectors(problem: cp.Problem) -> dict[str, Floats] | None:
-    """The primal, dual and slack vectors of the latest solve; None where they cannot start another."""
-    if ".".join(cp.__version__.split(".")[:2]) not in TESTED_CVXPY:
+    """Return the primal, dual and slack vectors of the latest solve; None where they cannot start another."""
+    release = ".".join(cp.__version__.split(".")[:2])
+    if release not in TESTED_CVXPY:
         return None
     kept: Any = problem.solver_stats.extra_stats
-    return {name: kept[name] for name in "xys"}
+    return {name: kept[name] for name in ("x", "y", "s")}
 
 
 def if_known(solver: str, **options: Any) -> dict[str, Any]:
-    """Those of the options that the installed version of a solver takes."""
+    """Return those of the options that the installed version of a solver takes."""
     return {name: value for name, value in options.items() if _takes(solver, name, value)}
 
 
 @cache
 def _takes(solver: str, name: str, value: Any) -> bool:
+    """Return whether a solver finishes a tiny problem with this option."""
     point = cp.Variable()
     try:
         return solve(cp.Problem(cp.Minimize(point), [point >= 0]), solver, {name: value}) == cp.OPTIMAL
@@ -90,6 +104,7 @@ def _takes(solver: str, name: str, value: Any) -> bool:
 
 @cache
 def has_exponential_cones(solver: str) -> bool:
+    """Return whether cvxpy can state an exponential for this solver, as the exact likelihood needs."""
     try:
         cp.Problem(cp.Minimize(cp.exp(cp.Variable()))).get_problem_data(solver)
     except cp.SolverError:

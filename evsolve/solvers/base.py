@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evsolve._util.arrays import Floats, Ints
-from evsolve._util.wording import option
+from evsolve._util.wording import message, option
 from evsolve.errors import SolverError
 from evsolve.model.fitted import Fit
 from evsolve.model.problems import Solutions, Status
@@ -20,7 +20,8 @@ class Solver(ABC):
     prune = True  # whether a bound from solved problems may answer another
 
     def __init__(self, fit: Fit, warm: bool = True) -> None:
-        self.fit, self.warm = fit, warm
+        self.fit = fit
+        self.warm = warm  # whether to start from solved problems
 
     @abstractmethod
     def complete(self, rows: Floats, log_u: Floats, accuracy: float, out: Solutions) -> None:
@@ -38,12 +39,14 @@ class Solver(ABC):
         """Answer the trivial problems, then yield the row, class and draws of the others."""
         margins = self.fit.logits(rows)[:, None, :] - log_u
         trivial = margins >= margins.max(axis=2, keepdims=True)
-        out.possibility[trivial], out.status[trivial] = 1.0, Status.TRIVIAL
-        unanswered, previous = out.unanswered, 0
+        out.possibility[trivial] = 1.0
+        out.status[trivial] = Status.TRIVIAL
+        unanswered = out.unanswered
+        previous_row = 0
         for row, k in np.argwhere(unanswered.any(axis=1)).tolist():
-            if row != previous:
+            if row != previous_row:
                 self.forget()
-            previous = row
+            previous_row = row
             yield row, k, np.flatnonzero(unanswered[row, :, k])
 
 
@@ -54,31 +57,40 @@ class Chain:
     solvers: Sequence[Solver]
 
     def forget(self) -> None:
+        """Drop the warm starts of every solver."""
         for solver in self.solvers:
             solver.forget()
 
     def attempt(self, rows: Floats, log_u: Floats, accuracy: float, resume: bool = False) -> Solutions:
-        """A status for each problem. With `resume`, `rows` is the single row of the previous call."""
+        """Solve what can be solved, and return a status for each problem.
+
+        With `resume`, `rows` is the single row of the previous call, whose warm starts are kept.
+        """
         out = Solutions.pending(log_u.shape)
         if not resume:
             self.forget()
         for solver in self.solvers:
             solver.complete(rows, log_u, accuracy, out)
-            if solved := int(np.count_nonzero(out.status == Status.SOLVED.value)) - out.answered_by.total():
-                out.answered_by[solver.name] += solved
-            if out.status.max(initial=0) <= Status.SOLVED.value:
+            n_solved = int(np.count_nonzero(out.status == Status.SOLVED.value))
+            newly_solved = n_solved - out.answered_by.total()
+            if newly_solved:
+                out.answered_by[solver.name] += newly_solved
+            if _all_answered(out):
                 break
         return out
 
     def solve(self, rows: Floats, log_u: Floats, accuracy: float, resume: bool = False) -> Solutions:
-        """As `attempt`, but a problem without an answer is an error."""
+        """Call `attempt`, and return the answer to every problem or raise a SolverError."""
         out = self.attempt(rows, log_u, accuracy, resume)
-        if out.status.max(initial=0) > Status.SOLVED.value:
-            failed = out.status[out.unanswered]
-            reason = Status(failed[0]).name.lower().replace("_", " ")
-            remedy = option("solver", "auto") if len(self.solvers) == 1 else "soft targets or an l2 penalty"
-            raise SolverError(
-                f"{self.solvers[-1].name} left {len(failed)} of {out.status.size} problems unsolved "
-                f"({reason}); try {remedy}."
-            )
-        return out
+        if _all_answered(out):
+            return out
+
+        failed = out.status[out.unanswered]
+        reason = Status(failed[0]).name.lower().replace("_", " ")
+        remedy = option("solver", "auto") if len(self.solvers) == 1 else "soft targets or an l2 penalty"
+        what = f"{self.solvers[-1].name} left {len(failed)} of {out.status.size} problems unsolved"
+        raise SolverError(message("{} ({}); try {}.", what, reason, remedy))
+
+
+def _all_answered(solutions: Solutions) -> bool:
+    return bool(solutions.status.max(initial=0) <= Status.SOLVED.value)

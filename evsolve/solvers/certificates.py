@@ -16,20 +16,31 @@ from evsolve.model.likelihood import Likelihood
 from evsolve.model.problems import Kinks, RowProblem
 from evsolve.solvers.newton.full import find_minimum
 
-_CORRECTIONS, _NEGLIGIBLE = 2, 1e-8
+_CORRECTIONS = 2  # Newton steps that bring the dual point's slope into balance
+_NEGLIGIBLE = 1e-8  # a smaller charge for the imbalance is not worth a correction
 _DAMPING = 1e-12  # relative to the Hessian, which may be singular
 _WIDE = 1e-6  # bounds further apart are worth a second start, from the maximum
 _IMBALANCE = 1e-8  # of the total weight: a dual point whose slope is further from balance proves nothing
 
 
 class Bounds(NamedTuple):
-    """Each bound is on the possibility, with the error of sup L included."""
+    """Certified bounds on possibilities. They allow for the error in the likelihood's maximum.
+
+    Attributes
+    ----------
+    lower : ndarray of shape (n_draws, n_classes)
+        The relative likelihood at a feasible point, which the possibility cannot be below.
+    upper : ndarray of shape (n_draws, n_classes)
+        A bound from the dual problem, which the possibility cannot be above.
+    """
 
     lower: Floats
     upper: Floats
 
 
 class Certificate(NamedTuple):
+    """Bounds on the possibility of one problem, and the plane under its loss that gives the upper one."""
+
     lower: float
     upper: float
     excess: float  # of the loss over its minimum, at least
@@ -37,7 +48,7 @@ class Certificate(NamedTuple):
 
 
 def dual_bound(likelihood: Likelihood, kinks: Kinks, coef: Floats) -> tuple[float, Floats]:
-    """A lower bound on the loss plus `kinks` from the probabilities at `coef`, and its multipliers.
+    """Return a lower bound on the loss plus `kinks` from the probabilities at `coef`, and its multipliers.
 
     The linear function is written as the loss at `coef` less a divergence, so that no long sums cancel.
     Rounding leaves its slope slightly out of balance. That is charged at twice the length of `coef`.
@@ -45,27 +56,49 @@ def dual_bound(likelihood: Likelihood, kinks: Kinks, coef: Floats) -> tuple[floa
     evaluation = likelihood.new_evaluation()
     loss, slope = likelihood.loss_and_gradient(coef, evaluation)
     loss -= float(likelihood.l1_weights @ np.abs(coef))
-    conjugate, root = likelihood.family.conjugate(likelihood, coef, evaluation), likelihood.root
+    conjugate = likelihood.family.conjugate(likelihood, coef, evaluation)
+    root = likelihood.root
     prior_change = np.zeros(len(root))  # of the prior's residuals
-    reach, best = 2 * (1 + np.linalg.norm(coef)), (-np.inf, np.zeros_like(coef))
+    radius = 2 * (1 + np.linalg.norm(coef))
+    allowed_imbalance = _IMBALANCE * (1 + likelihood.total_weight)
+    best_bound = -np.inf
+    best_multipliers = np.zeros_like(coef)
+
     for corrections in range(_CORRECTIONS + 1):
         multipliers = np.clip(-slope, kinks.left, kinks.right)
         imbalance = float(np.linalg.norm(slope + multipliers))
         if not np.isfinite(imbalance):
             break
         bound = loss - conjugate.divergence - prior_change @ prior_change / 2
-        bound += multipliers @ (coef - kinks.at) - imbalance * reach
-        if bound > best[0] and imbalance <= _IMBALANCE * (1 + likelihood.total_weight):
-            best = float(bound), multipliers
-        if imbalance * reach < _NEGLIGIBLE or corrections == _CORRECTIONS:
+        bound += multipliers @ (coef - kinks.at) - imbalance * radius
+        if bound > best_bound and imbalance <= allowed_imbalance:
+            best_bound = float(bound)
+            best_multipliers = multipliers
+        if imbalance * radius < _NEGLIGIBLE or corrections == _CORRECTIONS:
             break
-        free = (coef != kinks.at) | (kinks.left == kinks.right) | (multipliers != -slope)
-        held = np.where(np.isinf(kinks.right - kinks.left) & (coef != kinks.at), 0.0, multipliers)
-        hessian, step = likelihood.hessian(coef)[np.ix_(free, free)], np.zeros_like(coef)
-        damping = _DAMPING * (1 + hessian.diagonal().max(initial=0.0)) * np.eye(len(hessian))
-        step[free] = -np.linalg.solve(hessian + damping, (slope + held)[free])
-        slope, prior_change = slope + conjugate.move(step) + root @ step @ root, prior_change + root @ step
-    return best
+
+        step = _balancing_step(likelihood, kinks, coef, slope, multipliers)
+        slope = slope + conjugate.move(step) + root @ step @ root
+        prior_change = prior_change + root @ step
+    return best_bound, best_multipliers
+
+
+def _balancing_step(
+    likelihood: Likelihood, kinks: Kinks, coef: Floats, slope: Floats, multipliers: Floats
+) -> Floats:
+    """Return the Newton step that cancels the part of `slope` which no kink can balance."""
+    off_kink = coef != kinks.at
+    has_no_kink = kinks.left == kinks.right
+    unbalanced = multipliers != -slope
+    free = off_kink | has_no_kink | unbalanced
+    is_bound = np.isinf(kinks.right - kinks.left)
+    kink_slope = np.where(is_bound & off_kink, 0.0, multipliers)  # an inactive bound has no multiplier
+
+    hessian = likelihood.hessian(coef)[np.ix_(free, free)]
+    damping = _DAMPING * (1 + hessian.diagonal().max(initial=0.0)) * np.eye(len(hessian))
+    step = np.zeros_like(coef)
+    step[free] = -np.linalg.solve(hessian + damping, (slope + kink_slope)[free])
+    return step
 
 
 class Certifier:
@@ -79,36 +112,54 @@ class Certifier:
         """Bounds on the infimum of the loss."""
         likelihood = self.fit.likelihood
         lower, _ = dual_bound(likelihood, Kinks.of(likelihood), self.fit.coef)
-        return max(lower, -likelihood.anchor_loss), likelihood.loss_and_gradient(self.fit.coef)[0]
+        attained, _ = likelihood.loss_and_gradient(self.fit.coef)
+        return max(lower, -likelihood.anchor_loss), attained
 
     def certify(self, problem: RowProblem, log_u: Floats, candidate: Floats | None = None) -> Certificate:
-        """The lower bound is that of `candidate`, once made feasible; without one, of a Newton solution."""
-        likelihood, kinks = problem.likelihood, problem.kinks(log_u)
-        point = None if candidate is None else problem.to_local(candidate)
-        bound = -np.inf
-        for start in (point, likelihood.origin):
-            if start is not None and bound == -np.inf:
-                solution = find_minimum(likelihood, kinks, start).coef
-                bound, slopes = dual_bound(likelihood, kinks, solution)
-        attained, _ = likelihood.loss_and_gradient(kinks.nearest(solution if point is None else point))
+        """Return bounds on the possibility of one draw.
+
+        The lower bound is that of `candidate`, once made feasible; without one, that of a Newton solution.
+        """
+        likelihood = problem.likelihood
+        kinks = problem.kinks(log_u)
+        starts = [likelihood.origin]
+        if candidate is not None:
+            starts.insert(0, problem.to_local(candidate))
+        for start in starts:
+            solution = find_minimum(likelihood, kinks, start).coef
+            loss_bound, kink_multipliers = dual_bound(likelihood, kinks, solution)
+            if loss_bound > -np.inf:
+                break
+        point = solution if candidate is None else starts[0]
+        attained, _ = likelihood.loss_and_gradient(kinks.nearest(point))
 
         multipliers = np.zeros(likelihood.n_outcomes)
-        multipliers[problem.order[1:]] = slopes[problem.bounded] / problem.length
+        multipliers[problem.order[1:]] = kink_multipliers[problem.bounded] / problem.length
         multipliers[problem.order[0]] = -multipliers.sum()
-        least, greatest = self.least_loss
-        lower = min(np.exp(least - attained), 1.0) if np.isfinite(attained) else 0.0
-        upper = np.exp(min(greatest - bound, 0.0))
-        return Certificate(lower, max(lower, upper), bound - greatest, multipliers)
+
+        infimum_lower, infimum_upper = self.least_loss
+        lower = 0.0
+        if np.isfinite(attained):
+            lower = min(np.exp(infimum_lower - attained), 1.0)
+        upper = np.exp(min(infimum_upper - loss_bound, 0.0))
+        return Certificate(lower, max(lower, upper), loss_bound - infimum_upper, multipliers)
 
     def bounds(self, x: Floats, log_u: Floats) -> Bounds:
-        """(draws, K) for a row in internal coordinates."""
-        lower, upper = np.empty((2, *log_u.shape))
+        """Return bounds (draws, K) on the possibilities of a row in internal coordinates."""
+        lower = np.empty(log_u.shape)
+        upper = np.empty(log_u.shape)
         for k in range(log_u.shape[1]):
             problem = RowProblem(self.fit.likelihood, x, k)
-            for draw, point in enumerate(log_u):
-                found = [self.certify(problem, point)]
-                if found[0].upper - found[0].lower > _WIDE:
-                    found.append(self.certify(problem, point, self.fit.coef))
-                lower[draw, k] = max(each.lower for each in found)
-                upper[draw, k] = max(lower[draw, k], min(each.upper for each in found))
+            for draw, draw_log_u in enumerate(log_u):
+                lower[draw, k], upper[draw, k] = self._narrowest(problem, draw_log_u)
         return Bounds(lower, upper)
+
+    def _narrowest(self, problem: RowProblem, log_u: Floats) -> tuple[float, float]:
+        """Return the bounds from the origin, narrowed if they are wide by a second start from the maximum."""
+        first = self.certify(problem, log_u)
+        if not first.upper - first.lower > _WIDE:
+            return first.lower, first.upper
+        second = self.certify(problem, log_u, self.fit.coef)
+        lower = max(first.lower, second.lower)
+        upper = min(first.upper, second.upper)
+        return lower, max(lower, upper)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from evsolve._util.checks import checked_choice
 from evsolve._util.imports import imported
-from evsolve._util.wording import option
+from evsolve._util.wording import message, option
 from evsolve.errors import InputError
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import Likelihood
@@ -32,40 +32,95 @@ class Backends(NamedTuple):
     batched: Callable[[Fit, str, bool], list[Solver]] | None = None  # takes the fit, the mode and that flag
 
     def serving(self, conic: bool) -> "Backends":
-        """What is left for a likelihood with, or without, a cvxpy form."""
-        return self if conic or self.profile is None else Backends(normal=self.normal)
+        """Return the abilities that remain for a likelihood with, or without, a cvxpy form."""
+        through_cvxpy = self.profile is not None
+        if through_cvxpy and not conic:
+            return Backends(normal=self.normal)
+        return self
 
     def solves(self, kind: str) -> bool:
+        """Return whether the solver takes problems of a kind: "fit", "exact" or "normal"."""
         return self.batched is not None or getattr(self, kind, None) is not None
 
 
 def _call(module: str, name: str, *arguments: Any) -> Any:
+    """Import a module of this package, and call one of its functions or classes."""
     return getattr(import_module(f"evsolve.solvers.{module}"), name)(*arguments)
 
 
 def _through_cvxpy(solver: str) -> Backends:
-    jobs = "propose_fit", "ScsExact" if solver == "SCS" else "ConicExact", "ConicNormal", "ConicProfile"
-    return Backends(*(partial(_call, "external.conic", job, solver) for job in jobs))
+    """Return the back ends of one of cvxpy's solvers, which is named in capitals."""
+    exact_class = "ScsExact" if solver == "SCS" else "ConicExact"
+    return Backends(
+        fit=partial(_call, "external.conic", "propose_fit", solver),
+        exact=partial(_call, "external.conic", exact_class, solver),
+        normal=partial(_call, "external.conic", "ConicNormal", solver),
+        profile=partial(_call, "external.conic", "ConicProfile", solver),
+    )
 
 
 def of_function(solve: custom.Solve) -> Backends:
-    jobs: Any = custom.propose_fit, custom.CustomExact, custom.CustomNormal
-    return Backends(*(partial(job, solve) for job in jobs))
+    """Return the back ends of a function that solves a `Problem`."""
+    return Backends(
+        fit=partial(custom.propose_fit, solve),
+        exact=partial(custom.CustomExact, solve),
+        normal=partial(custom.CustomNormal, solve),
+    )
 
 
-_REGISTRY = {"newton": Backends(batched=batched.solvers)}
-_REGISTRY |= {name: _through_cvxpy(name.upper()) for name in ("ecos", "clarabel", "scs") if find_spec(name)}
-_REGISTRY["osqp"] = Backends(normal=partial(_call, "external.stacked_osqp", "StackedOsqp"))
-_REGISTRY["slsqp"] = of_function(partial(_call, "slsqp", "solve"))
+def _installed_built_ins() -> dict[str, Backends]:
+    """Return the solvers that come with evsolve, without the conic ones that are not installed."""
+    solvers = {"newton": Backends(batched=batched.solvers)}
+    for name in ("ecos", "clarabel", "scs"):
+        if find_spec(name):
+            solvers[name] = _through_cvxpy(name.upper())
+    solvers["osqp"] = Backends(normal=partial(_call, "external.stacked_osqp", "StackedOsqp"))
+    solvers["slsqp"] = of_function(partial(_call, "slsqp", "solve"))
+    return solvers
+
+
+_REGISTRY = _installed_built_ins()
 _BUILT_IN = ("auto", "newton", "ecos", "clarabel", "scs", "osqp", "slsqp")
 
 
 def register_solver(name: str, solve: custom.Solve) -> None:
-    """Make `solve` available to `compare` and as `solver=name`. Its answers are checked like any other's.
+    """Make your own solver available to `compare` and as `solver=name`.
+
+    Its answers are checked like those of any other outside solver. The registration lasts until the process
+    ends, and registering a name again replaces its solver.
 
     Parameters
     ----------
-    solve : gets a `Problem`, and returns the point, `(point, success)` or `(point, success, iterations)`.
+    name : str
+        The name of the solver. It may not be that of a built-in one.
+    solve : callable
+        Takes a `Problem`, and returns the minimising point, `(point, success)` or
+        `(point, success, iterations)`.
+
+    Returns
+    -------
+    None
+
+    Raises
+    ------
+    InputError
+        If the name is empty or built in, or if `solve` is not callable.
+
+    Examples
+    --------
+    >>> from scipy.optimize import LinearConstraint, minimize
+    >>> from evsolve import EvidentialLogisticRegression, register_solver
+    >>> def solve(problem):
+    ...     constraints = []
+    ...     if len(problem.bounds):
+    ...         constraints.append(LinearConstraint(problem.matrix, ub=problem.bounds))
+    ...     result = minimize(problem.loss_and_gradient, problem.start, jac=True, method="SLSQP",
+    ...                       constraints=constraints, tol=problem.tolerance)
+    ...     return result.x, result.success
+    >>> register_solver("my_slsqp", solve)
+    >>> model = EvidentialLogisticRegression(solver="my_slsqp").fit([[1], [2], [3], [4]], [0, 1, 0, 1])
+    >>> model.predict([[4]]).tolist()
+    [1]
     """
     if not isinstance(name, str) or not name or name.lower() in _BUILT_IN:
         raise InputError(f"A solver's name must be text other than {', '.join(_BUILT_IN)}, not {name!r}.")
@@ -83,11 +138,12 @@ def register_if_imported(name: str) -> None:
 
 
 def registered() -> list[str]:
+    """Return the names of the installed built-in solvers, and of those that the user registered."""
     return list(_REGISTRY)
 
 
 def find_backends(name: str) -> Backends:
-    """A registered solver, or any that cvxpy has installed."""
+    """Return the back ends of a registered solver, or of any that cvxpy has installed."""
     if name in _REGISTRY:
         return _REGISTRY[name]
     import cvxpy
@@ -101,14 +157,29 @@ def find_backends(name: str) -> Backends:
     if name.lower() in _REGISTRY:
         return _REGISTRY[name.lower()]
     backends = _through_cvxpy(name.upper())
-    return backends if has_exponential_cones(name.upper()) else Backends(normal=backends.normal)
+    if has_exponential_cones(name.upper()):
+        return backends
+    return Backends(normal=backends.normal)
 
 
 def fallback(mode: str, conic: bool = True) -> str:
-    """The solver to which `auto` hands what Newton steps leave. `conic` is that of the family."""
+    """Return the solver to which `auto` hands what Newton steps leave. `conic` is that of the family."""
     if mode == "normal":
         return "osqp"
-    return "slsqp" if not conic else "ecos" if "ecos" in _REGISTRY else "clarabel"
+    if not conic:
+        return "slsqp"
+    if "ecos" in _REGISTRY:
+        return "ecos"
+    return "clarabel"
+
+
+def _wrong_mode(name: str, mode: str) -> InputError:
+    """Return the error for a solver that serves only the other mode."""
+    if mode == "exact":
+        template = "The solver {} has no exponential cones, so it needs {}."
+        return InputError(message(template, repr(name), option("mode", "normal")))
+    template = "The solver {} cannot solve the normal approximation, so it needs {}."
+    return InputError(message(template, repr(name), option("mode", "exact")))
 
 
 @dataclass(frozen=True)
@@ -118,39 +189,49 @@ class SolverChoice:
     name: str
     mode: str
     backends: Backends
-    outside: str  # whose proposals are checked
+    outside: str  # the solver whose proposals are checked; the fallback, for `auto`
     conic: bool  # whether the likelihood has a cvxpy form
 
     @classmethod
     def of(cls, name: str, mode: str, conic: bool = True) -> "SolverChoice":
-        outside = fallback(checked_choice("mode", mode, MODES), conic) if name == "auto" else name
-        backends = find_backends(outside).serving(conic)
-        if not backends.solves(mode) and find_backends(outside).solves(mode):
-            raise InputError(
-                f"The probit likelihood has no conic form, so the solver {name!r} cannot take it; "
-                f"use {option('solver', 'auto')}, or slsqp for a second opinion."
-            )
+        """Resolve a solver's name, or raise an InputError if it cannot serve this mode and likelihood."""
+        outside = name
+        if name == "auto":
+            outside = fallback(checked_choice("mode", mode, MODES), conic)
+        abilities = find_backends(outside)
+        if not abilities.solves(mode):
+            raise _wrong_mode(name, mode)
+
+        backends = abilities.serving(conic)
         if not backends.solves(mode):
-            lack = "has no exponential cones" if mode == "exact" else "cannot solve the normal approximation"
-            raise InputError(f"The solver {name!r} {lack}, so it needs {option('mode', *{*MODES} - {mode})}.")
+            template = (
+                "The probit likelihood has no conic form, so the solver {} cannot take it; "
+                "use {}, or slsqp for a second opinion."
+            )
+            raise InputError(message(template, repr(name), option("solver", "auto")))
         if name == "auto":
             backends = backends._replace(batched=_REGISTRY["newton"].batched)
         return cls(name, mode, backends, outside, conic)
 
     def in_mode(self, mode: str) -> "SolverChoice":
-        """The same solver where it can serve, as OSQP cannot in exact mode."""
-        return self.of(self.name if self.backends.solves(str(mode)) else "auto", mode, self.conic)
+        """Return the same solver for another mode, or `auto` where it cannot serve, as OSQP in exact mode."""
+        name = self.name if self.backends.solves(str(mode)) else "auto"
+        return self.of(name, mode, self.conic)
 
     @property
     def batched(self) -> bool:
+        """Whether evsolve's own Newton solvers come first."""
         return self.backends.batched is not None
 
     def chain(self, fit: Fit, warm: bool = True, prune: bool = True) -> Chain:
-        solvers = self.backends.batched(fit, self.mode, warm) if self.backends.batched else []
-        if backend := getattr(self.backends, self.mode):
-            solvers.append(
-                (CheckedExact if self.mode == "exact" else CheckedNormal)(self.outside, backend, fit, warm)
-            )
+        """Return new solvers for a fit: evsolve's own, if chosen, and then the checked outside one."""
+        solvers: list[Solver] = []
+        if self.backends.batched:
+            solvers += self.backends.batched(fit, self.mode, warm)
+        if self.mode == "exact" and self.backends.exact:
+            solvers.append(CheckedExact(self.outside, self.backends.exact, fit, warm))
+        if self.mode == "normal" and self.backends.normal:
+            solvers.append(CheckedNormal(self.outside, self.backends.normal, fit, warm))
         for solver in solvers:
             solver.prune = prune
         return Chain(solvers)

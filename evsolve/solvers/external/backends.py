@@ -11,26 +11,27 @@ from evsolve._util.arrays import Floats
 from evsolve.model.fitted import Fit
 from evsolve.model.problems import Status
 
+_UNCOUNTED = (np.nan, np.nan)
+
 
 class Proposal(NamedTuple):
+    """An outside solver's answer to the fit or to (37), with the status that it claims."""
+
     coef: Floats | None  # internal coefficients; None where the solver gave up
     claim: Status
     iterations: int
     state: Any = None  # what the solver wants back as the start of a nearby problem
-    evaluations: tuple[float, float] = (
-        np.nan,
-        np.nan,
-    )  # of the loss and of the Hessian, where they are known
+    evaluations: tuple[float, float] = _UNCOUNTED  # of the loss and of the Hessian
 
 
 class NormalProposal(NamedTuple):
-    """For (38) as `programs.normal.NormalProgram` states it; each array is (K - 1, draws)."""
+    """An outside solver's answer to (38) as `NormalProgram` states it. Each array is (K - 1, draws)."""
 
     w: Floats | None
     multipliers: Floats | None
     claim: Status
     iterations: int
-    evaluations: tuple[float, float] = (np.nan, np.nan)
+    evaluations: tuple[float, float] = _UNCOUNTED
 
 
 class ExactBackend(ABC):
@@ -39,7 +40,8 @@ class ExactBackend(ABC):
     tolerances: tuple[float, ...] = (1e-9, 1e-11, 1e-7)  # tried in turn until the certificate is narrow
 
     def __init__(self, fit: Fit, warm: bool = True) -> None:
-        self.fit, self.warm = fit, warm
+        self.fit = fit
+        self.warm = warm
 
     @abstractmethod
     def propose(self, x: Floats, k: int, log_u: Floats, tolerance: float, state: Any = None) -> Proposal:
@@ -50,7 +52,7 @@ class NormalBackend(ABC):
     """A solver of (38), a stack of draws at a time."""
 
     tolerances: tuple[float, ...] = (1e-9, 1e-11, 1e-13)
-    stack = 128
+    stack = 128  # the most draws in one call
 
     def __init__(self, warm: bool = True) -> None:
         self.warm = warm
@@ -61,18 +63,20 @@ class NormalBackend(ABC):
 
 
 def normal_multipliers(root: Floats, violation: Floats) -> Floats:
-    """The multipliers (K - 1, 1) of one problem (38): its dual is a non-negative least-squares problem."""
-    return nnls(root.T, solve_triangular(root, violation[:, 0], lower=True, check_finite=False))[0][:, None]
+    """Return the multipliers (K - 1, 1) of one problem (38), whose dual is non-negative least squares."""
+    whitened = solve_triangular(root, violation[:, 0], lower=True, check_finite=False)
+    multipliers, _ = nnls(root.T, whitened)
+    return multipliers[:, None]
 
 
 def most_plausible_start(fit: Fit, x: Floats, k: int, log_u: Floats) -> Floats:
-    """β* of Proposition 1 at the solution of (38); the maximiser itself where (38) does not exist."""
+    """Return β* of Proposition 1 at the solution of (38), or the maximiser where (38) does not exist."""
     if not fit.regular:
         return fit.coef
     matrix, bounds = fit.likelihood.constraints(x, k, log_u)
-    gain = matrix @ fit.normal.covariance
-    root = np.linalg.cholesky(gain @ matrix.T)
-    multipliers = normal_multipliers(root.astype(float), (matrix @ fit.coef - bounds)[:, None])
-    start, gaps = fit.coef - gain.T @ multipliers[:, 0], fit.likelihood.gaps
-    start[gaps] = np.maximum(start[gaps], fit.coef[gaps] / 2)  # well inside the domain
-    return start
+    cross_covariance = matrix @ fit.normal.covariance  # of the constraints with the coefficients
+    root = np.linalg.cholesky(cross_covariance @ matrix.T)
+    violation = matrix @ fit.coef - bounds
+    multipliers = normal_multipliers(root.astype(float), violation[:, None])
+    start = fit.coef - cross_covariance.T @ multipliers[:, 0]
+    return fit.likelihood.layout.pulled_inside(start, fit.coef)

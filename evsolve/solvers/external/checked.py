@@ -10,8 +10,8 @@ from scipy.linalg import solve_triangular
 from evsolve._simd.jit import kernel
 from evsolve._util.arrays import Floats
 from evsolve.model.fitted import Fit
-from evsolve.model.priors import against_class
-from evsolve.model.problems import RowProblem, Solutions, Status
+from evsolve.model.layout import against_class
+from evsolve.model.problems import BOUNDED, SOLVED, RowProblem, Solutions, Status
 from evsolve.solvers import cache
 from evsolve.solvers.base import Solver
 from evsolve.solvers.certificates import Certificate, Certifier
@@ -139,17 +139,19 @@ class CheckedNormal(Solver):
 
     def complete(self, rows: Floats, log_u: Floats, accuracy: float, out: Solutions) -> None:
         for row, k, draws in self.open_problems(rows, log_u, out):
-            root, violation = normal_problems(self.fit, rows[row], k, log_u[row, draws])
+            root, violation = normal_problems(self.fit, rows[row], k, log_u[row].take(draws, axis=0))
+            own = out.at((row, slice(None), k))
+            # Unlike indexing, `compress` and `take` keep rows contiguous, for quick sums down the columns.
             if self.prune:
                 negligible = _single_constraint_loss(root, violation) > -np.log(accuracy)
-                out.status[row, draws[negligible], k] = Status.BOUNDED
-                out.possibility[row, draws[negligible], k] = 0.0
+                own.status[draws[negligible]] = BOUNDED
+                own.possibility[draws[negligible]] = 0.0
                 draws = draws[~negligible]
-                violation = violation[:, ~negligible]
+                violation = violation.compress(~negligible, axis=1)
             answers = self._solve(root, violation, max(accuracy, FINEST_ACCURACY))
-            out.possibility[row, draws, k] = answers.possibility
-            out.status[row, draws, k] = answers.status
-            out.iterations[row, draws, k] += answers.iterations
+            own.possibility[draws] = answers.possibility
+            own.status[draws] = answers.status
+            own.iterations[draws] += answers.iterations
 
     def _solve(self, root: Floats, violation: Floats, allowed_error: float) -> Solutions:
         """Solve the problem of each column of `violation`, asking again until its bounds are close."""
@@ -162,12 +164,12 @@ class CheckedNormal(Solver):
                 break
             for start in range(0, len(waiting), stack):
                 some = waiting[start : start + stack]
-                stacked = violation[:, some]
+                stacked = violation.take(some, axis=1)
                 proposal = self.backend.propose(root, stacked, tolerance)
                 lower, upper = normal_bounds(root, stacked, proposal)
-                failure = max(proposal.claim, Status.INACCURATE)
+                failure = max(proposal.claim, Status.INACCURATE).value
                 answers.possibility[some] = lower
-                answers.status[some] = np.where(upper - lower <= allowed_error, Status.SOLVED, failure)
+                answers.status[some] = np.where(upper - lower <= allowed_error, SOLVED, failure)
                 answers.iterations[some] += proposal.iterations
         return answers
 

@@ -31,10 +31,11 @@ _CLAIMS = {
 }
 # Clarabel now and then stalls at the edge of an exponential cone, at any tolerance. Shorter steps keep clear.
 _AFTER_A_STALL = {cp.CLARABEL: ({"max_step_fraction": 0.9}, {"max_step_fraction": 0.7})}
+_NORMAL_STACK = 64  # draws in one program
 
 
 def solver_options(solver: str, tolerance: float) -> dict[str, Any]:
-    """Each solver's names for its tolerance. Other solvers run with their defaults."""
+    """Return the options that set a solver's tolerance. Solvers not named here run with their defaults."""
     if solver == cp.ECOS:
         return {"abstol": tolerance, "reltol": tolerance, "feastol": tolerance, "max_iters": 300}
     if solver == cp.CLARABEL:
@@ -50,51 +51,70 @@ def run(
 ) -> tuple[Status, int]:
     """Solve, and return the solver's claim and iterations. After a numerical failure values are stale."""
     options = solver_options(solver, tolerance)
-    for attempt in options, *(options | change for change in _AFTER_A_STALL.get(solver, ())):
-        status = solve(problem, solver, attempt, start)
-        if status != cp.SOLVER_ERROR:
-            break
-    iterations = 0 if status == cp.SOLVER_ERROR else int(problem.solver_stats.num_iters or 0)
+    status = solve(problem, solver, options, start)
+    for change in _AFTER_A_STALL.get(solver, ()):
+        if status == cp.SOLVER_ERROR:
+            status = solve(problem, solver, options | change, start)
+    if status == cp.SOLVER_ERROR:
+        return Status.NUMERICAL_FAILURE, 0
+    iterations = int(problem.solver_stats.num_iters or 0)
     return _CLAIMS.get(status, Status.NUMERICAL_FAILURE), iterations
 
 
-def proposal(beta: cp.Expression, claim: Status, iterations: int) -> Proposal:
-    coef: Any = None if claim == Status.NUMERICAL_FAILURE else beta.value
-    return Proposal(coef if coef is not None and np.isfinite(coef).all() else None, claim, iterations)
+def _usable_value(expression: cp.Expression, claim: Status) -> Floats | None:
+    """Return an expression's value after a solve, or None if it is stale, missing or not finite."""
+    if claim == Status.NUMERICAL_FAILURE:
+        return None
+    value: Any = expression.value
+    if value is None or not np.isfinite(value).all():
+        return None
+    return value
 
 
 def _propose(
     program: LikelihoodProgram, solver: str, tolerance: float, start: ScsStart | None = None
 ) -> Proposal:
-    """A point of the whole problem, from the solver's point of what is left of it."""
+    """Solve a program, and complete its point where a reduction left terms out."""
     if program.settled is not None:
         return Proposal(program.completed(program.settled), Status.TRIVIAL, 0)
-    answer = proposal(program.beta, *run(program.problem, solver, tolerance, start))
-    return answer if answer.coef is None else answer._replace(coef=program.completed(answer.coef))
+    claim, iterations = run(program.problem, solver, tolerance, start)
+    coef = _usable_value(program.beta, claim)
+    if coef is None:
+        return Proposal(None, claim, iterations)
+    return Proposal(program.completed(coef), claim, iterations)
 
 
 def propose_fit(solver: str, likelihood: Likelihood, tolerance: float) -> Proposal:
-    """Separation is looked for only if the solver has trouble, which spares most fits a linear program."""
+    """Return a solver's maximiser of the likelihood.
+
+    Separation is looked for only if the solver has trouble, which spares most fits a linear program.
+    """
     answer = _propose(FitProgram(likelihood), solver, tolerance)
-    if answer.claim != Status.SOLVED and (reduction := of_the_fit(likelihood)):
-        again = _propose(FitProgram(likelihood, reduction), solver, tolerance)
-        return answer if again.coef is None else again
-    return answer
+    if answer.claim == Status.SOLVED:
+        return answer
+    reduction = of_the_fit(likelihood)
+    if reduction is None:
+        return answer
+    reduced_answer = _propose(FitProgram(likelihood, reduction), solver, tolerance)
+    if reduced_answer.coef is None:
+        return answer
+    return reduced_answer
 
 
 class ConicExact(ExactBackend):
-    """Interior-point solvers take no start: what they keep between problems is the compiled program."""
+    """Solves (37) through cvxpy. Interior-point solvers take no start, so only the program is kept."""
 
     def __init__(self, solver: str, fit: Fit, warm: bool = True) -> None:
         super().__init__(fit, warm)
-        self.solver, self.programs = solver, PossibilityPrograms(fit)
+        self.solver = solver
+        self.programs = PossibilityPrograms(fit)
 
     def propose(self, x: Floats, k: int, log_u: Floats, tolerance: float, state: Any = None) -> Proposal:
         return _propose(self.programs.posed(x, k, log_u), self.solver, tolerance)
 
 
 class ScsExact(ConicExact):
-    """SCS starts from a solved problem's primal, dual and slack vectors, moved to β*."""
+    """Solves (37) on SCS, from a solved problem's primal, dual and slack vectors, moved to β*."""
 
     tolerances = (1e-7, 1e-9, 1e-11)
 
@@ -103,9 +123,11 @@ class ScsExact(ConicExact):
             return super().propose(x, k, log_u, tolerance)
         star = most_plausible_start(self.fit, x, k, log_u)
         neighbour = state or self._at_maximum
-        program, start = self.programs.posed(x, k, log_u), None
+        program = self.programs.posed(x, k, log_u)
+        start = None
         if neighbour and neighbour.program is program:
-            start = ScsStart(neighbour.vectors, program.shift, (star - neighbour.star)[program.unknowns])
+            move = star - neighbour.star
+            start = ScsStart(neighbour.vectors, program.shift, move[program.unknowns])
         answer = _propose(program, self.solver, tolerance, start)
         if answer.coef is None or answer.claim == Status.TRIVIAL:
             return answer
@@ -113,32 +135,41 @@ class ScsExact(ConicExact):
 
     @cached_property
     def _at_maximum(self) -> "_ScsSolution | None":
+        """The solution without constraints, from which a row's first problem starts."""
         if self.fit.separation is not None:
             return None
         program = self.programs.relaxed()
         claim, _ = run(program.problem, self.solver, self.tolerances[0])
-        return _ScsSolution.latest(program, self.fit.coef) if claim == Status.SOLVED else None
+        if claim != Status.SOLVED:
+            return None
+        return _ScsSolution.latest(program, self.fit.coef)
 
 
 class _ScsSolution(NamedTuple):
+    """What SCS needs to start one problem from the solution of another."""
+
     program: LikelihoodProgram
     vectors: dict[str, Floats]
-    star: Floats
+    star: Floats  # β* of the solved problem
 
     @classmethod
     def latest(cls, program: LikelihoodProgram, star: Floats) -> "_ScsSolution | None":
+        """Return the program's latest solution, or None if this cvxpy cannot start from it."""
         vectors = scs_vectors(program.problem)
-        return None if vectors is None else cls(program, vectors, star)
+        if vectors is None:
+            return None
+        return cls(program, vectors, star)
 
 
 class ConicProfile:
-    """The profiles of one fitted model on one solver."""
+    """Solves the profiles of one fitted model through cvxpy."""
 
     def __init__(self, solver: str, fit: Fit) -> None:
-        self.solver, self.programs = solver, ProfilePrograms(fit)
+        self.solver = solver
+        self.programs = ProfilePrograms(fit)
 
     def points(self, functionals: Floats, values: Floats) -> Iterator[Floats]:
-        """The solver's maximisers under `functionals @ coef == values`, at one tolerance after another."""
+        """Yield the solver's maximisers under `functionals @ coef == values`, one for each tolerance."""
         for tolerance in ExactBackend.tolerances:
             coef = _propose(self.programs.posed(functionals, values), self.solver, tolerance).coef
             if coef is not None:
@@ -146,23 +177,29 @@ class ConicProfile:
 
 
 class ConicNormal(NormalBackend):
+    """Solves (38) through cvxpy, with one compiled program for single draws and one for stacks."""
+
     def __init__(self, solver: str, warm: bool = True) -> None:
         super().__init__(warm)
         self.solver = solver
         # ECOS and SCS turn a stack's objective into one cone or one tolerance, which costs digits.
-        self.stack = 1 if solver == "ECOS" else 64
+        self.stack = 1 if solver == "ECOS" else _NORMAL_STACK
         self._programs: dict[tuple[int, ...], NormalProgram] = {}
 
     def propose(self, root: Floats, violation: Floats, tolerance: float) -> NormalProposal:
-        size, draws = violation.shape
-        shape = size, 1 if draws == 1 else max(draws, self.stack)
+        size, n_draws = violation.shape
+        n_columns = 1 if n_draws == 1 else max(n_draws, self.stack)
+        shape = (size, n_columns)
         if shape not in self._programs:
-            self._programs[shape] = NormalProgram(size + 1, shape[1])
+            self._programs[shape] = NormalProgram(size + 1, n_columns)
         program = self._programs[shape]
         program.root.value = root
-        program.violation.value = np.pad(violation, [(0, 0), (0, shape[1] - draws)], constant_values=-1.0)
-        w, claim, iterations, *_ = proposal(program.w, *run(program.problem, self.solver, tolerance))
+        # Columns that only fill the stack break no constraint.
+        program.violation.value = np.pad(violation, [(0, 0), (0, n_columns - n_draws)], constant_values=-1.0)
+
+        claim, iterations = run(program.problem, self.solver, tolerance)
+        w = _usable_value(program.w, claim)
         if w is None:
             return NormalProposal(None, None, claim, iterations)
         multipliers = np.reshape(program.constraint.dual_value, shape)
-        return NormalProposal(w[:, :draws], multipliers[:, :draws], claim, iterations)
+        return NormalProposal(w[:, :n_draws], multipliers[:, :n_draws], claim, iterations)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,54 +21,80 @@ _TOLERANCES = (1e-9, 1e-12, 1e-15)
 
 @dataclass(frozen=True)
 class Problem:
-    """Minimise `loss_and_gradient(point)[0]` subject to `matrix @ point <= bounds`.
+    """One problem for a solver given to `register_solver`.
 
-    The loss is smooth and convex, and the coordinates are scaled so that its Hessian is near the identity.
+    The task is to minimise `loss_and_gradient(point)[0]` subject to `matrix @ point <= bounds`. The loss is
+    smooth and convex, and the coordinates are scaled so that its Hessian is near the identity.
+
+    Attributes
+    ----------
+    kind : str
+        "fit" for the maximum of the likelihood, "exact" for the possibility of a class, or "normal" for its
+        normal approximation.
+    loss_and_gradient : callable
+        Takes a point, and returns the loss and its gradient there.
+    matrix : ndarray of shape (n_constraints, n_variables)
+        The left-hand sides of the constraints. A fit usually has none.
+    bounds : ndarray of shape (n_constraints,)
+        Their right-hand sides.
+    start : ndarray of shape (n_variables,)
+        A point to start from. It need not be feasible.
+    tolerance : float
+        The error in the loss that is asked for.
+    hessian : callable
+        Takes a point, and returns the Hessian there, of shape (n_variables, n_variables).
     """
 
-    kind: str  # "fit", "exact" for (37) or "normal" for (38)
+    kind: str
     loss_and_gradient: Callable[[Floats], tuple[float, Floats]]
-    matrix: Floats  # (constraints, variables); a fit usually has no constraint
-    bounds: Floats  # (constraints,)
-    start: Floats  # (variables,); it need not be feasible
-    tolerance: float  # the error in the loss that is asked for
-    hessian: Callable[[Floats], Floats]  # (variables, variables) at a point
+    matrix: Floats
+    bounds: Floats
+    start: Floats
+    tolerance: float
+    hessian: Callable[[Floats], Floats]
 
 
 Solve = Callable[[Problem], Any]  # returns point, (point, success) or (point, success, iterations)
 
 
 def _ask(solve: Solve, problem: Problem) -> Proposal:
+    """Call a user's solver, and return its answer with the number of evaluations that it made."""
     calls = Counter[str]()
 
-    def counted(name: str, point: Floats) -> Any:
-        calls[name] += 1
-        return getattr(problem, name)(point)
+    def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
+        calls["loss"] += 1
+        return problem.loss_and_gradient(point)
 
-    functions: Any = {name: partial(counted, name) for name in ("loss_and_gradient", "hessian")}
-    return _answer(solve, replace(problem, **functions))._replace(
-        evaluations=(calls["loss_and_gradient"], calls["hessian"])
-    )
+    def hessian(point: Floats) -> Floats:
+        calls["hessian"] += 1
+        return problem.hessian(point)
 
-
-def _answer(solve: Solve, problem: Problem) -> Proposal:
     try:
-        answer = solve(problem)
+        answer = solve(replace(problem, loss_and_gradient=loss_and_gradient, hessian=hessian))
     except Exception as error:
         raise SolverError(f"The solver raised {type(error).__name__}: {error}") from error
-    parts: tuple[Any, ...] = answer if isinstance(answer, tuple) else (answer,)
     try:
-        point, success, iterations = parts + (None, True, 0)[len(parts) :]
-        claim, count = Status.SOLVED if success else Status.INACCURATE, int(iterations)
-        if point is None:
-            return Proposal(None, Status.NUMERICAL_FAILURE, count)
-        point = np.array(point, dtype=float).reshape(problem.start.shape)
+        proposal = _as_proposal(answer, problem.start.shape)
     except (TypeError, ValueError):
         raise SolverError(
             f"The solver must return a point of {len(problem.start)} numbers, (point, success) or "
             f"(point, success, iterations), but returned this {type(answer).__name__}."
         ) from None
-    return Proposal(point if np.isfinite(point).all() else None, claim, count)
+    return proposal._replace(evaluations=(calls["loss"], calls["hessian"]))
+
+
+def _as_proposal(answer: Any, shape: tuple[int, ...]) -> Proposal:
+    """Read what a user's solver returned. An answer of the wrong form raises TypeError or ValueError."""
+    parts: tuple[Any, ...] = answer if isinstance(answer, tuple) else (answer,)
+    defaults = (None, True, 0)
+    point, success, iterations = parts + defaults[len(parts) :]
+    claim = Status.SOLVED if success else Status.INACCURATE
+    if point is None:
+        return Proposal(None, Status.NUMERICAL_FAILURE, int(iterations))
+    point = np.array(point, dtype=float).reshape(shape)
+    if not np.isfinite(point).all():
+        return Proposal(None, claim, int(iterations))
+    return Proposal(point, claim, int(iterations))
 
 
 class _Scaled:
@@ -79,62 +104,86 @@ class _Scaled:
     """
 
     def __init__(self, likelihood: Likelihood, centre: Floats, basis: Floats, least_loss: float) -> None:
-        self.likelihood, self.centre, self.basis, self.least_loss = likelihood, centre, basis, least_loss
+        self.likelihood = likelihood
+        self.centre = centre
+        self.basis = basis
+        self.least_loss = least_loss
         self._penalised = np.flatnonzero(likelihood.l1_weights)
-        self._lengths = np.linalg.norm(basis[self._penalised], axis=1)
+        self._lengths = np.linalg.norm(basis[self._penalised], axis=1)  # the unit of each t
         self._slopes = likelihood.l1_weights[self._penalised] * self._lengths
-        self._inverse, self._evaluation = np.linalg.pinv(basis), likelihood.new_evaluation()
+        self._inverse = np.linalg.pinv(basis)
+        self._evaluation = likelihood.new_evaluation()
 
     @classmethod
     def at_zero(cls, likelihood: Likelihood, least_loss: float = 0.0) -> "_Scaled":
-        """Scaled by the curvature at zero, for where the information at the maximum is unknown or useless."""
+        """Scale by the curvature at zero, for where the information at the maximum is unknown or useless."""
         zero = likelihood.origin
         curvature = np.diag(likelihood.hessian(zero))
         basis = np.diag(np.where(curvature > 0, curvature, 1.0) ** -0.5)
-        return cls(likelihood, zero, basis[:, int(likelihood.gauged) :], least_loss)
+        if likelihood.gauged:  # the first coefficient stays at zero
+            basis = basis[:, 1:]
+        return cls(likelihood, zero, basis, least_loss)
 
     def loss_and_gradient(self, point: Floats) -> tuple[float, Floats]:
+        """Return the loss above `least_loss`, and its gradient in the solver's variables."""
         coef = self._coef(point)
         loss, gradient = self.likelihood.loss_and_gradient(coef, self._evaluation)
-        loss, gradient = loss - self.least_loss, gradient @ self.basis
+        loss -= self.least_loss
+        gradient = gradient @ self.basis
         if not len(self._penalised):
             return loss, gradient
-        loss += self._slopes @ point[len(gradient) :] - self.likelihood.l1_weights @ np.abs(coef)
+        t = point[len(gradient) :]
+        loss += self._slopes @ t - self.likelihood.l1_weights @ np.abs(coef)
         return loss, np.concatenate([gradient, self._slopes])
 
     def hessian(self, point: Floats) -> Floats:
-        own = self.basis.T @ self.likelihood.hessian(self._coef(point)) @ self.basis
-        return np.pad(own, (0, len(self._penalised)))
+        """Return the Hessian in the solver's variables. The loss is linear in t."""
+        hessian = self.basis.T @ self.likelihood.hessian(self._coef(point)) @ self.basis
+        return np.pad(hessian, (0, len(self._penalised)))
 
     def propose(
         self, solve: Solve, kind: str, matrix: Floats, bounds: Floats, start: Floats, tolerance: float
     ) -> Proposal:
-        """`matrix`, `bounds`, `start` and the answer are in the likelihood's own coefficients."""
+        """Ask `solve` for the minimum under `matrix @ coef <= bounds`.
+
+        `matrix`, `bounds`, `start` and the answer are in the likelihood's own coefficients.
+        """
         matrix, bounds = self.likelihood.within_domain(matrix, bounds)
-        matrix, bounds = matrix @ self.basis, bounds - matrix @ self.centre
+        bounds = bounds - matrix @ self.centre
+        matrix = matrix @ self.basis
         point = self._inverse @ (start - self.centre)
         if len(self._penalised):
-            held, at = self.basis[self._penalised], self.centre[self._penalised]
-            ceiling = -np.diag(self._lengths)
-            matrix = np.block([[matrix, np.zeros((len(matrix), len(at)))], [held, ceiling], [-held, ceiling]])
-            bounds = np.concatenate([bounds, -at, at])
+            matrix, bounds = self._with_l1_constraints(matrix, bounds)
             point = np.concatenate([point, np.abs(start[self._penalised]) / self._lengths])
-        answer = _ask(
-            solve, Problem(kind, self.loss_and_gradient, matrix, bounds, point, tolerance, self.hessian)
-        )
-        return answer if answer.coef is None else answer._replace(coef=self._coef(answer.coef))
+
+        problem = Problem(kind, self.loss_and_gradient, matrix, bounds, point, tolerance, self.hessian)
+        answer = _ask(solve, problem)
+        if answer.coef is None:
+            return answer
+        return answer._replace(coef=self._coef(answer.coef))
+
+    def _with_l1_constraints(self, matrix: Floats, bounds: Floats) -> tuple[Floats, Floats]:
+        """Return the constraints with columns for t, and with rows for b - t <= 0 and -b - t <= 0."""
+        b_rows = self.basis[self._penalised]
+        b_centre = self.centre[self._penalised]
+        minus_t = -np.diag(self._lengths)
+        no_t = np.zeros((len(matrix), len(self._penalised)))
+        extended = np.block([[matrix, no_t], [b_rows, minus_t], [-b_rows, minus_t]])
+        return extended, np.concatenate([bounds, -b_centre, b_centre])
 
     def _coef(self, point: Floats) -> Floats:
         return self.centre + self.basis @ point[: self.basis.shape[1]]
 
 
 def propose_fit(solve: Solve, likelihood: Likelihood, tolerance: float) -> Proposal:
-    scaled, nothing = _Scaled.at_zero(likelihood), np.empty((0, likelihood.size))
-    return scaled.propose(solve, "fit", nothing, np.empty(0), scaled.centre, tolerance)
+    """Return the maximiser of the likelihood that `solve` finds from the origin."""
+    scaled = _Scaled.at_zero(likelihood)
+    no_constraints = np.empty((0, likelihood.size))
+    return scaled.propose(solve, "fit", no_constraints, np.empty(0), scaled.centre, tolerance)
 
 
 class CustomExact(ExactBackend):
-    """(37), whitened by the information at the maximum. A warm start is β*; a cold one is the origin."""
+    """Poses (37) to a user's solver, whitened by the information at the maximum. A warm start is β*."""
 
     tolerances = _TOLERANCES
 
@@ -163,7 +212,7 @@ def _identity(point: Floats) -> Floats:
 
 
 class CustomNormal(NormalBackend):
-    """(38). A warm start is β* with the broken constraints as equalities; a cold one is the maximiser."""
+    """Poses (38) to a user's solver. A warm start is β* with the broken constraints as equalities."""
 
     tolerances = _TOLERANCES
     stack = 1
@@ -174,12 +223,12 @@ class CustomNormal(NormalBackend):
 
     def propose(self, root: Floats, violation: Floats, tolerance: float) -> NormalProposal:
         (excess,) = violation.T
-        start, broken = np.zeros(len(root)), excess > 0
+        start = np.zeros(len(root))  # the maximiser
         if self.warm:
+            broken = excess > 0
             start = np.linalg.lstsq(root[broken], -excess[broken])[0]
-        answer = _ask(
-            self.solve, Problem("normal", _half_square, root.copy(), -excess, start, tolerance, _identity)
-        )
+        problem = Problem("normal", _half_square, root.copy(), -excess, start, tolerance, _identity)
+        answer = _ask(self.solve, problem)
         if answer.coef is None:
             return NormalProposal(None, None, answer.claim, answer.iterations, answer.evaluations)
         # The function gives no multipliers. These serve only the bound that its point is checked against.

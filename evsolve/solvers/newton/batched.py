@@ -44,7 +44,7 @@ class QuasiNewton(Solver):
 
         These steps know no bounds, so nothing would stop the thresholds round an empty class from crossing.
         """
-        if not fit.likelihood.floors.all():
+        if not fit.likelihood.guards_its_domain:
             return False
         if not fit.conditioning > _LEAST_CONDITIONING:
             return False

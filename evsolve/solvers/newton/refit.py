@@ -103,14 +103,14 @@ def refit(
         row, row_counts = added
         counts = row_counts[:, :, None]
         totals = totals + row_counts
-    elif counts is not None and likelihood.family.n_gaps:
+    elif counts is not None and likelihood.layout.has_bounds:
         totals = counts.sum(axis=2)
     variants = _Variants(
         counts=_for_kernel(counts, ndim=3),
         row=_for_kernel(row, ndim=2),
         root=_for_kernel(root, ndim=3),
         shift=_for_kernel(shift, ndim=2),
-        kinks_at=_for_kernel(_kink_places(likelihood, kinks, totals, n_variants), ndim=2),
+        kinks_at=_for_kernel(kinks.at_for_totals(likelihood.layout, totals, n_variants), ndim=2),
     )
 
     local = _own_copy(likelihood, variants)
@@ -133,16 +133,6 @@ def _for_kernel(array: Floats | None, ndim: int) -> Floats:
     if array is None:
         return np.empty((0,) * ndim)
     return np.array(array, float, order="C")
-
-
-def _kink_places(likelihood: Likelihood, kinks: Kinks, totals: Floats, n_variants: int) -> Floats | None:
-    """Return where each variant's kinks lie, given its class `totals`; None if they do not depend on them."""
-    if not likelihood.family.n_gaps:
-        return None
-    places = np.tile(kinks.at, (n_variants, 1))
-    free = np.flatnonzero(kinks.right[likelihood.gaps] == 0)
-    places[:, likelihood.gaps.start + free] = likelihood.family.floors(totals)[..., free]
-    return places
 
 
 def _weight_scale(likelihood: Likelihood) -> float:
