@@ -79,23 +79,14 @@ def command_tables():
 
 def count_tables():
     for row in counts.time_against_plain().itertuples():
-        cells = (
-            f"{row.n:,}",
-            duration(row.evsolve_s),
-            duration(row.plain_s),
-            f"{row.mass_gap:.0e}",
-            figure(row.speed_up),
-        )
-        yield (
-            "counts",
-            dict(
-                zip(
-                    ("total", "evsolve", "plain LP and QP", "largest difference", "speed-up"),
-                    cells,
-                    strict=True,
-                )
-            ),
-        )
+        cells = {
+            "total": f"{row.n:,}",
+            "evsolve": duration(row.evsolve_s),
+            "plain LP and QP": duration(row.plain_s),
+            "largest difference": f"{row.mass_gap:.0e}",
+            "speed-up": figure(row.speed_up),
+        }
+        yield "counts", cells
 
 
 PARTS = {
@@ -130,9 +121,8 @@ def main():
             for name, row in PARTS[part]():
                 print(name, *row.values(), sep=" | ", file=sys.stderr)
                 tables.setdefault(name, []).append(row)
-        blocks = {name: markdown(pd.DataFrame(rows)) for name, rows in tables.items()} | {
-            "machine": machine()
-        }
+        blocks = {name: markdown(pd.DataFrame(rows)) for name, rows in tables.items()}
+        blocks["machine"] = machine()
         write_page(DOCS / "performance.md", blocks)
 
 

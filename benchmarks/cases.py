@@ -48,13 +48,17 @@ class Case:
         return EvidentialLogisticRegression(soft_targets=self.soft, **options).fit(self.features, self.codes)
 
     def rows(self, count):
-        """Distinct rows, since equal ones are solved once: training rows, moved a little if too few."""
-        random, pool = np.random.default_rng(1), np.unique(self.features, axis=0)
-        rows = random.choice(pool, count, replace=count > len(pool))
-        return rows + (count > len(pool)) * 0.01 * pool.std(axis=0) * random.normal(size=rows.shape)
+        """Return distinct rows, since equal ones are solved once: training rows, jittered if too few."""
+        random = np.random.default_rng(1)
+        pool = np.unique(self.features, axis=0)
+        if count <= len(pool):
+            return random.choice(pool, count, replace=False)
+        rows = random.choice(pool, count)
+        return rows + 0.01 * pool.std(axis=0) * random.normal(size=rows.shape)
 
 
 def instance(name):
+    """Read one of the files in problems/."""
     dataset = load_dataset(PROBLEMS / f"{name}.toml")
     codes = np.unique(dataset.target.to_numpy(), return_inverse=True)[1]
     return Case(name, dataset.features.to_numpy(float), codes, dataset.options.get("soft_targets", False))
@@ -63,8 +67,10 @@ def instance(name):
 def generated(rows, features, classes, seed=0):
     """Overlapping Gaussian classes; with soft targets where plain labels would be separated."""
     table = simulate(rows, features, classes, seed)
-    arrays = np.ascontiguousarray(table.iloc[:, :-1].to_numpy(float)), table["y"].to_numpy() - 1
-    return Case("generated", *arrays, soft=Case("", *arrays, False).fit().separated_)
+    X = np.ascontiguousarray(table.iloc[:, :-1].to_numpy(float))
+    codes = table["y"].to_numpy() - 1
+    separated = EvidentialLogisticRegression().fit(X, codes).separated_
+    return Case("generated", X, codes, soft=separated)
 
 
 def drawn(rows, features, classes, seed=0):
@@ -72,4 +78,5 @@ def drawn(rows, features, classes, seed=0):
     random = np.random.default_rng(seed)
     X = random.normal(size=(rows + 200, features))
     logits = X @ random.normal(0, 0.5, (features, classes))
-    return X[:rows], (logits + random.gumbel(size=logits.shape)).argmax(axis=1)[:rows], X[rows:]
+    labels = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
+    return X[:rows], labels[:rows], X[rows:]

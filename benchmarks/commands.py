@@ -35,6 +35,7 @@ COMMANDS = (
 
 
 def _once(arguments, **environment):
+    """Return the seconds that Python takes with these arguments, in an empty folder."""
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         subprocess.run(
@@ -62,13 +63,14 @@ def start_up():
 
 
 def own_rows():
-    """`evsolve predict` on every row of its training table."""
+    """Time `evsolve predict` on every row of its training table."""
     for classes in 2, 3:
         taken = []
         for rows in 10_000, 100_000:
             with tempfile.TemporaryDirectory() as folder:
                 X, y, _ = cases.drawn(rows, 10, classes)
-                pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv(path := f"{folder}/t.csv", index=False)
+                path = f"{folder}/t.csv"
+                pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv(path, index=False)
                 taken.append(_once(["-m", "evsolve", "predict", path, "--target", "y", "--out", "out.csv"]))
         yield {
             "classes": classes,
@@ -85,13 +87,14 @@ def other_commands():
 
 
 def program_overhead(case):
-    """The `ecos` path, its certificates included, against a bare DPP loop at the same tolerance."""
-    model, x = case.fit(solver="ecos"), case.rows(1)
-    plain, probabilities = yardsticks.Plain(case.features, case.codes, case.soft), model.predict_proba(x)[0]
+    """Time the `ecos` path, its certificates included, against a bare DPP loop at the same tolerance."""
+    model = case.fit(solver="ecos")
+    x = case.rows(1)
+    plain = yardsticks.Plain(case.features, case.codes, case.soft)
+    probabilities = model.predict_proba(x)[0]
     # Draws near the fitted probabilities, so that no problem is dismissed without a solve.
-    u = probabilities * np.exp(
-        0.2 * np.random.default_rng(0).normal(size=(40 // case.n_classes, case.n_classes))
-    )
+    noise = np.random.default_rng(0).normal(size=(40 // case.n_classes, case.n_classes))
+    u = probabilities * np.exp(0.2 * noise)
     u /= u.sum(axis=1, keepdims=True)
     problems = [(k, point) for point in u for k in range(len(point)) if k != (probabilities / point).argmax()]
     own = seconds(lambda: model.class_possibility(x, u), budget=1) / len(problems)
@@ -106,10 +109,13 @@ def program_overhead(case):
 
 
 def first_calls(name):
-    """What is done once for a fitted model, with the kernels already loaded."""
+    """Time what is done once for a fitted model, with the kernels already loaded."""
     case = cases.instance(name)
-    row, model, lasso = case.rows(1), case.fit(), case.fit(l1=1.0)
-    fit, later = seconds(case.fit), seconds(lambda: model.predict_belief(row))
+    row = case.rows(1)
+    model = case.fit()
+    lasso = case.fit(l1=1.0)
+    fit = seconds(case.fit)
+    later = seconds(lambda: model.predict_belief(row))
     first = seconds(lambda: case.fit().predict_belief(row)) - fit
     return {
         "case": case.label,

@@ -82,7 +82,9 @@ def _timed(job: Callable[[], Any], repeats: int) -> tuple[float, Any]:
 
 def exact_coverage(probabilities: Sequence[float], n: int, method: str) -> float:
     """P(Bel(A) ≤ P(A) for every A) at α = 0.05, summed over all possible samples of size n."""
-    truth, size = np.array(probabilities), len(probabilities)
+    truth = np.array(probabilities)
+    size = len(probabilities)
+    # Every sample is one way to set size - 1 bars among n stars.
     bars = np.array(list(combinations(range(n + size - 1), size - 1)))
     samples = np.diff(bars, axis=1, prepend=-1, append=n + size - 1) - 1
     held = members(size)

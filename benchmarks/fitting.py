@@ -23,8 +23,11 @@ SHAPES = (
 
 
 def fit_against_peers(case):
-    X, y = case.features, case.codes
-    design, model = sm.add_constant(X), sm.Logit if case.n_classes == 2 else sm.MNLogit
+    """Time three libraries on one case, and check that they reach the same likelihood."""
+    X = case.features
+    y = case.codes
+    design = sm.add_constant(X)
+    model = sm.Logit if case.n_classes == 2 else sm.MNLogit
     fitted = {}
     calls = {
         "evsolve": case.fit,

@@ -1,5 +1,6 @@
 """Rows off the standard cases: separated data, l1, many classes, a small `tol` and long tables."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,8 +51,9 @@ def hard_cases():
         yield Hard("drawn", X, y, rows[:count], options)
     X, y, rows = cases.drawn(40, 3, 12)
     yield Hard("drawn", X, np.unique(y, return_inverse=True)[1], rows[:1], {})
-    random, levels = np.random.default_rng(0), np.eye(1000)[np.arange(5000) % 1000]
-    codes = 1 * (levels @ random.normal(0, 0.5, 1000) > random.logistic(size=5000))
+    random = np.random.default_rng(0)
+    levels = np.eye(1000)[np.arange(5000) % 1000]
+    codes = (levels @ random.normal(0, 0.5, 1000) > random.logistic(size=5000)).astype(int)
     pure = np.ptp(codes.reshape(5, 1000), axis=0) == 0
     yield Hard("1,000 levels, at one with both classes", levels, codes, levels[[pure.argmin()]], {})
     yield Hard("1,000 levels, at one with a single class", levels, codes, levels[[pure.argmax()]], {})
@@ -60,36 +62,43 @@ def hard_cases():
 
 
 def one_ecos_solve(case, model):
-    """Of the problem without penalties, at the first row."""
+    """Return ECOS's seconds for one problem without penalties at the first row, or NaN if too large."""
     n_classes = len(model.classes_)
     if case.features.size * n_classes > _ECOS_ENTRIES:
         return np.nan
     u = np.random.default_rng(0).dirichlet(np.ones(n_classes), 5)
     problems = [((model.predict_proba(case.rows[:1]) / each).argmin(), each) for each in u]
-    return yardsticks.ecos(
-        yardsticks.Plain(case.features, case.codes, False), case.rows[:1], problems, 0.0, 0.5
-    )[0]
+    plain = yardsticks.Plain(case.features, case.codes, soft=False)
+    taken, _ = yardsticks.ecos(plain, case.rows[:1], problems, least=0.0, budget=0.5)
+    return taken
+
+
+def scatter_over_error(model, rows):
+    """Return the scatter of beliefs and plausibilities over seeds, divided by their standard error."""
+    runs = [model.set_params(random_state=seed).predict_belief(rows) for seed in range(SEEDS)]
+    values = np.array([run.summary[:2] for run in runs])
+    errors = np.array([run.summary_stderr[:2] for run in runs])
+    observed_variance = values.var(axis=0, ddof=1).sum()
+    reported_variance = np.square(errors).mean(axis=0).sum()
+    return np.sqrt(observed_variance / reported_variance)
 
 
 def hard_row(case):
+    """Time one case's fit and rows, and return its line of the table."""
     fit, model = once(lambda: EvidentialLogisticRegression(**case.options).fit(case.features, case.codes))
     taken, belief = once(lambda: model.predict_belief(case.rows))
-    row, scatter = taken / len(case.rows), "–"
+    row = taken / len(case.rows)
+    scatter = "–"
     if row < _SCATTER_SECONDS:
-        runs = [
-            once(lambda seed=seed: model.set_params(random_state=seed).predict_belief(case.rows))
-            for seed in range(SEEDS)
-        ]
-        values, errors = (
-            np.array([getattr(run, name)[:2] for _, run in runs]) for name in ("summary", "summary_stderr")
-        )
-        scatter = f"{np.sqrt(values.var(axis=0, ddof=1).sum() / np.square(errors).mean(axis=0).sum()):.2f}"
+        scatter = f"{scatter_over_error(model, case.rows):.2f}"
         row = seconds(lambda: model.predict_belief(case.rows)) / len(case.rows)
     ecos = one_ecos_solve(case, model)
     options = [f"`{name}={value:g}`" for name, value in case.options.items()]
+    if model.separated_:
+        options.append("separated")
     shape = f"{len(case.codes):,} × {case.features.shape[1]:,}, {len(model.classes_)}"
     return {
-        "case": ", ".join([f"{case.name} ({shape})", *options, *["separated"] * model.separated_]),
+        "case": ", ".join([f"{case.name} ({shape})", *options]),
         "fit": duration(fit),
         "one row": with_error(row, np.max(belief.summary_stderr[:2])),
         "scatter over standard error": scatter,
@@ -98,11 +107,13 @@ def hard_row(case):
 
 
 def long_table(classes):
+    """Time a row's prediction after training tables of growing length."""
     cells = {"classes": classes}
     for n_rows in 1000, 10_000, 100_000:
         X, y, rows = cases.drawn(n_rows, 10, classes)
-        model, rows = EvidentialLogisticRegression().fit(X, y), rows[: 200 if classes == 2 else 50]
-        first, _ = once(lambda model=model, rows=rows: model.predict_belief(rows[:1]))
-        taken = seconds(lambda model=model, rows=rows: model.predict_belief(rows)) / len(rows)
+        model = EvidentialLogisticRegression().fit(X, y)
+        rows = rows[: 200 if classes == 2 else 50]
+        first, _ = once(partial(model.predict_belief, rows[:1]))
+        taken = seconds(partial(model.predict_belief, rows)) / len(rows)
         cells[f"after {n_rows:,} rows"] = with_error(taken, model.predict_belief(rows).stderr.max())
     return cells | {"the first row after 100,000": duration(first)}

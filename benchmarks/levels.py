@@ -13,7 +13,8 @@ from benchmarks.pages import DOCS, markdown, write_page
 from evsolve.inference.profiles.cut import Cut
 
 SIZES = (15, 30, 100)
-SAMPLES, SIMULATIONS = 4000, 999
+SAMPLES = 4000
+SIMULATIONS = 999
 TRUTH = np.array([-0.5, 1.0, 0.5])  # the intercept and two slopes, of which the first is tested
 
 
@@ -28,13 +29,14 @@ def probability_coverage():
 
 
 def one_sample(n_rows, seed):
-    """Whether each 95% interval holds the true slope, and whether the sample is separated."""
+    """Return whether each 95% interval holds the true slope, and whether the sample is separated."""
     random = np.random.default_rng([n_rows, seed])
     X = random.normal(size=(n_rows, 2))
     y = random.logistic(size=n_rows) < TRUTH[0] + X @ TRUTH[1:]
     model = evsolve.EvidentialLogisticRegression(classes=[False, True], random_state=seed).fit(X, y)
     calibrated = model.coefficient_possibility("x0", TRUTH[1], calibrated=True, simulations=SIMULATIONS)
-    profile, wald = model.coefficient_possibility("x0", TRUTH[1]), np.nan
+    profile = model.coefficient_possibility("x0", TRUTH[1])
+    wald = np.nan
     if model.model_.fit.regular:
         wald = model.coefficient_possibility("x0", TRUTH[1], mode="normal") >= Cut.of().possibility
     return calibrated >= 0.05, profile >= Cut.of().possibility, wald, model.separated_

@@ -47,7 +47,9 @@ def survey_against_peers():
     y = pd.Categorical(frame.pop("poverty"), _LEVELS).codes
     X = pd.get_dummies(frame, drop_first=True).to_numpy(float)
     model = evsolve.EvidentialOrdinalRegression()
-    fit, summary, best = seconds(lambda: model.fit(X, y)), seconds(model.summary), model.max_log_likelihood_
+    fit = seconds(lambda: model.fit(X, y))
+    summary = seconds(model.summary)
+    best = model.max_log_likelihood_
     taken, theirs = once(lambda: OrderedModel(y, X, distr="logit").fit(method="bfgs", disp=False))
     yield _peer("ordinal fit", "statsmodels' `OrderedModel`", fit, taken, abs(theirs.llf - best))
     if shutil.which("Rscript"):
@@ -76,7 +78,7 @@ def refits_against_statsmodels(count=2000, peer_count=200):
 
     def their_calibration():
         simulated = random.random((peer_count, len(y))) < fitted(y, design[:, :2]).predict()
-        return np.mean([excess(1 * labels) for labels in simulated] >= excess(y))
+        return np.mean([excess(labels.astype(int)) for labels in simulated] >= excess(y))
 
     def their_bootstrap():
         resamples = random.integers(len(y), size=(peer_count, len(y)))
@@ -87,9 +89,8 @@ def refits_against_statsmodels(count=2000, peer_count=200):
 
     def resampled():
         fit = model.model_.fit
-        return fit.family.probabilities_of(bootstrap(fit, count, random) @ fit.logit_maps(X[:1])[0].T)[
-            :, 1
-        ].mean()
+        logits = bootstrap(fit, count, random) @ fit.logit_maps(X[:1])[0].T
+        return fit.family.probabilities_of(logits)[:, 1].mean()
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -18,7 +18,8 @@ def markdown(frame: pd.DataFrame) -> str:
 def fill_page(page: str, parts: dict[str, str]) -> str:
     """Replace what lies between each part's markers, and nothing else. A part without markers is appended."""
     for name, content in parts.items():
-        start, end = f"<!-- generated: {name} -->", f"<!-- end: {name} -->"
+        start = f"<!-- generated: {name} -->"
+        end = f"<!-- end: {name} -->"
         if start not in page and end not in page:
             page += f"\n{start}\n{end}\n"
         before, _, rest = page.partition(start)

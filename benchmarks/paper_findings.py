@@ -20,7 +20,11 @@ Claim = tuple[str, str, list[Floats]]  # a finding, a case, and for each repetit
 def verdict(differences: list[Floats]) -> str:
     """A finding holds if every interval is above zero, and is reversed if any is below."""
     signs = [Interval.of(difference).sign for difference in differences]
-    return "reversed" if -1 in signs else "holds" if all(signs) else "undecided"
+    if -1 in signs:
+        return "reversed"
+    if all(signs):
+        return "holds"
+    return "undecided"
 
 
 def findings_table(studies: dict[str, Study]) -> pd.DataFrame:
@@ -30,12 +34,13 @@ def findings_table(studies: dict[str, Study]) -> pd.DataFrame:
         for finding, case, differences in _claims(studies, mode):
             by_verdict = cases.setdefault(finding, {}).setdefault(mode, {name: [] for name in VERDICTS})
             by_verdict[verdict(differences)].append(case)
-    return pd.DataFrame(
-        {"finding": finding if mode == "exact" else "", "mode": mode}
-        | {name: _listed(by_verdict[name], sum(map(len, by_verdict.values()))) for name in VERDICTS}
-        for finding, by_mode in cases.items()
-        for mode, by_verdict in by_mode.items()
-    )
+    records = []
+    for finding, by_mode in cases.items():
+        for mode, by_verdict in by_mode.items():
+            total = sum(map(len, by_verdict.values()))
+            cells = {name: _listed(by_verdict[name], total) for name in VERDICTS}
+            records.append({"finding": finding if mode == "exact" else "", "mode": mode, **cells})
+    return pd.DataFrame(records)
 
 
 def case_name(name: str, study: Study, size: int) -> str:
@@ -43,7 +48,9 @@ def case_name(name: str, study: Study, size: int) -> str:
 
 
 def _listed(cases: list[str], total: int) -> str:
-    return f"all {total}" if len(cases) == total > 2 else ", ".join(cases) or "–"
+    if len(cases) == total and total > 2:
+        return f"all {total}"
+    return ", ".join(cases) or "–"
 
 
 def _claims(studies: dict[str, Study], mode: str) -> Iterator[Claim]:
@@ -63,13 +70,16 @@ def _claims(studies: dict[str, Study], mode: str) -> Iterator[Claim]:
                 leads = [gain(name, size) - gain(other, size) for other in binary if other != name]
                 yield "Two classes: it gains most on ionosphere", f"n = {size}", leads
     for name, study in studies.items():
-        for size in study.outcomes if name not in binary else ():
+        if name in binary:
+            continue
+        for size in study.outcomes:
             areas = partial(study.area_samples, size, mode=mode)
             for finding, differences in _more_classes(areas, len(study.settings["classes"])):
                 yield finding, case_name(name, study, size), differences
     for name, study in studies.items():
         for size in study.outcomes:
-            areas, case = partial(study.area_samples, size), case_name(name, study, size)
+            areas = partial(study.area_samples, size)
+            case = case_name(name, study, size)
             latent = [areas(rule, LATENT) for rule in LATENT_RULES]
             excess = [each - areas(PLUG_IN) + MARGIN for each in latent]
             yield "No rule on the latent belief function beats plug-in", case, excess

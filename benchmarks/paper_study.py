@@ -6,6 +6,7 @@ A run that is stopped resumes from its checkpoints.
 """
 
 import argparse
+import math
 import platform
 import sys
 from collections.abc import Callable
@@ -44,7 +45,9 @@ def differences_table(
     records = []
     for name, result, size in cases:
         plug_in = result.area_samples(size, PLUG_IN)
-        record = {"data": name} | ({} if baseline_mode else {"plug-in area": f"{100 * plug_in.mean():.2f}"})
+        record = {"data": name}
+        if not baseline_mode:
+            record["plug-in area"] = f"{100 * plug_in.mean():.2f}"
         for rule in rules:
             baseline = result.area_samples(size, rule, baseline_mode) if baseline_mode else plug_in
             record[rule] = _cell(result.area_samples(size, rule, mode) - baseline)
@@ -112,7 +115,7 @@ def predicted_rows(result: Study) -> float:
 def draw_figure(studies: dict[str, Study], path: Path) -> None:
     """Each data set at its smallest training size: the exact curves, and the normal ones as thin lines."""
     columns = min(len(studies), 5)
-    rows = -(-len(studies) // columns)
+    rows = math.ceil(len(studies) / columns)
     figure, axes = new_figure(rows, columns, (max(2.3 * columns, 8), 2.1 * rows + 0.7), squeeze=False)
     for (name, result), ax in zip(studies.items(), axes.flat, strict=False):
         size = min(result.outcomes)
@@ -159,7 +162,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="the folder of paper-study.md")
     parser.add_argument("--checkpoints", type=Path, default=ROOT / "build" / "paper-study")
     options = vars(parser.parse_args(arguments))
-    names, docs = options.pop("only"), options.pop("docs")
+    names = options.pop("only")
+    docs = options.pop("docs")
 
     # All are read first, so that a missing file costs no time.
     datasets = {name: load_dataset(ROOT / "problems" / "study" / f"{name}.toml") for name in names}

@@ -7,7 +7,8 @@ from benchmarks.timing import duration, figure, seconds
 
 
 def two_jobs(case, count):
-    rows, models = case.rows(count), [case.fit(n_jobs=jobs) for jobs in (1, 2)]
+    rows = case.rows(count)
+    models = [case.fit(n_jobs=jobs) for jobs in (1, 2)]
     one, two = (seconds(lambda model=model: model.predict_belief(rows), budget=3) for model in models)
     return {
         "case": f"{case.label}, {count:,} rows",
@@ -19,17 +20,19 @@ def two_jobs(case, count):
 
 def _tenfold(work, call):
     """`call(1)` and `call(10)` return the jobs to time. Memory is NumPy's peak, output included."""
-    small, large = call(1), call(10)
-    taken = seconds(small), seconds(large)
+    small = call(1)
+    large = call(10)
+    small_time = seconds(small)
+    large_time = seconds(large)
     tracemalloc.start()
     large()
     peak = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
     return {
         "work": work,
-        "time": duration(taken[0]),
-        "ten times as many": duration(taken[1]),
-        "ratio": figure(taken[1] / taken[0]),
+        "time": duration(small_time),
+        "ten times as many": duration(large_time),
+        "ratio": figure(large_time / small_time),
         "peak memory, MB": figure(round(peak, 1)),
     }
 
@@ -38,14 +41,17 @@ def tenfold():
     def training(rows, features, classes, predicted):
         def call(times):
             case = cases.generated(rows * times, features, classes)
+            if not predicted:
+                return case.fit
             new = case.rows(predicted)
-            return (lambda: case.fit().predict_belief(new)) if predicted else case.fit
+            return lambda: case.fit().predict_belief(new)
 
         return call
 
     def predicting(case, count):
         def call(times):
-            model, rows = case.fit(), case.rows(count * times)
+            model = case.fit()
+            rows = case.rows(count * times)
             return lambda: model.predict_belief(rows)
 
         return call

@@ -12,25 +12,28 @@ from evsolve.studies.compare.report import by_instance, false_claims
 
 TOLERANCE = 1e-7
 
-if __name__ == "__main__":
+
+def generated_parts(result):
+    """Return the page's blocks: the machine, a table for each kind of problem, and the false claims."""
+    versions = [f"{name} {value}" for name, value in result.environment.items() if name != "system"]
+    parts = {"machine": "; ".join(versions) + "."}
+    for kind, rows in by_instance(result, TOLERANCE).groupby("problem", sort=False):
+        table = rows.drop(columns="problem")
+        has_times = (table != "").any()
+        parts[kind] = markdown(table.loc[:, has_times])
+    notes = [note for note in result.notes if "do not exist" not in note]
+    parts["claims"] = "\n\n".join([false_claims(result), *notes])
+    return parts
+
+
+def main():
     sources = [PROBLEMS, PROBLEMS / "study"]
     result = evsolve.compare(sources, tolerances=[TOLERANCE], n_problems=6, budget=2.0, time_limit=10.0)
-    (ax := plot_profile(result, "exact")).figure.legend(loc="outside right center", frameon=False)
-    save_figure(ax.figure, DOCS / "images" / "solver-profile.png")
-    parts = {
-        "machine": "; ".join(
-            f"{name} {value}" for name, value in result.environment.items() if name != "system"
-        )
-        + "."
-    }
-    for name, rows in by_instance(result, TOLERANCE).groupby("problem", sort=False):
-        parts[name] = markdown(rows.drop(columns="problem").loc[:, lambda frame: (frame != "").any()])
-    write_page(
-        DOCS / "solver-comparison.md",
-        parts
-        | {
-            "claims": "\n\n".join(
-                [false_claims(result), *(note for note in result.notes if "do not exist" not in note)]
-            )
-        },
-    )
+    figure = plot_profile(result, "exact").figure
+    figure.legend(loc="outside right center", frameon=False)
+    save_figure(figure, DOCS / "images" / "solver-profile.png")
+    write_page(DOCS / "solver-comparison.md", generated_parts(result))
+
+
+if __name__ == "__main__":
+    main()

@@ -21,7 +21,8 @@ class Plain:
 
     def __init__(self, features, codes, soft):
         self.varies = features.std(axis=0) > 0
-        self.mean, self.scale = features.mean(axis=0)[self.varies], features.std(axis=0)[self.varies]
+        self.mean = features.mean(axis=0)[self.varies]
+        self.scale = features.std(axis=0)[self.varies]
         self.design = self.extend(features)
         self.transposed = np.ascontiguousarray(self.design.T)
         self.n_classes = n_classes = codes.max() + 1
@@ -46,7 +47,8 @@ class Plain:
         return log_normaliser - self.moments @ beta, (probabilities @ self.design).ravel() - self.moments
 
     def hessian(self, beta):
-        p, blocks = self.probabilities(beta)[0], range(self.n_classes - 1)
+        p, _ = self.probabilities(beta)
+        blocks = range(self.n_classes - 1)
         return np.block(
             [[(self.transposed * (p[a] * ((a == b) - p[b]))) @ self.design for b in blocks] for a in blocks]
         )
@@ -71,10 +73,12 @@ class Plain:
 
 
 def ecos(plain, x, problems, least, budget, **options):
-    """Seconds a problem and the possibilities (NaN where it fails), for as many as fit the budget."""
-    blocks, width = plain.n_classes - 1, plain.design.shape[1]
+    """Return ECOS's seconds a problem and its possibilities (NaN where it fails), within the budget."""
+    blocks = plain.n_classes - 1
+    width = plain.design.shape[1]
     beta = cp.Variable(blocks * width)
-    matrix, bounds = cp.Parameter((blocks, beta.size)), cp.Parameter(blocks)
+    matrix = cp.Parameter((blocks, beta.size))
+    bounds = cp.Parameter(blocks)
     logits = plain.design @ cp.reshape(beta, (width, blocks), order="F")
     normalisers = cp.log_sum_exp(cp.hstack([np.zeros((len(plain.design), 1)), logits]), axis=1)
     program = cp.Problem(cp.Minimize(cp.sum(normalisers) - plain.moments @ beta), [matrix @ beta <= bounds])
@@ -97,7 +101,7 @@ def ecos(plain, x, problems, least, budget, **options):
 
 
 def slsqp(plain, x, problems, budget):
-    """In whitened coordinates, with the analytic gradient, from β*."""
+    """Time SLSQP as `ecos` is timed: in whitened coordinates, with the analytic gradient, from β*."""
 
     def objective(w):
         loss, gradient = plain.loss_and_gradient(plain.beta + plain.whitener @ w)
@@ -105,7 +109,8 @@ def slsqp(plain, x, problems, budget):
 
     def solve(k, u):
         matrix, bounds = plain.constraints(x, k, u)
-        normals, room = matrix @ plain.whitener, bounds - matrix @ plain.beta
+        normals = matrix @ plain.whitener
+        room = bounds - matrix @ plain.beta
         root = np.linalg.cholesky(normals @ normals.T)
         star = -nnls(root.T, solve_triangular(root, -room, lower=True))[0] @ normals
         constraint = {"type": "ineq", "fun": lambda w: room - normals @ w, "jac": lambda w: -normals}
@@ -129,18 +134,22 @@ def _within(budget, solve, problems):
 
 
 def stacked_osqp(plain, x, u):
-    """Seconds for all the draws, each class in one block-diagonal problem, and the possibilities."""
-    seconds, possibility = 0.0, np.ones_like(u)
+    """Return the seconds for all draws, each class as one block-diagonal problem, and the possibilities."""
+    seconds = 0.0
+    possibility = np.ones_like(u)
     for k in range(plain.n_classes):
         matrix, bounds = plain.constraints(x, k, u)
-        normals, room = matrix @ plain.whitener, bounds.T - matrix @ plain.beta
-        precision, open_draws = np.linalg.inv(normals @ normals.T), (room < 0).any(axis=1)
+        normals = matrix @ plain.whitener
+        room = bounds.T - matrix @ plain.beta
+        precision = np.linalg.inv(normals @ normals.T)
+        open_draws = (room < 0).any(axis=1)
         if not open_draws.any():
             continue
         upper = room[open_draws].ravel()
         quadratic = sparse.kron(sparse.identity(open_draws.sum()), sparse.triu(precision), format="csc")
         identity = sparse.identity(len(upper), format="csc")
-        start, solver = time.perf_counter(), osqp.OSQP()
+        start = time.perf_counter()
+        solver = osqp.OSQP()
         with contextlib.redirect_stdout(io.StringIO()):
             solver.setup(
                 quadratic,
