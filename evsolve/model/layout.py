@@ -158,7 +158,7 @@ class Layout:
 
     def in_domain(self, coef: Floats) -> Bools:
         """Return whether each point (..., size) gives every class a probability of zero or more."""
-        return (coef[..., self.bounded] >= 0).all(axis=-1)
+        return np.asarray((coef[..., self.bounded] >= 0).all(axis=-1))
 
     def pulled_inside(self, coef: Floats, inner: Floats) -> Floats:
         """Return `coef`, moved to at least half as far from the domain's edge as the point `inner`."""
