@@ -18,9 +18,9 @@ from evsolve.tables.readers.sources import Source
 from evsolve.tables.rows import read_rows
 from evsolve.tables.training.column_types import blank_missing, type_columns
 from evsolve.tables.training.features import feature_columns, fix_levels
-from evsolve.tables.training.result import Dataset
 from evsolve.tables.training.selection import select_columns
 from evsolve.tables.training.target import Target, TargetReader
+from evsolve.tables.training_data import Dataset
 
 __all__ = ["Dataset", "load_dataset"]
 

@@ -16,7 +16,7 @@ from evsolve.tables.numerals import NumberReader
 from evsolve.tables.readers.cells import Block, Cells, RawTable
 from evsolve.tables.readers.sources import Source, open_source
 from evsolve.tables.stray_rows import refuse_remarks
-from evsolve.tables.training.result import Dataset
+from evsolve.tables.training_data import Dataset
 
 CHUNK_ROWS = 8192
 READING_OPTIONS = ("drop_missing", "missing", "encoding", "decimal", "sheet")
