@@ -122,8 +122,11 @@ def _orders_conflict(first: pd.Index, second: pd.Index) -> bool:
     return not shared_in_first.equals(shared_in_second)
 
 
-def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
-    """Return a new array with a frequency for each row. None means 1, and one number serves all rows."""
+def checked_weights(sample_weight: Any, n_rows: int, max_total: float = MAX_TOTAL_WEIGHT) -> Floats:
+    """Return a new array with a frequency for each row. None means 1, and one number serves all rows.
+
+    The weights may sum to at most `max_total`.
+    """
     if sample_weight is None:
         return np.ones(n_rows)
     if isinstance(sample_weight, Real):
@@ -142,9 +145,9 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
         )
     if not weights.any():
         raise InputError("Every weight is zero; at least one row needs a positive weight.")
-    if weights.sum() > MAX_TOTAL_WEIGHT:
+    if weights.sum() > max_total:
         raise LimitError(
-            f"The weights sum to {weights.sum():g}, past the limit of {MAX_TOTAL_WEIGHT:g} observations."
+            f"The weights sum to {weights.sum():g}, past the limit of {max_total:g} observations."
         )
     return weights
 

@@ -31,10 +31,20 @@ class Labelled(NamedTuple):
         return self._replace(source=self.source[kept], codes=self.codes[kept], weights=self.weights[kept])
 
 
-def labelled(n_rows: int, y: Any, weights: Floats, trials: Any, classes: Any) -> Labelled:
-    """Return the observations of positive weight. A class that has none is absent, unless it is declared."""
+def labelled(
+    n_rows: int,
+    y: Any,
+    weights: Floats,
+    trials: Any,
+    classes: Any,
+    max_total: float = inputs.MAX_TOTAL_WEIGHT,
+) -> Labelled:
+    """Return the observations of positive weight. A class that has none is absent, unless it is declared.
+
+    The weights times the trials may sum to at most `max_total`.
+    """
     if trials is not None:
-        return _from_trials(n_rows, y, weights, trials, classes)
+        return _from_trials(n_rows, y, weights, trials, classes, max_total)
 
     labels, codes = encode_labels(y, classes)
     _check_length(n_rows, len(codes))
@@ -54,7 +64,9 @@ def labelled(n_rows: int, y: Any, weights: Floats, trials: Any, classes: Any) ->
     return observations._replace(classes=labels[order], codes=new_codes[codes], declared=True)
 
 
-def _from_trials(n_rows: int, successes: Any, weights: Floats, trials: Any, classes: Any) -> Labelled:
+def _from_trials(
+    n_rows: int, successes: Any, weights: Floats, trials: Any, classes: Any, max_total: float
+) -> Labelled:
     """Return two observations for each row, its failures and its successes, weighted by their counts."""
     counts = outcome_counts(successes, trials)
     outcomes = [0, 1] if classes is None else classes
@@ -67,7 +79,7 @@ def _from_trials(n_rows: int, successes: Any, weights: Floats, trials: Any, clas
     observations = Labelled(
         source=np.arange(n_rows).repeat(2),
         codes=np.tile([0, 1], n_rows),
-        weights=inputs.checked_weights(weighted_counts.ravel(), 2 * n_rows),
+        weights=inputs.checked_weights(weighted_counts.ravel(), 2 * n_rows, max_total),
         classes=labels,
         declared=classes is not None,
     )
