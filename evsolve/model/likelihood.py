@@ -69,14 +69,6 @@ class Likelihood(Objective):
         packed = old._replace(design=design, ridge=features.T @ old.ridge, root=root)
         return replace(self, packed=self.family.substituted(packed, order, classes, features))
 
-    @property
-    def gaps(self) -> slice:  # OLD SEAM
-        return self.layout.bounded
-
-    @property
-    def floors(self) -> Floats:  # OLD SEAM
-        return self.lower_bounds
-
 
 def build_likelihood(
     training: TrainingSet, prior: Prior, scaling: Floats | None = None

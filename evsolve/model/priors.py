@@ -10,7 +10,7 @@ from evsolve.belief.precision import spectrum_of
 from evsolve.errors import InputError
 from evsolve.model.coordinates import Coordinates
 from evsolve.model.families.base import Family
-from evsolve.model.layout import Layout, against_class  # noqa: F401  # OLD SEAM
+from evsolve.model.layout import Layout
 from evsolve.model.packing import QuadraticPenalties
 
 

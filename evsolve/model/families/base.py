@@ -316,16 +316,3 @@ class Family(ABC):
     @abstractmethod
     def moderated_log_probability(self, logits: Floats, covariance: Floats, k: Ints) -> Floats:
         """Return ln θ_k for each row, with its free logits shrunk by √(1 + their variance)."""
-
-    # OLD SEAM: from here on
-
-    @property
-    def ordered(self) -> bool:
-        return self.needs_class_order
-
-    @property
-    def n_gaps(self) -> int:
-        return self.n_queries - 1
-
-    def floors(self, totals: Floats) -> Floats:
-        return self.layout_for(1).lower_bounds(totals)
