@@ -84,7 +84,7 @@ def pool(first: Evidence, second: Evidence, mode: str) -> tuple[Evidence, list[P
     training = TrainingSet(
         features=design.matrix(variables),
         codes=np.concatenate(codes),
-        weights=checked_weights(weights, len(weights)),
+        weights=checked_weights(weights, len(weights), first.training.family.max_weight),
         smoothing=_stack_smoothing(samples),
         family=family_of(first.training.family.name, len(classes)),
     )

@@ -12,7 +12,7 @@ from evsolve._util.wording import message, option
 from evsolve.belief import GaussianFuzzyVector, GaussianRandomFuzzyVector
 from evsolve.belief.labels import Labels, natural_order
 from evsolve.errors import InputError
-from evsolve.model.families import family_of
+from evsolve.model.families import MODELS, family_of
 from evsolve.model.priors import Prior
 from evsolve.model.training import TrainingSet
 from evsolve.tables import inputs
@@ -92,8 +92,9 @@ def read_evidence(
 
     encoder = inputs.encoder_for(table, for_formula=formula is not None)
     variables = np.array(inputs.encode(encoder, table, by_name=False), order="F")
-    weights = inputs.checked_weights(sample_weight, len(variables))
-    rows = labelled(len(variables), y, weights, trials, classes)
+    max_weight = MODELS[checked_choice("model", model, MODELS)].family.max_weight
+    weights = inputs.checked_weights(sample_weight, len(variables), max_weight)
+    rows = labelled(len(variables), y, weights, trials, classes, max_weight)
     inputs.check_aligned(X=X, y=y, sample_weight=sample_weight, trials=trials)
     if len(rows.source) != len(variables) or trials is not None:
         variables = variables[rows.source]
