@@ -4,8 +4,6 @@ A message carries both spellings, and the command line picks its own as it print
 edited, so users' own words are safe.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Self
 
 _OPTION_OF = {"id_column": "id", "n_problems": "problems", "random_state": "seed", "sample_weight": "weights"}
@@ -20,7 +18,7 @@ class Message(str):
     command_line: str
 
     def __new__(cls, python: str, command_line: str) -> Self:
-        text = super().__new__(cls, command_line if _command_line else python)
+        text = super().__new__(cls, python)
         text.command_line = command_line
         return text
 
@@ -63,20 +61,3 @@ def option(name: str, value: Any = None) -> Message:
     if value is True:
         return Message(f"{name}=True", flag)
     return Message(f"{name}={value!r}", f"{flag} {value}")
-
-
-_command_line = False
-
-
-def on_command_line() -> bool:
-    return _command_line
-
-
-@contextmanager
-def command_line(active: bool = True) -> Iterator[None]:
-    global _command_line
-    before, _command_line = _command_line, active
-    try:
-        yield
-    finally:
-        _command_line = before

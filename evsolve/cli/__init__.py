@@ -9,8 +9,8 @@ from typing import Any
 
 import typer
 
-from evsolve import __version__
-from evsolve._util.wording import command_line, for_command_line
+from evsolve._util.version import __version__
+from evsolve._util.wording import for_command_line
 from evsolve.cli.commands import (
     compare,
     counts,
@@ -123,8 +123,7 @@ def main() -> None:
 def run(arguments: list[str]) -> int:
     """Run one command and return its exit status. A deliberate error is printed as one line."""
     try:
-        with command_line():
-            status = app(arguments or ["--help"], prog_name="evsolve", standalone_mode=False)
+        status = app(arguments or ["--help"], prog_name="evsolve", standalone_mode=False)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would flush again at exit

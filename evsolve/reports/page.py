@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from evsolve import __version__
 from evsolve._util.files import atomic_path
 from evsolve._util.table_writer import csv_text
 from evsolve._util.text import printable
+from evsolve._util.version import __version__
 from evsolve.errors import InputError
 
 if TYPE_CHECKING:

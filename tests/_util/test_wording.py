@@ -1,5 +1,6 @@
 """Messages name arguments in Python and options on the command line, and output is UTF-8."""
 
+import ast
 import os
 import subprocess
 import sys
@@ -9,8 +10,7 @@ import pandas as pd
 import pytest
 
 from evsolve import EvidentialLogisticRegression, InputError
-from evsolve._util.wording import command_line as on_the_command_line
-from evsolve._util.wording import option
+from evsolve._util.wording import for_command_line, message, option
 from evsolve.studies.jobs.workers import map_tasks
 from evsolve.tables.dataset import load_dataset
 from tests import command_line
@@ -29,8 +29,7 @@ evsolve = command_line.evsolve
     ],
 )
 def test_spellings(given, python, command):
-    with on_the_command_line():
-        assert option(*given) == command
+    assert for_command_line(option(*given)) == command
     assert option(*given) == python
 
 
@@ -58,10 +57,27 @@ def test_each_caller_is_told_its_own_fix(evsolve, cells, command, reader, estima
         assert name in str(refusal.value) and "--" not in str(refusal.value).replace(name, "")
 
 
-def test_workers_speak_as_their_caller_does():
-    with on_the_command_line():
-        assert list(map_tasks(option, ["tol", "max_gap"], n_jobs=2)) == ["--tol", "--max-gap"]
-    assert list(map_tasks(option, ["tol", "max_gap"], n_jobs=2)) == ["tol", "max_gap"]
+def test_a_message_keeps_both_wordings_through_a_worker():
+    messages = list(map_tasks(option, ["tol", "max_gap"], n_jobs=2))
+    assert messages == ["tol", "max_gap"]
+    assert list(map(for_command_line, messages)) == ["--tol", "--max-gap"]
+
+
+def test_a_part_is_never_read_as_a_template():
+    error = InputError(message("{} needs {}.", "{0.__class__}", option("tol")))
+    assert str(error) == "{0.__class__} needs tol."
+    assert for_command_line(error) == "{0.__class__} needs --tol."
+
+
+def test_no_f_string_drops_the_wording_for_the_command_line():
+    dropped = []
+    for path in (Path(__file__).parents[2] / "evsolve").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.FormattedValue) and ast.unparse(node.value).startswith(
+                ("option(", "message(", "joined(")
+            ):
+                dropped.append(f"{path.name}:{node.lineno}")
+    assert not dropped
 
 
 def test_redirected_output_is_utf8_whatever_the_console():

@@ -14,7 +14,6 @@ from sklearn.preprocessing import StandardScaler
 from typer.testing import CliRunner
 
 from evsolve import EvidentialLogisticRegression, InputError, LimitError, SeparationError, study
-from evsolve._util.wording import command_line
 from evsolve.belief.scores import REJECTION_RATES, error_reject_curve
 from evsolve.cli import app
 from evsolve.model.families import family_of
@@ -225,10 +224,7 @@ def test_command_on_a_table_with_text(tmp_path):
     frame = X.assign(colour=["red", "blue"] * 30, kind=y.map({1: "<b>$x$", 2: "=1+1"}))
     frame.to_csv(path := tmp_path / "areas.csv", index=False)
     arguments = ["study", str(path), "--target", "kind", "--repetitions", "3", "--mode", "both"]
-    with command_line():
-        printed = CliRunner().invoke(
-            app, [*arguments, "--out", str(tmp_path / "out")], catch_exceptions=False
-        )
+    printed = CliRunner().invoke(app, [*arguments, "--out", str(tmp_path / "out")], catch_exceptions=False)
     assert "3 random training sets of 30 out of 60" in printed.stdout
     assert "--repetitions 50" in printed.stderr
     assert "&lt;b&gt;$x$" in (tmp_path / "out" / "study.html").read_text(encoding="utf-8")

@@ -18,7 +18,7 @@ from evsolve.belief import MAX_FULL_CLASSES
 from evsolve.model.families.base import Expansion
 from evsolve.model.fitted import Fit
 from evsolve.solvers.newton.normal import gather_margins
-from evsolve.solvers.newton.pivoting import Pivoting, relax, set_covariance, solve_complementarity
+from evsolve.solvers.newton.pivoting import Pivoting, relax, set_covariance, solve_multipliers
 
 _SWEEPS = 4
 _LARGEST_CORRECTION = 1.0  # of the logarithm of the loss; further out, the cubic term is no guide
@@ -105,7 +105,7 @@ def _approximate_rows(
                 _pose(scratch, logits, log_u[at], draws, k)
                 relax(scratch.pivoting, _SWEEPS)
                 if exact:
-                    solve_complementarity(scratch.pivoting, False)
+                    solve_multipliers(scratch.pivoting)
                 store(scratch.lanes, (0, 0), _corrected(scratch, cubic, k))
                 for lane in range(len(draws)):
                     put(out, (at, item(draws, lane), k), item(scratch.lanes, (0, lane)))

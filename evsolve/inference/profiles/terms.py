@@ -8,9 +8,6 @@ from evsolve.errors import InputError
 from evsolve.inference.evidence import Evidence
 from evsolve.inference.profiles.profile import Profile
 from evsolve.inference.profiles.solver import ProfileSolver
-from evsolve.model.families.base import INTERCEPT
-
-__all__ = ["INTERCEPT", "Terms"]
 
 
 class Terms:

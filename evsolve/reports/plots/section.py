@@ -115,6 +115,7 @@ class Section:
         evidence = self.model.evidence
         typical = {}
         commonest_of_two = {}
+        discrete = evidence.design.discrete_columns
         for name, column in self.columns.items():
             variables = evidence.variables[:, self._spans[name]]
             means = np.average(variables, axis=0, weights=evidence.training.weights)
@@ -125,6 +126,10 @@ class Section:
                 continue
             typical[name] = means.item()
             values = self.observed(name)
+            if name in discrete:  # its mean would be none of its levels
+                distinct, positions = np.unique(values, return_inverse=True)
+                typical[name] = distinct[np.bincount(positions, evidence.training.weights).argmax()]
+                continue
             ends = np.array([values.min(), values.max()])
             if np.isin(values, ends).all():
                 commonest_of_two[name] = ends[np.abs(ends - typical[name]).argmin()]

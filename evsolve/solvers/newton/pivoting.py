@@ -105,12 +105,6 @@ def solve_multipliers(work: Pivoting) -> int:
 
 
 @inlined
-def solve_complementarity(work: Pivoting, _: bool) -> int:
-    """Call `solve_multipliers`, for the control variates."""
-    return solve_multipliers(work)
-
-
-@inlined
 def _eliminate(work: Pivoting, n_held: int) -> None:
     """Solve for the multipliers of the held constraints by Gaussian elimination on the lower triangle.
 

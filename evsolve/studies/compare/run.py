@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from evsolve import __version__
 from evsolve._util.checks import checked_count, checked_number
+from evsolve._util.version import __version__
 from evsolve.errors import InputError
 from evsolve.solvers.registry import find_backends, registered
 from evsolve.studies.compare import scores

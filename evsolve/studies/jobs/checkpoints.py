@@ -12,8 +12,8 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from evsolve import __version__
 from evsolve._util.files import atomic_path
+from evsolve._util.version import __version__
 from evsolve.errors import InputError
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from evsolve.inference.fitted_model import FittedModel
-from evsolve.inference.profiles.terms import INTERCEPT
+from evsolve.model.families.base import INTERCEPT
 from evsolve.reports import plots
 from evsolve.reports.plots.maps import Map
 from evsolve.reports.plots.parts import panels
