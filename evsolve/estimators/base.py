@@ -14,6 +14,7 @@ from evsolve.belief import GaussianFuzzyVector, GaussianRandomFuzzyVector, Predi
 from evsolve.belief.labels import finite_floats, sorting
 from evsolve.errors import InputError
 from evsolve.estimators.coefficients import CoefficientMethods
+from evsolve.estimators.effects import EffectMethods
 from evsolve.estimators.recoding import classes_as_in
 from evsolve.inference.coefficients import limiting_coefficients
 from evsolve.inference.fitted_model import FittedModel, Progress, Settings
@@ -32,7 +33,7 @@ def _has_names(X: Any) -> bool:
     return hasattr(X, "columns") and not all(isinstance(name, int) for name in X.columns)
 
 
-class EvidentialClassifier(CoefficientMethods, ClassifierMixin, BaseEstimator):
+class EvidentialClassifier(CoefficientMethods, EffectMethods, ClassifierMixin, BaseEstimator):
     """The methods that the logistic, probit and ordinal estimators share.
 
     `EvidentialLogisticRegression` describes the parameters and the attributes.
