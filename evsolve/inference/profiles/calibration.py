@@ -10,8 +10,9 @@ import numpy as np
 from evsolve._util.arrays import Floats, Ints, row_blocks
 from evsolve._util.checks import checked_count
 from evsolve.errors import InputError
+from evsolve.inference.checks.plain_fit import weights_are_counts
 from evsolve.inference.evidence import Evidence
-from evsolve.inference.profiles.cut import Cut, weights_are_counts
+from evsolve.inference.profiles.cut import Cut
 from evsolve.inference.profiles.equalities import steepness
 from evsolve.inference.profiles.level import Excess, find_level
 from evsolve.inference.profiles.profile import Profile

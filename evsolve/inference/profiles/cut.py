@@ -15,7 +15,11 @@ from scipy.special import chdtr, chdtrc, chdtri
 from evsolve._util.checks import checked_range
 from evsolve._util.wording import message, option
 from evsolve.errors import InputError
+from evsolve.inference.checks.chi_squared import LEAST_CHANCE, chi_squared_tail
+from evsolve.inference.checks.grouped import chosen_dispersion
+from evsolve.inference.checks.plain_fit import weights_are_counts as weights_are_counts
 from evsolve.inference.evidence import Evidence
+from evsolve.model.fitted import Fit
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -23,7 +27,6 @@ DEFAULT_LEVEL = 0.95
 # Outside these, the possibilities' own accuracy cannot place an interval's end.
 _POSSIBILITIES = (1e-6, 0.99)
 _LEVELS = (0.12, 0.999999)
-_WHOLE = 1e-12  # relative to a count: what arithmetic on proportions can leave of a fraction
 
 SAMPLING_WEIGHTS = (
     "The weights are not whole numbers, so they do not count observations, and no p-value or confidence "
@@ -34,10 +37,14 @@ SAMPLING_WEIGHTS = (
 
 @dataclass(frozen=True)
 class Cut:
-    """An interval holds the values of at least this possibility. `level` is None where none can be stated."""
+    """An interval holds the values of at least this possibility. `level` is None where none can be stated.
+
+    As in quasi-likelihood, the loss is divided by `dispersion` before it gives a possibility or a test.
+    """
 
     possibility: float
     level: float | None
+    dispersion: float = 1.0
 
     @classmethod
     def of(cls, level: float | None = None, possibility: float | None = None) -> Self:
@@ -61,6 +68,27 @@ class Cut:
             return self
         return replace(self, level=None)
 
+    def dispersed(self, dispersion: Any, fit: Fit, evidence: Evidence) -> Self:
+        """Return the same cut under the user's `dispersion`, which is a number or "auto"."""
+        return replace(self, dispersion=chosen_dispersion(dispersion, fit, evidence))
+
+    @property
+    def excess(self) -> float:
+        """How far the loss has risen at the end of an interval."""
+        return float(-np.log(self.possibility)) * self.dispersion
+
+    def statistic(self, excess: float) -> float:
+        """Return the likelihood-ratio statistic of a hypothesis that raises the loss by `excess`."""
+        return 2 * excess / self.dispersion
+
+    def plausibility(self, excess: float) -> float:
+        """Return the plausibility of that hypothesis, which is never quite zero."""
+        return max(float(np.exp(-excess / self.dispersion)), LEAST_CHANCE)
+
+    def p_value(self, excess: float, df: int = 1) -> float:
+        """Return the p-value of that hypothesis, if it holds `df` functions of the coefficients."""
+        return chi_squared_tail(self.statistic(excess), df)
+
     @property
     def alpha(self) -> float:
         """The p-value of a value at the end of the interval."""
@@ -74,9 +102,12 @@ class Cut:
         return f"{percent(self.level)} level"
 
     def __str__(self) -> str:
+        details = f"possibility {self.possibility:.4g}"
+        if self.dispersion != 1:
+            details += f", dispersion {self.dispersion:.4g}"
         if self.level is None:
-            return f"possibility {self.possibility:.4g}"
-        return f"the {self.label} (possibility {self.possibility:.4g})"
+            return details
+        return f"the {self.label} ({details})"
 
 
 def percent(level: float) -> str:
@@ -84,15 +115,6 @@ def percent(level: float) -> str:
     nines = int(-np.log10(max(1 - level, 1e-15)))
     digits = max(4, nines + 2)
     return f"{100 * level:.{digits}g}%"
-
-
-def weights_are_counts(evidence: Evidence) -> bool:
-    """Return whether each row of the user's table stands for a whole number of observations.
-
-    A rounded proportion splits whole trials into fractions, so a row's successes and failures are added.
-    """
-    totals = np.bincount(evidence.source, evidence.training.weights)
-    return bool((np.abs(totals - np.rint(totals)) <= _WHOLE * totals).all())
 
 
 class BareCutError(InputError, TypeError):
