@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from benchmarks import cases, commands, counts, fitting, hard, models, scaling, solves
+from benchmarks import cases, commands, counts, fitting, hard, models, scaling, shortcuts, solves
 from benchmarks.pages import DOCS, markdown, write_page
 from benchmarks.timing import duration, figure
 from evsolve.errors import InputError
@@ -89,6 +89,11 @@ def count_tables():
         yield "counts", cells
 
 
+def shortcut_tables():
+    for row in shortcuts.gains():
+        yield "shortcuts", row
+
+
 PARTS = {
     "solvers": solver_tables,
     "hard": hard_tables,
@@ -97,6 +102,7 @@ PARTS = {
     "scaling": scaling_tables,
     "commands": command_tables,
     "counts": count_tables,
+    "shortcuts": shortcut_tables,
 }
 
 

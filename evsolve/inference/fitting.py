@@ -30,13 +30,6 @@ _WIDE = 300  # parameters, from which one Newton step costs dozens of gradients
 _ROUGH_STEPS = {"maxcor": 30, "ftol": 1e-13, "gtol": 1e-7}  # on while rounding allows
 _PARAMETERS_PER_GRADIENT = 10  # so that it costs as much as a few Newton steps
 
-# A start from a part of the rows, for long tables.
-_LONG_TABLE = 200_000
-_THINNING = 16
-_ROWS_PER_PARAMETER = 50  # that the part must keep
-_THINNED_TOLERANCE = 1e-6
-_THINNED_ITERATIONS = 10
-
 
 def fit_evidence(evidence: Evidence, solver: SolverChoice) -> Fit:
     """Fit a model to the evidence. An error about its columns gives their names."""
@@ -112,7 +105,7 @@ def _maximise(likelihood: Likelihood, solver: SolverChoice) -> Minimum | None:
     tolerance = _TOLERANCE * min(mean_weight, 1.0)
     outside_fit = solver.backends.fit
     if solver.batched or outside_fit is None:
-        minimum = find_minimum(likelihood, kinks, _start(likelihood, kinks), tolerance)
+        minimum = find_minimum(likelihood, kinks, _start(likelihood), tolerance)
         if minimum.status == Status.SOLVED:
             return minimum
     if outside_fit is None:
@@ -127,7 +120,7 @@ def _maximise(likelihood: Likelihood, solver: SolverChoice) -> Minimum | None:
     return None
 
 
-def _start(likelihood: Likelihood, kinks: Kinks) -> Floats:
+def _start(likelihood: Likelihood) -> Floats:
     """Return the best intercepts or, where Newton steps are costly, a point that cheaper steps reach."""
     start = likelihood.family.start(likelihood)
     if likelihood.size >= _WIDE and likelihood.smooth and not likelihood.layout.has_bounds:
@@ -140,9 +133,4 @@ def _start(likelihood: Likelihood, kinks: Kinks) -> Floats:
             options=_ROUGH_STEPS | {"maxfun": likelihood.size // _PARAMETERS_PER_GRADIENT},
         )
         return result.x
-    if likelihood.n_rows > max(_LONG_TABLE, _ROWS_PER_PARAMETER * _THINNING * likelihood.size):
-        part = likelihood.thinned(_THINNING)
-        rough = find_minimum(part, kinks, start, _THINNED_TOLERANCE, max_iterations=_THINNED_ITERATIONS)
-        if rough.status == Status.SOLVED:
-            return rough.coef
     return start

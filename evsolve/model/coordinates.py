@@ -21,6 +21,7 @@ _LEAST_RELATIVE_SCALE = 8 * np.finfo(float).eps / RANK_TOLERANCE  # so that last
 _HUGE_SCALE = 1e9  # it can hide whole units, or ordinary values beside a code for missing ones
 
 # Rounding
+_MANY_ROWS = 1000  # from which the rounding of one factorisation can pass `collinearity.ARITHMETIC`
 _FAINT = 1e-3  # a spread below it costs plain products more than three digits
 _FAR = 1e3  # standard deviations from zero, beyond which a column's own rounding can rival a faint spread
 _NEAR = 10.0  # standard deviations from zero, within which it does not matter whether numbers are exact
@@ -190,6 +191,8 @@ def find_coordinates(
             return find_coordinates(features, scaling, prior_rows, lasso, resistant=True)
 
     # 4. Judge each faint direction against the rounding of its columns.
+    if n_rows > max(_MANY_ROWS, n_features):
+        triangle = _refined(columns, triangle)
     return _finished(_judged(columns, triangle, penalised=len(prior_rows) >= n_features), columns)
 
 
@@ -297,6 +300,16 @@ def _truncated(columns: _Columns, spread: Floats, directions: Floats) -> Coordin
     kept = spread > RANK_TOLERANCE
     largest_dropped = spread[~kept].max(initial=collinearity.ARITHMETIC)
     return columns.coordinates(directions[kept].T, spread[kept], rounding=largest_dropped)
+
+
+def _refined(columns: _Columns, triangle: Floats) -> Floats:
+    """Return the triangle without the rounding that builds up over many rows of repeated values.
+
+    That rounding can pass for a faint direction. The rows are factorised again along the triangle's own
+    axes, where each direction's rounding is in proportion to its own spread.
+    """
+    _, _, axes = np.linalg.svd(triangle)
+    return _triangle(block / columns.scale @ axes.T for block in columns.rows.blocks()) @ axes
 
 
 def _judged(columns: _Columns, triangle: Floats, penalised: bool) -> Coordinates:

@@ -231,19 +231,6 @@ class Objective:
 
     # Variants
 
-    def thinned(self, step: int) -> Self:
-        """Return the loss of every `step`-th chunk of rows, under the same penalties."""
-        old = self.packed
-        weights = np.ascontiguousarray(old.weights[::step])
-        packed = old._replace(
-            design=np.ascontiguousarray(old.design[::step]),
-            counts=np.ascontiguousarray(old.counts[::step]),
-            weights=weights,
-            lengths=np.ascontiguousarray(old.lengths[::step]),
-            total_weight=float(weights.sum()),
-        )
-        return replace(self, packed=packed, n_rows=weights.size)
-
     def with_counts(self, counts: Floats) -> Self:
         """Return the loss of the same rows and weights with other labels (K, rows)."""
         chunked = aligned_zeros(*self.packed.counts.shape)

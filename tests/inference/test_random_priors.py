@@ -11,7 +11,7 @@ from evsolve import EvidentialOrdinalRegression as Ordinal
 from evsolve import EvidentialProbitRegression as Probit
 from evsolve import GaussianFuzzyVector, InputError, SolverError
 from evsolve import GaussianRandomFuzzyVector as Random
-from evsolve.inference.predictive import random_prior
+from evsolve.inference.predictive.routes import random_prior
 from tests.known import FILES, table
 from tests.samples import fit, ordered_sample, sample
 

@@ -10,6 +10,7 @@ from scipy.special import expit
 
 from evsolve.errors import CollinearityError
 from evsolve.inference.fitting import fit_model
+from evsolve.model.coordinates import find_coordinates
 from evsolve.model.families import family_of
 from evsolve.model.priors import Prior
 from evsolve.model.training import TrainingSet
@@ -122,3 +123,12 @@ def test_a_refusal_names_the_columns():
     frame = pd.DataFrame({f"year{power}": year**power for power in range(1, 6)})
     with pytest.raises(CollinearityError, match="'year5'"):
         fit(frame, sample(0, rows=400, classes=2)[1])
+
+
+def test_indicators_of_a_long_table_are_not_taken_for_faint_directions():
+    n_rows = 250_000
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        rare = rng.random((n_rows, 2)) < [0.05, 0.07]
+        features = np.column_stack([rng.integers(21, 36, n_rows), rare, ~rare]).astype(float)
+        assert find_coordinates(features, np.ones(n_rows), np.empty((0, 6)), None).rank == 4

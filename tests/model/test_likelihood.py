@@ -5,11 +5,9 @@ from scipy.optimize import approx_fprime
 from scipy.special import log_softmax
 
 from evsolve import LimitError
-from evsolve.inference import fitting
 from evsolve.model.families import family_of
 from evsolve.model.likelihood import build_likelihood
 from evsolve.model.priors import Prior
-from evsolve.model.problems import Kinks
 from evsolve.model.training import TrainingSet
 from tests.samples import fit, sample
 
@@ -56,20 +54,3 @@ def test_derivatives_match_finite_differences(shape):
 def test_too_many_parameters_are_refused():
     with pytest.raises(LimitError, match="5,000"):
         fit(np.zeros((10, 3000)), np.arange(10) % 3, l2=1.0)
-
-
-@pytest.mark.parametrize("misleading", [False, True])
-def test_a_very_long_table_starts_from_a_part_and_reaches_the_same_maximum(monkeypatch, misleading):
-    X, y = sample(0, rows=210_000)
-    if misleading:  # the part that is fitted first is then separated, and the whole is not
-        chunk = fit(X, y).model_.fit.likelihood.packed.design.shape[2]
-        part = np.arange(len(y)) // chunk % fitting._THINNING == 0
-        y[part] = np.digitize(X[part, 0], [-0.5, 0.5])
-    model = fit(X, y)
-    likelihood, best = model.model_.fit.likelihood, model.model_.fit.coef
-    start = fitting._start(likelihood, Kinks.of(likelihood))
-    assert (np.abs(start - best).max() < 0.1) != misleading
-    monkeypatch.setattr(fitting, "_LONG_TABLE", np.inf)
-    plain = fit(X, y)
-    assert model.max_log_likelihood_ == pytest.approx(plain.max_log_likelihood_, abs=1e-8)
-    np.testing.assert_allclose(model.coef_, plain.coef_, atol=1e-8)

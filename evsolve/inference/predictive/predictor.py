@@ -109,9 +109,7 @@ class Predictor(RowSolver):
 
     def best(self, features: Floats, order: Ints) -> Ints:
         """Return the position, among the classes in this order, of each row's most probable class."""
-        if self.plug_in.prior.random:
-            return self.point(features)[:, order].argmax(axis=1)
-        return self.plug_in.best(features, order)
+        return self.point(features)[:, order].argmax(axis=1)
 
     def beliefs(
         self, features: Floats, classes: Any, index: Any = None, progress: Progress = None
