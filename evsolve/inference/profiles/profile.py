@@ -4,33 +4,23 @@ Exact mode gives (20), (24) and (29); normal mode gives (21), (26) and (32). The
 -ln(possibility): how much the loss must rise for the functions to equal z. It is convex.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from evsolve._util.arrays import Bools, Floats, Ints
-from evsolve.inference.profiles.equalities import Equalities, Point, equalities, steepness
+from evsolve._util.arrays import Bools, Floats
+from evsolve.inference.profiles.held import FIRST_STRIDE, Held, Side, Task, distances_to_level, solve_quickly
 from evsolve.inference.profiles.identification import identified_part
-from evsolve.inference.profiles.level import Excess, find_level, level_of, radius_of
+from evsolve.inference.profiles.level import level_of
 from evsolve.inference.profiles.solver import ProfileSolver
 
 _UNDERFLOW = 746.0  # the excess past which a possibility is zero in floating point
 _LARGEST_VALUE = 1e100  # of a function, so that its square does not overflow
-_FIRST_STRIDE = 1e3  # in logits; values further from the maximum are approached in growing strides
 _STRIDE_GROWTH = 100
 _LOOK_AHEAD = 4096  # how many of the following points a solution's tangent is used to bound
 _TANGENT_ERROR = 1e-3  # a tangent is used if its duality gap is below this, and its excess above
 _FLAT = 1e-12  # a rise of the loss, for each unit of weight, that counts as none
-# Of an end where the excess jumps. On separated data the distance can be far larger than the end itself.
-_RESOLUTION = 1e-12
-
-
-class _Normal(NamedTuple):
-    """The normal approximation of z, from Proposition 1."""
-
-    precision: Floats
-    response: Floats  # (rank, size): how the best coefficients β* change with z
 
 
 class Profile:
@@ -44,7 +34,6 @@ class Profile:
     def __init__(self, solver: ProfileSolver, classes: list[int], features: Floats, baseline: int) -> None:
         self.solver = solver
         self.fit = solver.fit
-        self._baseline = baseline
         likelihood = self.fit.likelihood
 
         identity = np.eye(likelihood.n_outcomes)
@@ -62,7 +51,8 @@ class Profile:
         if self._from_user.shape == (1, 1) and self._from_user.item() < 0:
             self.functionals = -self.functionals
             self._from_user = -self._from_user
-        self._centre = self.functionals @ self.fit.coef
+        self._held = Held(solver, self.functionals, baseline)
+        self._centre = self._held.centre
 
     @classmethod
     def of_logits(cls, solver: ProfileSolver, row: Floats) -> "Profile":
@@ -105,7 +95,7 @@ class Profile:
         points = self.internal(values)
         if not self.exact:
             offsets = points - self._centre
-            return ((offsets @ self._normal.precision) * offsets).sum(axis=1) / 2
+            return ((offsets @ self._held.normal.precision) * offsets).sum(axis=1) / 2
 
         excess = np.zeros(len(points))  # lower bounds, until each point's turn
         excess[self._impossible(values)] = np.inf
@@ -125,13 +115,46 @@ class Profile:
 
     def interval(self, possibility: float) -> tuple[float, float]:
         """Return the least and the greatest value of a single function that have this possibility."""
-        signs = [sign for sign in (-1.0, 1.0) if not self._unbounded(sign)]
-        ends = {-1.0: -np.inf, 1.0: np.inf}
-        if signs:
-            distances = self._distances_to_level(signs, level_of(possibility))
-            for sign, distance in zip(signs, distances, strict=True):
-                ends[sign] = float((self._centre[0] + sign * distance) / self._from_user.item())
-        return ends[-1.0], ends[1.0]
+        return self.ends(level_of(possibility))
+
+    def ends(self, level: float) -> tuple[float, float]:
+        """Return the least and the greatest value of a single function whose excess is within the level."""
+        return self.ends_of_all([self], level)[0]
+
+    @staticmethod
+    def ends_of_all(profiles: Sequence["Profile"], level: float) -> list[tuple[float, float]]:
+        """Return the `ends` of several profiles of one model, which are sought together."""
+        sides = {}
+        for at, profile in enumerate(profiles):
+            for sign in -1.0, 1.0:
+                if not profile._unbounded(sign):
+                    sides[at, sign] = Side(profile._held, sign)
+        distances = distances_to_level(list(sides.values()), level)
+
+        ends = [{-1.0: -np.inf, 1.0: np.inf} for _ in profiles]
+        for (at, sign), distance in zip(sides, distances, strict=True):
+            profile = profiles[at]
+            ends[at][sign] = float((profile._centre[0] + sign * distance) / profile._from_user.item())
+        return [(pair[-1.0], pair[1.0]) for pair in ends]
+
+    @staticmethod
+    def excess_of_zero(profiles: Sequence["Profile"]) -> list[float]:
+        """Return the excess at z = 0 of several profiles of one model, which are solved together."""
+        tasks = {}
+        for at, profile in enumerate(profiles):
+            if profile.rank:
+                tasks[at] = Task(profile._held, np.zeros(profile.rank), profile.fit.coef)
+        solutions = dict(zip(tasks, solve_quickly(list(tasks.values())), strict=True))
+
+        excesses = []
+        for at, profile in enumerate(profiles):
+            solution = solutions.get(at)
+            if solution is None:
+                zeros = np.zeros((1, len(profile._features)))
+                excesses.append(profile.excess(zeros, enough=np.inf).item())
+            else:
+                excesses.append(profile._held.excess_of(solution))
+        return excesses
 
     def ellipsoid(self) -> tuple[Floats, Floats]:
         """Return m and R such that the normal excess at z = m + Rw is |w|² / 2.
@@ -139,7 +162,7 @@ class Profile:
         The fit must be regular, and z identified.
         """
         to_user = np.linalg.inv(self._from_user)
-        covariance = np.linalg.inv(self._normal.precision)
+        covariance = np.linalg.inv(self._held.normal.precision)
         return to_user @ self._centre, to_user @ np.linalg.cholesky(covariance)
 
     @cached_property
@@ -157,7 +180,7 @@ class Profile:
         if self.fit.regular or penalised:
             return 0.0
         # A prior on some classes only can leave a direction open for the others.
-        far = self._solve(self._centre + _FIRST_STRIDE, self.fit.coef)
+        far = self._held.solve(self._centre + FIRST_STRIDE, self.fit.coef)
         if far.loss - self.fit.loss <= _FLAT * likelihood.weights.sum():
             return np.nan
         return 0.0
@@ -176,29 +199,6 @@ class Profile:
             return False
         return bool(np.isnan(self._limit) or np.sign(self._limit) * direction >= 0)
 
-    @cached_property
-    def _normal(self) -> _Normal:
-        cross_covariance = self.functionals @ self.fit.covariance
-        precision = np.linalg.inv(cross_covariance @ self.functionals.T)
-        return _Normal(precision, precision @ cross_covariance)
-
-    @cached_property
-    def _problem(self) -> Equalities:
-        return equalities(self.fit.likelihood, self.functionals, self._baseline)
-
-    def _solve(self, z: Floats, start: Floats) -> Point:
-        """Minimise the loss with the functionals held at z, from the fit or an earlier solution."""
-        rise = self.solver.far_rise(self.functionals, z - self._centre)
-        if rise is not None:  # it gives neither coefficients nor a tangent
-            loss = self.fit.loss + rise.excess
-            return Point(start, loss, bound=-np.inf, slope=np.zeros_like(z), converged=loss)
-        if self.fit.regular:  # move the start as β* would move
-            start = start + (z - self.functionals @ start) @ self._normal.response
-        return self.solver.solve(self._problem, z, start)
-
-    def _excess_of(self, solution: Point) -> float:
-        return max(solution.loss - self.fit.loss, 0.0)
-
     def _solve_first(self, points: Floats, excess: Floats, enough: float, start: Floats) -> Floats:
         """Write the first point's excess into `excess`, and return the coefficients to start from next.
 
@@ -206,13 +206,13 @@ class Profile:
         """
         offset = points[0] - self._centre
         distance = float(np.linalg.norm(offset))
-        stride = _FIRST_STRIDE
+        stride = FIRST_STRIDE
         while excess[0] <= enough:
             arrived = distance <= stride
             z = points[0] if arrived else self._centre + offset * (stride / distance)
-            solution = self._solve(z, start)
+            solution = self._held.solve(z, start)
             start = solution.coef
-            excess_here = self._excess_of(solution)
+            excess_here = self._held.excess_of(solution)
 
             # Where the profile is flat or the bound loose, the slope may be rounding.
             if solution.loss - solution.bound < _TANGENT_ERROR < excess_here:
@@ -225,40 +225,3 @@ class Profile:
             excess[0] = max(excess[0], (excess_here - 1) * distance / stride)
             stride *= _STRIDE_GROWTH
         return start
-
-    def _distances_to_level(self, signs: list[float], level: float) -> list[float]:
-        """Return how far a single function can move, with each sign, until its excess reaches the level."""
-        if self.fit.regular:
-            spread = self._normal.precision.item() ** -0.5
-        else:
-            spread = 1 / steepness(self.fit.likelihood, self.functionals)
-        guess = radius_of(level) * spread
-        if not self.exact:
-            return [guess] * len(signs)
-
-        starts = [self.fit.coef] * len(signs)
-        may_end_far = [True] * len(signs)
-        far_ends: dict[int, float] = {}
-
-        def excess_at(sides: Ints, distances: Floats) -> Excess:
-            excess = np.empty(len(sides))
-            slope = np.empty(len(sides))
-            ends_far = np.zeros(len(sides), bool)
-            for at, side in enumerate(sides.tolist()):
-                solution = self._solve(self._centre + signs[side] * distances[at], starts[side])
-                starts[side] = solution.coef
-                excess[at] = self._excess_of(solution)
-                slope[at] = signs[side] * solution.slope[0]
-                if excess[at] >= level:
-                    may_end_far[side] = False
-                elif may_end_far[side] and distances[at] > _FIRST_STRIDE:
-                    may_end_far[side] = False  # one look is enough
-                    far_end = self.solver.far_distance_to_level(self.functionals, signs[side], level)
-                    if far_end is not None:
-                        far_ends[side] = far_end
-                        ends_far[at] = True
-            return Excess(excess, slope, stop=ends_far)
-
-        first = np.full(len(signs), min(guess, _FIRST_STRIDE))
-        distances = find_level(excess_at, level, first, resolution=_RESOLUTION)
-        return [far_ends.get(side, distance) for side, distance in enumerate(distances.tolist())]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evsolve._util.arrays import Floats, Ints
+from evsolve._util.arrays import Bools, Floats, Ints
 from evsolve._util.roots import Evaluation, find_crossings
 from evsolve._util.wording import message, option
 from evsolve.errors import SolverError
@@ -24,6 +24,7 @@ _FAR_FROM_FIT = 1e5  # the same, in lengths of the fitted coefficients
 _JUST_BEYOND = 1.01  # a factor on that distance
 _MAX_FAR_STEP = np.log(1e6)  # in the logarithm of the distance
 _PENALTY_ROUNDING = 1e-2  # the most that its worst case may be, in the root of a quadratic penalty
+_FEWEST_FOR_QUASI_NEWTON = 30  # coefficients; with fewer, Hessians cost less than the extra steps
 
 
 class Rise(NamedTuple):
@@ -66,6 +67,18 @@ class ProfileSolver:
                 remedy,
             )
         )
+
+    @cached_property
+    def takes_quasi_newton_steps(self) -> bool:
+        """Whether batches of problems first try steps that need no Hessian."""
+        has_own_solver = self.choice.mode == "exact" and self.choice.backends.batched is not None
+        is_large = self.fit.likelihood.size >= _FEWEST_FOR_QUASI_NEWTON
+        return has_own_solver and is_large and self.fit.regular
+
+    def settled(self, bound: Floats, loss: Floats) -> Bools:
+        """Return where a lower bound confirms a loss to `ACCURACY`, however small the possibility."""
+        excess = np.maximum(bound - self.fit.loss, 0.0)
+        return loss - bound <= ACCURACY * (1 + excess) + _ROUNDING * loss
 
     @cached_property
     def far(self) -> float:

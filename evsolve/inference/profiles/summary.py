@@ -1,6 +1,6 @@
 """The table of coefficients and the tests of terms, in the user's units."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
 from textwrap import fill
@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
 
 from evsolve._util.table_writer import aligned, html_table, html_text
 from evsolve._util.text import list_item, printable
@@ -26,7 +25,9 @@ _Pairs = tuple[tuple[int, int], ...]  # coefficients, each as its positions (cla
 _ESTIMATES = ["estimate", "lower", "upper"]
 _ODDS = ["odds_ratio", "odds_ratio_lower", "odds_ratio_upper"]
 _CALIBRATED_ENDS = ["calibrated_lower", "calibrated_upper"]
-_LEAST_CHANCE = np.finfo(float).tiny  # stands for every smaller p-value or possibility
+# Profiles are solved in batches. Each may copy the training rows, which limits a batch on a long table.
+_BATCH_LENGTH = 64
+_BATCH_ENTRIES = 2**24
 _INSIDE_INTERACTION = (
     "A term inside an interaction is tested together with the terms that contain it. Its own coefficients "
     "hold only where the interaction's other columns are zero or at their baseline levels."
@@ -226,8 +227,8 @@ def summarise(
     cut = cut.given(evidence)
     penalised = bool(evidence.prior) or training.smoothing is not None
     p_values_are_valid = not penalised and cut.level is not None
-    tests = _ZeroTests(solver, terms, calibration, p_values_are_valid)
-    coefficients = _coefficients(tests, cut, progress)
+    tests = _ZeroTests(solver, terms, cut, calibration, p_values_are_valid)
+    coefficients = _coefficients(tests, progress)
     groups = _groups(tests)
 
     notes = list(notes)
@@ -260,49 +261,66 @@ class _ZeroTests:
     """Tests that some coefficients, given as pairs of positions (class, term), are all zero."""
 
     def __init__(
-        self, solver: ProfileSolver, terms: Terms, calibration: Calibration | None, with_p_values: bool
+        self,
+        solver: ProfileSolver,
+        terms: Terms,
+        cut: Cut,
+        calibration: Calibration | None,
+        with_p_values: bool,
     ) -> None:
         self.solver = solver
         self.terms = terms
+        self.cut = cut
         self.calibration = calibration
         # The columns that the tests contribute to both tables.
         self.columns = ["pl_zero"]
         if with_p_values:
             self.columns.append("p_value")
         self.calibrated_columns = ["calibrated_zero", "calibrated_stderr"] if calibration else []
-        self._done: dict[_Pairs, dict[str, Any]] = {}  # a term of one coefficient is in both tables
+        # Each test's cells, by the names of their columns. A term of one coefficient is in both tables.
+        self.cells: dict[_Pairs, dict[str, Any]] = {}
 
-    def of(self, pairs: _Pairs, profile: Profile | None = None) -> dict[str, Any]:
-        """Return the test's cells, by the names of their columns. Pass the profile if it is at hand."""
-        if pairs not in self._done:
-            if profile is None:
-                profile = self.terms.profile(self.solver, pairs)
-            self._done[pairs] = self._test(profile, len(pairs))
-        return self._done[pairs]
+    def run(self, hypotheses: list[_Pairs]) -> Iterator[dict[_Pairs, Profile]]:
+        """Fill `cells` for the hypotheses that are new, a batch at a time, and yield each batch's profiles."""
+        likelihood = self.solver.fit.likelihood
+        entries = max(likelihood.n_rows * (likelihood.rank + likelihood.n_classes), 1)
+        length = min(max(_BATCH_ENTRIES // entries, 1), _BATCH_LENGTH)
+        if self.calibration:  # simulation takes nearly all the time, and progress should show it
+            length = 1
+        new = [pairs for pairs in hypotheses if pairs not in self.cells]
+        for start in range(0, len(new), length):
+            profiles = {
+                pairs: self.terms.profile(self.solver, pairs) for pairs in new[start : start + length]
+            }
+            excesses = Profile.excess_of_zero(list(profiles.values()))
+            for (pairs, profile), excess in zip(profiles.items(), excesses, strict=True):
+                self.cells[pairs] = self._test(profile, len(pairs), excess)
+            yield profiles
 
-    def _test(self, profile: Profile, count: int) -> dict[str, Any]:
-        zeros = np.zeros((1, count))
-        excess = profile.excess(zeros, enough=np.inf).item()
+    def _test(self, profile: Profile, count: int, excess: float) -> dict[str, Any]:
         cells = {
             "df": profile.rank,
-            "statistic": 2 * excess,
-            "pl_zero": max(np.exp(-excess), _LEAST_CHANCE),
-            "p_value": max(chdtrc(max(profile.rank, 1), 2 * excess), _LEAST_CHANCE),
+            "statistic": self.cut.statistic(excess),
+            "pl_zero": self.cut.plausibility(excess),
+            "p_value": self.cut.p_value(excess, max(profile.rank, 1)),
         }
         if self.calibration:
-            possibility = self.calibration.possibility(profile, zeros)
+            possibility = self.calibration.possibility(profile, np.zeros((1, count)))
             calibrated = Calibrated.of(possibility, self.calibration.simulations)
             cells["calibrated_zero"] = calibrated.item()
             cells["calibrated_stderr"] = calibrated.stderr.item()
         return cells
 
 
-def _coefficients(tests: _ZeroTests, cut: Cut, progress: Callable[[int], Any] | None) -> pd.DataFrame:
+def _coefficients(tests: _ZeroTests, progress: Callable[[int], Any] | None) -> pd.DataFrame:
     """Return the table `Summary.coefficients`."""
+    terms = tests.terms
+    hypotheses: list[_Pairs] = [(pair,) for pair in product(terms.others, range(len(terms.names)))]
     records = []
-    for k in tests.terms.others:
-        for term in range(len(tests.terms.names)):
-            records.append(_coefficient_record(tests, cut, k, term))
+    for profiles in tests.run(hypotheses):
+        all_ends = Profile.ends_of_all(list(profiles.values()), tests.cut.excess)
+        for (pairs, profile), ends in zip(profiles.items(), all_ends, strict=True):
+            records.append(_coefficient_record(tests, pairs, profile, ends))
             if progress:
                 progress(1)
 
@@ -314,19 +332,20 @@ def _coefficients(tests: _ZeroTests, cut: Cut, progress: Callable[[int], Any] | 
     return pd.DataFrame(records, columns=columns)
 
 
-def _coefficient_record(tests: _ZeroTests, cut: Cut, k: int, term: int) -> dict[str, Any]:
+def _coefficient_record(
+    tests: _ZeroTests, pairs: _Pairs, profile: Profile, ends: tuple[float, float]
+) -> dict[str, Any]:
     """Return the estimate, the intervals and the test of one class's coefficient of one term."""
     terms = tests.terms
-    pairs = ((k, term),)
-    profile = terms.profile(tests.solver, pairs)
-    record = {"class": terms.classes[k], "term": terms.names[term], **tests.of(pairs, profile)}
-    estimates = [profile.estimate(), *profile.interval(cut.possibility)]
+    k, term = pairs[0]
+    record = {"class": terms.classes[k], "term": terms.names[term], **tests.cells[pairs]}
+    estimates = [profile.estimate(), *ends]
     record.update(zip(_ESTIMATES, estimates, strict=True))
     if term >= terms.n_intercepts:
         with np.errstate(over="ignore"):
             record.update(zip(_ODDS, np.exp(estimates), strict=True))
     if tests.calibration:
-        record.update(zip(_CALIBRATED_ENDS, tests.calibration.interval(profile, cut), strict=True))
+        record.update(zip(_CALIBRATED_ENDS, tests.calibration.interval(profile, tests.cut), strict=True))
     return record
 
 
@@ -336,7 +355,7 @@ def _groups(tests: _ZeroTests) -> pd.DataFrame:
     A term is dropped along with those that contain it; alone, its test would depend on the baselines.
     """
     terms = tests.terms
-    records = []
+    hypotheses: dict[str, _Pairs] = {}
     for name, own_positions in terms.groups.items():
         containing = terms.containing[name]
         positions = list(own_positions)
@@ -346,7 +365,14 @@ def _groups(tests: _ZeroTests) -> pd.DataFrame:
         # A plain number with a single coefficient has its test in the other table.
         is_listed = len(pairs) > 1 or terms.all_tested or name in terms.baseline_levels
         if own_positions and is_listed:
-            records.append({"column": name, "tested_with": " + ".join(containing), **tests.of(pairs)})
+            hypotheses[name] = pairs
+    for _ in tests.run(list(hypotheses.values())):
+        pass
+
+    records = []
+    for name, pairs in hypotheses.items():
+        tested_with = " + ".join(terms.containing[name])
+        records.append({"column": name, "tested_with": tested_with, **tests.cells[pairs]})
     columns = ["column", "df", *tests.columns, *tests.calibrated_columns, "statistic", "tested_with"]
     if not records:  # pandas takes twice as long over an empty list
         return pd.DataFrame(np.empty((0, len(columns)), object), columns=columns)
