@@ -16,7 +16,7 @@ from evsolve.errors import InputError
 from evsolve.estimators.coefficients import CoefficientMethods
 from evsolve.estimators.effects import EffectMethods
 from evsolve.estimators.recoding import classes_as_in
-from evsolve.inference.coefficients import limiting_coefficients
+from evsolve.inference.coefficients import in_columns, limiting_coefficients
 from evsolve.inference.fitted_model import FittedModel, Progress, Settings
 from evsolve.inference.intervals import ProbabilityIntervals
 from evsolve.inference.profiles.cut import SAMPLING_WEIGHTS, Cut, cut_by_keyword
@@ -144,7 +144,7 @@ class EvidentialClassifier(CoefficientMethods, EffectMethods, ClassifierMixin, B
 
         self.encoder_ = model.encoder
         self.n_features_in_ = len(model.encoder.columns)
-        names = list(model.encoder.spans)
+        names = [column.name for column in model.encoder.columns]
         self._text_names = evidence.named and not all(name.isdecimal() for name in names)
         if evidence.named:
             self.feature_names_in_ = np.array(names, dtype=object)
@@ -459,7 +459,7 @@ class EvidentialClassifier(CoefficientMethods, EffectMethods, ClassifierMixin, B
     def _coefficients(self) -> Floats:
         """Return the intercepts and then the slopes, in rows that follow `classes_`."""
         fit = self.model_.fit
-        table = limiting_coefficients(fit)
+        table = in_columns(limiting_coefficients(fit), self.model_.evidence)
         if fit.family.shares_coefficients:
             return table
         if len(table) > 1:

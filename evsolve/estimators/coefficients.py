@@ -126,5 +126,6 @@ class CoefficientMethods:
             included. It is in the units of `X` and laid out as `prior` expects, so it can carry this
             sample's evidence to another fit.
         """
-        fit = self.model_.in_mode("normal").fixed_fit("A Gaussian fuzzy approximation")
+        what = "A Gaussian fuzzy approximation"
+        fit = self.model_.in_columns(what).in_mode("normal").fixed_fit(what)
         return normal_in_user_units(fit)

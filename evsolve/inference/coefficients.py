@@ -57,6 +57,15 @@ def limiting_coefficients(fit: Fit) -> Floats:
     return coefficients
 
 
+def in_columns(coefficients: Floats, evidence: Evidence) -> Floats:
+    """Return a table of the fit's intercepts and slopes, in terms of the design's columns."""
+    if evidence.span is None:
+        return coefficients
+    n_intercepts = evidence.training.family.n_queries
+    at_zero, slopes = evidence.span.in_columns(coefficients[:, n_intercepts:])
+    return np.hstack([coefficients[:, :n_intercepts] + at_zero[:, None], slopes])
+
+
 @dataclass(frozen=True)
 class Diagnosis:
     """Why no finite coefficients maximise the likelihood."""
@@ -100,12 +109,15 @@ def diagnose(fit: Fit, evidence: Evidence) -> Diagnosis | None:
 
     apart = margins.apart(vanishing)
     apart = np.triu(apart | apart.T) & present & present[:, None]
-    involved = _features_left_free(fit, fit.separation, present)
+    columns = []
+    if evidence.span is None:  # a span comes with a penalty, which holds every slope
+        involved = _features_left_free(fit, fit.separation, present)
+        columns = [name for name, span in evidence.design.terms.items() if involved[span].any()]
     of_rows = slice(likelihood.n_rows)
     return Diagnosis(
         pairs=[(classes[a], classes[b]) for a, b in np.argwhere(apart)],
         empty_classes=[label for label, seen in zip(classes, present, strict=True) if not seen],
-        columns=[name for name, span in evidence.design.terms.items() if involved[span].any()],
+        columns=columns,
         complete=np.array_equal(vanishing[of_rows], margins.exists[of_rows]),
         rows=int(vanishing[of_rows].any(axis=1).sum()),
     )
@@ -129,11 +141,17 @@ def collinear_columns(fit: Fit, evidence: Evidence) -> list[list[str]]:
 
     A category's own indicators always sum to one, so that relation is left out.
     """
+    if evidence.span is None:
+        relations = fit.collinear
+    else:
+        relations = evidence.span.scaling.constant[:, None].tolist()
+    if not relations:
+        return []
     names = evidence.design.feature_names
-    features = evidence.training.features
+    features = evidence.without_span().training.features
     categories = [span for span in evidence.design.terms.values() if span.stop > span.start + 1]
     named = []
-    for relation in fit.collinear:
+    for relation in relations:
         in_one_category = any(
             span.start <= min(relation) and max(relation) < span.stop for span in categories
         )

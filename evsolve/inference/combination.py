@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from evsolve._util.arrays import Floats, Ints
 from evsolve._util.messages import listing, quote
@@ -14,7 +15,7 @@ from evsolve._util.wording import message, option
 from evsolve.belief.labels import Labels, as_labels, positions_of, sorting
 from evsolve.errors import InputError, LimitError, SeparationError
 from evsolve.inference.evidence import Evidence
-from evsolve.inference.fitting import fit_evidence, fit_model
+from evsolve.inference.fitting import fit_model
 from evsolve.model.coordinates import Coordinates, resistant_weights
 from evsolve.model.families import family_of
 from evsolve.model.fitted import Fit
@@ -28,6 +29,7 @@ from evsolve.tables.encoding import Encoder
 from evsolve.tables.formulas.design import FormulaDesign
 from evsolve.tables.inputs import checked_weights
 from evsolve.tables.labels import MAX_CLASSES
+from evsolve.tables.matrices import Matrix, compressed
 
 
 class Placement(NamedTuple):
@@ -61,6 +63,8 @@ def pool(first: Evidence, second: Evidence, mode: str) -> tuple[Evidence, list[P
 
     Each row keeps its own targets. Models that cannot be combined are refused.
     """
+    first = first.without_span()
+    second = second.without_span()
     samples = (first, second)
     _check_same_kind(first, second)
     prior = _shared_prior(first, second, mode)
@@ -247,8 +251,14 @@ def _variable_keys(encoder: Encoder) -> list[tuple[str, Any]]:
     return keys
 
 
-def _stack_variables(samples: Sequence[Evidence], places: Sequence[Placement], width: int) -> Floats:
+def _stack_variables(samples: Sequence[Evidence], places: Sequence[Placement], width: int) -> Matrix:
     """Return the samples' variables one below the other, with zeros for the levels that a sample lacks."""
+    if any(sparse.issparse(sample.variables) for sample in samples):
+        parts = []
+        for sample, place in zip(samples, places, strict=True):
+            placing = sparse.eye_array(width, format="csr")[place.columns]
+            parts.append(sparse.csr_array(sample.variables) @ placing)
+        return compressed(sparse.vstack(parts))
     variables = np.zeros((sum(len(sample.variables) for sample in samples), width))
     start = 0
     for sample, place in zip(samples, places, strict=True):
@@ -323,10 +333,8 @@ def _restriction(whole: Coordinates, part: Coordinates, columns: Ints) -> Floats
 
 
 def fit_samples(pooled: Evidence, sizes: Sequence[int], solver: SolverChoice) -> Fit:
-    """Rebuild a fit from its rows: in normal mode, consecutive samples are approximated one by one."""
+    """Rebuild a product of normal approximations from its rows, which hold one sample after another."""
     training = pooled.training
-    if len(sizes) == 1 or solver.mode == "exact":
-        return fit_evidence(pooled, solver)
     fits = []
     start = 0
     for size in sizes:

@@ -1,5 +1,6 @@
 """What a fitted model rests on, read from what users pass to `fit`."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,17 +20,21 @@ from evsolve.tables import inputs
 from evsolve.tables.arguments import sort_arguments
 from evsolve.tables.design import Design, PlainDesign
 from evsolve.tables.formulas.design import FormulaDesign
+from evsolve.tables.matrices import Matrix, dense
+from evsolve.tables.span.coordinates import Span
 from evsolve.tables.targets import labelled
 
 
 class Evidence(NamedTuple):
     """The training rows, how they were encoded, and the prior.
 
-    The classes stand in the order that was declared, or else are sorted.
+    The classes stand in the order that was declared, or else are sorted. With a `span`, the features of
+    `training` are coordinates in it, and otherwise they are the design's columns. Those and the variables may
+    be sparse; a fit needs them `dense`, or in a span.
     """
 
     training: TrainingSet
-    variables: Floats  # of the training rows, from which the design made their features
+    variables: Matrix  # of the training rows, from which the design made their features
     design: Design
     classes: Labels
     prior: Prior
@@ -37,6 +42,7 @@ class Evidence(NamedTuple):
     named: bool  # whether the columns had names
     source: Ints  # each training row's position in the table that it came from
     target: str | None = None  # the name of the column of classes
+    span: Span | None = None
 
     @property
     def order(self) -> Labels | None:
@@ -44,14 +50,32 @@ class Evidence(NamedTuple):
         return self.classes if self.declared else natural_order(self.classes)
 
     def encode(self, X: Any) -> Floats:
-        """Return the user's rows as a matrix of features, in the user's units."""
+        """Return the user's rows as a matrix of the features that `training` has."""
         X = inputs.framed(X)
         index = X.index if isinstance(X, pd.DataFrame) else None
-        return self.design.matrix(self.variables_of(X), index)
+        if self.span is None:
+            return self.design.matrix(self.variables_of(X), index)
+        variables = self.variables_of(X, keep_sparse=isinstance(self.design, PlainDesign))
+        return self.span.coordinates(self.design.matrix(variables, index))
 
-    def variables_of(self, X: Any) -> Floats:
+    def without_span(self) -> "Evidence":
+        """Return the same evidence with the design's columns as its features."""
+        if self.span is None:
+            return self
+        training = replace(self.training, features=self.design.matrix(self.variables))
+        return self._replace(training=training, prior=replace(self.prior, span_units=None), span=None)
+
+    def dense(self) -> "Evidence":
+        """Return the same evidence with the design's columns as its features, and with no sparse matrix."""
+        if isinstance(self.variables, np.ndarray):
+            return self.without_span()
+        variables = np.asfortranarray(dense(self.variables))
+        training = replace(self.training, features=self.design.matrix(variables))
+        return self.without_span()._replace(training=training, variables=variables)
+
+    def variables_of(self, X: Any, keep_sparse: bool = False) -> Matrix:
         """Return the encoded variables of the user's rows. Columns go by name if both tables have names."""
-        table = inputs.as_table(X)
+        table = inputs.as_table(X, keep_sparse)
         has_names = isinstance(table, pd.DataFrame) and (table is X or hasattr(X, "to_pandas"))
         by_name = has_names and self.named
         return inputs.encode(self.design.encoder, table, by_name)
@@ -80,6 +104,7 @@ def read_evidence(
     formula: str | None = None,
     classes: Any = None,
     soft_targets: bool = False,
+    keep_sparse: bool = False,
     **penalties: Any,
 ) -> Evidence:
     """Check and encode training data. The options are the estimator's; `penalties` go to `checked_prior`."""
@@ -88,15 +113,19 @@ def read_evidence(
     if not isinstance(X, pd.Series):  # to fit, a Series is a column, which is refused
         X = inputs.framed(X)
     named = isinstance(X, pd.DataFrame) or hasattr(X, "to_pandas")
-    table, y, trials, terms = sort_arguments(inputs.as_table(X), y, trials, formula, named)
+    table = inputs.as_table(X, keep_sparse and formula is None)
+    table, y, trials, terms = sort_arguments(table, y, trials, formula, named)
 
     encoder = inputs.encoder_for(table, for_formula=formula is not None)
-    variables = np.array(inputs.encode(encoder, table, by_name=False), order="F")
+    variables = inputs.encode(encoder, table, by_name=False)
+    if isinstance(variables, np.ndarray):  # it may still be the user's own array
+        variables = np.array(variables, order="F")
+    n_rows = variables.shape[0]
     max_weight = MODELS[checked_choice("model", model, MODELS)].family.max_weight
-    weights = inputs.checked_weights(sample_weight, len(variables), max_weight)
-    rows = labelled(len(variables), y, weights, trials, classes, max_weight)
+    weights = inputs.checked_weights(sample_weight, n_rows, max_weight)
+    rows = labelled(n_rows, y, weights, trials, classes, max_weight)
     inputs.check_aligned(X=X, y=y, sample_weight=sample_weight, trials=trials)
-    if len(rows.source) != len(variables) or trials is not None:
+    if len(rows.source) != n_rows or trials is not None:
         variables = variables[rows.source]
 
     family = family_of(model, len(rows.classes))

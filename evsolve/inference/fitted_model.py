@@ -1,7 +1,7 @@
 """The fitted model: its evidence, its fit, and the settings that determine its predictions."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -28,7 +28,7 @@ from evsolve.inference.profiles.profile import Profile
 from evsolve.inference.profiles.solver import ProfileSolver
 from evsolve.inference.profiles.summary import Summary, summarise
 from evsolve.inference.profiles.terms import Terms
-from evsolve.inference.tuning import tuned
+from evsolve.inference.spanning import check_columns_fit, ready_to_fit
 from evsolve.model.fitted import Fit
 from evsolve.solvers.certificates import Bounds, Certifier
 from evsolve.solvers.registry import SolverChoice
@@ -53,19 +53,21 @@ class FittedModel:
 
     evidence: Evidence
     predictor: Predictor
+    # At most one entry, which the same fit under other settings shares.
+    _made_in_columns: list[tuple[Evidence, PlugIn]] = field(default_factory=list, repr=False)
 
     @classmethod
     def train(cls, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Self:
         """Fit to the user's data. The options are those of `Settings` and of `read_evidence`."""
         settings = Settings(**{name: options.pop(name) for name in Settings._fields if name in options})
-        evidence = read_evidence(X, y, sample_weight, **options)
+        evidence = read_evidence(X, y, sample_weight, keep_sparse=True, **options)
         return cls.fitted_to(evidence, settings)
 
     @classmethod
     def fitted_to(cls, evidence: Evidence, settings: Settings) -> Self:
         """Choose the penalty if that is asked for, and maximise the likelihood."""
         solver = SolverChoice.of(settings.solver, settings.mode, evidence.training.family.conic)
-        evidence = evidence._replace(prior=tuned(evidence.training, evidence.prior))
+        evidence = ready_to_fit(evidence)
         return cls.of(evidence, fit_evidence(evidence, solver), settings)
 
     @classmethod
@@ -97,6 +99,29 @@ class FittedModel:
     @property
     def fit(self) -> Fit:
         return self.predictor.fit
+
+    @property
+    def has_coefficients(self) -> bool:
+        """Whether the logits are linear in the design's columns."""
+        return True
+
+    def in_columns(self, what: str) -> Self:
+        """Return the same model fitted on the design's columns, even if this one is fitted in a span.
+
+        `what` names the result that needs it. Coefficients do, and so does any function of several new rows.
+        """
+        if self.evidence.span is None:
+            return self
+        return self._with(*self._fits_in_columns(), self.settings)
+
+    def _fits_in_columns(self) -> tuple[Evidence, PlugIn]:
+        """Return the evidence and the fit on the design's columns. They are made when first asked for."""
+        if not self._made_in_columns:
+            check_columns_fit(self.evidence)
+            evidence = self.evidence.dense()
+            fit = fit_evidence(evidence, self.predictor.solver)
+            self._made_in_columns.append((evidence, PlugIn(fit, evidence.training, evidence.prior)))
+        return self._made_in_columns[0]
 
     def fixed_fit(self, what: str) -> Fit:
         """Return the fit, unless the prior is random: `what` needs one possibility of the coefficients."""
@@ -176,7 +201,8 @@ class FittedModel:
         wanted = self.settings._replace(**settings)
         if wanted == self.settings:
             return self
-        return self._with(self.evidence, self.predictor.plug_in, wanted)
+        model = self._with(self.evidence, self.predictor.plug_in, wanted)
+        return replace(model, _made_in_columns=self._made_in_columns)
 
     def in_mode(self, mode: str | None) -> Self:
         """Return the same fit in a mode, with a solver that serves it. None keeps the model's own."""
@@ -240,9 +266,13 @@ class FittedModel:
         return inputs.checked_log_u(u, self.fit.family.n_outcomes)
 
     def terms(self, baseline: Any = None, baseline_levels: Mapping[str, Any] | None = None) -> Terms:
-        return Terms(self.evidence, baseline, baseline_levels)
+        return Terms(self.in_columns("A coefficient").evidence, baseline, baseline_levels)
 
     def profile_solver(self) -> ProfileSolver:
+        """Return the solver for functions of the coefficients of the design's columns."""
+        return self.in_columns("A coefficient")._own_profile_solver()
+
+    def _own_profile_solver(self) -> ProfileSolver:
         return ProfileSolver(
             self.fixed_fit("A possibility of coefficients or probabilities"),
             self.predictor.solver,
@@ -250,7 +280,7 @@ class FittedModel:
         )
 
     def logit_profile(self, x: Any) -> Profile:
-        return Profile.of_logits(self.profile_solver(), self.encode_one(x)[0])
+        return Profile.of_logits(self._own_profile_solver(), self.encode_one(x)[0])
 
     def calibration(self, simulations: int | None) -> Calibration | None:
         """Return what calibrates possibilities from this many simulated samples, if any are asked for."""
@@ -268,7 +298,8 @@ class FittedModel:
         simulations: int | None = None,
     ) -> Summary:
         calibration = self.calibration(simulations)
-        return summarise(self.profile_solver(), terms, self.evidence, self.notes, cut, progress, calibration)
+        evidence = self.in_columns("A table of coefficients").evidence
+        return summarise(self.profile_solver(), terms, evidence, self.notes, cut, progress, calibration)
 
     def coefficient_possibility(
         self, terms: Terms, coefficients: Any, values: Any, simulations: int | None = None
@@ -302,7 +333,11 @@ class FittedModel:
         pooled, places = pool(self.evidence, other.evidence, self.mode)
         if self.mode == "normal":
             self.fixed_fit("A product of Gaussian fuzzy approximations")
-            return self.of(pooled, multiply((self.fit, other.fit), places, pooled), self.settings)
+            fits = [
+                model.in_columns("A product of Gaussian fuzzy approximations").fit for model in (self, other)
+            ]
+            pooled = pooled.dense()
+            return self.of(pooled, multiply(fits, places, pooled), self.settings)
         return self.fitted_to(pooled, self.settings)
 
 

@@ -28,7 +28,7 @@ _LEAST_CURVATURE = 1e-9  # for each observation; it keeps the Hessian invertible
 _FIT_TOLERANCE = 1e-11
 
 
-def tuned(training: TrainingSet, prior: Prior, moderated: bool = True) -> Prior:
+def tuned(training: TrainingSet, prior: Prior, moderated: bool = True, least_l2: float = 0.0) -> Prior:
     """Return the prior with its ridge penalty chosen, if that is still to be done.
 
     With `moderated`, each left-out prediction is drawn towards even odds by its own uncertainty. The log
@@ -44,14 +44,15 @@ def tuned(training: TrainingSet, prior: Prior, moderated: bool = True) -> Prior:
     training = training.arranged()
 
     scores: list[float] = []
-    for likelihood, minimum in _fits_along_penalties(training, prior):
+    penalties = _PENALTIES[least_l2 <= _PENALTIES]
+    for likelihood, minimum in _fits_along_penalties(training, prior, penalties):
         scores.append(leave_one_out_score(training, likelihood, minimum, moderated))
         since_best = len(scores) - 1 - np.argmax(scores)
         if since_best >= _PATIENCE and scores[-1] < max(scores) - _CLEARLY_WORSE:
             break
     among_best = np.array(scores) >= max(scores) - _TIE * training.weights.sum()
     strongest = among_best.argmax()
-    return replace(prior, l2=float(_PENALTIES[strongest]))
+    return replace(prior, l2=float(penalties[strongest]))
 
 
 def _without_empty_classes(training: TrainingSet) -> TrainingSet:
@@ -61,13 +62,15 @@ def _without_empty_classes(training: TrainingSet) -> TrainingSet:
     return replace(training, codes=codes, family=family)
 
 
-def _fits_along_penalties(training: TrainingSet, prior: Prior) -> Iterator[tuple[Likelihood, Minimum]]:
-    """Yield the fit at each of `_PENALTIES`, started from the one before."""
+def _fits_along_penalties(
+    training: TrainingSet, prior: Prior, penalties: Floats
+) -> Iterator[tuple[Likelihood, Minimum]]:
+    """Yield the fit at each penalty, started from the one before."""
     unit, _ = build_likelihood(training, replace(prior, l2=1.0))
     kinks = Kinks.of(unit)
     start = training.family.start(unit)
     tolerance = _FIT_TOLERANCE * min(training.weights.mean(), 1.0)
-    for penalty in _PENALTIES:
+    for penalty in penalties:
         ridge = np.sqrt(penalty) * unit.packed.ridge
         likelihood = replace(unit, packed=unit.packed._replace(ridge=ridge))
         minimum = find_minimum(likelihood, kinks, start, tolerance)

@@ -1,6 +1,6 @@
 """Possibility priors on the coefficients: (22), its Laplace counterpart, and a Gaussian fuzzy vector."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class Prior:
     standardize: bool = False
     tuned: bool = False  # whether cross-validation chose `l2`
     random: GaussianRandomFuzzyVector | None = None  # `gaussian` is then the shape of its contour function
+    span_units: Floats | None = field(default=None, compare=False, repr=False)  # of a span's coordinates
 
     def __bool__(self) -> bool:
         """Return whether the prior says anything."""
@@ -42,6 +43,8 @@ class Prior:
 
     def units(self, features: Floats, weights: Floats) -> Floats:
         """Return what the penalties multiply each slope by: 1, or the column's standard deviation."""
+        if self.span_units is not None:  # the span has standardised the columns already
+            return self.span_units
         if not (self.standardize and (self.l2 or self.l1)):
             return np.ones(features.shape[1])
         shares = weights / weights.sum()

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from evsolve._util.arrays import Floats, Ints
 from evsolve._util.checks import checked_number
@@ -28,6 +29,7 @@ from evsolve.storage.designs import read_design
 from evsolve.tables import inputs
 from evsolve.tables.encoding import Encoder
 from evsolve.tables.labels import encode_labels
+from evsolve.tables.matrices import Matrix, compressed
 
 Document = dict[str, Any]
 Arrays = dict[str, NDArray[Any]]
@@ -82,7 +84,7 @@ def _plain_label(label: Any) -> Any:
 def arrays_of(evidence: Evidence, rows: pd.Index) -> Arrays:
     """Return the arrays that are saved: the training data, the numbers of their rows, and any prior."""
     training = evidence.training
-    arrays: Arrays = {"features": evidence.variables, "codes": training.codes, "weights": training.weights}
+    arrays = _arrays_of_variables(evidence.variables) | {"codes": training.codes, "weights": training.weights}
     if training.smoothing is not None:
         arrays["smoothing"] = training.smoothing
     arrays["rows"] = rows.to_numpy(dtype=np.int64)
@@ -98,6 +100,17 @@ def arrays_of(evidence: Evidence, rows: pd.Index) -> Arrays:
         arrays["prior_mode"] = prior.gaussian.mode
         arrays["prior_precision"] = prior.gaussian.precision
     return arrays
+
+
+def _arrays_of_variables(variables: Matrix) -> Arrays:
+    """Return the training rows as one array or, if they are sparse, as the three of the CSR form."""
+    if not sparse.issparse(variables):
+        return {"features": variables}
+    return {
+        "feature_values": variables.data,
+        "feature_columns": variables.indices,
+        "feature_starts": variables.indptr,
+    }
 
 
 def migrated(document: Document) -> Document:
@@ -127,9 +140,8 @@ def read_evidence(document: Document, arrays: Arrays) -> tuple[Evidence, list[st
     _require(n_columns > 0 and len(encoder.spans) == len(set(encoder.columns)) == n_columns, "columns")
 
     codes = _read_codes(arrays, len(classes))
-    variables = arrays["features"].astype(np.float64, casting="safe", copy=False)
-    _require(variables.shape == (len(codes), len(encoder.feature_names)), "features")
-    _require(np.isfinite(variables).all(), "features")
+    variables = _read_variables(arrays, (len(codes), len(encoder.feature_names)))
+    _require(document["formula"] is None or not sparse.issparse(variables), "features")
     weights = inputs.checked_weights(arrays["weights"], len(codes))
     _require(weights.all(), "weights")
     smoothing = None
@@ -160,6 +172,21 @@ def read_evidence(document: Document, arrays: Arrays) -> tuple[Evidence, list[st
         target=target,
     )
     return evidence, mended
+
+
+def _read_variables(arrays: Arrays, shape: tuple[int, int]) -> Matrix:
+    """Return the encoded training rows, which must have this shape."""
+    if "feature_values" not in arrays:
+        variables = arrays["features"].astype(np.float64, casting="safe", copy=False)
+        _require(variables.shape == shape and np.isfinite(variables).all(), "features")
+        return variables
+    values = arrays["feature_values"].astype(np.float64, casting="safe", copy=False)
+    columns = arrays["feature_columns"].astype(np.int64, casting="safe")
+    starts = arrays["feature_starts"].astype(np.int64, casting="safe")
+    _require(np.isfinite(values).all() and (np.diff(starts) >= 0).all(), "features")
+    rows = sparse.csr_array((values, columns, starts), shape=shape)
+    rows.check_format()  # SciPy's products trust the indices
+    return compressed(rows)
 
 
 def _read_classes(document: Document, arrays: Arrays) -> Labels:

@@ -23,6 +23,8 @@ NO_APPROXIMATION = (
 
 def _rank_by_fixed_tolerance(model: FittedModel) -> str | None:
     """Release 0.1.0 dropped a combination of columns by its spread alone, whatever their rounding."""
+    if model.evidence.span is not None:  # the penalty identifies every direction
+        return None
     training = model.evidence.training
     prior = model.evidence.prior
     units = prior.units(training.features, training.weights)
@@ -42,7 +44,7 @@ def _rank_by_fixed_tolerance(model: FittedModel) -> str | None:
 
 def _far_from_zero(model: FittedModel) -> str | None:
     """Release 0.1.0 lost accuracy on a column whose spread is tiny beside its distance from zero."""
-    features = model.evidence.training.features
+    features = model.evidence.dense().training.features
     deviation = (features - features[0]).std(axis=0)
     far = (deviation > 0) & (np.abs(features[0]) > _FAR_FROM_ZERO * deviation)
     if not far.any():
@@ -79,8 +81,9 @@ def _crossing_thresholds(model: FittedModel) -> str | None:
 
 def _constant_columns(model: FittedModel) -> str | None:
     """Release 0.2.0 penalised constant columns in the user's units, although it standardised the others."""
-    training = model.evidence.training
-    constant = model.evidence.prior.units(training.features, training.weights) == 0
+    evidence = model.evidence.dense()
+    training = evidence.training
+    constant = evidence.prior.units(training.features, training.weights) == 0
     if not constant.any():
         return None
     names = np.array(model.evidence.design.feature_names)[constant]

@@ -21,6 +21,7 @@ from evsolve.storage import contents
 from evsolve.storage.archive import NewerFormatError, read_archive, write_archive
 from evsolve.storage.far_values import narrowed
 from evsolve.storage.mended import NO_APPROXIMATION, mended_faults
+from evsolve.tables.matrices import dense
 from evsolve.tables.rows import Rows
 
 # What zipfile, json, NumPy and the checks of `contents` raise on a file that is not as `save` wrote it.
@@ -59,7 +60,7 @@ class SavedModel:
     def training_rows(self) -> Rows:
         """Return the rows of the training table. One that had both successes and failures is given once."""
         once = ~self.rows.duplicated()
-        features = self.model.encoder.decode(self.model.evidence.variables[once], self.rows[once])
+        features = self.model.encoder.decode(dense(self.model.evidence.variables)[once], self.rows[once])
         ids = None
         if self.ids is not None:
             ids = self.ids[once]
@@ -141,10 +142,17 @@ def _usable_solver(
 def _refitted(evidence: Evidence, sizes: list[int], solver: SolverChoice, settings: Settings) -> FittedModel:
     """Fit the saved rows as new ones are fitted or, if that refuses them, as rows that a release accepted."""
     try:
-        fit = fit_samples(evidence, sizes, solver)
+        return _fitted(evidence, sizes, solver, settings)
     except (CollinearityError, LimitError, SolverError):
+        evidence = evidence.dense()
         design = narrowed(evidence.design, evidence.variables)
         training = replace(evidence.training, features=design.matrix(evidence.variables), accepted=True)
-        evidence = evidence._replace(training=training, design=design)
-        fit = fit_samples(evidence, sizes, solver)
-    return FittedModel.of(evidence, fit, settings)
+        return _fitted(evidence._replace(training=training, design=design), sizes, solver, settings)
+
+
+def _fitted(evidence: Evidence, sizes: list[int], solver: SolverChoice, settings: Settings) -> FittedModel:
+    """Fit the rows together or, in normal mode, each of the combined samples by itself."""
+    if len(sizes) == 1 or solver.mode == "exact":
+        return FittedModel.fitted_to(evidence, settings)
+    evidence = evidence.dense()
+    return FittedModel.of(evidence, fit_samples(evidence, sizes, solver), settings)

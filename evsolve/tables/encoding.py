@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -131,6 +132,11 @@ class Encoder:
             columns.append(replace(column, logical=logical))
         return replace(self, columns=tuple(columns))
 
+    @cached_property
+    def has_categories(self) -> bool:
+        """Whether any column holds categories rather than numbers."""
+        return any(column.levels is not None for column in self.columns)
+
     @property
     def feature_names(self) -> list[str]:
         """One name for each encoded column, such as `age` or `lake=George`."""
@@ -170,8 +176,7 @@ class Encoder:
         wanted = [column.name for column in self.columns]
         if names != wanted:
             frame = frame.iloc[:, locate(wanted, names)]
-        has_categories = any(column.levels is not None for column in self.columns)
-        if not has_categories and _holds_numpy_numbers(frame):
+        if not self.has_categories and _holds_numpy_numbers(frame):
             matrix = frame.to_numpy(dtype=np.float64)
         else:
             matrix = self._encode_mixed(frame)

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from evsolve._util.arrays import Floats
 from evsolve._util.messages import name_cells
 from evsolve.errors import InputError, LimitError
-from evsolve.tables.encoding import MAX_INDICATOR_CELLS, Column, Encoder
+from evsolve.tables.encoding import Column, Encoder
 from evsolve.tables.kinds import FRAME_FIXES, NUMBER_KINDS, with_formula
+from evsolve.tables.matrices import Matrix, compressed, dense
 
 MAX_TOTAL_WEIGHT = 1e10  # beyond it, rounding in the log-likelihood shows in the possibilities
 LARGEST = 1e140  # of a feature, so that sums of its squares cannot overflow
@@ -35,7 +37,7 @@ def framed(X: Any) -> Any:
     return X
 
 
-def as_table(X: Any) -> pd.DataFrame | Floats:
+def as_table(X: Any, keep_sparse: bool = False) -> pd.DataFrame | Matrix:
     """Return X as a DataFrame if it is a table or holds text, and otherwise as a matrix of floats."""
     if isinstance(X, pd.DataFrame):
         return X
@@ -43,10 +45,11 @@ def as_table(X: Any) -> pd.DataFrame | Floats:
         return X.astype(np.float64, copy=False)  # scikit-learn's general check costs more than a small fit
     if hasattr(X, "to_pandas"):
         return as_table(X.to_pandas())
-    if hasattr(X, "toarray"):  # whitening the columns fills them anyway
-        if np.prod(X.shape, dtype=float) > MAX_INDICATOR_CELLS:
-            raise LimitError(f"A sparse X is made dense, and may have at most {MAX_INDICATOR_CELLS:,} cells.")
-        return as_table(X.toarray())
+    if sparse.issparse(X):
+        is_matrix_of_numbers = X.ndim == 2 and all(X.shape) and X.dtype.kind in NUMBER_KINDS
+        if keep_sparse and is_matrix_of_numbers:
+            return compressed(X)
+        return as_table(dense(X))
     from sklearn.utils import check_array
 
     array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
@@ -58,7 +61,7 @@ def as_table(X: Any) -> pd.DataFrame | Floats:
     return check_array(array, dtype=np.float64, ensure_all_finite=False, input_name="X")
 
 
-def encoder_for(table: pd.DataFrame | Floats, for_formula: bool = False) -> Encoder:
+def encoder_for(table: pd.DataFrame | Matrix, for_formula: bool = False) -> Encoder:
     """Learn the columns of a training table. Those of an array are numbers, called x0, x1 and so on."""
     if isinstance(table, pd.DataFrame):
         if not table.size:
@@ -69,28 +72,32 @@ def encoder_for(table: pd.DataFrame | Floats, for_formula: bool = False) -> Enco
     return Encoder(tuple(Column(f"x{j}") for j in range(table.shape[1])))
 
 
-def encode(encoder: Encoder, table: pd.DataFrame | Floats, by_name: bool) -> Floats:
+def encode(encoder: Encoder, table: pd.DataFrame | Matrix, by_name: bool) -> Matrix:
     """Encode the rows of a table. Columns are matched by name, or else by position."""
-    names = [column.name for column in encoder.columns]
-    if not by_name and table.shape[1] != len(names):
+    n_columns = len(encoder.columns)
+    if not by_name and table.shape[1] != n_columns:
         raise InputError(
-            f"X has {table.shape[1]} features, but the model is expecting {len(names)} features as input."
+            f"X has {table.shape[1]} features, but the model is expecting {n_columns} features as input."
         )
+    if encoder.has_categories and not isinstance(table, pd.DataFrame):
+        table = pd.DataFrame(dense(table))
+    features = table
     if isinstance(table, pd.DataFrame):
         if not by_name:
-            table = table.set_axis(names, axis=1)
+            table = table.set_axis([column.name for column in encoder.columns], axis=1)
         features = encoder.transform(table)
-    elif any(column.levels is not None for column in encoder.columns):
-        features = encoder.transform(pd.DataFrame(table, columns=names))
-    else:
-        features = table
-    if features.size and not -LARGEST < features.min() <= features.max() < LARGEST:
+    values = features if isinstance(features, np.ndarray) else features.data
+    if values.size and not -LARGEST < values.min() <= values.max() < LARGEST:
         raise _unusable_values(features, encoder.feature_names)
     return features
 
 
-def _unusable_values(features: Floats, names: list[str]) -> InputError:
+def _unusable_values(features: Matrix, names: list[str]) -> InputError:
     """Return the error that names the cells that are missing, infinite or too large."""
+    if sparse.issparse(features):
+        at_fault = np.unique(features.indices[~(np.abs(features.data) < LARGEST)])
+        features = dense(features[:, at_fault])
+        names = [names[position] for position in at_fault]
     unusable = ~(np.abs(features) < LARGEST)  # written so that NaN counts
     by_column = dict(zip(names, unusable.T, strict=True))
     cells = name_cells(pd.RangeIndex(len(features)), by_column)

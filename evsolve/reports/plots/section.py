@@ -11,6 +11,7 @@ from evsolve._util.messages import listing, position_of, quote
 from evsolve.errors import InputError
 from evsolve.inference.fitted_model import FittedModel
 from evsolve.reports.plots.parts import checked_points, short
+from evsolve.tables.matrices import dense
 
 Held: TypeAlias = Mapping[str, Any] | pd.Series | None
 
@@ -27,6 +28,7 @@ class Section:
         self.model = model
         self.columns = {column.name: column for column in model.encoder.columns}
         self._spans = model.encoder.spans
+        self._variables = dense(model.evidence.variables)
         self.varying = [self._find_feature(name) for name in varying]
 
         given = {}
@@ -47,7 +49,7 @@ class Section:
 
     def observed(self, name: str) -> Floats:
         """Return the values of a number feature in the training rows."""
-        return self.model.evidence.variables[:, self._spans[name].start]
+        return self._variables[:, self._spans[name].start]
 
     def grid(self, name: str, points: int, margin: float) -> Floats:
         """Return even steps over a number feature's training range, widened by a share `margin`."""
@@ -117,12 +119,11 @@ class Section:
         commonest_of_two = {}
         discrete = evidence.design.discrete_columns
         for name, column in self.columns.items():
-            variables = evidence.variables[:, self._spans[name]]
+            variables = self._variables[:, self._spans[name]]
             means = np.average(variables, axis=0, weights=evidence.training.weights)
             if column.levels is not None:
-                typical[name] = column.levels[
-                    means.argmax()
-                ]  # the means of indicators are the levels' shares
+                # The means of indicators are the levels' shares.
+                typical[name] = column.levels[means.argmax()]
                 continue
             typical[name] = means.item()
             values = self.observed(name)
@@ -153,7 +154,7 @@ class Section:
         return True
 
     def _first_training_value(self, name: str) -> Any:
-        first_row = self.model.encoder.decode(self.model.evidence.variables[:1])
+        first_row = self.model.encoder.decode(self._variables[:1])
         return first_row[name].iloc[0]
 
     def _frame(self, *values: Any) -> pd.DataFrame:

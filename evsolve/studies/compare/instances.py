@@ -18,6 +18,7 @@ from evsolve.studies.compare.problems import Sample, certified_answers, row_labe
 from evsolve.tables.dataset import load_dataset
 from evsolve.tables.inputs import framed
 from evsolve.tables.instances import read_instance
+from evsolve.tables.matrices import dense
 
 _DIGEST_LENGTH = 12
 _DECIMALS = 4
@@ -130,7 +131,7 @@ def _model_digest(model: FittedModel) -> str:
     parts = [
         f"{training.family.name} {training.n_classes} {evidence.options['formula']}",
         f"{prior.l2:.12g} {prior.l1:.12g} {prior.standardize}",
-        evidence.variables,
+        dense(evidence.variables),
         training.codes,
         training.weights,
         "plain labels" if training.smoothing is None else training.smoothing,

@@ -1,0 +1,93 @@
+"""Decide whether a model is fitted on its columns or in the span of its rows, and choose its penalty."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from evsolve._util.wording import message, option
+from evsolve.errors import LimitError
+from evsolve.inference.evidence import Evidence
+from evsolve.inference.tuning import tuned
+from evsolve.model.likelihood import MAX_PARAMETERS
+from evsolve.tables.span.coordinates import ComparedRows, Span
+from evsolve.tables.span.kernels import KERNELS
+
+MAX_SPAN_ROWS = 5000
+_FEWEST_COLUMNS = 32  # with fewer, finding the span costs a small fit more than it saves
+_SPARE_COLUMNS = 2  # that the span may add to those of the rows
+_WEAK_PENALTY = 1e-3  # as a share of a typical row's squared length
+
+
+def ready_to_fit(evidence: Evidence) -> Evidence:
+    """Return the evidence with its penalty chosen, and in the span of its rows if that is quicker."""
+    evidence = evidence.without_span()
+    if _is_wide(evidence):
+        in_span = _in_linear_span(evidence)
+        if in_span is not None:
+            return in_span
+    evidence = evidence.dense()
+    return evidence._replace(prior=tuned(evidence.training, evidence.prior))
+
+
+def check_columns_fit(evidence: Evidence) -> None:
+    """Refuse to fit on the design's columns a model that is within the limit only in its span."""
+    n_columns = len(evidence.design.feature_names)
+    if not _fits(evidence, n_columns):
+        raise LimitError(
+            f"This needs a parameter for each of the {n_columns:,} columns and each class after the first, "
+            f"and the limit is {MAX_PARAMETERS:,}; use fewer columns. Predictions need no such parameters."
+        )
+
+
+def _is_wide(evidence: Evidence) -> bool:
+    """Tell whether the only prior is an l2 penalty, and the span has fewer coordinates than the columns."""
+    prior = evidence.prior
+    if prior.l1 or prior.gaussian is not None or not (prior.l2 or prior.tuned):
+        return False
+    n_rows, n_columns = evidence.training.features.shape
+    is_narrow = n_columns < _FEWEST_COLUMNS or n_columns <= n_rows + _SPARE_COLUMNS
+    return not is_narrow and n_rows <= MAX_SPAN_ROWS and _fits(evidence, n_rows)
+
+
+def _fits(evidence: Evidence, n_columns: int) -> bool:
+    """Tell whether a model on so many columns is within the limit on parameters."""
+    return evidence.training.family.layout_for(n_columns + 1).size <= MAX_PARAMETERS
+
+
+def _in_linear_span(evidence: Evidence) -> Evidence | None:
+    """Return the evidence in the span, or None if the columns themselves are needed for accuracy."""
+    training = evidence.training
+    prior = evidence.prior
+    compared = ComparedRows.of(KERNELS["linear"], training.features, training.weights, prior.standardize)
+    least_l2 = compared.least_l2(None)
+    if (prior.l2 or _weak_penalty(compared)) < least_l2:
+        if _fits(evidence, training.features.shape[1]):
+            return None
+        raise LimitError(
+            message(
+                "The penalty is too weak beside the largest columns or weights of a table this wide, and "
+                "rounding would lose it; put the columns on one scale, or use {} or more.",
+                option("l2", float(f"{2 * least_l2:.1g}")),
+            )
+        )
+    in_span = _in_span(evidence, compared, gamma=None)
+    return in_span._replace(prior=tuned(in_span.training, in_span.prior, least_l2=least_l2))
+
+
+def _weak_penalty(compared: ComparedRows) -> float:
+    """Return a penalty that the search for l2 must be able to reach, for the typical column to count."""
+    variances = compared.scaling.variances
+    varying = variances[variances > 0]
+    if not len(varying):
+        return np.inf
+    return _WEAK_PENALTY * float(np.median(varying)) * len(varying)
+
+
+def _in_span(evidence: Evidence, compared: ComparedRows, gamma: float | None) -> Evidence:
+    """Return the evidence with the span's coordinates as its features."""
+    span, coordinates = Span.of(compared, gamma)
+    return evidence._replace(
+        training=replace(evidence.training, features=coordinates),
+        prior=replace(evidence.prior, span_units=span.units),
+        span=span,
+    )
