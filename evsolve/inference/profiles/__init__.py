@@ -6,4 +6,5 @@ An interval ends where the excess reaches the *level*, -ln of the cut's possibil
 `level.find_level` finds that point for every kind of interval; its callers differ in how they evaluate the
 excess. `profile.Profile` holds linear functions exactly. `descent.least_values` finds the extremes of
 smooth functions over a `region.Region`, by holding one linear function after another.
+`proximal.Search` does so for a function of many rows, whose extremes can lie inside the region.
 """

@@ -29,9 +29,13 @@ class Profile:
     `features` has a row for each z_i, laid out like one class's coefficients and in the user's units. No z_i
     may follow from the others. Internally z is replaced by the values of `functionals`, which are
     orthonormal. That removes the user's units from every tolerance.
+
+    If `summed`, z is one number: the sum of the z_i.
     """
 
-    def __init__(self, solver: ProfileSolver, classes: list[int], features: Floats, baseline: int) -> None:
+    def __init__(
+        self, solver: ProfileSolver, classes: list[int], features: Floats, baseline: int, summed: bool = False
+    ) -> None:
         self.solver = solver
         self.fit = solver.fit
         likelihood = self.fit.likelihood
@@ -40,6 +44,10 @@ class Profile:
         contrasts = (identity[classes] - identity[baseline])[:, -likelihood.blocks :]
         columns, rest = likelihood.layout.split(features)
         by_class = contrasts[:, :, None] * columns[:, None]
+        if summed:
+            by_class = by_class.sum(axis=0, keepdims=True)
+            rest = rest.sum(axis=0, keepdims=True)
+            features = features.sum(axis=0, keepdims=True)
         combinations, internal = identified_part(self.fit.coordinates, by_class)
         internal = np.hstack([internal, combinations @ rest])
         self._features = features

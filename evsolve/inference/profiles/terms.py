@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from evsolve._util.messages import listing, position_of, quote
 from evsolve.errors import InputError
 from evsolve.inference.evidence import Evidence
@@ -91,3 +93,9 @@ class Terms:
         classes = [k for k, _ in pairs]
         features = self._features[[term for _, term in pairs]]
         return Profile(solver, classes, features, self.baseline)
+
+    def sum_profile(self, solver: ProfileSolver, weights: Mapping[tuple[int, int], float]) -> Profile:
+        """Return the profile of a weighted sum of coefficients, each given as its positions (class, term)."""
+        classes = [k for k, _ in weights]
+        features = np.array([weight * self._features[term] for (_, term), weight in weights.items()])
+        return Profile(solver, classes, features, self.baseline, summed=True)
