@@ -94,6 +94,11 @@ class Layout:
         """Return the map of all coefficients that mixes the blocks by one matrix, the columns by another."""
         return block_diag(np.kron(of_outcomes, of_columns), np.eye(self.n_gaps))
 
+    def times_columns(self, coef: Floats, matrix: Floats) -> Floats:
+        """Return the coefficients with each block's column part multiplied by `matrix` on the right."""
+        of_columns, rest = self.split(coef.reshape(self.blocks, -1))
+        return np.hstack([of_columns @ matrix, rest]).ravel()
+
     def to_user(self, coordinates: Coordinates) -> Floats:
         """Return the map from internal coefficients to the user's units, against the first outcome."""
         return self.whole_map(self.contrasts(0), coordinates.to_user)

@@ -4,20 +4,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from evsolve._simd.products import aligned_zeros
 from evsolve._util.arrays import Floats, Ints, row_blocks
-from evsolve._util.progress import Progress
 from evsolve.errors import CollinearityError, LimitError
-from evsolve.model.coordinates import Coordinates, block_length, find_coordinates
+from evsolve.model.coordinates import Coordinates, find_coordinates
 from evsolve.model.families.base import Family
 from evsolve.model.layout import Layout
-from evsolve.model.limits import MAX_FOR_DECOMPOSITION, MAX_FOR_NEWTON, MAX_PARAMETERS, check_parameters
 from evsolve.model.objective import Objective
 from evsolve.model.packing import LOG_ERROR, Chunks, QuadraticPenalties, mixed_columns, pack, write_chunks
 from evsolve.model.priors import Prior
 from evsolve.model.training import TrainingSet
 
-_WIDE = 200  # columns, from which BLAS forms a Hessian sooner than the kernels
-_LARGE = 1400  # parameters, from which the kernels' scratch space is worth saving
+MAX_PARAMETERS = 5000
 _STRONGEST_PRIOR = 1e14  # its precision, as a multiple of the data's
 
 
@@ -43,11 +41,6 @@ class Likelihood(Objective):
             keeps_slopes=family.keeps_slopes,
         )
 
-    def hessian(self, coef: Floats, progress: Progress = None) -> Floats:
-        if self.rank < _WIDE and self.size < _LARGE:
-            return super().hessian(coef)
-        return self.family.wide_hessian(self, coef, progress)
-
     def anchored(self, coef: Floats) -> "Likelihood":
         """Return the same function less a constant, if that keeps more digits near `coef`."""
         packed, anchor_loss = self.family.anchor(self, coef)
@@ -62,6 +55,41 @@ class Likelihood(Objective):
         penalties = QuadraticPenalties(old.ridge, self.gaussian_root, old.shift)
         packed = pack(self.layout, rows, penalties, old.design_error, self.family.own_rows())
         return replace(self, packed=packed, anchor_loss=0.0)
+
+    def with_columns(self, columns: Floats, precision: Floats) -> "Likelihood":
+        """Return that of the same rows with other columns (chunks, count, chunk), the constant first.
+
+        Its only penalty is l2, with this `precision` (count, count).
+        """
+        old = self.packed
+        n_chunks, n_columns, chunk = columns.shape
+        layout = self.family.layout_for(n_columns, self.blocks)
+        design = aligned_zeros(n_chunks, layout.rank, chunk)
+        design[:, :n_columns] = columns
+        ridge = np.empty((layout.rank, 0))
+        if precision.any():
+            values, vectors = np.linalg.eigh(precision[1:, 1:])
+            ridge = np.zeros((layout.rank, n_columns - 1))
+            ridge[1:n_columns] = vectors * np.sqrt(np.maximum(values, 0.0))
+        penalties = QuadraticPenalties(ridge, np.empty((0, layout.size)), np.empty(0))
+        rows = Chunks(design, old.counts, old.weights)
+        packed = pack(layout, rows, penalties, old.design_error, self.family.own_rows())
+        return replace(self, layout=layout, packed=packed, l1_weights=np.zeros(layout.size))
+
+    def row_logits(self, points: Floats) -> Floats:
+        """Return the training rows' free logits (points, rows, K - 1) at some coefficients."""
+        queries = self.family.queries(self.layout.column_part(self.design))
+        by_block = points.reshape(len(points), self.blocks, self.rank)
+        return (queries @ by_block.transpose(0, 2, 1)).reshape(len(points), self.n_rows, -1)
+
+    def score_gradients(self, points: Floats) -> Floats:
+        """Return (points, blocks, rows): the slope of each row's loss as a block's intercept rises."""
+        counts = self.counts
+        gradients = np.empty((len(points), self.blocks, self.n_rows))
+        for gradient, logits in zip(gradients, self.row_logits(points), strict=True):
+            by_logit = self.family.row_gradient(logits, counts)
+            gradient[:] = by_logit.reshape(self.n_rows, -1, self.blocks).sum(axis=1).T
+        return gradients
 
     def substituted(self, order: Ints, classes: Floats, features: Floats) -> "Likelihood":
         """Return the same function of new coefficients, where old = kron(classes, features) @ new.
@@ -116,15 +144,12 @@ def _check_size(training: TrainingSet, prior: Prior, blocks: int) -> None:
     n_columns = n_features + 1
     if not prior:  # the rows alone identify no more directions than their number
         n_columns = min(n_columns, n_rows)
-    layout = training.family.layout_for(n_columns, blocks)
-    advice = "use fewer classes or fewer features, such as the leading principal components"
-    check_parameters(layout.size, MAX_PARAMETERS, "for any model", advice)
-    if prior.gaussian is not None:
-        check_parameters(layout.size, MAX_FOR_DECOMPOSITION, "under a Gaussian prior", "use an l2 penalty")
-    if prior.l1:
-        check_parameters(layout.size, MAX_FOR_NEWTON, "under an l1 penalty", "use an l2 penalty alone")
-    if layout.has_bounds:
-        check_parameters(layout.size, MAX_FOR_NEWTON, "for ordered classes", "use fewer features")
+    size = training.family.layout_for(n_columns, blocks).size
+    if size > MAX_PARAMETERS:
+        raise LimitError(
+            f"The model would have {size:,} parameters and the limit is {MAX_PARAMETERS:,}; "
+            "use fewer features or classes."
+        )
 
 
 def _choose_coordinates(
@@ -148,7 +173,7 @@ def _chunk_rows(training: TrainingSet, coordinates: Coordinates, layout: Layout)
     chunks = Chunks.blank(layout, training.n_classes, n_rows)
     chunks.weights.ravel()[:n_rows] = training.weights
     chunk = chunks.weights.shape[1]
-    for rows in row_blocks(n_rows, n_features, multiple=chunk, fewest=block_length(n_features)):
+    for rows in row_blocks(n_rows, n_features, multiple=chunk):
         features = training.features[rows]
         internal = coordinates.slopes.T @ coordinates.centre(features).T
         coordinates.refine(internal.T, features)

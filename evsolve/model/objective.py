@@ -11,14 +11,12 @@ from evsolve._simd.jit import kernel
 from evsolve._simd.lanes import PADDING, padded
 from evsolve._simd.products import aligned_zeros
 from evsolve._util.arrays import Floats, row_blocks, unit_rows
-from evsolve.model.kernels import Curvature, Evaluation, Packed, evaluate, form_hessian, hessian_product
+from evsolve.model.kernels import Curvature, Evaluation, Packed, evaluate, form_hessian
 from evsolve.model.layout import Layout, against_class
-from evsolve.model.limits import check_newton_size
 from evsolve.model.packing import padded_rows, write_chunks
 
 _evaluate = kernel(evaluate.py_func)
 _form_hessian = kernel(form_hessian.py_func)
-_hessian_product = kernel(hessian_product.py_func)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,6 +129,23 @@ class Objective:
         """Return an array (chunks, width, chunk) as (rows, width)."""
         return chunked.transpose(0, 2, 1).reshape(-1, chunked.shape[1])[: self.n_rows]
 
+    def column_sums(self, factors: Floats) -> Floats:
+        """Return (..., columns): the sums of the design's rows under factors (..., rows)."""
+        flat = factors.reshape(-1, self.n_rows)
+        n_columns = self.layout.n_columns
+        length = self.packed.design.shape[2]
+        sums = np.zeros((len(flat), n_columns))
+        for start, chunk in zip(range(0, self.n_rows, length), self.packed.design, strict=False):
+            own = flat[:, start : start + length]
+            sums += own @ chunk[:n_columns, : own.shape[1]].T
+        return sums.reshape(*factors.shape[:-1], n_columns)
+
+    def row_products(self, vectors: Floats) -> Floats:
+        """Return (..., rows): the products of the design's rows with vectors (..., columns)."""
+        n_columns = self.layout.n_columns
+        chunked = vectors.reshape(-1, n_columns) @ self.packed.design[:, :n_columns]
+        return self.unpack(chunked).T.reshape(*vectors.shape[:-1], self.n_rows)
+
     def spans(self, width: int) -> Iterator[slice]:
         """Yield slices of chunks, short enough for the cache to hold `width` numbers for each row."""
         n_chunks, _, chunk = self.packed.design.shape
@@ -155,7 +170,6 @@ class Objective:
         ridge = self.packed.ridge
         if not ridge.size:
             return self.gaussian_root
-        check_newton_size(self.size)
         contrasts = np.linalg.cholesky(np.eye(self.blocks) - self.packed.centring).T
         ridge_terms = ridge.T[ridge.any(axis=0)]
         return np.vstack([np.kron(contrasts, ridge_terms), self.gaussian_root])
@@ -181,23 +195,8 @@ class Objective:
 
     def penalty(self, coef: Floats) -> float:
         """Return the sum of all penalties at `coef`."""
-        products = coef.reshape(self.blocks, -1) @ self.packed.ridge
-        centred = products - self.packed.centring * products.sum(axis=0)
-        residuals = self.gaussian_root @ coef - self.packed.shift
-        squares = np.vdot(products, centred) + residuals @ residuals
-        return float(squares / 2 + self.l1_weights @ np.abs(coef))
-
-    def add_precisions(self, hessian: Floats) -> None:
-        """Add the precision of the quadratic penalties to the Hessian of the rows."""
-        ridge, prior = self.precisions
-        if prior.size:
-            hessian += prior
-        if not ridge.size:
-            return
-        shares = np.eye(self.blocks) - self.packed.centring
-        rank = self.rank
-        for a, b in np.argwhere(shares):
-            hessian[a * rank : (a + 1) * rank, b * rank : (b + 1) * rank] += shares[a, b] * ridge
+        residuals = self.root @ coef - self.shift
+        return float(residuals @ residuals / 2 + self.l1_weights @ np.abs(coef))
 
     # Evaluation
 
@@ -215,13 +214,6 @@ class Objective:
         self.loss_and_gradient(coef, evaluation)
         _form_hessian(self.packed, evaluation, curvature)
         return curvature.hessian[:, : self.size]
-
-    def hessian_times(self, vector: Floats, evaluation: Evaluation) -> Floats:
-        """Return the product of a vector with the Hessian at the point of an evaluation."""
-        direction, image = np.zeros((2, padded(self.size)))
-        direction[: self.size] = vector
-        _hessian_product(self.packed, direction, image, evaluation)
-        return image[: self.size]
 
     def new_evaluation(self) -> Evaluation:
         """Allocate the arrays that one evaluation of the loss fills."""

@@ -11,7 +11,7 @@ from scipy.special import expit
 from evsolve import GaussianRandomFuzzyVector, SolverError
 from evsolve.inference.predictive.quadrature import integrate_sides, kronrod_rule, side_peaks
 from evsolve.inference.predictive.reductions import REDUCTIONS
-from tests.inference.test_shortcuts import EXAMPLES, fitted, with_short_series
+from tests.inference.test_shortcuts import EXAMPLES, fitted, on_small_tables
 from tests.samples import fit, sample
 
 
@@ -37,7 +37,7 @@ def test_the_route_of_each_kind_of_fit(route, data, options):
 
 def test_the_property_test_meets_every_reduction_and_every_route_with_a_shortcut():
     met = Counter()
-    with with_short_series():
+    with on_small_tables():
         for case in EXAMPLES:
             model, rows = fitted("logit", case)
             predictor, features = model.predictor, model.encode(rows)

@@ -1,5 +1,6 @@
 """Every shortcut against the plain computation, on every family and on degenerate data."""
 
+from contextlib import contextmanager
 from itertools import product
 from typing import NamedTuple
 from unittest.mock import patch
@@ -14,12 +15,15 @@ from scipy.special import beta
 
 from evsolve import EvidentialOrdinalRegression, GaussianFuzzyVector
 from evsolve.inference.fitted_model import FittedModel
+from evsolve.inference.predictive.reductions import subspace
 from evsolve.inference.profiles.cut import Cut
 from evsolve.model.families import MODELS, softmax_expansion
+from evsolve.solvers.newton import batched
 from tests import plain
 from tests.samples import simplex
 
 LEVEL = np.exp(-2.0)
+N_FURTHER = 14
 
 
 class Case(NamedTuple):
@@ -30,6 +34,7 @@ class Case(NamedTuple):
     empty_class: int | None = None  # its position, round the classes
     odd_level: str | None = None  # a level that is "empty", or has "one class"
     separated: bool = False
+    wide: bool = False  # whether there are further number columns
     weights: str | None = None
     soft_targets: bool = False
     penalty: str | None = None
@@ -44,6 +49,7 @@ CASES = st.builds(
     empty_class=st.none() | st.integers(0, 3),
     odd_level=st.sampled_from([None, "empty", "one class"]),
     separated=st.sampled_from([False, False, True]),
+    wide=st.sampled_from([False, False, True]),
     weights=st.sampled_from([None, "counts", "fractions", "heavy"]),
     soft_targets=st.sampled_from([False, False, True]),
     penalty=st.sampled_from([None, None, "l2", "weak l2", "standardised", "l1", "prior"]),
@@ -60,6 +66,7 @@ EXAMPLES = [
     Case(seed=2, empty_class=0, odd_level="empty", separated=True, penalty="weak l2"),
     Case(n_classes=2),
     Case(penalty="l1"),
+    Case(wide=True, penalty="weak l2", weights="counts"),
 ]
 
 
@@ -89,29 +96,39 @@ def fitted(model, case):
         "weak l2": {"l2": 0.01},
         "standardised": {"l2": 1.0, "standardize": True},
         "l1": {"l1": 0.5},
-        "prior": {"prior": spread_prior(model, n_classes)},
+        "prior": {"prior": spread_prior(model, n_classes, 4 + N_FURTHER if case.wide else 4)},
         None: {},
     }[case.penalty]
     options |= {"classes": range(n_classes), "soft_targets": case.soft_targets}
     table = pd.DataFrame({"x": x, "group": pd.Categorical(group, range(3))})
     rows = pd.DataFrame({"x": rng.normal(size=3), "group": range(3)})
+    if case.wide:
+        for column in range(N_FURTHER):
+            table[f"z{column}"] = rng.normal(size=n_rows) / (1 + column)
+            rows[f"z{column}"] = rng.normal(size=3) / (1 + column)
     if case.tied:
         table["x"] = rows["x"] = 1.0
     return FittedModel.train(table, y, weights, model=model, **options), rows
 
 
-def spread_prior(model, n_classes):
+def spread_prior(model, n_classes, n_slopes):
     """It holds an ordinal model's thresholds apart, even round a class without rows."""
     if model.startswith("ordinal"):
-        mode = np.append(np.arange(n_classes - 1) * 3.0, np.zeros(4))
+        mode = np.append(np.arange(n_classes - 1) * 3.0, np.zeros(n_slopes))
     else:
-        mode = np.zeros(5 * (n_classes - 1))
+        mode = np.zeros((n_slopes + 1) * (n_classes - 1))
     return GaussianFuzzyVector(mode, 4 * np.eye(len(mode)))
 
 
-def with_short_series():
-    """Let heavy weights make a table long enough for the series."""
-    return patch.object(softmax_expansion, "_FEWEST_ROWS", 0)
+@contextmanager
+def on_small_tables():
+    """Let small tables take the shortcuts of long and of wide ones."""
+    with (
+        patch.object(softmax_expansion, "_FEWEST_ROWS", 0),
+        patch.multiple(subspace, _FEWEST_COLUMNS=N_FURTHER, _LEAST_WORK=0, _MOST_KEPT=1.0),
+        patch.object(batched, "_DEAR_HESSIAN", N_FURTHER),
+    ):
+        yield
 
 
 def with_examples(test):
@@ -121,7 +138,7 @@ def with_examples(test):
 
 
 def check_shortcuts(name, case):
-    with with_short_series():
+    with on_small_tables():
         model, rows = fitted(name, case)
         family = model.fit.family
         belief = model.beliefs(rows.iloc[[0, 1, 2, 0]])

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from evsolve._util.arrays import Bools, Floats, distinct_rows, row_blocks
+from evsolve._util.arrays import Floats, distinct_rows, row_blocks
 from evsolve.errors import InputError
 from evsolve.inference.intervals.extremes import extreme_probabilities
 from evsolve.inference.intervals.thresholds import threshold_ends
 from evsolve.inference.predictive.predictor import Predictor
+from evsolve.inference.predictive.reductions import Share
 from evsolve.inference.profiles.cut import SAMPLING_WEIGHTS, Cut
 from evsolve.inference.profiles.level import level_of
 
@@ -95,9 +96,9 @@ def probability_intervals(
     for block in _blocks(predictor, len(distinct)):
         rows = features[distinct[block]]
         block_ends = ends[:, block]
-        for answering, some in _shared_out(predictor, rows):
-            if some.any():
-                block_ends[:, some] = _ends(answering, rows[some], level, side)
+        for share in _shared_out(predictor, rows):
+            if len(share.rows):
+                block_ends[:, share.rows] = _ends(share.solver, share.features, level, side)
         if progress:
             progress(int(copies[block].sum()))
 
@@ -119,13 +120,13 @@ def _blocks(predictor: Predictor, n_rows: int) -> Iterator[slice]:
     return row_blocks(n_rows, numbers_per_row, fewest=fewest)
 
 
-def _shared_out(predictor: Predictor, features: Floats) -> Iterable[tuple[Predictor, Bools]]:
+def _shared_out(predictor: Predictor, features: Floats) -> Iterable[Share[Predictor]]:
     """Return the predictors that answer the identified rows, each with its rows."""
     identified = predictor.fit.coordinates.identified(features)
     if predictor.n_classes == 2:
-        return predictor.shared_out(features, identified)
+        return predictor.shared_out(features, identified, exactly=True)
     # With more classes the ends come from refits, which gain nothing from the overlap's solver.
-    return [(predictor, identified)]
+    return [Share(predictor, np.flatnonzero(identified), features[identified])]
 
 
 def _ends(predictor: Predictor, features: Floats, level: float, side: str | None) -> Floats:

@@ -18,7 +18,7 @@ from evsolve.errors import InputError, LimitError, SeparationError
 from evsolve.inference.plug_in import Limit
 from evsolve.inference.predictive.estimates import Estimates, quantity_count, set_count, summary_size
 from evsolve.inference.predictive.monte_carlo import MIN_TOL
-from evsolve.inference.predictive.reductions import Reduction, reductions_for
+from evsolve.inference.predictive.reductions import Reduction, Share, reductions_for
 from evsolve.inference.predictive.routes import RandomPrior, Route, choose_route
 from evsolve.inference.predictive.row_solver import POSSIBILITY_ACCURACY as POSSIBILITY_ACCURACY
 from evsolve.inference.predictive.row_solver import RowSolver
@@ -81,19 +81,34 @@ class Predictor(RowSolver):
         """Return the masses of some rows. This is the whole method: reduce the fit, then take its route."""
         found = choose_route(self, identified=False).estimate(features, centre, solved)
         identified = self.fit.coordinates.identified(features)
-        for predictor, rows in self.shared_out(features, identified):
-            found.put(rows, predictor.route.estimate(features[rows], centre[rows], solved))
+        for share in self.shared_out(features, identified):
+            estimates = share.solver.route.estimate(share.features, centre[share.rows], solved)
+            found.put(share.rows, self._with_error(estimates, share.error))
         return found
 
-    def shared_out(self, features: Floats, wanted: Bools) -> Iterator[tuple[Self, Bools]]:
-        """Yield the predictors that answer the wanted rows soonest, each with its rows."""
-        left = wanted
+    def shared_out(self, features: Floats, wanted: Bools, exactly: bool = False) -> Iterator[Share[Self]]:
+        """Yield the predictors that answer the wanted rows soonest, each with its rows.
+
+        With `exactly`, every problem keeps its answer, and not just the masses.
+        """
+        left = wanted.copy()
         for reduction in self.reductions:
-            for predictor, rows in reduction.shares(features, left):
-                left = left & ~rows
-                yield predictor, rows
+            if exactly and not reduction.exact:
+                continue
+            for share in reduction.shares(features, left.copy()):
+                left[share.rows] = False
+                yield share
         if left.any():
-            yield self, left
+            yield Share(self, np.flatnonzero(left), features[left])
+
+    def _with_error(self, estimates: Estimates, error: float) -> Estimates:
+        """Add a reduction's error: to the bound of an integral, or in quadrature to a standard error."""
+        if not error:
+            return estimates
+        if self.on_runs:
+            return estimates._replace(stderr=estimates.stderr + error)
+        is_estimated = (estimates.stderr > 0) | ((estimates.mean > 0) & (estimates.mean < 1))
+        return estimates._replace(stderr=np.hypot(estimates.stderr, np.where(is_estimated, error, 0.0)))
 
     def limit(self, features: Floats) -> Limit:
         """Return the plug-in probabilities or their limit; under a random prior, their mean over it."""

@@ -13,7 +13,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from evsolve._util.arrays import Bools, Floats, Ints, row_blocks
-from evsolve._util.progress import Progress
 from evsolve.errors import LimitError
 from evsolve.model.families.links import LOGIT, Link
 from evsolve.model.kernels import Evaluation, Packed
@@ -22,6 +21,7 @@ from evsolve.model.objective import Objective
 
 INTERCEPT = "(intercept)"
 EMPTY_SHARE = 1e-6  # the share of the weight that a starting point gives to a class without rows
+LEAST_FADED = 0.003  # see `Family.extra_gain`
 
 
 class Margins(ABC):
@@ -253,10 +253,6 @@ class Family(ABC):
         """Return the cvxpy constraints that `expression` does not imply."""
         return []
 
-    def wide_hessian(self, objective: Objective, coef: Floats, progress: Progress) -> Floats:
-        """Return `Objective.hessian`, in the way that is best for hundreds of columns."""
-        return Objective.hessian(objective, coef)
-
     def conjugate(self, objective: Objective, coef: Floats, evaluation: Evaluation) -> Conjugate:
         """Return the tangent at `coef`, where `evaluation` was made, in a form that can be moved."""
         return Tangent(objective, coef)
@@ -296,6 +292,25 @@ class Family(ABC):
     @abstractmethod
     def logits_of(self, probabilities: Floats) -> Floats:
         """Return the free logits (rows, K - 1) that give these probabilities."""
+
+    def row_gradient(self, logits: Floats, counts: Floats) -> Floats:
+        """Return the first part of `row_derivatives`."""
+        return self.row_derivatives(logits, counts)[0]
+
+    def extra_gain(self, fitted: Floats, logits: Floats, move: Floats, counts: Floats) -> float:
+        """Return what the change in the rows' gradients that `move` makes at `fitted` costs more at `logits`.
+
+        All three are free logits (rows, K - 1). The cost of a change c under a Hessian W is c'W⁻¹c / 2, and
+        no curvature is taken to fall below `LEAST_FADED` of its fitted value.
+        """
+        _, before = self.row_derivatives(fitted, counts)
+        _, after = self.row_derivatives(logits, counts)
+        change = (before @ move[:, :, None])[:, :, 0]
+        # A row has no curvature at a threshold that does not touch its class.
+        floor = LEAST_FADED * np.einsum("iaa->ia", before) + np.finfo(float).tiny ** 0.5
+        after += floor[:, :, None] * np.eye(move.shape[1])
+        response = np.linalg.solve(after, change[:, :, None])[:, :, 0]
+        return float(np.vdot(change, response - move)) / 2
 
     def probabilities_of(self, free: Floats) -> Floats:
         """Return the probabilities (rows, K) that these free logits give."""

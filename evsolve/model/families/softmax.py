@@ -10,14 +10,12 @@ from scipy.special import log_softmax, logsumexp, softmax, xlog1py
 from evsolve._simd.lanes import padded
 from evsolve._simd.products import aligned_zeros
 from evsolve._util.arrays import Bools, Floats, Ints, unit_rows
-from evsolve._util.progress import Progress
 from evsolve.errors import InputError
-from evsolve.model.families.base import EMPTY_SHARE, Conjugate, Expansion, Family, Margins
+from evsolve.model.families.base import EMPTY_SHARE, LEAST_FADED, Conjugate, Expansion, Family, Margins
 from evsolve.model.families.links import LOGIT
 from evsolve.model.families.softmax_anchored import AnchoredRows
 from evsolve.model.families.softmax_expansion import expand, logit_covariances, third_derivative_along
 from evsolve.model.families.softmax_kernels import SoftmaxRows
-from evsolve.model.families.softmax_wide import wide_hessian
 from evsolve.model.kernels import Evaluation, Packed
 from evsolve.model.layout import against_class
 from evsolve.model.objective import Objective
@@ -68,13 +66,6 @@ class Softmax(Family):
 
     def third_derivative(self, objective: Objective, terms: Floats, moves: Floats) -> Floats:
         return third_derivative_along(objective, terms, moves)
-
-    def wide_hessian(self, objective: Objective, coef: Floats, progress: Progress) -> Floats:
-        evaluation = objective.new_evaluation()
-        objective.loss_and_gradient(coef, evaluation)
-        hessian = wide_hessian(objective, evaluation.terms, progress)
-        objective.add_precisions(hessian)
-        return hessian
 
     def conjugate(self, objective: Objective, coef: Floats, evaluation: Evaluation) -> Conjugate:
         return _Entropy(objective, objective.unpack(evaluation.terms))
@@ -147,6 +138,20 @@ class Softmax(Family):
         hessian = expected[:, :, None] * (np.eye(self.n_classes - 1) - p[:, None, :])
         return expected - counts[:, 1:], hessian
 
+    def row_gradient(self, logits: Floats, counts: Floats) -> Floats:
+        weights = counts @ np.ones(self.n_classes)
+        return (_probabilities_by_class(logits)[1:] * weights).T - counts[:, 1:]
+
+    def extra_gain(self, fitted: Floats, logits: Floats, move: Floats, counts: Floats) -> float:
+        """A change c in a row's probabilities p costs Σ c² / p, so no matrix is needed."""
+        before = _probabilities_by_class(fitted)
+        after = _probabilities_by_class(logits)
+        centred = np.vstack([np.zeros(len(move)), move.T])
+        centred -= (before * centred).sum(axis=0)
+        fading = before / (after + LEAST_FADED * before + np.finfo(float).tiny)
+        of_rows = (before * centred**2 * (fading - 1)).sum(axis=0)
+        return float(of_rows @ counts.sum(axis=1)) / 2
+
     def moderated_log_probability(self, logits: Floats, covariance: Floats, k: Ints) -> Floats:
         """Take each class's logit against that of class k, so that no baseline plays a part."""
         rows = np.arange(len(k))
@@ -193,6 +198,13 @@ class Softmax(Family):
             own=AnchoredRows(anchor, np.ascontiguousarray(logs)),
         )
         return anchored, -float(np.vdot(packed.counts, logs))
+
+
+def _probabilities_by_class(logits: Floats) -> Floats:
+    """Return (K, rows) for free logits (rows, K - 1). Long lines keep NumPy's inner loops long."""
+    by_class = np.vstack([np.zeros(len(logits)), logits.T])
+    odds = np.exp(by_class - by_class.max(axis=0))
+    return odds / odds.sum(axis=0)
 
 
 def _contrasts(objective: Objective, winners: Ints, losers: Ints) -> Floats:

@@ -1,6 +1,7 @@
 """The batched solver of (37): quasi-Newton steps first, the exact Hessian for what they leave."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from evsolve._simd.lanes import padded
 from evsolve._util.arrays import Floats, Ints
 from evsolve.model.fitted import Fit
-from evsolve.model.problems import RowProblem, Solutions
+from evsolve.model.problems import BOUNDED, INACCURATE, LIMIT, SOLVED, RowProblem, Solutions
 from evsolve.solvers.base import Solver
 from evsolve.solvers.cache import WarmStarts
 from evsolve.solvers.newton import full, quasi
@@ -16,6 +17,7 @@ from evsolve.solvers.newton.normal import NormalNewton
 from evsolve.solvers.newton.step import StepWorkspace
 
 _STEEPEST = 1e3  # beyond it, one training row changes the curvature too abruptly for BFGS
+_DEAR_HESSIAN = 48  # parameters, from which these steps are worth trying on any fit under a ridge
 _LEAST_CONDITIONING = 1e-6  # below it, updates of the inverse information lose too many digits
 _SLOTS = 1024  # a solve on the full Hessian costs far more than the search for its nearest neighbour
 _KEPT_ENTRIES = 2**22  # of one row's problems, each of which has a copy of the design
@@ -48,6 +50,8 @@ class QuasiNewton(Solver):
             return False
         if not fit.conditioning > _LEAST_CONDITIONING:
             return False
+        if fit.likelihood.packed.ridge.size and fit.likelihood.size >= _DEAR_HESSIAN:
+            return True
         _, steepness = fit.influence
         return steepness < _STEEPEST
 
@@ -69,6 +73,21 @@ class QuasiNewton(Solver):
             for some_draws in full.bursts(n_draws, self._draw_cost):
                 at = (some_rows, some_draws)
                 quasi.solve_batch(data, self._work, request, rows[some_rows], log_u[at], out.at(at))
+
+    def solutions(self, query: Floats, log_u: Floats, accuracy: float) -> Iterator[tuple[Floats, float]]:
+        """Yield the point and the excess loss of each problem of one draw that takes a solve.
+
+        Where the steps do not converge, the point is the best feasible one that they reached.
+        """
+        likelihood = self.fit.likelihood
+        for k in range(len(log_u)):
+            out = Solutions.pending((1, 1, len(log_u)))
+            out.status[0, 0, np.arange(len(log_u)) != k] = BOUNDED
+            self.complete(query[None], log_u[None, None], accuracy, out)
+            if out.status[0, 0, k] in (SOLVED, INACCURATE, LIMIT):
+                point = self._work.point[: likelihood.size].copy()
+                loss, _ = likelihood.loss_and_gradient(point, self._work.evaluation)
+                yield point, max(loss - self.fit.loss, 0.0)
 
     def forget(self) -> None:
         self._work.cache.stored[:] = 0

@@ -1,10 +1,12 @@
 """Easier fits that give some rows the same answers as the whole one."""
 
 from evsolve.inference.predictive.reductions.base import Reduction, Solver
+from evsolve.inference.predictive.reductions.base import Share as Share
 from evsolve.inference.predictive.reductions.overlap import Overlap
+from evsolve.inference.predictive.reductions.subspace import RowSubspace
 
 # Each is offered the rows that those before it have left.
-REDUCTIONS: tuple[type[Reduction], ...] = (Overlap,)
+REDUCTIONS: tuple[type[Reduction], ...] = (Overlap, RowSubspace)
 
 
 def reductions_for(solver: Solver) -> list[Reduction[Solver]]:

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from evsolve._util.arrays import Bools, Floats, row_blocks
-from evsolve.inference.predictive.reductions.base import Reduction, Solver
+from evsolve.inference.predictive.reductions.base import Reduction, Share, Solver
 from evsolve.inference.predictive.row_solver import RowSolver
 from evsolve.model.fitted import Fit, Separation
 from evsolve.solvers.newton.batched import QuasiNewton
@@ -31,10 +31,10 @@ class Overlap(Reduction[Solver]):
             return False
         return separation.free.shape[1] < likelihood.size
 
-    def shares(self, features: Floats, wanted: Bools) -> Iterator[tuple[Solver, Bools]]:
-        rows = wanted & self._determined(features)
-        if rows.any() and self._regular is not None:
-            yield self._regular, rows
+    def shares(self, features: Floats, wanted: Bools) -> Iterator[Share[Solver]]:
+        rows = np.flatnonzero(wanted & self._determined(features))
+        if len(rows) and self._regular is not None:
+            yield Share(self._regular, rows, features[rows])
 
     def _determined(self, features: Floats) -> Bools:
         """Tell for each row whether the data determine all its logits."""
