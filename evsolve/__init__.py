@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from evsolve.estimators.saving import load as load
     from evsolve.estimators.saving import save as save
     from evsolve.inference.counts import from_counts as from_counts
+    from evsolve.inference.nested_models import likelihood_ratio_test as likelihood_ratio_test
     from evsolve.solvers.registry import register_solver as register_solver
     from evsolve.studies.accuracy.run import study as study
     from evsolve.studies.compare.export import export as export
@@ -48,6 +49,7 @@ _HOMES = {
     "studies.compare.export": ["export"],
     "estimators.saving": ["load", "save"],
     "inference.counts": ["from_counts"],
+    "inference.nested_models": ["likelihood_ratio_test"],
     "studies.accuracy.run": ["study"],
     "studies.validate.run": ["validate"],
     "studies.compare.run": ["compare"],

@@ -26,6 +26,7 @@ class CoefficientMethods:
         *,
         level: float | None = None,
         possibility: float | None = None,
+        dispersion: float | str = 1.0,
         baseline: Any = None,
         baseline_levels: Mapping[str, Any] | None = None,
         mode: str | None = None,
@@ -33,7 +34,7 @@ class CoefficientMethods:
         calibrated: bool = False,
         simulations: int = 2000,
     ) -> Summary:
-        """Tabulate the coefficients, with profile-likelihood intervals and likelihood-ratio tests.
+        """Tabulate the coefficients with their likelihood intervals and tests, and check the model.
 
         In normal mode the intervals and tests are Wald's.
 
@@ -44,6 +45,9 @@ class CoefficientMethods:
         possibility : float, optional
             In place of `level`, the least likelihood that an interval admits, as a share of the maximum. The
             95% level corresponds to 0.1465.
+        dispersion : float or "auto", default=1.0
+            The factor by which the data vary more than the model allows. It widens the intervals and tests as
+            quasi-likelihood does. "auto" needs grouped data, and takes Pearson's estimate if that is above 1.
         baseline : label, optional
             The class against which the others' log-odds are measured. By default it is the first with rows.
         baseline_levels : mapping, optional
@@ -61,11 +65,11 @@ class CoefficientMethods:
         Returns
         -------
         Summary
-            A table to print, with the DataFrames `coefficients` and `groups`.
+            A table to print, with the DataFrames `coefficients`, `groups` and `checks`.
         """
         model = self.model_.in_mode(mode)
         terms = model.terms(baseline, baseline_levels)
-        cut = Cut.of(level, possibility)
+        cut = Cut.of(level, possibility).dispersed(dispersion, model.fit, model.evidence)
         if calibrated:
             return model.summary(terms, cut, progress, simulations)
         return model.summary(terms, cut, progress)

@@ -1,11 +1,12 @@
 """`evsolve summary`."""
 
 import json
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from evsolve._util.files import refuse_overwriting
 from evsolve._util.table_writer import csv_text
 from evsolve._util.wording import for_command_line
+from evsolve.cli.dispersion import Dispersion, dispersion_of
 from evsolve.cli.groups import with_groups
 from evsolve.cli.models import fitted_model
 from evsolve.cli.options import (
@@ -27,23 +28,27 @@ evsolve summary example:wine --target cultivar --features alcohol,malic_acid
 # A formula, with 90% intervals
 evsolve summary example:wine --formula "cultivar ~ log(proline)" --level 0.9
 """
+_MEASURES = ("dispersion", "estimated_dispersion", "deviance", "aic")
 _DF_POSITION = 7  # among the columns of the CSV
 
 
 @with_groups
 def summary(
+    *,
     train: TrainOrModel,
     table: TableOptions,
     model: ModelOptions,
     output: OutputOptions,
     cut: CutOptions,
+    dispersion: Dispersion = None,
     coefficients: CoefficientOptions,
 ) -> None:
-    """Show each coefficient, its likelihood interval and the plausibility that it is zero."""
+    """Show each coefficient with its likelihood interval and its test of zero, and check the model."""
     refuse_overwriting(output.out, train)
     chosen_cut = cut.checked()
     with output.open() as stream:
         fitted = fitted_model(train, table, model)
+        chosen_cut = chosen_cut.dispersed(dispersion_of(dispersion), fitted.fit, fitted.evidence)
         terms = fitted.terms(coefficients.baseline, coefficients.levels(fitted))
         with progress_bar("Profiling", len(terms.others) * len(terms.names)) as advance:
             result = fitted.summary(terms, chosen_cut, advance, coefficients.simulation_count())
@@ -78,4 +83,19 @@ def _as_csv(result: "Summary") -> str:
     columns = [*coefficients.columns, "statistic", "tested_with"]
     columns.insert(_DF_POSITION, "df")
     table = pd.concat(parts).reindex(columns=columns)
-    return csv_text(table.assign(level=result.level, possibility=result.possibility))
+    table = table.assign(level=result.level, possibility=result.possibility)
+    return csv_text(table.assign(**_check_columns(result, table["term"].tolist())))
+
+
+def _check_columns(result: "Summary", terms: list[str]) -> dict[str, Any]:
+    """Return the CSV's columns for the checks. All but the last have one value for the whole model."""
+    from evsolve.inference.checks.report import LACK_OF_FIT, PEARSON, PROPORTIONAL_ODDS
+
+    columns = {name: getattr(result, name) for name in _MEASURES}
+    checks = {(record["check"], record["term"]): record for record in result.checks.to_dict("records")}
+    for check in LACK_OF_FIT, PEARSON, PROPORTIONAL_ODDS:
+        for cell in "statistic", "df", "p_value":
+            columns[f"{check}_{cell}"] = checks.get((check, ""), {}).get(cell)
+    of_terms = [checks.get((PROPORTIONAL_ODDS, term), {}).get("p_value") for term in terms]
+    columns[f"{PROPORTIONAL_ODDS}_term_p_value"] = of_terms
+    return columns

@@ -11,6 +11,9 @@ import pandas as pd
 
 from evsolve._util.table_writer import aligned, html_table, html_text
 from evsolve._util.text import list_item, printable
+from evsolve._util.wording import message, option
+from evsolve.errors import InputError
+from evsolve.inference.checks.report import LACK_OF_FIT, PEARSON, PROPORTIONAL_ODDS, Check, check_model
 from evsolve.inference.evidence import Evidence
 from evsolve.inference.profiles.calibration import Calibrated, Calibration
 from evsolve.inference.profiles.cut import SAMPLING_WEIGHTS, Cut
@@ -37,6 +40,11 @@ _CALIBRATED = (
     "with its standard error."
 )
 _TESTS = {"exact": "likelihood-ratio", "normal": "Wald"}
+_CHECK_TITLES = {
+    LACK_OF_FIT: "lack of fit, by deviance",
+    PEARSON: "lack of fit, by Pearson",
+    PROPORTIONAL_ODDS: "proportional odds",
+}
 _NOTE_WIDTH = 100
 
 
@@ -97,6 +105,19 @@ class Summary:
         Whether the data are separated, so that no finite coefficients maximise the likelihood.
     simulations : int or None
         The number of simulated samples behind each calibrated value, if there are any.
+    deviance : float or None
+        -2 `log_likelihood`; with trials, less that of a model which fits each row exactly. Like `aic` and the
+        checks, it is not given under a penalty, a prior, soft targets or sampling weights.
+    aic : float or None
+        Akaike's information criterion. With trials it includes the binomial coefficients, as R's does.
+    dispersion : float
+        The dispersion that the intervals and tests assume.
+    estimated_dispersion : float or None
+        For grouped data, Pearson's statistic divided by its degrees of freedom.
+    checks : pandas.DataFrame
+        Tests of the model itself, with the columns `check`, `term`, `statistic`, `df` and `p_value`. Grouped
+        data have the checks "lack_of_fit" and "pearson", whose `p_value` is NaN if the counts are too small.
+        An ordinal model has "proportional_odds", for all terms (`term` is empty) and for each.
 
     Examples
     --------
@@ -124,6 +145,11 @@ class Summary:
     penalised: bool
     separated: bool
     simulations: int | None
+    deviance: float | None
+    aic: float | None
+    dispersion: float
+    estimated_dispersion: float | None
+    checks: pd.DataFrame
 
     def _blocks(self) -> list[str | _Table]:
         """Return the report as paragraphs and tables."""
@@ -131,6 +157,8 @@ class Summary:
         blocks: list[str | _Table] = [heading, self._coefficient_table()]
         if len(self.groups):
             blocks += ["All the coefficients of a term at once:", self._group_table()]
+        if len(self.checks):
+            blocks += ["Checks of the model, where a small p is a failure:", self._check_table()]
         if self.coefficients["estimate"].isna().any():
             blocks.append("open: the data fit every value equally well.")
         blocks.extend(fill(printable(note), _NOTE_WIDTH) for note in self.notes)
@@ -146,11 +174,16 @@ class Summary:
             f"{scale}; {self.mode} mode.",
             f"{self.rows:,} rows ({counts}); {likelihood} {self.log_likelihood:.8g}; {separation}.",
         ]
+        if self.deviance is not None:
+            measures = f"Deviance {self.deviance:.7g}; AIC {self.aic:.7g}"
+            if self.estimated_dispersion is not None:
+                measures += f"; estimated dispersion {self.estimated_dispersion:.4g}"
+            lines.append(f"{measures}.")
         if self.baseline_levels:
             levels = (list_item(f"{column}={level}") for column, level in self.baseline_levels.items())
             lines.append(f"Baseline levels: {', '.join(levels)}.")
 
-        intervals = f"Likelihood intervals at {Cut(self.possibility, self.level)}"
+        intervals = f"Likelihood intervals at {Cut(self.possibility, self.level, self.dispersion)}"
         if "p_value" in self.coefficients:
             intervals += f"; p from {_TESTS[self.mode]} tests"
         elif self.level is not None:
@@ -182,6 +215,17 @@ class Summary:
                 tested += f" + {record['tested_with']}"
             cells = {"column": tested, "df": str(record["df"]), "statistic": f"{record['statistic']:.6g}"}
             rows.append(cells | self._test_cells(record))
+        return _Table.of(rows, n_labels=1)
+
+    def _check_table(self) -> _Table:
+        rows = []
+        for record in self.checks.to_dict("records"):
+            title = _CHECK_TITLES[record["check"]]
+            if record["term"]:
+                title += f" of {record['term']}"
+            cells = {"check": title, "df": str(record["df"]), "statistic": f"{record['statistic']:.6g}"}
+            cells["p"] = "" if np.isnan(record["p_value"]) else chance_text(record["p_value"])
+            rows.append(cells)
         return _Table.of(rows, n_labels=1)
 
     def _test_cells(self, record: dict[Any, Any]) -> dict[str, str]:
@@ -223,6 +267,9 @@ def summarise(
     calibration: Calibration | None = None,
 ) -> Summary:
     """Compute the summary of a fit. `progress` is called with 1 after each coefficient."""
+    if calibration and cut.dispersion != 1:
+        template = "Calibration simulates from the model itself, so it cannot be joined with {}."
+        raise InputError(message(template, option("dispersion", ...)))
     training = evidence.training
     cut = cut.given(evidence)
     penalised = bool(evidence.prior) or training.smoothing is not None
@@ -230,8 +277,9 @@ def summarise(
     tests = _ZeroTests(solver, terms, cut, calibration, p_values_are_valid)
     coefficients = _coefficients(tests, progress)
     groups = _groups(tests)
+    report = check_model(solver.fit, evidence, terms.containing, cut.dispersion)
 
-    notes = list(notes)
+    notes = [*notes, *report.notes]
     if cut.level is None:
         notes.append(SAMPLING_WEIGHTS)
     if any(groups["tested_with"]):
@@ -254,6 +302,11 @@ def summarise(
         penalised=penalised,
         separated=solver.fit.separation is not None,
         simulations=calibration.simulations if calibration else None,
+        deviance=report.deviance,
+        aic=report.aic,
+        dispersion=cut.dispersion,
+        estimated_dispersion=report.estimated_dispersion,
+        checks=_frame(report.checks, list(Check._fields)),
     )
 
 
@@ -281,7 +334,7 @@ class _ZeroTests:
         self.cells: dict[_Pairs, dict[str, Any]] = {}
 
     def run(self, hypotheses: list[_Pairs]) -> Iterator[dict[_Pairs, Profile]]:
-        """Fill `cells` for the hypotheses that are new, a batch at a time, and yield each batch's profiles."""
+        """Fill `cells` for the new hypotheses, a batch at a time, and yield each batch's profiles."""
         likelihood = self.solver.fit.likelihood
         entries = max(likelihood.n_rows * (likelihood.rank + likelihood.n_classes), 1)
         length = min(max(_BATCH_ENTRIES // entries, 1), _BATCH_LENGTH)
@@ -374,6 +427,10 @@ def _groups(tests: _ZeroTests) -> pd.DataFrame:
         tested_with = " + ".join(terms.containing[name])
         records.append({"column": name, "tested_with": tested_with, **tests.cells[pairs]})
     columns = ["column", "df", *tests.columns, *tests.calibrated_columns, "statistic", "tested_with"]
+    return _frame(records, columns)
+
+
+def _frame(records: list[Any], columns: list[str]) -> pd.DataFrame:
     if not records:  # pandas takes twice as long over an empty list
         return pd.DataFrame(np.empty((0, len(columns)), object), columns=columns)
     return pd.DataFrame(records, columns=columns)
