@@ -66,9 +66,9 @@ def test_a_row_that_needs_most_columns_is_left_to_the_whole_model(monkeypatch):
 @pytest.mark.parametrize("l2", [1e-2, 1e-4, 1e-7])
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_quasi_newton_steps_stay_exact_under_a_weak_ridge(n_classes, l2):
-    X, y = sample(0, 32, 60 // (n_classes - 1), n_classes, signal=3.0)
-    model = FittedModel.train(X[:30], y[:30], l2=l2)
+    X, y = sample(0, 72, 60 // (n_classes - 1), n_classes, signal=3.0)
+    model = FittedModel.train(X[:70], y[:70], l2=l2)
     assert model.predictor.chain().solvers[0].name == "newton"
     u = simplex(0, 10, n_classes)
-    for x in X[29:]:
+    for x in X[69:]:
         assert_allclose(model.class_possibility(x, u), plain.possibilities(model, x, u), atol=1e-7, rtol=0)
