@@ -88,14 +88,16 @@ def _as_csv(result: "Summary") -> str:
 
 
 def _check_columns(result: "Summary", terms: list[str]) -> dict[str, Any]:
-    """Return the CSV's columns for the checks. All but the last have one value for the whole model."""
-    from evsolve.inference.checks.report import LACK_OF_FIT, PEARSON, PROPORTIONAL_ODDS
-
+    """Return the CSV's columns for the checks that were made. A term's own check goes on that term's rows."""
     columns = {name: getattr(result, name) for name in _MEASURES}
-    checks = {(record["check"], record["term"]): record for record in result.checks.to_dict("records")}
-    for check in LACK_OF_FIT, PEARSON, PROPORTIONAL_ODDS:
-        for cell in "statistic", "df", "p_value":
-            columns[f"{check}_{cell}"] = checks.get((check, ""), {}).get(cell)
-    of_terms = [checks.get((PROPORTIONAL_ODDS, term), {}).get("p_value") for term in terms]
-    columns[f"{PROPORTIONAL_ODDS}_term_p_value"] = of_terms
+    of_terms: dict[str, dict[str, float]] = {}
+    for record in result.checks.to_dict("records"):
+        check = record["check"]
+        if record["term"]:
+            of_terms.setdefault(check, {})[record["term"]] = record["p_value"]
+        else:
+            for cell in "statistic", "df", "p_value":
+                columns[f"{check}_{cell}"] = record[cell]
+    for check, p_values in of_terms.items():
+        columns[f"{check}_term_p_value"] = [p_values.get(term) for term in terms]
     return columns
