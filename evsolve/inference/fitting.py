@@ -1,49 +1,60 @@
 """Maximise the likelihood, or find its supremum where no maximum exists."""
 
 import numpy as np
-from scipy.optimize import minimize
 
 from evsolve._util.arrays import Floats
+from evsolve._util.progress import Progress
 from evsolve.errors import CollinearityError, LimitError, SolverError
 from evsolve.inference.evidence import Evidence
-from evsolve.inference.separation import find_separation, well_curved
+from evsolve.inference.separation import find_separation, surely_has_maximum, well_curved, well_determined
 from evsolve.model.coordinates import Coordinates, resistant_weights
 from evsolve.model.fitted import Fit, Separation
 from evsolve.model.likelihood import Likelihood, build_likelihood
+from evsolve.model.limits import MAX_FOR_DECOMPOSITION, MAX_FOR_NEWTON, check_parameters
 from evsolve.model.priors import Prior
 from evsolve.model.problems import Kinks, Status
 from evsolve.model.training import TrainingSet
 from evsolve.solvers.newton.full import Minimum, find_minimum
+from evsolve.solvers.newton.truncated import approach_minimum
 from evsolve.solvers.registry import SolverChoice
 
 _TOLERANCE = 1e-13  # of the loss, for rows of weight one or more
 _PROGRAM_TOLERANCES = (1e-8, 1e-6)  # asked of an outside solver, in turn
 _HEAVY = 1e7  # a total weight above which the rounding of the whole loss would show in a possibility
+_WIDE = 300  # parameters, from which one Hessian costs dozens of gradients
 
 # Distances of a row from the others, in their standard deviations.
+_HARMLESS = 1e3
 _SQUEEZING = 1e6  # beyond it, coordinates that this row scales leave the others too few digits
 _FARTHEST = 1e10
 _FARTHEST_OF_TWO = 1e13  # with two classes, no difference of its huge logits is needed
 
-# A start by L-BFGS, for wide models.
-_WIDE = 300  # parameters, from which one Newton step costs dozens of gradients
-_ROUGH_STEPS = {"maxcor": 30, "ftol": 1e-13, "gtol": 1e-7}  # on while rounding allows
-_PARAMETERS_PER_GRADIENT = 10  # so that it costs as much as a few Newton steps
 
-
-def fit_evidence(evidence: Evidence, solver: SolverChoice) -> Fit:
+def fit_evidence(evidence: Evidence, solver: SolverChoice, progress: Progress = None) -> Fit:
     """Fit a model to the evidence. An error about its columns gives their names."""
     try:
-        return fit_model(evidence.training, evidence.prior, solver)
+        return fit_model(evidence.training, evidence.prior, solver, progress)
     except CollinearityError as error:
         raise CollinearityError(error.columns, evidence.design.feature_names) from None
 
 
-def fit_model(training: TrainingSet, prior: Prior, solver: SolverChoice) -> Fit:
-    """Return the maximum of the penalised likelihood or, on separated data, its supremum."""
+def fit_model(training: TrainingSet, prior: Prior, solver: SolverChoice, progress: Progress = None) -> Fit:
+    """Return the maximum of the penalised likelihood or, on separated data, its supremum.
+
+    `progress` is called with 1 after each step of the work.
+    """
     training = training.arranged()
     likelihood, coordinates = build_likelihood(training, prior)
-    minimum = _maximise(likelihood, solver)
+    if not solver.batched:
+        advice = "use evsolve's own solver"
+        check_parameters(likelihood.size, MAX_FOR_DECOMPOSITION, "for an outside solver", advice)
+
+    start = None
+    if _suits_truncated_steps(likelihood, solver):
+        fit, start = _wide_fit(training, prior, likelihood, coordinates, progress)
+        if fit is not None:
+            return fit
+    minimum = _maximise(likelihood, solver, start, progress)
     if minimum is not None and well_curved(likelihood, minimum):
         return _finished_fit(likelihood, coordinates, minimum, separation=None)
 
@@ -51,10 +62,8 @@ def fit_model(training: TrainingSet, prior: Prior, solver: SolverChoice) -> Fit:
     # or the data are separated, or nearly so.
     scaling = resistant_weights(training.features, training.weights)
     if scaling is not None:
-        resistant, resistant_coordinates = build_likelihood(training, prior, scaling)
-        if not training.accepted:
-            _refuse_far_row(resistant, resistant_coordinates, training)
-        resistant_minimum = _maximise(resistant, solver)
+        resistant, resistant_coordinates = _resistant_likelihood(training, prior, scaling)
+        resistant_minimum = _maximise(resistant, solver, None, progress)
         if resistant_minimum is not None or resistant.packed.longest > _SQUEEZING:
             likelihood = resistant
             coordinates = resistant_coordinates
@@ -64,7 +73,68 @@ def fit_model(training: TrainingSet, prior: Prior, solver: SolverChoice) -> Fit:
             f"The solver {solver.name!r} could not maximise the likelihood; "
             "try another, soft targets or an l2 penalty."
         )
-    return _finished_fit(likelihood, coordinates, minimum, find_separation(likelihood, minimum))
+    separation = None
+    if not surely_has_maximum(likelihood, prior):
+        separation = find_separation(likelihood, minimum)
+    return _finished_fit(likelihood, coordinates, minimum, separation)
+
+
+def _suits_truncated_steps(likelihood: Likelihood, solver: SolverChoice) -> bool:
+    """Return whether Hessians are costly enough to avoid, and the loss is simple enough to do without."""
+    if likelihood.size < _WIDE or not solver.batched:
+        return False
+    return likelihood.smooth and not likelihood.layout.has_bounds
+
+
+def _wide_fit(
+    training: TrainingSet, prior: Prior, likelihood: Likelihood, coordinates: Coordinates, progress: Progress
+) -> tuple[Fit | None, Floats]:
+    """Return the fit by truncated Newton steps, or None if it needs more care; and the point they reached."""
+    has_maximum = surely_has_maximum(likelihood, prior)
+    if not has_maximum and not likelihood.totals.all():
+        advice = "leave out the classes that have no rows, or use soft targets"
+        check_parameters(likelihood.size, MAX_FOR_DECOMPOSITION, "for separated data", advice)
+    is_heavy = likelihood.total_weight > _HEAVY
+    if is_heavy:
+        scope = f"under weights that sum to over {_HEAVY:g}"
+        check_parameters(likelihood.size, MAX_FOR_NEWTON, scope)
+
+    coef, inverse = approach_minimum(likelihood, likelihood.family.start(likelihood), has_maximum, progress)
+    is_regular = inverse is not None and well_determined(likelihood, coef, inverse.covariance)
+    if inverse is not None and has_maximum and not is_regular:
+        is_regular = not _has_outlying_row(training, prior)  # otherwise the penalty is merely weak
+    if not is_regular and not has_maximum:
+        scope = "for data that are separated or nearly so"
+        check_parameters(likelihood.size, MAX_FOR_DECOMPOSITION, scope, "use an l2 penalty or soft targets")
+    if not is_regular:
+        scope = "for data with outlying rows, or under so weak a penalty"
+        check_parameters(likelihood.size, MAX_FOR_NEWTON, scope, "correct the rows, or raise the l2 penalty")
+    if inverse is None or is_heavy or not is_regular:
+        return None, coef
+
+    loss, _ = likelihood.loss_and_gradient(coef)
+    fit = Fit(likelihood, coordinates, coef, float(loss))
+    fit.keep_inverse(inverse)
+    return fit, coef
+
+
+def _has_outlying_row(training: TrainingSet, prior: Prior) -> bool:
+    """Return whether some row is so far out that coordinates which it scales cost the others digits."""
+    scaling = resistant_weights(training.features, training.weights)
+    if scaling is None:
+        return False
+    resistant, _ = _resistant_likelihood(training, prior, scaling)
+    return resistant.packed.longest > _HARMLESS
+
+
+def _resistant_likelihood(
+    training: TrainingSet, prior: Prior, scaling: Floats
+) -> tuple[Likelihood, Coordinates]:
+    """Return the likelihood in coordinates that outlying rows do not set. Refuse one that is too far out."""
+    likelihood, coordinates = build_likelihood(training, prior, scaling)
+    if not training.accepted:
+        _refuse_far_row(likelihood, coordinates, training)
+    return likelihood, coordinates
 
 
 def _finished_fit(
@@ -95,7 +165,9 @@ def _refuse_far_row(likelihood: Likelihood, coordinates: Coordinates, training: 
         )
 
 
-def _maximise(likelihood: Likelihood, solver: SolverChoice) -> Minimum | None:
+def _maximise(
+    likelihood: Likelihood, solver: SolverChoice, start: Floats | None, progress: Progress
+) -> Minimum | None:
     """Return the minimum of the loss, or None if the solver does not reach it.
 
     An outside solver's point is polished by Newton steps, since every possibility is relative to this value.
@@ -105,7 +177,9 @@ def _maximise(likelihood: Likelihood, solver: SolverChoice) -> Minimum | None:
     tolerance = _TOLERANCE * min(mean_weight, 1.0)
     outside_fit = solver.backends.fit
     if solver.batched or outside_fit is None:
-        minimum = find_minimum(likelihood, kinks, _start(likelihood), tolerance)
+        if start is None:
+            start = likelihood.family.start(likelihood)
+        minimum = find_minimum(likelihood, kinks, start, tolerance, progress=progress)
         if minimum.status == Status.SOLVED:
             return minimum
     if outside_fit is None:
@@ -114,23 +188,7 @@ def _maximise(likelihood: Likelihood, solver: SolverChoice) -> Minimum | None:
         start = outside_fit(likelihood, program_tolerance).coef
         if start is None:
             continue
-        minimum = find_minimum(likelihood, kinks, start, tolerance)
+        minimum = find_minimum(likelihood, kinks, start, tolerance, progress=progress)
         if minimum.status == Status.SOLVED:
             return minimum
     return None
-
-
-def _start(likelihood: Likelihood) -> Floats:
-    """Return the best intercepts or, where Newton steps are costly, a point that cheaper steps reach."""
-    start = likelihood.family.start(likelihood)
-    if likelihood.size >= _WIDE and likelihood.smooth and not likelihood.layout.has_bounds:
-        result = minimize(
-            likelihood.loss_and_gradient,
-            start,
-            args=(likelihood.new_evaluation(),),
-            method="L-BFGS-B",
-            jac=True,
-            options=_ROUGH_STEPS | {"maxfun": likelihood.size // _PARAMETERS_PER_GRADIENT},
-        )
-        return result.x
-    return start

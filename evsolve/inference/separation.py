@@ -7,12 +7,14 @@ from itertools import chain
 import numpy as np
 from scipy.linalg import lapack, null_space
 from scipy.optimize import nnls
+from scipy.sparse.linalg import eigsh
 
 from evsolve._util.arrays import Bools, Floats, Ints, row_blocks, unit_rows
 from evsolve.model.coordinates import RANK_TOLERANCE, principal_directions
 from evsolve.model.families.base import Margins
 from evsolve.model.fitted import Separation
 from evsolve.model.likelihood import Likelihood
+from evsolve.model.priors import Prior
 from evsolve.solvers.newton.full import Minimum
 
 # What a converged fit may leave of the supremum.
@@ -21,6 +23,7 @@ _MOST_ROWS = 1000  # in a longer table, the allowance grows with the total weigh
 _ROUNDING_FACTOR = 200
 
 _LEAST_CURVATURE = 1e-5  # for each unit of weight, in coordinates that suit the data
+_EIGENVALUE_ERROR = 0.01  # relative
 _TOLERANCE = 10 * RANK_TOLERANCE  # a smaller change of a margin along a unit direction counts as none
 _CLEARLY = 1e-3  # a change that no rounding explains
 _RAISED = 0.5  # the linear program raises a margin to 1 or more, or leaves it at 0
@@ -34,7 +37,7 @@ def find_separation(likelihood: Likelihood, minimum: Minimum) -> Separation | No
     The converged fit usually proves the answer. A linear program runs only where it does not.
     """
     margins = likelihood.family.margins(likelihood)
-    nearly_vanished = margins.remaining(minimum.coef) < _largest_shortfall(likelihood, minimum)
+    nearly_vanished = margins.remaining(minimum.coef) < _largest_shortfall(likelihood, minimum.coef)
     suspects = nearly_vanished & margins.can_vanish
     if not suspects.any():
         return None
@@ -73,26 +76,50 @@ def _separate_by_program(margins: Margins, suspects: Bools, free: Floats) -> tup
     return free @ reduced, vanishing
 
 
-def _largest_shortfall(likelihood: Likelihood, minimum: Minimum) -> float:
+def _largest_shortfall(likelihood: Likelihood, coef: Floats) -> float:
     """Return more than a converged fit can have left of the supremum of the log-likelihood."""
-    size_of_logits = math.sqrt(likelihood.total_weight * float(minimum.coef @ minimum.coef))
+    size_of_logits = math.sqrt(likelihood.total_weight * float(coef @ coef))
     rounding = _ROUNDING_FACTOR * likelihood.packed.design_error * size_of_logits
     share = 1 / min(likelihood.n_rows, _MOST_ROWS)
     return _SHORTFALL * likelihood.total_weight * share + rounding
 
 
 def well_curved(likelihood: Likelihood, minimum: Minimum) -> bool:
-    """Return whether the Hessian rules out separation, and shows that the coordinates suit the data.
-
-    Along a separating direction the curvature is at most the shortfall times the largest squared margin.
-    """
-    if_separated = 2 * _largest_shortfall(likelihood, minimum) * likelihood.packed.longest**2
-    least = max(if_separated, _LEAST_CURVATURE * likelihood.total_weight)
+    """Return whether the Hessian rules out separation, and shows that the coordinates suit the data."""
+    least = _least_curvature(likelihood, minimum.coef)
     # Every eigenvalue exceeds `least` if the Hessian still has a Cholesky factor with that off its diagonal.
     lowered = minimum.hessian.copy()
     lowered.ravel()[:: len(lowered) + 1] -= least
     _, failed = lapack.dpotrf(lowered.T, overwrite_a=True)
     return not failed
+
+
+def well_determined(likelihood: Likelihood, coef: Floats, covariance: Floats) -> bool:
+    """Return what `well_curved` does, judging by the inverse of the Hessian at the minimum `coef`."""
+    largest_variance = np.linalg.norm(covariance)  # at most
+    least = _least_curvature(likelihood, coef)
+    if largest_variance * least >= 1:
+        start = np.ones(len(covariance))  # in place of a random one
+        (largest_variance,) = eigsh(
+            covariance, k=1, v0=start, tol=_EIGENVALUE_ERROR, return_eigenvectors=False
+        )
+    return bool(largest_variance * least < 1)
+
+
+def _least_curvature(likelihood: Likelihood, coef: Floats) -> float:
+    """Return the curvature that a well curved loss has in every direction.
+
+    Along a separating direction the curvature is at most the shortfall times the largest squared margin.
+    """
+    if_separated = 2 * _largest_shortfall(likelihood, coef) * likelihood.packed.longest**2
+    return max(if_separated, _LEAST_CURVATURE * likelihood.total_weight)
+
+
+def surely_has_maximum(likelihood: Likelihood, prior: Prior) -> bool:
+    """Return whether the targets or the penalty rule out separation, whatever the columns hold."""
+    if prior.l2 or prior.l1:  # it holds each slope, and the rows of each class hold its intercept
+        return bool(likelihood.totals.all())
+    return bool(likelihood.counts.all())
 
 
 def _free_directions(margins: Margins, exempt: Bools) -> Floats:

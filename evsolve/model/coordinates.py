@@ -28,6 +28,11 @@ _NEAR = 10.0  # standard deviations from zero, within which it does not matter w
 _PRODUCT_ERROR = 4e-16
 _LARGEST_ERROR = 1e-11  # the numbers count as given beyond it, since more slack would cost accuracy
 
+# Blocks of rows
+_FEWEST_ROWS = 256
+_ROWS_PER_COLUMN = 3
+_MOST_ENTRIES = 2**22
+
 # Outlying rows
 _OUTLYING = 30.0  # times the typical distance from the median
 _MEDIAN_SAMPLE = 4096  # rows, at most, from which medians are taken
@@ -203,12 +208,18 @@ def find_coordinates(
     return _finished(_judged(columns, triangle, penalised=len(prior_rows) >= n_features), columns)
 
 
+def block_length(n_features: int) -> int:
+    """Return the fewest rows to take at a time. Each block also costs a pass over a square matrix."""
+    affordable = _MOST_ENTRIES // max(n_features, 1)
+    return max(min(_ROWS_PER_COLUMN * n_features, affordable), _FEWEST_ROWS)
+
+
 class _CentredRows:
     """The training rows, centred and times the root of their share of the weight; then the prior's rows."""
 
     def __init__(self, features: Floats, weights: Floats, prior_rows: Floats) -> None:
         self.features = features
-        self.slices = list(row_blocks(*features.shape))
+        self.slices = list(row_blocks(*features.shape, fewest=block_length(features.shape[1])))
         self._weights = weights
         self._total_weight = weights.sum()
         self._prior_rows = prior_rows

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
 
-from evsolve._util.arrays import Bools, Floats, row_blocks
+from evsolve._util.arrays import Bools, Floats
 from evsolve.belief import GaussianFuzzyVector
 from evsolve.model.coordinates import Coordinates
 from evsolve.model.families.base import Expansion, Family
+from evsolve.model.inversion import InverseHessian, invert, invert_hessian
 from evsolve.model.likelihood import Likelihood
+from evsolve.model.limits import check_newton_size
 
 _INFLUENTIAL = 0.01  # of the information
 _LEVEL_CURVATURE = 1e-7  # of the diagonal: a shift common to all classes has none of its own
@@ -58,7 +59,17 @@ class Fit:
     @cached_property
     def information(self) -> Floats:
         """The Hessian of the loss at the maximum, the prior's precision included."""
+        check_newton_size(self.likelihood.size)
         return self.likelihood.hessian(self.coef)
+
+    @cached_property
+    def inverse(self) -> InverseHessian:
+        """The inverse of `information`. A wide fit comes with it, and so need not hold both."""
+        return invert_hessian(self.information.copy())
+
+    def keep_inverse(self, inverse: InverseHessian) -> None:
+        """Take an `inverse` that is known already. Like any cached value, it does not pass to a copy."""
+        vars(self)["inverse"] = inverse
 
     @cached_property
     def conditioning(self) -> float:
@@ -69,7 +80,7 @@ class Fit:
             return 0.0
         if not self.covariance.size:
             return 0.0
-        return float(1 / (self.covariance.diagonal() @ self.information.diagonal()))
+        return float(1 / (self.covariance.diagonal() @ self.inverse.diagonal))
 
     @property
     def regular(self) -> bool:
@@ -105,10 +116,10 @@ class Fit:
         """
         likelihood = self.likelihood
         if likelihood.smooth:
-            return _inverse(self.information)
+            return self.inverse.covariance
         moving = np.flatnonzero((self.coef != 0) | (likelihood.l1_weights == 0))
         block = self.information[np.ix_(moving, moving)]
-        inverse = _inverse(block + _LEVEL_CURVATURE * np.diag(block.diagonal()))
+        inverse = invert(block + _LEVEL_CURVATURE * np.diag(block.diagonal()))
         if not inverse.size:
             return inverse
         differences = np.kron(likelihood.contrasts(0), np.eye(likelihood.rank))[:, moving]
@@ -158,15 +169,3 @@ class Fit:
         influential = leverage > _INFLUENTIAL
         variances = leverage[influential] / curvature[influential]
         return leverage, float(variances.max(initial=0.0))
-
-
-def _inverse(matrix: Floats) -> Floats:
-    """Return the inverse of a symmetric matrix, or an empty one if it is not positive definite."""
-    factor, failed = lapack.dpotrf(matrix)
-    if failed:
-        return np.empty((0, 0))
-    inverse = lapack.dpotri(factor, overwrite_c=True)[0].T
-    # LAPACK fills one triangle. It is mirrored in blocks, since a copy would be a large one.
-    for rows in row_blocks(len(inverse), len(inverse)):
-        inverse[: rows.stop, rows] += np.tril(inverse[rows, : rows.stop], rows.start - 1).T
-    return inverse

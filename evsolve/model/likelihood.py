@@ -6,16 +6,18 @@ import numpy as np
 
 from evsolve._simd.products import aligned_zeros
 from evsolve._util.arrays import Floats, Ints, row_blocks
+from evsolve._util.progress import Progress
 from evsolve.errors import CollinearityError, LimitError
-from evsolve.model.coordinates import Coordinates, find_coordinates
+from evsolve.model.coordinates import Coordinates, block_length, find_coordinates
 from evsolve.model.families.base import Family
 from evsolve.model.layout import Layout
+from evsolve.model.limits import MAX_FOR_DECOMPOSITION, MAX_FOR_NEWTON, MAX_PARAMETERS, check_parameters
 from evsolve.model.objective import Objective
 from evsolve.model.packing import LOG_ERROR, Chunks, QuadraticPenalties, mixed_columns, pack, write_chunks
 from evsolve.model.priors import Prior
 from evsolve.model.training import TrainingSet
 
-MAX_PARAMETERS = 5000
+_WIDE = 200  # columns, from which BLAS forms a Hessian sooner than the kernels
 _STRONGEST_PRIOR = 1e14  # its precision, as a multiple of the data's
 
 
@@ -40,6 +42,11 @@ class Likelihood(Objective):
             n_rows=0,
             keeps_slopes=family.keeps_slopes,
         )
+
+    def hessian(self, coef: Floats, progress: Progress = None) -> Floats:
+        if self.rank < _WIDE and self.size <= MAX_FOR_DECOMPOSITION:
+            return super().hessian(coef)
+        return self.family.wide_hessian(self, coef, progress)
 
     def anchored(self, coef: Floats) -> "Likelihood":
         """Return the same function less a constant, if that keeps more digits near `coef`."""
@@ -144,12 +151,15 @@ def _check_size(training: TrainingSet, prior: Prior, blocks: int) -> None:
     n_columns = n_features + 1
     if not prior:  # the rows alone identify no more directions than their number
         n_columns = min(n_columns, n_rows)
-    size = training.family.layout_for(n_columns, blocks).size
-    if size > MAX_PARAMETERS:
-        raise LimitError(
-            f"The model would have {size:,} parameters and the limit is {MAX_PARAMETERS:,}; "
-            "use fewer features or classes."
-        )
+    layout = training.family.layout_for(n_columns, blocks)
+    advice = "use fewer classes or fewer features, such as the leading principal components"
+    check_parameters(layout.size, MAX_PARAMETERS, "for any model", advice)
+    if prior.gaussian is not None:
+        check_parameters(layout.size, MAX_FOR_DECOMPOSITION, "under a Gaussian prior", "use an l2 penalty")
+    if prior.l1:
+        check_parameters(layout.size, MAX_FOR_NEWTON, "under an l1 penalty", "use an l2 penalty alone")
+    if layout.has_bounds:
+        check_parameters(layout.size, MAX_FOR_NEWTON, "for ordered classes", "use fewer features")
 
 
 def _choose_coordinates(
@@ -173,7 +183,7 @@ def _chunk_rows(training: TrainingSet, coordinates: Coordinates, layout: Layout)
     chunks = Chunks.blank(layout, training.n_classes, n_rows)
     chunks.weights.ravel()[:n_rows] = training.weights
     chunk = chunks.weights.shape[1]
-    for rows in row_blocks(n_rows, n_features, multiple=chunk):
+    for rows in row_blocks(n_rows, n_features, multiple=chunk, fewest=block_length(n_features)):
         features = training.features[rows]
         internal = coordinates.slopes.T @ coordinates.centre(features).T
         coordinates.refine(internal.T, features)

@@ -11,12 +11,14 @@ from evsolve._simd.jit import kernel
 from evsolve._simd.lanes import PADDING, padded
 from evsolve._simd.products import aligned_zeros
 from evsolve._util.arrays import Floats, row_blocks, unit_rows
-from evsolve.model.kernels import Curvature, Evaluation, Packed, evaluate, form_hessian
+from evsolve.model.kernels import Curvature, Evaluation, Packed, evaluate, form_hessian, hessian_product
 from evsolve.model.layout import Layout, against_class
+from evsolve.model.limits import check_newton_size
 from evsolve.model.packing import padded_rows, write_chunks
 
 _evaluate = kernel(evaluate.py_func)
 _form_hessian = kernel(form_hessian.py_func)
+_hessian_product = kernel(hessian_product.py_func)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -170,6 +172,7 @@ class Objective:
         ridge = self.packed.ridge
         if not ridge.size:
             return self.gaussian_root
+        check_newton_size(self.size)
         contrasts = np.linalg.cholesky(np.eye(self.blocks) - self.packed.centring).T
         ridge_terms = ridge.T[ridge.any(axis=0)]
         return np.vstack([np.kron(contrasts, ridge_terms), self.gaussian_root])
@@ -195,8 +198,23 @@ class Objective:
 
     def penalty(self, coef: Floats) -> float:
         """Return the sum of all penalties at `coef`."""
-        residuals = self.root @ coef - self.shift
-        return float(residuals @ residuals / 2 + self.l1_weights @ np.abs(coef))
+        products = coef.reshape(self.blocks, -1) @ self.packed.ridge
+        centred = products - self.packed.centring * products.sum(axis=0)
+        residuals = self.gaussian_root @ coef - self.packed.shift
+        squares = np.vdot(products, centred) + residuals @ residuals
+        return float(squares / 2 + self.l1_weights @ np.abs(coef))
+
+    def add_precisions(self, hessian: Floats) -> None:
+        """Add the precision of the quadratic penalties to the Hessian of the rows."""
+        ridge, prior = self.precisions
+        if prior.size:
+            hessian += prior
+        if not ridge.size:
+            return
+        shares = np.eye(self.blocks) - self.packed.centring
+        rank = self.rank
+        for a, b in np.argwhere(shares):
+            hessian[a * rank : (a + 1) * rank, b * rank : (b + 1) * rank] += shares[a, b] * ridge
 
     # Evaluation
 
@@ -214,6 +232,13 @@ class Objective:
         self.loss_and_gradient(coef, evaluation)
         _form_hessian(self.packed, evaluation, curvature)
         return curvature.hessian[:, : self.size]
+
+    def hessian_times(self, vector: Floats, evaluation: Evaluation) -> Floats:
+        """Return the product of a vector with the Hessian at the point of an evaluation."""
+        direction, image = np.zeros((2, padded(self.size)))
+        direction[: self.size] = vector
+        _hessian_product(self.packed, direction, image, evaluation)
+        return image[: self.size]
 
     def new_evaluation(self) -> Evaluation:
         """Allocate the arrays that one evaluation of the loss fills."""

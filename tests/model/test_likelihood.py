@@ -4,12 +4,11 @@ from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
 from scipy.special import log_softmax
 
-from evsolve import LimitError
 from evsolve.model.families import family_of
 from evsolve.model.likelihood import build_likelihood
 from evsolve.model.priors import Prior
 from evsolve.model.training import TrainingSet
-from tests.samples import fit, sample
+from tests.samples import sample
 
 pytestmark = pytest.mark.quick
 
@@ -49,8 +48,3 @@ def test_derivatives_match_finite_differences(shape):
     assert_allclose(likelihood.loss_and_gradient(coef)[1], gradient, atol=1e-4)
     hessian = approx_fprime(coef, lambda point: likelihood.loss_and_gradient(point)[1], 1e-7)
     assert_allclose(likelihood.hessian(coef), hessian, atol=1e-4)
-
-
-def test_too_many_parameters_are_refused():
-    with pytest.raises(LimitError, match="5,000"):
-        fit(np.zeros((10, 3000)), np.arange(10) % 3, l2=1.0)

@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from evsolve._util.arrays import Bools, Floats, Ints, row_blocks
+from evsolve._util.progress import Progress
 from evsolve.errors import LimitError
 from evsolve.model.families.links import LOGIT, Link
 from evsolve.model.kernels import Evaluation, Packed
@@ -252,6 +253,10 @@ class Family(ABC):
     def domain(self, objective: Objective, beta: Any, vanishing: Bools | None) -> list[Any]:
         """Return the cvxpy constraints that `expression` does not imply."""
         return []
+
+    def wide_hessian(self, objective: Objective, coef: Floats, progress: Progress) -> Floats:
+        """Return `Objective.hessian`, in the way that is best for hundreds of columns."""
+        return Objective.hessian(objective, coef)
 
     def conjugate(self, objective: Objective, coef: Floats, evaluation: Evaluation) -> Conjugate:
         """Return the tangent at `coef`, where `evaluation` was made, in a form that can be moved."""

@@ -10,12 +10,14 @@ from scipy.special import log_softmax, logsumexp, softmax, xlog1py
 from evsolve._simd.lanes import padded
 from evsolve._simd.products import aligned_zeros
 from evsolve._util.arrays import Bools, Floats, Ints, unit_rows
+from evsolve._util.progress import Progress
 from evsolve.errors import InputError
 from evsolve.model.families.base import EMPTY_SHARE, LEAST_FADED, Conjugate, Expansion, Family, Margins
 from evsolve.model.families.links import LOGIT
 from evsolve.model.families.softmax_anchored import AnchoredRows
 from evsolve.model.families.softmax_expansion import expand, logit_covariances, third_derivative_along
 from evsolve.model.families.softmax_kernels import SoftmaxRows
+from evsolve.model.families.softmax_wide import wide_hessian
 from evsolve.model.kernels import Evaluation, Packed
 from evsolve.model.layout import against_class
 from evsolve.model.objective import Objective
@@ -66,6 +68,13 @@ class Softmax(Family):
 
     def third_derivative(self, objective: Objective, terms: Floats, moves: Floats) -> Floats:
         return third_derivative_along(objective, terms, moves)
+
+    def wide_hessian(self, objective: Objective, coef: Floats, progress: Progress) -> Floats:
+        evaluation = objective.new_evaluation()
+        objective.loss_and_gradient(coef, evaluation)
+        hessian = wide_hessian(objective, evaluation.terms, progress)
+        objective.add_precisions(hessian)
+        return hessian
 
     def conjugate(self, objective: Objective, coef: Floats, evaluation: Evaluation) -> Conjugate:
         return _Entropy(objective, objective.unpack(evaluation.terms))

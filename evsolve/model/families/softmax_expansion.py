@@ -14,6 +14,7 @@ import numpy as np
 from evsolve._util.arrays import Floats, Ints, row_blocks
 from evsolve.model.families.base import Expansion
 from evsolve.model.families.softmax_kernels import SoftmaxRows
+from evsolve.model.families.softmax_wide import wide_logit_covariance
 from evsolve.model.objective import Objective
 
 _FEWEST_ROWS = 2000  # a shorter table is as quickly read again
@@ -21,6 +22,7 @@ _LARGEST_SIZE = 128  # beyond so many coefficients, the sums cost as much as doz
 _LARGEST_SIZE_OF_TWO = 24  # likewise with two classes, which need the fourth derivative too
 _LARGEST_EXPONENT = 100.0
 _BLOCK_ENTRIES = 2**16
+_WIDE = 512  # coefficients, from which the covariances of logits are found one class at a time
 _RADIUS = 4.0  # standard errors, out to which the bounds hold; the possibility there is 3e-4
 _LARGEST_REACH = 0.2  # of the information's typical row; no bound is of use beyond it
 _MEAN_POWERS = {4: 4.0, 5: 6.4, 6: 15.0}  # of d, weighted by the possibility; the first allows for corners
@@ -32,6 +34,9 @@ def logit_covariances(objective: Objective, covariance: Floats) -> Iterator[tupl
     _, rank, chunk = objective.packed.design.shape
     for span in objective.spans(n_classes * objective.size):
         design = objective.packed.design[span]
+        if objective.size >= _WIDE:
+            yield span, wide_logit_covariance(design, covariance)
+            continue
         half = (covariance.reshape(-1, rank) @ design).reshape(len(design), n_classes - 1, rank, -1, chunk)
         logits = np.zeros((len(design), n_classes, n_classes, chunk))
         logits[:, 1:, 1:] = np.einsum("cajbi,cji->cabi", half, design)

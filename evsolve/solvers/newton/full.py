@@ -9,6 +9,7 @@ import numpy as np
 from evsolve._simd.jit import inlined, kernel
 from evsolve._simd.products import add_scaled, copy, norm
 from evsolve._util.arrays import Floats, Ints
+from evsolve._util.progress import Progress, report_step
 from evsolve.model.kernels import Packed
 from evsolve.model.likelihood import Likelihood
 from evsolve.model.problems import BOUNDED, LIMIT, PENDING, SOLVED, Answers, Kinks, Status
@@ -48,6 +49,7 @@ def find_minimum(
     start: Floats,
     tolerance: float = 1e-13,
     max_iterations: int = MAX_ITERATIONS,
+    progress: Progress = None,
 ) -> Minimum:
     """Minimise the loss plus `kinks` to `tolerance`, in calls short enough for Ctrl-C to be heard."""
     size = likelihood.size
@@ -64,6 +66,7 @@ def find_minimum(
             likelihood.packed, work, kinks, np.inf, tolerance, burst, True, 0.0, np.inf
         )
         iterations += count
+        report_step(progress)
     return Minimum(Status(status), work.point[:size], loss, work.curvature.hessian[:, :size], iterations)
 
 

@@ -15,6 +15,7 @@ from evsolve._simd.products import add_scaled, aligned_zeros, clear, copy, dot
 from evsolve._util.arrays import Floats, Ints
 from evsolve.model.kernels import Curvature, Evaluation, Packed, hessian_product
 from evsolve.model.likelihood import Likelihood
+from evsolve.model.limits import check_newton_size
 from evsolve.model.problems import Kinks
 
 # The linear solve.
@@ -60,6 +61,7 @@ class StepWorkspace(NamedTuple):
     @classmethod
     def of(cls, likelihood: Likelihood) -> "StepWorkspace":
         """Allocate a workspace for a likelihood. One block of memory holds the factor and the vectors."""
+        check_newton_size(likelihood.size)
         width = padded(likelihood.size)
         n_vectors = len(cls._fields) - cls._fields.index("point")
         space = aligned_zeros(width + n_vectors, width)
