@@ -18,6 +18,7 @@ from evsolve.model.priors import Prior
 from evsolve.model.training import TrainingSet
 
 _WIDE = 200  # columns, from which BLAS forms a Hessian sooner than the kernels
+_LARGE = 1400  # parameters, from which the kernels' scratch space is worth saving
 _STRONGEST_PRIOR = 1e14  # its precision, as a multiple of the data's
 
 
@@ -44,7 +45,7 @@ class Likelihood(Objective):
         )
 
     def hessian(self, coef: Floats, progress: Progress = None) -> Floats:
-        if self.rank < _WIDE and self.size <= MAX_FOR_DECOMPOSITION:
+        if self.rank < _WIDE and self.size < _LARGE:
             return super().hessian(coef)
         return self.family.wide_hessian(self, coef, progress)
 
