@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from benchmarks import cases, commands, counts, fitting, hard, models, scaling, shortcuts, solves
+from benchmarks import cases, commands, counts, fitting, hard, models, scaling, shortcuts, solves, wide
 from benchmarks.pages import DOCS, markdown, write_page
 from benchmarks.timing import duration, figure
 from evsolve.errors import InputError
@@ -43,6 +43,11 @@ def hard_tables():
     cases.generated(6, 3, 3).fit(l1=1.0).predict_belief(np.zeros((1, 3)))  # loads the kernels
     yield from (("hard", hard.hard_row(case)) for case in hard.hard_cases())
     yield from (("long", hard.long_table(classes)) for classes in (2, 3, 6))
+
+
+def wide_tables():
+    for row in wide.wide_rows():
+        yield "wide", row
 
 
 def model_tables():
@@ -97,6 +102,7 @@ def shortcut_tables():
 PARTS = {
     "solvers": solver_tables,
     "hard": hard_tables,
+    "wide": wide_tables,
     "models": model_tables,
     "fit": fit_tables,
     "scaling": scaling_tables,
