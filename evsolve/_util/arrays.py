@@ -30,8 +30,9 @@ def row_blocks(n_rows: int, width: int, multiple: int = 1, fewest: int = 256) ->
 
 def distinct_rows(rows: Floats) -> tuple[Ints, Ints, Ints]:
     """Return the position of each distinct row, which of them each row is, and how many copies each has."""
-    if len(rows) == 1:
-        return np.zeros(1, np.int64), np.zeros(1, np.int64), np.ones(1, np.int64)
+    n_rows, n_columns = rows.shape
+    if n_rows == 1 or (n_rows and not n_columns):
+        return np.zeros(1, np.int64), np.zeros(n_rows, np.int64), np.full(1, n_rows, np.int64)
     # Viewing each row as one string of bytes is much faster than np.unique(axis=0).
     cells = np.ascontiguousarray(rows)
     row_bytes = np.dtype((np.void, cells.itemsize * cells.shape[1]))

@@ -174,6 +174,8 @@ def find_coordinates(
     """
     n_rows, n_features = features.shape
     rows = _CentredRows(features, weights, prior_rows)
+    if not n_features:
+        lasso = np.empty(0)  # without columns there is nothing to mix
     if lasso is not None:
         return _only_scaled(_Columns(rows, rows.variances()), lasso)
 
@@ -267,7 +269,7 @@ class _Columns:
         self.scale = np.maximum(self.deviation, _LEAST_RELATIVE_SCALE * np.abs(rows.mean) + _LEAST_SCALE)
         self._distance = np.abs(rows.mean / self.scale)
         self._distance[self.constant] = 0.0
-        self._farthest = max(self._distance.tolist())  # quicker than NumPy for a few numbers
+        self._farthest = max(self._distance.tolist(), default=0.0)  # quicker than NumPy for a few numbers
         self.near_zero = self._farthest < _FAR
 
     def coordinates(

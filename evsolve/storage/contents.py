@@ -137,7 +137,7 @@ def read_evidence(document: Document, arrays: Arrays) -> tuple[Evidence, list[st
     prior = _read_prior(document, arrays)
     encoder = Encoder.from_dict(document["encoder"])
     n_columns = len(encoder.columns)
-    _require(n_columns > 0 and len(encoder.spans) == len(set(encoder.columns)) == n_columns, "columns")
+    _require(len(encoder.spans) == len(set(encoder.columns)) == n_columns, "columns")
 
     codes = _read_codes(arrays, len(classes))
     variables = _read_variables(arrays, (len(codes), len(encoder.feature_names)))

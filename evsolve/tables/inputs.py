@@ -64,7 +64,7 @@ def as_table(X: Any, keep_sparse: bool = False) -> pd.DataFrame | Matrix:
 def encoder_for(table: pd.DataFrame | Matrix, for_formula: bool = False) -> Encoder:
     """Learn the columns of a training table. Those of an array are numbers, called x0, x1 and so on."""
     if isinstance(table, pd.DataFrame):
-        if not table.size:
+        if not len(table) or not (table.size or for_formula):
             raise InputError(f"X needs at least one row and one column, but has the shape {table.shape}.")
         if for_formula:
             return Encoder.fit(table, with_formula(FRAME_FIXES)).with_logical(table)

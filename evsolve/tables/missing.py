@@ -67,7 +67,9 @@ class Missing:
         """Mark the rows without a missing value. Others are an error or, with `drop_missing`, a note."""
         _refuse_infinities(frame)
         is_missing = {str(name): column.isna().to_numpy() for name, column in frame.items()}
-        incomplete = np.any(list(is_missing.values()), axis=0)
+        incomplete = np.zeros(len(frame), bool)
+        for flags in is_missing.values():
+            incomplete |= flags
         if incomplete.any():
             where = name_cells(frame.index, is_missing)
             if not drop_missing:

@@ -40,8 +40,7 @@ class GroupedCounts:
         if plain.has_trials:
             _, first_rows, group_of = np.unique(plain.source, return_index=True, return_inverse=True)
         else:
-            with_constant = np.column_stack([np.ones(len(training.codes)), training.features])
-            first_rows, group_of, _ = distinct_rows(with_constant + 0.0)  # the sum turns -0.0 into 0.0
+            first_rows, group_of, _ = distinct_rows(training.features + 0.0)  # adding turns -0.0 into 0.0
             if training.weights.sum() < _LEAST_MEAN_GROUP * len(first_rows):
                 return None
 

@@ -79,6 +79,8 @@ def plot_masses(
     model = fitted_model(model)
     modes = modes_of(model)
     check_class_count(model)
+    if not model.encoder.columns:
+        raise InputError("The model has only an intercept, so there is no column to plot the masses along.")
     if along is None:
         along = model.encoder.columns[0].name
     section = Section(model, [along], at)

@@ -222,7 +222,7 @@ class FormulaDesign(Design):
             with computing(name):
                 blocks[name] = all_columns(evaluator.value(factor.tree), self.shapes[name])
             self._check_finite(name, blocks[name], variables, index)
-        products = []
+        products = [np.empty((len(variables), 0))]  # all that the formula `y ~ 1` has
         for part in self._parts:
             factors = [blocks[name][:, self._kept(part, name, self._reference)] for name in part.factors]
             with np.errstate(over="ignore", invalid="ignore"):

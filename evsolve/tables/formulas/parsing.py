@@ -116,7 +116,7 @@ def written_out(terms: Iterable[Term]) -> str:
     texts = []
     for term in terms:
         texts.append(":".join(unparse(factor.tree) for factor in term))
-    return "~ " + " + ".join(texts)
+    return "~ " + " + ".join(texts or ["1"])
 
 
 class Sides(NamedTuple):
@@ -166,8 +166,6 @@ def parse_formula(text: Any, columns: Sequence[str], rest: Sequence[str] | None 
         raise LimitError("The formula is nested too deeply.") from None
     if not expansion.intercept:
         raise InputError("The intercept cannot be removed from the formula: every model has one.")
-    if not terms:
-        raise InputError("The formula needs a feature; without any, use belief from counts.")
     formula = Formula(outcome, terms, [spelling.of(name) for name in columns_of(right)])
     if outcome is not None and set(columns_of(outcome.target)) <= set(formula.columns):
         raise InputError(f"The target {quote(taken[0])} cannot also be a feature in the formula.")
