@@ -25,6 +25,7 @@ from evsolve.solvers.newton.damped import ROUNDING_MARGIN, shorter_step
 from evsolve.solvers.newton.pivoting import Pivoting, other_class, relax, set_covariance, solve_multipliers
 
 MAX_EVALUATIONS = 30  # of the loss, for one problem
+_LARGE_METRIC = 200  # parameters
 _SWEEPS = 2  # of Gauss-Seidel, to guess a problem's first active set
 _SUFFICIENT_DECREASE = 1e-4  # the share of the predicted gain that a step must deliver
 _LEAST_CURVATURE = 1e-8  # of the metric's prediction: a step that shows less curvature makes no update
@@ -248,8 +249,7 @@ def _solve(
             add_scaled(work.trial, work.point, step_size, work.step)
 
         # 4. Multiply the new gradient by the metric: first as it began, then with its updates.
-        clear(work.first_scaled)
-        add_combination(work.first_scaled, new_gradient, work.metric[:size], 0)
+        _times_metric(work.first_scaled, work.metric, size, new_gradient)
         copy(new_scaled, work.first_scaled)
         if n_updates > 0:
             for update in range(n_updates):
@@ -269,6 +269,36 @@ def _solve(
         scaled, new_scaled = new_scaled, scaled
         copy(work.point, work.trial)
         add_scaled(work.trial, work.point, -1.0, scaled)
+
+
+@routine
+def _times_metric(out: Floats, metric: Floats, size: int, gradient: Floats) -> None:
+    """Set out = metric @ gradient, for a gradient that is zero after its first `size` entries.
+
+    A large metric does not fit the cache, so only its lower triangle is read, two rows at a time.
+    """
+    clear(out)
+    if size < _LARGE_METRIC:
+        add_combination(out, gradient, metric[:size], 0)
+        return
+    for a in range(0, len(metric), 2):
+        b = min(a + 1, len(metric) - 1)  # a last row alone belongs to a logit, whose gradient is zero
+        gradient_a = item(gradient, a)
+        gradient_b = item(gradient, b)
+        diagonal = a - a % WIDTH
+        sum_a = sum_b = splat(0.0)
+        for j in range(0, diagonal, WIDTH):
+            row_a = load(metric, (a, j))
+            row_b = load(metric, (b, j))
+            sum_a += row_a * load(gradient, j)
+            sum_b += row_b * load(gradient, j)
+            store(out, j, load(out, j) + gradient_a * row_a + gradient_b * row_b)
+        # The lanes on the diagonal hold entries of both triangles.
+        on_diagonal = gradient_a * load(metric, (a, diagonal)) + gradient_b * load(metric, (b, diagonal))
+        store(out, diagonal, load(out, diagonal) + on_diagonal)
+        out[a] += total(sum_a)
+        if b > a:
+            out[b] += total(sum_b)
 
 
 @inlined
