@@ -221,7 +221,8 @@ class _CentredRows:
 
     def __init__(self, features: Floats, weights: Floats, prior_rows: Floats) -> None:
         self.features = features
-        self.slices = list(row_blocks(*features.shape, fewest=block_length(features.shape[1])))
+        n_rows, n_features = features.shape
+        self.slices = list(row_blocks(n_rows, n_features, fewest=block_length(n_features)))
         self._weights = weights
         self._total_weight = weights.sum()
         self._prior_rows = prior_rows

@@ -11,7 +11,13 @@ from evsolve.errors import CollinearityError, LimitError
 from evsolve.model.coordinates import Coordinates, block_length, find_coordinates
 from evsolve.model.families.base import Family
 from evsolve.model.layout import Layout
-from evsolve.model.limits import MAX_FOR_DECOMPOSITION, MAX_FOR_NEWTON, MAX_PARAMETERS, check_parameters
+from evsolve.model.limits import (
+    MAX_COLUMNS,
+    MAX_FOR_DECOMPOSITION,
+    MAX_FOR_NEWTON,
+    MAX_PARAMETERS,
+    check_parameters,
+)
 from evsolve.model.objective import Objective
 from evsolve.model.packing import LOG_ERROR, Chunks, QuadraticPenalties, mixed_columns, pack, write_chunks
 from evsolve.model.priors import Prior
@@ -155,6 +161,11 @@ def _check_size(training: TrainingSet, prior: Prior, blocks: int) -> None:
     layout = training.family.layout_for(n_columns, blocks)
     advice = "use fewer classes or fewer features, such as the leading principal components"
     check_parameters(layout.size, MAX_PARAMETERS, "for any model", advice)
+    if n_columns - 1 > MAX_COLUMNS:
+        raise LimitError(
+            f"The model has {n_features:,} columns, and with {n_rows:,} rows and these options the limit is "
+            f"{MAX_COLUMNS:,}; use fewer features, such as the leading principal components."
+        )
     if prior.gaussian is not None:
         check_parameters(layout.size, MAX_FOR_DECOMPOSITION, "under a Gaussian prior", "use an l2 penalty")
     if prior.l1:

@@ -1,4 +1,4 @@
-"""How many parameters a model may have.
+"""How many parameters and columns a model may have.
 
 Memory goes to square matrices with a row for each parameter. It is to stay within two of them at the highest
 limit, 4.1 GB, so work that holds more of them at once has a lower limit.
@@ -9,6 +9,7 @@ from evsolve.errors import LimitError
 MAX_PARAMETERS = 16_000  # for a smooth fit that has a maximum, and its predictions
 MAX_FOR_NEWTON = 8_000  # for Newton steps on the exact Hessian, and whatever is built on them
 MAX_FOR_DECOMPOSITION = 5_000  # for work that takes singular values of such matrices
+MAX_COLUMNS = 8_000  # the coordinates and the ridge take several matrices with a row for each column
 
 
 def check_parameters(

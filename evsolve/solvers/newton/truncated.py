@@ -46,7 +46,11 @@ def approach_minimum(likelihood: Likelihood, start: Floats, patient: bool, progr
     With `patient`, slow steps go on under the inverse of a Hessian as their preconditioner. That is for a
     loss which is known to have a minimum.
     """
-    coef, settled = _descend(likelihood, start, None, progress)
+    shared = min(likelihood.blocks, _SHARING_BLOCKS)
+    products = max(likelihood.size * shared // _PARAMETERS_PER_PRODUCT, _FEWEST_PRODUCTS)
+    if not patient:  # the alternative may be dozens of Hessians, as on separated data
+        products = max(products, likelihood.size * _SHARING_BLOCKS // _PARAMETERS_PER_PRODUCT)
+    coef, settled = _descend(likelihood, start, None, products, progress)
     if not settled and not patient:
         return Approach(coef, None)
 
@@ -60,7 +64,7 @@ def approach_minimum(likelihood: Likelihood, start: Floats, patient: bool, progr
             return Approach(coef + step, inverse)
         if not patient:
             break
-        coef, _ = _descend(likelihood, coef, inverse.covariance, progress)
+        coef, _ = _descend(likelihood, coef, inverse.covariance, products, progress)
         del inverse  # so that two large matrices are never held at once
     return Approach(coef, None)
 
@@ -92,16 +96,15 @@ def _rough_inverse(likelihood: Likelihood, evaluation: Evaluation) -> Preconditi
 
 
 def _descend(
-    likelihood: Likelihood, coef: Floats, inverse: Floats | None, progress: Progress
+    likelihood: Likelihood, coef: Floats, inverse: Floats | None, products: int, progress: Progress
 ) -> tuple[Floats, bool]:
-    """Take a round of truncated Newton steps. Return the point, and whether the steps have settled.
+    """Take steps for so many products with the Hessian. Return the point, and whether it has settled.
 
     `inverse` is that of a Hessian nearby, if one has been formed.
     """
     shape = (likelihood.size, likelihood.size)
     evaluation = likelihood.new_evaluation()
-    affordable = likelihood.size * min(likelihood.blocks, _SHARING_BLOCKS) // _PARAMETERS_PER_PRODUCT
-    products_left = max(affordable, _FEWEST_PRODUCTS)
+    products_left = products
 
     def product(vector: Floats) -> Floats:
         nonlocal products_left

@@ -16,8 +16,8 @@ from evsolve.inference.predictive.row_solver import RowSolver
 from evsolve.model.fitted import Fit, Separation
 from evsolve.solvers.newton.batched import QuasiNewton
 
-_UNMOVED = 1e-12  # the share of a row's logits that rounding can put along the free directions
-_PUSH = 1e4  # along the separating direction; the logits then keep eleven decimals
+UNMOVED = 1e-12  # the share of a row's logits that rounding can put along the free directions
+PUSH = 1e4  # along the separating direction; the logits then keep eleven decimals
 _OUT_OF_REACH = 300.0  # standard errors between a vanished probability and one that counts
 _SAME_LOSS = 5e-9
 
@@ -44,7 +44,7 @@ class Overlap(Reduction[Solver]):
         for block in row_blocks(len(features), likelihood.n_classes * likelihood.size, fewest=1):
             maps = self.fit.logit_maps(features[block])
             moved = np.linalg.norm(maps @ self.fit.separation.free, axis=2)
-            determined[block] = (moved <= _UNMOVED * np.linalg.norm(maps, axis=2)).all(axis=1)
+            determined[block] = (moved <= UNMOVED * np.linalg.norm(maps, axis=2)).all(axis=1)
         return determined
 
     @cached_property
@@ -61,7 +61,7 @@ class Overlap(Reduction[Solver]):
 
 def _pinned_far_out(fit: Fit, separation: Separation) -> Fit:
     """Return the fit moved far along the separating direction, with a penalty on every free direction."""
-    coef = fit.coef + _PUSH * separation.direction
+    coef = fit.coef + PUSH * separation.direction
     pins = separation.free.T * fit.likelihood.total_weight**0.5
     pinned = fit.likelihood.with_penalty(pins, pins @ coef)
     loss, _ = pinned.loss_and_gradient(coef)
@@ -72,5 +72,10 @@ def _stays_separated(regular: Fit, separation: Separation) -> bool:
     """Tell whether no plausible move of the coefficients brings a vanished probability back."""
     margins = regular.family.margins(regular.likelihood)
     room = margins.values(regular.coef) / margins.lengths[:, None]
-    greatest_error = np.sqrt(2 * np.linalg.norm(regular.covariance))  # of a margin, for each unit of length
-    return bool(room[separation.vanishing].min() > _OUT_OF_REACH * greatest_error)
+    return standard_errors_of(room[separation.vanishing], regular.covariance) > _OUT_OF_REACH
+
+
+def standard_errors_of(room: Floats, covariance: Floats) -> float:
+    """Return the fewest standard errors from zero of some margins, each for a unit of its row's length."""
+    greatest_error = np.sqrt(2 * np.linalg.norm(covariance))  # of such a margin
+    return float(room.min(initial=np.inf) / greatest_error)
