@@ -10,6 +10,7 @@ from evsolve._util.arrays import Floats
 from evsolve._util.messages import listing, position_of
 from evsolve.belief import PredictiveBelief
 from evsolve.belief.storage import check_full_frame
+from evsolve.cli.dispersion import dispersion_of
 from evsolve.errors import InputError
 from evsolve.inference.fitted_model import FittedModel
 from evsolve.inference.profiles.cut import Cut
@@ -53,6 +54,7 @@ class Queries:
         interval: bool,
         level: float | None,
         possibility: float | None,
+        dispersion: str | None,
     ) -> Self:
         """Check the options against the model. `asked` holds the side and the class of each run."""
         labels = model.classes.tolist()
@@ -65,10 +67,11 @@ class Queries:
             check_full_frame(len(labels))
 
         if interval:
-            return cls(model, runs, Cut.of(level, possibility).given(model.evidence))
-        for flag, value in ("--level", level), ("--possibility", possibility):
+            cut = Cut.of(level, possibility).given(model.evidence)
+            return cls(model, runs, cut.dispersed(dispersion_of(dispersion), model.fit, model.evidence))
+        for flag, value in ("--level", level), ("--possibility", possibility), ("--dispersion", dispersion):
             if value is not None:
-                raise InputError(f"{flag} sets the level of the intervals; add --interval.")
+                raise InputError(f"{flag} sets the width of the intervals; add --interval.")
         return cls(model, runs, None)
 
     def answer(self, features: pd.DataFrame, belief: PredictiveBelief) -> Answers:

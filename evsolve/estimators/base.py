@@ -301,6 +301,7 @@ class EvidentialClassifier(CoefficientMethods, EffectMethods, ClassifierMixin, B
         *,
         level: float | None = None,
         possibility: float | None = None,
+        dispersion: float | str = 1.0,
         at_least: bool = False,
         mode: str | None = None,
         progress: Progress = None,
@@ -316,6 +317,8 @@ class EvidentialClassifier(CoefficientMethods, EffectMethods, ClassifierMixin, B
         possibility : float, optional
             In place of `level`, the least likelihood that an interval admits, as a share of the maximum. The
             95% level corresponds to 0.1465.
+        dispersion : float or "auto", default=1.0
+            Widens the intervals as quasi-likelihood does: see `summary`.
         at_least : bool, default=False
             For an ordinal model, bound the probability of each class or a higher one.
         mode : {"exact", "normal"}, optional
@@ -330,6 +333,7 @@ class EvidentialClassifier(CoefficientMethods, EffectMethods, ClassifierMixin, B
         """
         model = self._checked(X).in_mode(mode)
         cut = Cut.of(level, possibility).given(model.evidence)
+        cut = cut.dispersed(dispersion, model.fit, model.evidence)
         if level is not None and cut.level is None:
             warnings.warn(SAMPLING_WEIGHTS, UserWarning, stacklevel=3)  # the decorator adds a frame
         side = "at least" if at_least else None

@@ -35,6 +35,15 @@ def test_every_format_has_the_lack_of_fit(evsolve):
     evsolve(f"{SUMMARY} --dispersion much").assert_refused("--dispersion must be a number")
 
 
+def test_a_dispersion_widens_predicted_intervals(evsolve):
+    LITTERS.to_csv("litters.csv", index=False)
+    line = "predict litters.csv --target k --trials n --format json"
+    widened = evsolve(f"{line} --interval --dispersion auto")
+    assert widened.json["dispersion"] == pytest.approx(5.568844)
+    assert (np.array(widened.column("lower")) < evsolve(f"{line} --interval").column("lower")).all()
+    evsolve(f"{line} --dispersion 2").assert_refused("add --interval")
+
+
 def test_csv_has_proportional_odds_for_each_term(evsolve):
     X, y = ordered_sample(0)
     pd.DataFrame(X, columns=["a", "b"]).assign(y=y).to_csv("t.csv", index=False)

@@ -11,7 +11,7 @@ from scipy.stats import chi2
 from evsolve import EvidentialLogisticRegression as Logistic
 from evsolve import EvidentialOrdinalRegression as Ordinal
 from evsolve import EvidentialProbitRegression as Probit
-from evsolve import InputError, likelihood_ratio_test, load
+from evsolve import InputError, LimitError, likelihood_ratio_test, load
 from tests.samples import clinic, ordered_sample, sample
 
 DOSES = pd.DataFrame(
@@ -85,6 +85,26 @@ def test_a_dispersion_undoes_as_many_copies_of_each_row(kind):
     columns = ["lower", "upper", "pl_zero", "p_value"]
     assert_allclose(copied.coefficients[columns], once.coefficients[columns], atol=1e-7)
     assert_allclose(copied.checks["statistic"].tolist(), once.checks["statistic"].tolist())
+
+
+@pytest.mark.parametrize("kind", [Logistic, Ordinal])
+@pytest.mark.parametrize("copies", [4, 300])
+def test_so_it_does_in_intervals_for_probabilities(kind, copies):
+    X, y = ordered_sample(0)
+    model = kind().fit(X, y, np.full(len(y), copies))
+    intervals = model.probability_interval(X[:3], dispersion=copies)
+    assert_allclose(intervals, kind().fit(X, y).probability_interval(X[:3]), atol=1e-6)
+    assert f"dispersion {copies})" in repr(intervals)
+    with pytest.raises(LimitError, match="at most 312"):
+        model.probability_interval(X[:3], dispersion=1000)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_dispersion_reaches_beyond_the_series_of_a_long_table(classes):
+    X, y = sample(0, rows=200, features=3, classes=classes)
+    model = Logistic().fit(np.tile(X, (100, 1)), np.tile(y, 100))
+    expected = Logistic().fit(X, y).probability_interval(X[:1])
+    assert_allclose(model.probability_interval(X[:1], dispersion=100), expected, atol=1e-6)
 
 
 def test_counts_that_fit_well_narrow_nothing():

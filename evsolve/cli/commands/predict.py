@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 from evsolve._util.files import refuse_overwriting
+from evsolve.cli.dispersion import Dispersion
 from evsolve.cli.groups import with_groups
 from evsolve.cli.help import Heading
 from evsolve.cli.options import (
@@ -68,6 +69,7 @@ def predict(
         bool, Heading.INTERVALS.switch("Add likelihood intervals for the probabilities.", "--interval")
     ] = False,
     cut: CutOptions,
+    dispersion: Dispersion = None,
     output: OutputOptions,
 ) -> None:
     """Give each row's best class, each class's [belief, plausibility] and the mass on no single class.
@@ -84,5 +86,7 @@ def predict(
     with output.open() as stream:
         fitted, rows = model_and_row_source(train, at, table, model)
         decider = decider.with_losses(decision.loss, fitted.classes, table.encoding, fitted.predictor.on_runs)
-        queries = Queries.of(fitted, asked_runs(at_least, at_most), interval, cut.level, cut.possibility)
+        queries = Queries.of(
+            fitted, asked_runs(at_least, at_most), interval, cut.level, cut.possibility, dispersion
+        )
         write_predictions(fitted, rows, decider, queries, output.kind, stream)

@@ -150,6 +150,7 @@ class JsonFormat:
         }
         if self._cut is not None:
             facts.update(level=self._cut.level, possibility=self._cut.possibility)
+            facts["dispersion"] = self._cut.dispersion
         if scores:
             facts["scores"] = scores
         last_fields = json.dumps(facts, allow_nan=False, separators=(",", ":")).removeprefix("{")
@@ -207,3 +208,4 @@ class CsvFormat:
         if self._cut is not None:
             yield "level", self._cut.level
             yield "possibility", self._cut.possibility
+            yield "dispersion", self._cut.dispersion

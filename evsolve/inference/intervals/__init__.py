@@ -6,14 +6,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from evsolve._util.arrays import Floats, distinct_rows, row_blocks
-from evsolve.errors import InputError
+from evsolve.errors import InputError, LimitError
 from evsolve.inference.intervals.extremes import extreme_probabilities
 from evsolve.inference.intervals.thresholds import threshold_ends
 from evsolve.inference.predictive.predictor import Predictor
 from evsolve.inference.predictive.reductions import Share
 from evsolve.inference.profiles.cut import SAMPLING_WEIGHTS, Cut
-from evsolve.inference.profiles.level import level_of
 
+_LARGEST_LEVEL = 600.0  # beyond it, the possibility at an interval's end nears the smallest float
 _MANY_CLASSES = 8  # with more, a single row is enough work for a block
 _BLOCK_ROWS = 64  # at least, otherwise
 
@@ -41,6 +41,8 @@ class ProbabilityIntervals(Ends):
         numbers, and so do not count observations.
     possibility : float
         The cut: the possibility at the ends of each interval.
+    dispersion : float
+        The dispersion that the intervals assume.
 
     Examples
     --------
@@ -54,6 +56,7 @@ class ProbabilityIntervals(Ends):
 
     level: float | None = None
     possibility: float | None = None
+    dispersion: float = 1.0
 
     @classmethod
     def at(cls, cut: Cut, lower: Floats, upper: Floats) -> Self:
@@ -61,12 +64,13 @@ class ProbabilityIntervals(Ends):
         intervals = cls(lower, upper)
         intervals.level = cut.level
         intervals.possibility = cut.possibility
+        intervals.dispersion = cut.dispersion
         return intervals
 
     def __repr__(self) -> str:
         if self.possibility is None:
             return super().__repr__()
-        lines = [f"Likelihood intervals at {Cut(self.possibility, self.level)}."]
+        lines = [f"Likelihood intervals at {Cut(self.possibility, self.level, self.dispersion)}."]
         if self.level is None:
             lines.append(SAMPLING_WEIGHTS)
         return "\n".join([*lines, "lower:", str(self.lower), "upper:", str(self.upper)])
@@ -87,7 +91,13 @@ def probability_intervals(
     fit = predictor.fit
     if side and fit.family.n_outcomes > 2:
         raise InputError(f'Intervals for "{side}" a class need an ordinal model.')
-    level = level_of(cut.possibility)
+    level = cut.excess
+    if level > _LARGEST_LEVEL:
+        largest = cut.dispersion * _LARGEST_LEVEL / level
+        raise LimitError(
+            f"At this level, intervals for probabilities take a dispersion of at most {largest:.0f}, "
+            f"not {cut.dispersion:.0f}."
+        )
     distinct, copy_of, copies = distinct_rows(features)
 
     # A row that the data do not identify keeps the interval [0, 1].

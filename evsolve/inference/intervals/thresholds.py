@@ -7,13 +7,14 @@ import numpy as np
 
 from evsolve._util.arrays import Floats, Ints
 from evsolve.inference.predictive.predictor import Predictor
-from evsolve.inference.predictive.quadrature import side_peaks, side_possibilities
+from evsolve.inference.predictive.quadrature import Solve, side_peaks, side_possibilities
 from evsolve.inference.predictive.series import with_series
 from evsolve.inference.profiles.level import Excess, find_level, radius_of
 
 _NEGLIGIBLE = 1e-12  # a probability that counts as zero
 _ACCURACY = 1e-7  # of a possibility, relative to the cut
 _FIRST_DISTANCE = 4.0  # in logits, at most, since the spread may be only a guess
+_SERIES_LEVEL = 4.0  # a long table's series is accurate only for a few standard errors from the fit
 _NEAR_THE_EDGE = 1.0  # in logits
 
 
@@ -33,7 +34,9 @@ def threshold_ends(predictor: Predictor, queries: Floats, level: float) -> Float
     def solve_exactly(sides: Ints, logits: Floats) -> Floats:
         return side_possibilities(chain, queries, sides, logits, accuracy)[0]
 
-    solve, _ = with_series(predictor, queries, solve_exactly)
+    solve: Solve = solve_exactly
+    if level <= _SERIES_LEVEL:
+        solve, _ = with_series(predictor, queries, solve_exactly)
 
     def excess_at(sides: Ints, distance: Floats) -> Excess:
         logits = origin[sides] + distance
