@@ -17,6 +17,8 @@ _GRID_STEP = 0.02
 _PROBLEMS = 32  # about how many are probed at once
 _FEWEST_DRAWS = 4
 _DRAWS_OF_TWO = 10  # one curve needs fewer
+_EVEN_STRIDE = 75  # points of the grid, between probes that are spread evenly
+_EVEN_DRAWS = 16  # such probes, with more outcomes
 _HEAVIER_TAIL = 2.5  # the normal approximation can overstate a loss, so it is divided by this
 _LEAST_RATE = 1e-100
 _GOLDEN = (5**0.5 - 1) / 2
@@ -51,6 +53,19 @@ def choose_probes(fit: Fit, queries: Floats, seed: int, turn: int) -> Probes:
         weights = chances[chosen] * cumulative[-1] / (count * rates[chosen])
         parts.append((np.full(count, query), own_log_u[chosen], weights))
     return Probes(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def even_probes(fit: Fit, seed: int, turn: int) -> Probes:
+    """Spread draws evenly, for a row of one query whose logits have no normal approximation."""
+    log_u, chances = _candidates(fit.family.n_outcomes, seed)
+    if fit.family.n_outcomes == 2:
+        offset = int((turn + 1) * _GOLDEN % 1 * _EVEN_STRIDE)
+        chosen = np.arange(offset, len(log_u), _EVEN_STRIDE)
+        weights = chances[chosen] * _EVEN_STRIDE
+    else:
+        chosen = np.arange(turn * _EVEN_DRAWS, (turn + 1) * _EVEN_DRAWS) % len(log_u)
+        weights = np.full(_EVEN_DRAWS, 1 / _EVEN_DRAWS)
+    return Probes(np.zeros(len(chosen), np.int64), fit.family.posed(log_u[None, chosen])[0], weights)
 
 
 def _importance(margins: Floats, covariance: Floats) -> Floats:

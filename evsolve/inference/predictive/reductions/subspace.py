@@ -20,6 +20,7 @@ from evsolve.inference.predictive.reductions.probes import Probes, choose_probes
 from evsolve.inference.predictive.row_solver import RowSolver
 from evsolve.model.coordinates import Coordinates
 from evsolve.model.fitted import Fit
+from evsolve.model.likelihood import Likelihood
 from evsolve.solvers.newton.batched import QuasiNewton
 
 _FEWEST_COLUMNS = 96
@@ -35,7 +36,7 @@ _MOST_FOR_EACH_BLOCK = 3  # directions added in a round
 _ROUNDING = 1e-12  # a share of the squared length that is no direction
 
 
-class _Subspace(NamedTuple):
+class Subspace(NamedTuple):
     """Orthonormal combinations of the columns, the constant first, with their products."""
 
     basis: Floats  # (columns, kept)
@@ -50,27 +51,29 @@ class _Shortfall(NamedTuple):
     corrections: Floats  # (count, blocks, columns): Newton steps out of it, scaled by their part of the error
 
 
+def worth_reducing(likelihood: Likelihood) -> bool:
+    """Tell whether the model is wide and slow enough, and has nothing that a subspace would lose."""
+    if likelihood.layout.n_columns < _FEWEST_COLUMNS:
+        return False
+    if likelihood.size * (likelihood.n_rows + likelihood.size) < _LEAST_WORK:
+        return False
+    return not likelihood.anchor_loss and not len(likelihood.gaussian_root)
+
+
 class RowSubspace(Reduction[Solver]):
     exact = False
 
     @staticmethod
     def suits(solver: RowSolver) -> bool:
-        likelihood = solver.fit.likelihood
-        if likelihood.layout.n_columns < _FEWEST_COLUMNS:
-            return False
-        if likelihood.size * (likelihood.n_rows + likelihood.size) < _LEAST_WORK:
-            return False
-        if likelihood.anchor_loss or len(likelihood.gaussian_root):
-            return False
-        return QuasiNewton.suits(solver.fit)
+        return worth_reducing(solver.fit.likelihood) and QuasiNewton.suits(solver.fit)
 
     def shares(self, features: Floats, wanted: Bools) -> Iterator[Share[Solver]]:
         for position in np.flatnonzero(wanted).tolist():
-            share = self._share_of(features, position)
+            share = self.share_of(features, position)
             if share is not None:
                 yield share
 
-    def _share_of(self, features: Floats, position: int) -> Share[Solver] | None:
+    def share_of(self, features: Floats, position: int) -> Share[Solver] | None:
         """Grow one row's subspace until it is accurate enough. Return None if it grows too large."""
         row = self.fit.coordinates.transform(features[position : position + 1])[0]
         subspace = self._fitted_subspace
@@ -100,30 +103,35 @@ class RowSubspace(Reduction[Solver]):
         return _SHARE_OF_TOL * self.solver.tol
 
     @cached_property
-    def _fitted_subspace(self) -> _Subspace:
+    def _fitted_subspace(self) -> Subspace:
         """The constant and the fit's own slopes, with which the reduced model has the same maximum."""
         layout = self.fit.likelihood.layout
-        slopes = layout.column_part(self.fit.coef.reshape(layout.blocks, -1))[:, 1:]
+        slopes = self._first_slopes()
         basis = np.zeros((layout.n_columns, 1 + len(slopes)))
         basis[0, 0] = 1.0
         basis[1:, 1:] = np.linalg.qr(slopes.T)[0]
         return self._spanned_by(basis)
 
-    def _spanned_by(self, basis: Floats) -> _Subspace:
+    def _first_slopes(self) -> Floats:
+        """Return the slopes (count, columns - 1) that every subspace must hold."""
+        layout = self.fit.likelihood.layout
+        return layout.column_part(self.fit.coef.reshape(layout.blocks, -1))[:, 1:]
+
+    def _spanned_by(self, basis: Floats) -> Subspace:
         likelihood = self.fit.likelihood
         n_columns = len(basis)
         combinations = np.ascontiguousarray(basis.T)
         design = combinations @ likelihood.packed.design[:, :n_columns]
         precision, _ = likelihood.precisions
         if not precision.size:
-            return _Subspace(basis, design, np.zeros_like(combinations))
-        return _Subspace(basis, design, combinations @ precision[:n_columns, :n_columns])
+            return Subspace(basis, design, np.zeros_like(combinations))
+        return Subspace(basis, design, combinations @ precision[:n_columns, :n_columns])
 
-    def _extended(self, subspace: _Subspace, directions: Floats) -> _Subspace:
+    def _extended(self, subspace: Subspace, directions: Floats) -> Subspace:
         """Add directions (columns, count) to a subspace. Only these need a pass over the data."""
         whole, _ = np.linalg.qr(np.hstack([subspace.basis, directions]))
         added = self._spanned_by(np.asarray(whole[:, subspace.basis.shape[1] :], float))
-        return _Subspace(
+        return Subspace(
             np.hstack([subspace.basis, added.basis]),
             np.hstack([subspace.design, added.design]),
             np.vstack([subspace.ridge, added.ridge]),
@@ -137,19 +145,18 @@ class RowSubspace(Reduction[Solver]):
         moves = layout.column_part(moves.reshape(-1, layout.blocks, layout.rank))
         return moves - moves.sum(axis=0) / (len(moves) + 1)  # so that no class is the baseline
 
-    def _restricted(self, subspace: _Subspace) -> Fit:
+    def _restricted(self, subspace: Subspace) -> Fit:
         """Return the fit on the subspace's columns, which are its coordinates too."""
         likelihood = self.fit.likelihood
         restricted = likelihood.with_columns(subspace.design, subspace.ridge @ subspace.basis)
         coef = likelihood.layout.times_columns(self.fit.coef, subspace.basis)
         return Fit(restricted, Coordinates.identity(subspace.basis.shape[1] - 1), coef, self.fit.loss)
 
-    def _shortfall(self, reduced: Fit, subspace: _Subspace, row: Floats, turn: int) -> _Shortfall:
+    def _shortfall(self, reduced: Fit, subspace: Subspace, row: Floats, turn: int) -> _Shortfall:
         """Solve a sample of the row's problems in the subspace, and find what leaving it would gain."""
         basis = subspace.basis
         queries = reduced.family.queries((row @ basis)[None])
-        probes = choose_probes(reduced, queries, self.solver.seed, turn)
-        draw, points, losses = _solve_probes(reduced, queries, probes, _PROBE_ACCURACY * self._allowed)
+        probes, draw, points, losses = self._probe(reduced, queries, turn)
         if not len(draw):
             return _Shortfall(0.0, np.empty((0, reduced.likelihood.blocks, len(row))))
 
@@ -169,6 +176,11 @@ class RowSubspace(Reduction[Solver]):
         scale = np.sqrt(probes.weights[draw] * raised / gains)
         return _Shortfall(_mean_of_largest(probes, draw, raised), scale[:, None, None] * steps)
 
+    def _probe(self, reduced: Fit, queries: Floats, turn: int) -> tuple[Probes, Ints, Floats, Floats]:
+        """Return this turn's probes, and the draw, solution and loss of each of their problems that binds."""
+        probes = choose_probes(reduced, queries, self.solver.seed, turn)
+        return probes, *_solve_probes(reduced, queries, probes, _PROBE_ACCURACY * self._allowed)
+
     def _gain_from_fading(self, reduced: Fit, points: Floats, steps: Floats) -> Floats:
         """Return how much more each step could gain because the rows' curvature is not that of the fit.
 
@@ -186,7 +198,7 @@ class RowSubspace(Reduction[Solver]):
         ]
         return np.maximum(extra, 0.0)
 
-    def _column_gradients(self, reduced: Fit, subspace: _Subspace, points: Floats) -> Floats:
+    def _column_gradients(self, reduced: Fit, subspace: Subspace, points: Floats) -> Floats:
         """Return the whole model's gradient (points, blocks, columns) at points of the reduced one."""
         likelihood = self.fit.likelihood
         of_rows = likelihood.column_sums(reduced.likelihood.score_gradients(points))
