@@ -4,6 +4,7 @@ Each problem is solved alone, from a cold start, on the exact Hessian of the who
 """
 
 from itertools import combinations
+from unittest.mock import patch
 
 import numpy as np
 from scipy.integrate import quad_vec
@@ -12,11 +13,18 @@ from scipy.special import expit, logsumexp
 
 from evsolve.inference.profiles.profile import Profile
 from evsolve.solvers.base import Chain
+from evsolve.solvers.newton import working_set
 from evsolve.solvers.newton.batched import FullNewton
 
 _ACCURACY = 1e-8
 
 
+def whole_hessian():
+    """Keep Newton steps from taking a working set."""
+    return patch.object(working_set, "_FEWEST_COEFFICIENTS", np.inf)
+
+
+@whole_hessian()
 def possibilities(model, x, u):
     """(draws, K) at one row, for points u (draws, outcomes) of the simplex."""
     fit, row = model.fit, model.encode_one(x)
@@ -53,6 +61,7 @@ def consonant_mean(possibility, weights):
     return np.bincount(sets.ravel(), (drops * weights[:, None]).ravel(), 1 << possibility.shape[1])
 
 
+@whole_hessian()
 def single_beliefs(model, x):
     """Bel({k}) = ∫ exp(-t) / (1 + Σ exp h_lk(t)) dt for the softmax, from profiles in one dimension.
 

@@ -70,6 +70,11 @@ def rows_hessian(own: Any, data: Packed, at: Evaluation, out: Curvature) -> None
     """Fill `out.hessian` with the rows' observed information."""
 
 
+@by_type
+def rows_curvature(own: Any, data: Packed, at: Evaluation, chunk: int, a: int, b: int, out: Floats) -> None:
+    """Write the second derivative of each row's loss in the intercepts of blocks a and b, for one chunk."""
+
+
 @inlined
 def add_compensated(value: float, rounding: float, term: float) -> tuple[float, float]:
     """Add a term to a running sum (Kahan). Return the new sum, and the rounding that it now carries.

@@ -124,16 +124,6 @@ class RowProblem:
             self._placed = np.arange(2)
             sign = (1, -1)[k]
 
-        row, rest = layout.split(x)
-        if likelihood.smooth:
-            self.length = float(np.linalg.norm(row))
-            change, inverse = _reflection(row, self.length)
-        else:
-            self.length = 1.0
-            change, inverse = _translation(row)
-        absorbed = sign * rest[None] / self.length
-        change, self._inverse = layout.extend_change(sign * change, sign * inverse, absorbed)
-
         placement = np.eye(n_outcomes)[:, self._placed]
         if layout.gauged:
             of_outcomes = placement
@@ -141,8 +131,31 @@ class RowProblem:
         else:
             of_outcomes = (placement - placement[0])[1:, 1:]
             first_bounded = 0
-        self.likelihood = likelihood.substituted(self._placed, of_outcomes, change)
+        self.likelihood = self._substituted(x, sign, of_outcomes)
         self.bounded = layout.rank * np.arange(first_bounded, layout.blocks)
+
+    def _substituted(self, x: Floats, sign: int, of_outcomes: Floats) -> Likelihood:
+        """Return the likelihood in this problem's coordinates, and set `length`, which divides the bounds."""
+        likelihood = self._original
+        row, rest = likelihood.layout.split(x)
+        if likelihood.smooth:
+            self.length = float(np.linalg.norm(row))
+            change, inverse = _reflection(row, self.length)
+        else:
+            self.length = 1.0
+            change, inverse = _translation(row)
+        absorbed = sign * rest[None] / self.length
+        change, self._inverse = likelihood.layout.extend_change(sign * change, sign * inverse, absorbed)
+        return likelihood.substituted(self._placed, of_outcomes, change)
+
+    def _local_blocks(self, blocks: Floats) -> Floats:
+        """Return blocks of coefficients (count, rank) in this problem's columns."""
+        return blocks @ self._inverse.T
+
+    @property
+    def precisions(self) -> tuple[Floats, Floats]:
+        """The `precisions` of the penalties in this problem's coordinates."""
+        return self.likelihood.precisions
 
     def bounds(self, log_u: Floats) -> Floats:
         """Return (..., K - 1): the right-hand sides of (37b-d), as bounds on the coefficients `bounded`."""
@@ -157,7 +170,7 @@ class RowProblem:
 
     def to_local(self, coef: Floats) -> Floats:
         """Return coefficients of the original likelihood in this problem's coordinates."""
-        matrix = self._original.by_class(coef)[self._placed] @ self._inverse.T
+        matrix = self._local_blocks(self._original.by_class(coef)[self._placed])
         if not self.likelihood.gauged:
             return (matrix[1:] - matrix[0]).ravel()
         matrix[:, 0] -= matrix[0, 0]

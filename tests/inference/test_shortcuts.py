@@ -18,7 +18,7 @@ from evsolve.inference.fitted_model import FittedModel
 from evsolve.inference.predictive.reductions import subspace
 from evsolve.inference.profiles.cut import Cut
 from evsolve.model.families import MODELS, softmax_expansion
-from evsolve.solvers.newton import batched
+from evsolve.solvers.newton import batched, working_set
 from tests import plain
 from tests.samples import simplex
 
@@ -97,6 +97,8 @@ def fitted(model, case):
         "standardised": {"l2": 1.0, "standardize": True},
         "l1": {"l1": 0.5},
         "prior": {"prior": spread_prior(model, n_classes, 4 + N_FURTHER if case.wide else 4)},
+        "strong l1": {"l1": 3.0},
+        "l1 and l2": {"l1": 0.5, "l2": 1.0, "standardize": True},
         None: {},
     }[case.penalty]
     options |= {"classes": range(n_classes), "soft_targets": case.soft_targets}
@@ -166,6 +168,15 @@ def check_shortcuts(name, case):
 @with_examples
 def test_shortcuts_give_the_plain_answers(name, case):
     check_shortcuts(name, case)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["logit", "ordinal-probit"])  # each family's kernels compile anew
+@settings(max_examples=6, phases=[Phase.generate])
+@given(case=CASES, penalty=st.sampled_from(["l1", "strong l1", "l1 and l2"]))
+def test_working_sets_give_the_plain_answers(name, case, penalty):
+    with patch.object(working_set, "_FEWEST_COEFFICIENTS", 0):
+        check_shortcuts(name, case._replace(penalty=penalty))
 
 
 @pytest.mark.parametrize("link", ["logit", "probit"])

@@ -344,6 +344,18 @@ def _product(own: Any, data: Packed, vector: Floats, image: Floats, at: Evaluati
     return total(curvature) + gap_curvature, total(overshoot)
 
 
+@kernels.rows_curvature.register(LogitRows)
+@kernels.rows_curvature.register(ProbitRows)
+@inlined
+def _curvature(own: Any, data: Packed, at: Evaluation, chunk: int, a: int, b: int, out: Floats) -> None:
+    """Write the sum of each row's terms, since the only block moves the logits of all thresholds."""
+    for i in range(0, len(out), WIDTH):
+        summed = splat(0.0)
+        for threshold in range(own.n_gaps + 1):
+            summed += load(at.terms, (chunk, threshold, i))
+        store(out, i, summed)
+
+
 @kernels.rows_hessian.register(LogitRows)
 @kernels.rows_hessian.register(ProbitRows)
 @inlined

@@ -9,7 +9,7 @@ from evsolve._simd.lanes import WIDTH, Lanes, if_less, load, maximum, polynomial
 from evsolve._simd.products import add_inner, add_scaled, multiply
 from evsolve._util.arrays import Floats
 from evsolve.model import kernels
-from evsolve.model.families.softmax_kernels import hessian, product
+from evsolve.model.families.softmax_kernels import curvature, hessian, product
 from evsolve.model.kernels import Evaluation, Packed
 
 _SMALL = 0.1  # below it, these series give every digit
@@ -27,6 +27,7 @@ class AnchoredRows(NamedTuple):
 
 kernels.rows_product.register(AnchoredRows)(product)
 kernels.rows_hessian.register(AnchoredRows)(hessian)
+kernels.rows_curvature.register(AnchoredRows)(curvature)
 
 
 @kernels.rows_loss.register(AnchoredRows)

@@ -129,6 +129,23 @@ def hessian(own: Any, data: Packed, at: Evaluation, out: Curvature) -> None:
     _assemble(out, n_classes - data.blocks, n_classes, data.design.shape[1])
 
 
+@kernels.rows_curvature.register(SoftmaxRows)
+@inlined
+def curvature(own: Any, data: Packed, at: Evaluation, chunk: int, a: int, b: int, out: Floats) -> None:
+    """Write -w p_a p_b for two blocks, or for one w p_a times the sum of the other probabilities."""
+    n_classes = at.terms.shape[1]
+    first = n_classes - data.blocks
+    for i in range(0, len(out), WIDTH):
+        factor = splat(0.0)
+        if a == b:
+            for k in range(n_classes):
+                if k != first + a:
+                    factor += load(at.terms, (chunk, k, i))
+        else:
+            factor -= load(at.terms, (chunk, first + b, i))
+        store(out, i, load(data.weights, (chunk, i)) * load(at.terms, (chunk, first + a, i)) * factor)
+
+
 @inlined
 def _pair_variances(data: Packed, p: Floats, chunk: int, a: int, b: int, variances: Floats) -> float:
     """Fill in w p_a p_b, or zero where it has vanished. Return how many have not."""

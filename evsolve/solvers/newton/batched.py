@@ -13,6 +13,7 @@ from evsolve.model.problems import BOUNDED, INACCURATE, LIMIT, SOLVED, RowProble
 from evsolve.solvers.base import Solver
 from evsolve.solvers.cache import WarmStarts
 from evsolve.solvers.newton import full, quasi
+from evsolve.solvers.newton.lasso import LassoProblem
 from evsolve.solvers.newton.normal import NormalNewton
 from evsolve.solvers.newton.step import StepWorkspace
 
@@ -105,6 +106,8 @@ class FullNewton(Solver):
         self._longest_starts = np.zeros(fit.likelihood.n_outcomes)
         self._origin = np.zeros(padded(fit.likelihood.size))
         self._origin[: fit.likelihood.size] = fit.likelihood.origin
+        self._pose = LassoProblem if LassoProblem.suits(fit.likelihood) else RowProblem
+        self._draw_cost = full.TYPICAL_ITERATIONS * full.iteration_cost(fit.likelihood, near=fit.coef)
 
     @cached_property
     def _work(self) -> StepWorkspace:
@@ -128,12 +131,11 @@ class FullNewton(Solver):
     def complete(self, rows: Floats, log_u: Floats, accuracy: float, out: Solutions) -> None:
         for row, k, draws in self.open_problems(rows, log_u, out):
             problem = self._problem(rows[row], k)
-            ridge, prior = problem.likelihood.precisions
+            ridge, prior = problem.precisions
             curvature = self._work.curvature._replace(ridge=ridge, prior=prior)
             work = self._work._replace(curvature=curvature)
             kinks = problem.kinks(log_u[row, 0])
-            draw_cost = full.TYPICAL_ITERATIONS * full.iteration_cost(problem.likelihood)
-            for some in full.bursts(len(draws), draw_cost):
+            for some in full.bursts(len(draws), self._draw_cost):
                 batch = full.RowDraws(
                     k=k,
                     bounded=problem.bounded,
@@ -152,7 +154,7 @@ class FullNewton(Solver):
 
     def _problem(self, x: Floats, k: int) -> RowProblem:
         """Return the problem of class k at the current row x. On first meeting it, reset its warm starts."""
-        problem = self._seen.get(k) or RowProblem(self.fit.likelihood, x, k)
+        problem = self._seen.get(k) or self._pose(self.fit.likelihood, x, k)
         if k in self._seen:
             return problem
 

@@ -15,9 +15,16 @@ import numpy as np
 from evsolve._simd.jit import inlined, routine
 from evsolve._simd.products import add_scaled, copy, dot, norm
 from evsolve._util.arrays import Floats
-from evsolve.model.kernels import Packed, evaluate, form_hessian, hessian_product, rounding_error
+from evsolve.model.kernels import Packed, evaluate, hessian_product, rounding_error
 from evsolve.model.problems import FAILURE, LIMIT, PENDING, SOLVED, Kinks
 from evsolve.solvers.newton.step import StepWorkspace, minimise_model
+from evsolve.solvers.newton.working_set import (
+    admit_violators,
+    choose,
+    form_chosen_hessian,
+    n_chosen,
+    step_kinks,
+)
 
 # The line search.
 _SUFFICIENT_DECREASE = 0.01  # the share of the predicted gain that a step must deliver
@@ -111,12 +118,11 @@ def minimise(
 
         # 2. Choose the next step, or stop.
         if needs_hessian:
-            form_hessian(data, work.evaluation, work.curvature)
+            choose(work.chosen, kinks, work.point, work.gradient)
+            form_chosen_hessian(work.chosen, data, work.evaluation, work.curvature)
         excess = max(loss - least_loss, 0.0)
         tolerance = _loss_tolerance(excess, accuracy) + rounding_error(data, kink_loss)
-        negligible = _negligible(
-            data, work.curvature.hessian, work.gradient, loss, kink_loss, scale, tolerance
-        )
+        negligible = _negligible(data, work, loss, kink_loss, scale, tolerance)
         status, slope, damping = _choose_step(data, work, kinks, kink_loss, scale, negligible, polish, leeway)
         if status == FAILURE:
             return FAILURE, loss, iteration
@@ -125,7 +131,9 @@ def minimise(
 
         # 3. Plan the next iteration.
         converging_slowly = slope < _REUSE_SLOPE_RATIO * previous_slope
-        needs_hessian = norm(work.step) > reuse_move or converging_slowly or iteration == 0
+        is_whole = n_chosen(work.chosen, len(kinks.at)) == len(kinks.at)
+        after_rough_start = iteration == 0 and is_whole  # a working set's start has followed its bounds
+        needs_hessian = norm(work.step) > reuse_move or converging_slowly or after_rough_start
         try_long_step = on_exponential_tail and -slope > _LONG_STEPS_UNTIL * tolerance
         copy(work.trial, work.target)
     return LIMIT, loss, max_iterations
@@ -209,8 +217,9 @@ def _choose_step(
     least_damping = negligible.damping
     damping = max(work.damping[0], least_damping)
     polishing = False
+    model_kinks = step_kinks(work.chosen, kinks)
     while True:
-        model_solved = minimise_model(data, work, kinks, damping, negligible.curvature)
+        model_solved = minimise_model(data, work, model_kinks, damping, negligible.curvature)
         add_scaled(work.step, work.target, -1.0, work.point)
         slope = make_feasible(kinks, work.target) - kink_loss + dot(work.gradient, work.step)
         distance = norm(work.step)
@@ -245,6 +254,11 @@ def _choose_step(
         if hidden_slope > _HIDDEN_GAIN * slope_tolerance / scale + negligible.slope:
             return PENDING, slope, damping
 
+        # 5. The step would release zeros that lie outside the working set.
+        if admit_violators(work.chosen, kinks, work.gradient, work.image):
+            form_chosen_hessian(work.chosen, data, work.evaluation, work.curvature)
+            continue
+
         if not polish:
             return SOLVED, slope, damping
         damping = negligible.curvature + _POLISH_DAMPING * negligible.gain
@@ -261,8 +275,7 @@ def _loss_tolerance(excess: float, accuracy: float) -> float:
 @inlined
 def _negligible(
     data: Packed,
-    hessian: Floats,
-    gradient: Floats,
+    work: StepWorkspace,
     loss: float,
     kink_loss: float,
     scale: float,
@@ -270,13 +283,14 @@ def _negligible(
 ) -> _Negligible:
     """Return the gain, slope, curvature and damping that are too small to matter at the current point."""
     diagonal = _LEAST_CURVATURE * _row_weight(data)
-    for j in range(len(hessian)):
+    hessian = work.curvature.hessian
+    for j in range(n_chosen(work.chosen, len(hessian))):
         diagonal = max(diagonal, hessian[j, j])
     curvature = _HESSIAN_ROUNDING * diagonal
 
     # Rounding tilts a level direction. Such a slope is neither followed nor counted: far enough along it,
     # a row on the edge of a separated region would seem to be outside.
-    slope = _SLOPE_ERROR * data.design_error * (_residual_size(data, loss) + norm(gradient))
+    slope = _SLOPE_ERROR * data.design_error * (_residual_size(data, loss) + norm(work.gradient))
     damping = slope / (_LEVEL_STEP * scale)
 
     # l1 leaves directions exactly level, where refining the step would only cost; but a weak penalty's own

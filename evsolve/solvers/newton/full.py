@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evsolve._simd.jit import inlined, kernel
-from evsolve._simd.products import add_scaled, copy, norm
+from evsolve._simd.products import add_scaled, clear, copy, norm
 from evsolve._util.arrays import Floats, Ints
 from evsolve._util.progress import Progress, report_step
 from evsolve.model.kernels import Packed
@@ -15,8 +15,10 @@ from evsolve.model.likelihood import Likelihood
 from evsolve.model.problems import BOUNDED, LIMIT, PENDING, SOLVED, Answers, Kinks, Status
 from evsolve.solvers.cache import WarmStarts, highest_plane, negligible_loss, remember
 from evsolve.solvers.newton.damped import minimise
+from evsolve.solvers.newton.following import follow
 from evsolve.solvers.newton.pivoting import other_class
 from evsolve.solvers.newton.step import StepWorkspace
+from evsolve.solvers.newton.working_set import uses_working_set
 
 MAX_ITERATIONS = 500
 WARM_ITERATIONS = 60  # after these, a warm start is given up for the origin
@@ -27,6 +29,7 @@ _LEEWAY = 100.0  # gives back most of that safety where the step shows that noth
 _SATURATED_EXCESS = 15.0  # a start that loses more may have probabilities of 0 and 1, and so no curvature
 _HALVING_GAIN = 1.0  # the fall in the loss for which such a start is halved again
 _START_LENGTH = 3.0  # times the length of a cold solution: a shorter warm start has not drifted
+_SET_PER_NONZERO = 2  # coefficients in a typical working set, for each one that is not zero at the fit
 _TIE = 5 * _LEEWAY  # times the tolerance: an excess that may be the solver's own error
 
 
@@ -67,15 +70,24 @@ def find_minimum(
         )
         iterations += count
         report_step(progress)
-    return Minimum(Status(status), work.point[:size], loss, work.curvature.hessian[:, :size], iterations)
+
+    coef = work.point[:size]
+    hessian = work.curvature.hessian[:, :size]
+    if uses_working_set(likelihood):  # the steps formed only a part
+        hessian = likelihood.hessian(coef)
+    return Minimum(Status(status), coef, loss, hessian, iterations)
 
 
-def iteration_cost(likelihood: Likelihood) -> float:
-    """Return roughly the number of multiplications in one Newton step."""
+def iteration_cost(likelihood: Likelihood, near: Floats | None = None) -> float:
+    """Return roughly the number of multiplications in one Newton step, `near` some point if that is known."""
+    moving = likelihood.size
+    if near is not None and uses_working_set(likelihood):
+        moving = min(moving, _SET_PER_NONZERO * int(np.count_nonzero(near)))
     factorisations = 1.0
     if not likelihood.smooth:  # under l1, each change of the zeros takes a factorisation
-        factorisations += likelihood.size / 10
-    return (likelihood.n_rows / 4 + factorisations * likelihood.size) * (likelihood.size + 10) ** 2
+        factorisations += moving / 10
+    gradient = likelihood.n_rows * (likelihood.size - moving)
+    return gradient + (likelihood.n_rows / 4 + factorisations * moving) * (moving + 10) ** 2
 
 
 def bursts(count: int, cost: float) -> Iterator[slice]:
@@ -104,8 +116,12 @@ class RowDraws(NamedTuple):
 @kernel
 def solve_draws(data: Packed, work: StepWorkspace, kinks: Kinks, accuracy: float, batch: RowDraws) -> None:
     """Solve (37) for each draw of a batch, to `accuracy` in the possibility."""
+    has_hessian = False  # whether the workspace holds one from this batch
     for draw in batch.draws:
-        status, possibility, iterations = _solve_draw(data, work, kinks, accuracy, batch, batch.log_u[draw])
+        log_u = batch.log_u[draw]
+        status, possibility, iterations = _solve_draw(data, work, kinks, accuracy, batch, log_u, has_hessian)
+        if status != BOUNDED:
+            has_hessian = status == SOLVED
         batch.out.status[draw, batch.k] = status
         batch.out.possibility[draw, batch.k] = possibility
         batch.out.iterations[draw, batch.k] = iterations
@@ -113,7 +129,13 @@ def solve_draws(data: Packed, work: StepWorkspace, kinks: Kinks, accuracy: float
 
 @inlined
 def _solve_draw(
-    data: Packed, work: StepWorkspace, kinks: Kinks, accuracy: float, batch: RowDraws, log_u: Floats
+    data: Packed,
+    work: StepWorkspace,
+    kinks: Kinks,
+    accuracy: float,
+    batch: RowDraws,
+    log_u: Floats,
+    has_hessian: bool,
 ) -> tuple[int, float, int]:
     """Solve (37) for one draw. Return status, possibility and iterations."""
     k = batch.k
@@ -139,6 +161,9 @@ def _solve_draw(
     iterations = 0
     copy(work.point, cache.points[k, slot])
     if norm(work.point) < batch.longest_starts[k]:
+        if has_hessian:
+            _moves_to_bounds(work.step, work.point, kinks, batch, slot)
+            follow(work.chosen, work, kinks, work.step)
         status, loss, iterations = _from_warm_start(data, work, kinks, batch.least_loss, tolerance)
 
     # 3. Where probabilities are 0 and 1 the Hessian vanishes, and the origin is the better start.
@@ -164,6 +189,17 @@ def _solve_draw(
             slot = remember(cache, k, log_u, excess, batch.multipliers)
         copy(cache.points[k, slot], work.point)
     return status, math.exp(-excess), iterations
+
+
+@inlined
+def _moves_to_bounds(out: Floats, point: Floats, kinks: Kinks, batch: RowDraws, slot: int) -> None:
+    """Write the move of each coefficient that breaks its bound, or whose bound held in the slot's problem."""
+    clear(out)
+    for a in range(len(batch.bounded)):
+        j = batch.bounded[a]
+        multiplier = batch.cache.planes[batch.k, other_class(a, batch.k), slot]
+        if point[j] > kinks.at[j] or multiplier > 0.0:
+            out[j] = kinks.at[j] - point[j]
 
 
 @inlined

@@ -17,6 +17,13 @@ from evsolve.model.kernels import Curvature, Evaluation, Packed, hessian_product
 from evsolve.model.likelihood import Likelihood
 from evsolve.model.limits import check_newton_size
 from evsolve.model.problems import Kinks
+from evsolve.solvers.newton.working_set import (
+    AllCoefficients,
+    WorkingSet,
+    coefficients_for,
+    formed_product,
+    slot_of,
+)
 
 # The linear solve.
 _LEAST_PIVOT = 0.25  # of the diagonal shift: a smaller pivot is the work of rounding
@@ -39,6 +46,7 @@ class StepWorkspace(NamedTuple):
 
     evaluation: Evaluation
     curvature: Curvature
+    chosen: AllCoefficients | WorkingSet  # the coefficients whose Hessian is formed
     factor: Floats  # (padded size, padded size): Cholesky factor of the Hessian of the free coefficients
     positions: Ints  # (size,): starts with the positions of the free coefficients
     lapack: np.ndarray
@@ -68,6 +76,7 @@ class StepWorkspace(NamedTuple):
         return cls(
             likelihood.new_evaluation(),
             likelihood.new_curvature(),
+            coefficients_for(likelihood),
             space[:width],
             np.zeros(likelihood.size, np.int64),
             lapack_arguments(),
@@ -105,8 +114,7 @@ def minimise_model(data: Packed, work: StepWorkspace, kinks: Kinks, damping: flo
         # 2. Find the model's gradient at the new target.
         add_scaled(work.step, work.target, -1.0, work.point)
         if has_l1 and damping >= rounding:  # rounds are many, and the formed Hessian is exact enough
-            for j in range(size):
-                put(gradient, j, dot(work.step, work.curvature.hessian[j]))
+            formed_product(work.chosen, work.curvature.hessian, work.step, gradient)
         else:
             hessian_product(data, work.step, gradient, work.evaluation)
         add_scaled(gradient, gradient, damping, work.step)
@@ -222,7 +230,7 @@ def _solve_free(data: Packed, work: StepWorkspace, damping: float, rounding: flo
 
     shift = max(damping, rounding)
     while True:
-        _gather_free(work.factor, work.curvature.hessian, work.positions, n_free, shift)
+        gather_free(work, n_free, shift)
         factorised = factorise(work.factor, n_free, _LEAST_PIVOT * shift, work.lapack)
         if factorised or not shift < np.inf:
             break
@@ -262,14 +270,17 @@ def _solve_free(data: Packed, work: StepWorkspace, damping: float, rounding: flo
 
 
 @inlined
-def _gather_free(out: Floats, hessian: Floats, positions: Ints, n_free: int, shift: float) -> None:
-    """Copy the upper triangle of the free coefficients' Hessian into `out`, with `shift` on its diagonal."""
+def gather_free(work: StepWorkspace, n_free: int, shift: float) -> None:
+    """Copy the upper triangle of the free coefficients' Hessian to the factor, with a diagonal `shift`."""
+    out = work.factor
+    hessian = work.curvature.hessian
     last_lanes = (n_free - 1) // WIDTH * WIDTH
     for a in range(n_free):
         # The factorisation reads whole vectors, which reach past both ends of the triangle's row.
         store(out, (a, a - a % WIDTH), splat(0.0))
         store(out, (a, last_lanes), splat(0.0))
-        row = item(positions, a)
+        row = slot_of(work.chosen, item(work.positions, a))
         for b in range(a, n_free):
-            put(out, (a, b), item(hessian, (row, item(positions, b))))
+            column = slot_of(work.chosen, item(work.positions, b))
+            put(out, (a, b), item(hessian, (row, column)))
         put(out, (a, a), item(hessian, (row, row)) + shift)
