@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
+from evsolve._util.cores import all_cores_by_default
 from evsolve.cli.groups import with_groups
 from evsolve.cli.help import Heading
 from evsolve.cli.jobs import JobOptions, note_report
@@ -27,6 +28,7 @@ class CoverageModelOptions(ModelOptions):
 
 
 @with_groups
+@all_cores_by_default()
 def coverage(
     train: TrainOrModel,
     table: TableOptions,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
+from evsolve._util.cores import all_cores_by_default
 from evsolve._util.files import refuse_overwriting
 from evsolve.cli.dispersion import Dispersion
 from evsolve.cli.groups import with_groups
@@ -54,6 +55,7 @@ class DecisionOptions:
 
 
 @with_groups
+@all_cores_by_default()
 def predict(
     *,
     train: TrainOrModel,

@@ -5,6 +5,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from evsolve._util.cores import all_cores_by_default
 from evsolve.cli.help import Heading
 from evsolve.cli.output.terminal import note, print_frame, print_paragraph
 
@@ -17,6 +18,7 @@ evsolve reproduce
 """
 
 
+@all_cores_by_default()
 def reproduce(
     chdage: Annotated[
         Path | None,

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from evsolve._util.checks import checked_choice
+from evsolve._util.cores import all_cores_by_default
 from evsolve._util.files import refuse_overwriting
 from evsolve._util.imports import imported
 from evsolve._util.wording import for_command_line
@@ -86,6 +87,7 @@ def _classifier(name: str) -> Any:
 
 
 @with_groups
+@all_cores_by_default()
 def study(
     train: Train,
     table: TableOptions,

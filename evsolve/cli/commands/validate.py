@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit
 
+from evsolve._util.cores import all_cores_by_default
 from evsolve._util.wording import for_command_line
 from evsolve.cli.groups import with_groups
 from evsolve.cli.help import Heading
@@ -27,6 +28,7 @@ _WORST_COLUMNS = ["row", "quantity", "set", "exact", "other", "gap", "stderr"]
 
 
 @with_groups
+@all_cores_by_default()
 def validate(
     train: TrainOrModel,
     table: TableOptions,

@@ -1,20 +1,17 @@
 """Run independent tasks here, in local processes or on a Dask cluster, with the same results."""
 
 import asyncio
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache, partial
+from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
-import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded before its threads can be limited)
-from threadpoolctl import ThreadpoolController
-
 from evsolve._util.checks import checked_jobs
-from evsolve._util.parallel import in_order
+from evsolve._util.cores import all_cores_by_default
+from evsolve._util.parallel import in_order, limited_thread_pools
 from evsolve.errors import EvsolveError, InputError
 
 Task = TypeVar("Task")
@@ -48,15 +45,9 @@ def map_tasks(
 
 
 def _run_alone(function: Callable[[Task], Result], task: Task) -> Result:
-    """Run one task on one BLAS thread, since the rounding of a product depends on how it is split."""
-    with _ONE_AT_A_TIME, _thread_pools(len(sys.modules)).limit(limits=1):
+    """Run one task on one core. BLAS too gets one, since a product's rounding depends on how it is split."""
+    with _ONE_AT_A_TIME, limited_thread_pools(1), all_cores_by_default(False):
         return function(task)
-
-
-@lru_cache(maxsize=1)
-def _thread_pools(n_modules: int) -> ThreadpoolController:
-    """Find the thread pools. That takes milliseconds and only an import adds one, hence the cache's key."""
-    return ThreadpoolController()
 
 
 def _connect(address: str) -> Any:
