@@ -142,7 +142,10 @@ class ModelOptions:
     draws: Annotated[
         int | None, Heading.SPEED.option("N", "Average this many plain draws, each solved in full.")
     ] = None
-    n_jobs: Annotated[int | None, Heading.SPEED.option("N", "Parallel workers; -1 for all cores.")] = None
+    n_jobs: Annotated[
+        int | None,
+        Heading.SPEED.option("N", "Workers. Default: all cores for long jobs; compare takes one."),
+    ] = None
 
     def __post_init__(self) -> None:
         # Only a name that the user typed is imported, never one from a saved model or a problem file.

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument
 
+from evsolve._util.cores import all_cores_by_default
 from evsolve._util.files import atomic_path, refuse_overwriting
 from evsolve.cli.groups import given_flags, with_groups
 from evsolve.cli.help import Heading
@@ -96,6 +97,7 @@ class DrawingOptions:
 
 
 @with_groups
+@all_cores_by_default()
 def plot(
     kind: Annotated[Kind, Argument(metavar="KIND", help=_KIND_HELP)],
     train: TrainOrModel,

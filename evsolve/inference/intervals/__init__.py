@@ -1,6 +1,7 @@
 """Intervals for class probabilities: the cuts of (24) and (29), projected on each class."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -100,15 +101,12 @@ def probability_intervals(
         )
     distinct, copy_of, copies = distinct_rows(features)
 
-    # A row that the data do not identify keeps the interval [0, 1].
-    ends = np.zeros((2, len(distinct), predictor.n_classes))
-    ends[1] = 1.0
-    for block in _blocks(predictor, len(distinct)):
-        rows = features[distinct[block]]
-        block_ends = ends[:, block]
-        for share in _shared_out(predictor, rows):
-            if len(share.rows):
-                block_ends[:, share.rows] = _ends(share.solver, share.features, level, side)
+    ends = np.empty((2, len(distinct), predictor.n_classes))
+    blocks = list(_blocks(predictor, len(distinct)))
+    tasks = [features[distinct[block]] for block in blocks]
+    found = predictor.in_workers(partial(_block_ends, predictor, level, side), tasks, len(distinct))
+    for block, block_ends in zip(blocks, found, strict=True):
+        ends[:, block] = block_ends
         if progress:
             progress(int(copies[block].sum()))
 
@@ -128,6 +126,16 @@ def _blocks(predictor: Predictor, n_rows: int) -> Iterator[slice]:
         numbers_per_row = n_classes**2 * predictor.fit.likelihood.size
     fewest = 1 if n_classes > _MANY_CLASSES else _BLOCK_ROWS
     return row_blocks(n_rows, numbers_per_row, fewest=fewest)
+
+
+def _block_ends(predictor: Predictor, level: float, side: str | None, features: Floats) -> Floats:
+    """Return the ends (2, rows, K) at some rows. One that the data do not identify gets [0, 1]."""
+    ends = np.zeros((2, len(features), predictor.n_classes))
+    ends[1] = 1.0
+    for share in _shared_out(predictor, features):
+        if len(share.rows):
+            ends[:, share.rows] = _ends(share.solver, share.features, level, side)
+    return ends
 
 
 def _shared_out(predictor: Predictor, features: Floats) -> Iterable[Share[Predictor]]:

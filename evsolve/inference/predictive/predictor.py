@@ -1,7 +1,7 @@
 """Predictive belief functions for many rows: equal rows are solved once, in blocks that workers share."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Self
@@ -10,7 +10,8 @@ import numpy as np
 from joblib import effective_n_jobs
 
 from evsolve._util.arrays import Bools, Floats, Ints, distinct_rows
-from evsolve._util.parallel import in_order
+from evsolve._util.cores import affordable_workers, is_automatic
+from evsolve._util.parallel import Result, Task, in_order
 from evsolve._util.wording import message, option
 from evsolve.belief import MassFunctions, MassTables, PredictiveBelief
 from evsolve.belief.storage import FocalSets, TableSource
@@ -30,6 +31,8 @@ Block = tuple[Floats, Floats]  # some rows, and their fully possible probabiliti
 _KEPT_ENTRIES = 2**23  # larger tables of masses are computed again when they are asked for
 _BLOCK_ENTRIES = 2**16
 _BLOCK_WORK = 3e9  # multiplications between two reports of progress
+_THREAD_WORK = 1.5e9  # multiplications that pay for starting a thread
+_THREAD_MATRICES = 4  # of the size of the Hessian, that the solvers of one thread can hold
 _RANDOM_PRIOR_ROWS = 256  # of a block, for which each mode's solver is built once
 # Rough costs, which set only the length of a block.
 _QUADRATURE_EVALUATIONS = 100
@@ -195,8 +198,23 @@ class Predictor(RowSolver):
         blocks = []
         for start in range(0, len(features), length):
             blocks.append((features[start : start + length], centre[start : start + length]))
+        return self.in_workers(self._block, blocks, len(features))
+
+    def in_workers(
+        self, function: Callable[[Task], Result], tasks: Sequence[Task], n_rows: int
+    ) -> Iterator[Result]:
+        """Yield in order the results of tasks that together answer `n_rows` rows."""
         # Kernels release the interpreter lock; cvxpy does not, and is not safe in threads.
-        return in_order(self._block, blocks, self.n_jobs, threads=self.solver.batched)
+        return in_order(function, tasks, self._jobs_for(n_rows), threads=self.solver.batched)
+
+    def _jobs_for(self, n_rows: int) -> int | None:
+        """Return `n_jobs` or, where a command leaves it open, as many threads as these rows are worth."""
+        if not (is_automatic(self.n_jobs) and self.solver.batched):
+            return self.n_jobs
+        worth_starting = min(n_rows * self._row_work() / _THREAD_WORK, n_rows)
+        likelihood = self.fit.likelihood
+        entries = _THREAD_MATRICES * likelihood.size**2 + 2 * likelihood.packed.design.size
+        return affordable_workers(worth_starting, bytes_each=entries * likelihood.packed.design.itemsize)
 
     def _block(self, block: Block) -> tuple[Estimates, Counter[str]]:
         solved: Counter[str] = Counter()
@@ -206,7 +224,7 @@ class Predictor(RowSolver):
         """Return how many rows make a block: few enough to show progress, fit the cache and share out."""
         if not self.solver.batched:
             return 1
-        for_each_worker = -(-n_rows // effective_n_jobs(self.n_jobs))
+        for_each_worker = -(-n_rows // effective_n_jobs(self._jobs_for(n_rows)))
         width = 4 * self.n_classes**2 if self.on_runs else quantity_count(self.n_classes)
         if self.plug_in.prior.random:
             longest = min(_RANDOM_PRIOR_ROWS, 4 * _BLOCK_ENTRIES / width)

@@ -277,9 +277,9 @@ class Study:
         if self.settings["test_rows"]:
             larger.append(option("test_rows", "all"))
         return message(
-            "For narrower intervals use {}. {} uses all cores; with a folder for {} a run resumes.",
+            "For narrower intervals use {}. {} a folder for {} a run resumes.",
             joined(" ", larger),
-            option("n_jobs", -1),
+            Message("n_jobs=-1 uses all cores; with", "With"),
             Message("checkpoints=", "--out"),
         )
 

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from evsolve._util.arrays import Floats, Ints
+from evsolve._util.cores import is_automatic
 from evsolve.belief.subsets import subset_sums
 from evsolve.inference.predictive.monte_carlo import MIN_TOL
 from evsolve.inference.predictive.predictor import Predictor
@@ -79,7 +80,7 @@ class Measurement:
     def _split(self, positions: Ints) -> list[Ints]:
         """Cut the positions into one part for each task."""
         n_tasks = 1
-        if self.n_jobs not in (None, 1) or self.scheduler:
+        if self.n_jobs not in (None, 1) or is_automatic(self.n_jobs) or self.scheduler:
             n_tasks = _FEWEST_SHARED_TASKS
         length = max(self.exact.block_length(len(positions) // n_tasks), _FEWEST_TASK_ROWS)
         return [positions[start : start + length] for start in range(0, len(positions), length)]
