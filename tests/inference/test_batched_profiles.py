@@ -1,8 +1,10 @@
 """A large summary's quasi-Newton steps give what Newton steps give, one profile at a time."""
 
+from itertools import product
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -11,29 +13,39 @@ from evsolve.inference.profiles import quasi_newton
 from evsolve.inference.profiles.held import Held
 from tests.samples import ordered_sample, sample
 
+
+def with_rare_levels(classes):
+    """A category of 55 levels, some of which have rows of only one class."""
+    X, y = ordered_sample(7, 500, 1, classes)
+    levels = np.random.default_rng(7).integers(55, size=500)
+    return pd.DataFrame({"x": X[:, 0], "g": pd.Categorical(levels)}), np.where(levels > 51, 0, y)
+
+
 CASES = {
-    "two classes": (EvidentialLogisticRegression(), sample(0, 300, 30, 2, signal=0.2)),
-    "four classes": (EvidentialLogisticRegression(), sample(1, 300, 9, 4, signal=0.5)),
-    "probit": (EvidentialProbitRegression(), sample(2, 300, 30, 2, signal=0.2)),
-    "ordinal": (EvidentialOrdinalRegression(), ordered_sample(3, 300, 27, 5)),
-    "wide under l2": (EvidentialLogisticRegression(l2=0.3), sample(4, 20, 30, 2)),
-    "soft targets": (EvidentialLogisticRegression(soft_targets=True), sample(5, 60, 14, 3, signal=3)),
+    "two classes": (EvidentialLogisticRegression(), sample(0, 400, 50, 2, signal=0.15)),
+    "four classes": (EvidentialLogisticRegression(), sample(1, 400, 16, 4, signal=0.3)),
+    "probit": (EvidentialProbitRegression(), sample(2, 400, 50, 2, signal=0.15)),
+    "ordinal": (EvidentialOrdinalRegression(), ordered_sample(3, 500, 47, 5)),
+    "wide under l2": (EvidentialLogisticRegression(l2=3.0), sample(4, 30, 60, 2)),
+    "soft targets": (EvidentialLogisticRegression(soft_targets=True), sample(5, 300, 25, 3, signal=0.3)),
+    "separated": (EvidentialLogisticRegression(), with_rare_levels(2)),
+    "separated ordinal": (EvidentialOrdinalRegression(), with_rare_levels(3)),
 }
 
 
 def assert_as_plain(model):
-    """Compare every fourth coefficient, and the first group, with profiles that take only Newton steps."""
+    """Compare every sixth coefficient, and the first group, with profiles that take only Newton steps."""
     summary = model.summary()
     terms = model.model_.terms()
     solver = model.model_.profile_solver()
     solver.takes_quasi_newton_steps = False
-    for row in summary.coefficients[::4].to_dict("records"):
+    for row in summary.coefficients[::6].to_dict("records"):
         profile = terms.profile(solver, [terms.find((row["class"], row["term"]))])
         assert_allclose([row["lower"], row["upper"]], profile.interval(summary.possibility), atol=1e-8)
         assert_allclose(np.log(row["pl_zero"]), -profile.excess(np.zeros((1, 1))), atol=1e-8)
     if len(summary.groups):
-        profile = terms.profile(solver, [(k, 1) for k in terms.others])
-        excess = profile.excess(np.zeros((1, len(terms.others))))
+        pairs = list(product(terms.others, terms.groups[summary.groups["column"][0]]))
+        excess = terms.profile(solver, pairs).excess(np.zeros((1, len(pairs))))
         assert_allclose(summary.groups["statistic"][0], 2 * excess, atol=1e-8)
 
 
@@ -44,14 +56,14 @@ def test_a_large_summary_needs_few_newton_steps(name):
     assert_as_plain(model)
     with patch.object(Held, "solve", autospec=True, side_effect=Held.solve) as solve:
         model.summary()
-    # Holding a threshold at zero can start with the thresholds out of order, which only Newton steps mend.
-    assert solve.call_count <= model.model_.fit.likelihood.layout.n_gaps
+    # Newton steps alone would solve about seven problems for each coefficient.
+    assert solve.call_count <= model.model_.fit.likelihood.size / 5
 
 
 def test_weights_and_uneven_units():
-    X, y = sample(6, 100, 15, 3, signal=0.3)
-    assert_as_plain(EvidentialLogisticRegression().fit(X * np.logspace(-1, 6, 15) + 1e3, y))
-    assert_as_plain(EvidentialLogisticRegression().fit(X / 1e2, y, np.full(100, 3)))
+    X, y = sample(6, 300, 25, 3, signal=0.3)
+    assert_as_plain(EvidentialLogisticRegression().fit(X * np.logspace(-1, 6, 25) + 1e3, y))
+    assert_as_plain(EvidentialLogisticRegression().fit(X / 1e2, y, np.full(300, 3)))
 
 
 def test_newton_steps_finish_what_the_quick_ones_do_not(monkeypatch):

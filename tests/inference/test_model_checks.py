@@ -161,6 +161,7 @@ def test_a_class_without_rows_changes_no_check(kind, empty):
     found = kind(classes=sorted([1, 3, 5, empty])).fit(X, y).summary()
     assert found.aic == pytest.approx(expected.aic)
     assert len(expected.checks)
+    pd.testing.assert_frame_equal(found.groups, expected.groups)
     pd.testing.assert_frame_equal(found.checks, expected.checks)
 
 

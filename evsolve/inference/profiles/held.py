@@ -18,6 +18,7 @@ _RESOLUTION = 1e-12
 _CLEAR_OF_LEVEL = (
     0.5  # bounds that are this share of their distance from the level apart still steer a search
 )
+_FEW_FAILURES = 4
 
 
 class Normal(NamedTuple):
@@ -39,14 +40,18 @@ class Held:
 
     @cached_property
     def normal(self) -> Normal:
-        cross_covariance = self.functionals @ self.fit.covariance
+        """The approximation of a regular fit or, on separated data, a guide for quasi-Newton steps."""
+        metric = self.solver.metric
+        if metric is None:  # normal mode also serves fits that are too ill-conditioned to be regular
+            metric = self.fit.covariance
+        cross_covariance = self.functionals @ metric
         precision = np.linalg.inv(cross_covariance @ self.functionals.T)
         return Normal(precision, precision @ cross_covariance)
 
     @property
     def spread(self) -> float:
         """A single functional's standard error or, where it has none, a cautious guess of its scale."""
-        if self.fit.regular:
+        if self.fit.regular or self.solver.takes_quasi_newton_steps:
             return float(self.normal.precision.item() ** -0.5)
         return 1 / steepness(self.fit.likelihood, self.functionals)
 
@@ -61,7 +66,7 @@ class Held:
         return self.solver.solve(self._problem, z, start)
 
     def moved(self, start: Floats, z: Floats) -> Floats:
-        """Return `start`, moved as β* would move until the functionals equal z. The fit must be regular."""
+        """Return `start`, moved as β* would move until the functionals equal z."""
         moved = start + (z - self.functionals @ start) @ self.normal.response
         return moved + (z - self.functionals @ moved) @ self.functionals  # removes the response's rounding
 
@@ -91,6 +96,7 @@ def solve_quickly(tasks: Sequence[Task], level: float | None = None) -> list[Poi
     if not tasks or not tasks[0].held.solver.takes_quasi_newton_steps:
         return solutions
     solver = tasks[0].held.solver
+    assert solver.metric is not None
 
     def is_solved(bound: Floats, loss: Floats) -> Bools:
         solved = solver.settled(bound, loss)
@@ -107,9 +113,14 @@ def solve_quickly(tasks: Sequence[Task], level: float | None = None) -> list[Poi
         functionals = np.array([task.held.functionals for task in batch])
         responses = np.array([task.held.normal.response for task in batch])
         starts = np.array([task.held.moved(task.start, task.z) for task in batch])
-        found = minimise_together(solver.fit, functionals, responses, starts, is_solved)
+        found = minimise_together(
+            solver.fit.likelihood, solver.metric, functionals, responses, starts, is_solved
+        )
         for at, solution in zip(positions, found, strict=True):
             solutions[at] = solution
+        n_failed = sum(solution is None for solution in found)
+        if n_failed > max(len(found) / 2, _FEW_FAILURES):  # this model's loss is too far from quadratic
+            solver.takes_quasi_newton_steps = False
     return solutions
 
 

@@ -109,7 +109,7 @@ class Profile:
         excess[self._impossible(values)] = np.inf
         start = self.fit.coef
         for at, point in enumerate(points):
-            if self.rank == 1 and self._unbounded(point[0] - self._centre[0]):
+            if self._is_free(point):
                 continue
             ahead = slice(at, at + _LOOK_AHEAD)
             start = self._solve_first(points[ahead], excess[ahead], enough, start)
@@ -150,7 +150,7 @@ class Profile:
         """Return the excess at z = 0 of several profiles of one model, which are solved together."""
         tasks = {}
         for at, profile in enumerate(profiles):
-            if profile.rank:
+            if profile.rank and not profile._is_free(np.zeros(profile.rank)):
                 tasks[at] = Task(profile._held, np.zeros(profile.rank), profile.fit.coef)
         solutions = dict(zip(tasks, solve_quickly(list(tasks.values())), strict=True))
 
@@ -200,6 +200,10 @@ class Profile:
             return np.zeros(len(values), bool)
         differences, least = likelihood.layout.implied_bounds(self._features, likelihood.lower_bounds)
         return np.asarray((values @ differences.T < least).any(axis=1))
+
+    def _is_free(self, point: Floats) -> bool:
+        """Return whether a single function reaches this internal value at no cost, on an unbounded side."""
+        return self.rank == 1 and self._unbounded(point[0] - self._centre[0])
 
     def _unbounded(self, direction: float) -> bool:
         """Return whether a single function can move without end, and at no cost, in this direction."""

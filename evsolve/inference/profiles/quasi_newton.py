@@ -11,9 +11,10 @@ import numpy as np
 
 from evsolve._util.arrays import Bools, Floats
 from evsolve.inference.profiles.equalities import Point
-from evsolve.model.fitted import Fit
+from evsolve.model.likelihood import Likelihood
 
 _MAX_STEPS = 80
+_COEFFICIENTS_PER_STEP = 2  # a small model gets fewer steps, since its Newton steps are cheap
 _MEMORY = 20  # steps
 _BACKTRACK = 0.3  # the factor on the length of a step that did not lower the loss
 _ROUNDING = 1e-13  # of the loss: a step may raise it by this much
@@ -28,7 +29,8 @@ class _Pair(NamedTuple):
 
 
 def minimise_together(
-    fit: Fit,
+    likelihood: Likelihood,
+    metric: Floats,
     functionals: Floats,
     responses: Floats,
     starts: Floats,
@@ -38,8 +40,10 @@ def minimise_together(
 
     Parameters
     ----------
-    fit : Fit
-        A regular fit.
+    likelihood : Likelihood
+        A smooth one.
+    metric : array of shape (size, size)
+        About the inverse of its Hessian at the fit.
     functionals : array of shape (problems, count, size)
         Orthonormal rows. Each problem holds them at the values that they have at its start.
     responses : array of shape (problems, count, size)
@@ -49,9 +53,9 @@ def minimise_together(
         Takes a lower and an upper bound on each least loss, and tells where they are near enough.
     """
     solutions: list[Point | None] = [None] * len(starts)
-    batch = _Batch(fit, functionals, responses, starts)
+    batch = _Batch(likelihood, metric, functionals, responses, starts)
     batch.keep(np.isfinite(batch.loss))
-    for _ in range(_MAX_STEPS):
+    for _ in range(min(likelihood.size // _COEFFICIENTS_PER_STEP, _MAX_STEPS)):
         bound = batch.lower_bound()
         solved = is_solved(bound, batch.loss)
         for at in np.flatnonzero(solved).tolist():
@@ -68,9 +72,12 @@ def minimise_together(
 class _Batch:
     """The unfinished problems. Every array has a row for each."""
 
-    def __init__(self, fit: Fit, functionals: Floats, responses: Floats, starts: Floats) -> None:
-        self._fit = fit
-        self._evaluation = fit.likelihood.new_evaluation()
+    def __init__(
+        self, likelihood: Likelihood, metric: Floats, functionals: Floats, responses: Floats, starts: Floats
+    ) -> None:
+        self._likelihood = likelihood
+        self._metric = metric
+        self._evaluation = likelihood.new_evaluation()
         self._functionals = functionals
         self._responses = responses
         self._lengths = np.ones((len(starts), 1))  # of the next step, as a share of the whole one
@@ -114,7 +121,7 @@ class _Batch:
 
     def _evaluate(self, points: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the loss, its slopes along the functionals, and the rest of its gradient."""
-        likelihood = self._fit.likelihood
+        likelihood = self._likelihood
         loss = np.full(len(points), np.inf)
         gradient = np.zeros_like(points)
         inside = (points[:, likelihood.layout.bounded] > likelihood.lower_bounds).all(axis=1)
@@ -135,7 +142,7 @@ class _Batch:
             vector -= share * pair.change
             shares.append(share)
 
-        vector = vector @ self._fit.covariance
+        vector = vector @ self._metric
         vector -= _combined(self._held_values(vector), self._responses)
 
         for pair, share in zip(self._pairs, reversed(shares), strict=True):

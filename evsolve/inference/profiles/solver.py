@@ -24,7 +24,9 @@ _FAR_FROM_FIT = 1e5  # the same, in lengths of the fitted coefficients
 _JUST_BEYOND = 1.01  # a factor on that distance
 _MAX_FAR_STEP = np.log(1e6)  # in the logarithm of the distance
 _PENALTY_ROUNDING = 1e-2  # the most that its worst case may be, in the root of a quadratic penalty
-_FEWEST_FOR_QUASI_NEWTON = 30  # coefficients; with fewer, Hessians cost less than the extra steps
+_LENT_CURVATURE = 0.1  # as a share of the mean curvature
+_LEAST_CONDITIONING = 1e-11
+_FEWEST_FOR_QUASI_NEWTON = 50  # coefficients; with fewer, Hessians cost less than the extra steps
 
 
 class Rise(NamedTuple):
@@ -70,10 +72,28 @@ class ProfileSolver:
 
     @cached_property
     def takes_quasi_newton_steps(self) -> bool:
-        """Whether batches of problems first try steps that need no Hessian."""
+        """Whether batches of problems first try steps that need no Hessian. A failed batch turns it off."""
         has_own_solver = self.choice.mode == "exact" and self.choice.backends.batched is not None
         is_large = self.fit.likelihood.size >= _FEWEST_FOR_QUASI_NEWTON
-        return has_own_solver and is_large and self.fit.regular
+        return has_own_solver and is_large and self.metric is not None
+
+    @cached_property
+    def metric(self) -> Floats | None:
+        """The covariance of a regular fit, or what stands in for it on separated data. Otherwise None.
+
+        Separation leaves some directions without curvature, so they are lent a share of the usual one.
+        """
+        fit = self.fit
+        if fit.regular:
+            return fit.covariance
+        if fit.separation is None or not fit.likelihood.smooth:
+            return None
+        free = fit.separation.free
+        lent = _LENT_CURVATURE * fit.information.diagonal().mean()
+        values, vectors = np.linalg.eigh(fit.information + lent * free @ free.T)
+        if free.shape[1] == len(free) or values[0] <= _LEAST_CONDITIONING * values[-1]:
+            return None
+        return np.asarray(vectors / values @ vectors.T)
 
     def settled(self, bound: Floats, loss: Floats) -> Bools:
         """Return where a lower bound confirms a loss to `ACCURACY`, however small the possibility."""

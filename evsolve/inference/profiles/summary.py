@@ -13,6 +13,7 @@ from evsolve._util.table_writer import aligned, html_table, html_text
 from evsolve._util.text import list_item, printable
 from evsolve._util.wording import message, option
 from evsolve.errors import InputError
+from evsolve.inference.checks.chi_squared import chi_squared_tail
 from evsolve.inference.checks.report import LACK_OF_FIT, PEARSON, PROPORTIONAL_ODDS, Check, check_model
 from evsolve.inference.evidence import Evidence
 from evsolve.inference.profiles.calibration import Calibrated, Calibration
@@ -276,7 +277,10 @@ def summarise(
     p_values_are_valid = not penalised and cut.level is not None
     tests = _ZeroTests(solver, terms, cut, calibration, p_values_are_valid)
     coefficients = _coefficients(tests, progress)
-    groups = _groups(tests)
+    n_empty_classes = 0
+    if not penalised and not training.family.shares_coefficients:
+        n_empty_classes = int(np.count_nonzero(training.totals == 0))
+    groups = _groups(tests, n_empty_classes)
     report = check_model(solver.fit, evidence, terms.containing, cut.dispersion)
 
     notes = [*notes, *report.notes]
@@ -402,10 +406,11 @@ def _coefficient_record(
     return record
 
 
-def _groups(tests: _ZeroTests) -> pd.DataFrame:
+def _groups(tests: _ZeroTests, n_empty_classes: int) -> pd.DataFrame:
     """Return the table `Summary.groups`.
 
-    A term is dropped along with those that contain it; alone, its test would depend on the baselines.
+    A term is dropped along with those that contain it; alone, its test would depend on the baselines. The
+    coefficients of classes without rows change no likelihood, and so add no degrees of freedom.
     """
     terms = tests.terms
     hypotheses: dict[str, _Pairs] = {}
@@ -424,8 +429,12 @@ def _groups(tests: _ZeroTests) -> pd.DataFrame:
 
     records = []
     for name, pairs in hypotheses.items():
-        tested_with = " + ".join(terms.containing[name])
-        records.append({"column": name, "tested_with": tested_with, **tests.cells[pairs]})
+        record = {"column": name, "tested_with": " + ".join(terms.containing[name]), **tests.cells[pairs]}
+        if n_empty_classes:
+            df_per_class = record["df"] // len(terms.others)
+            record["df"] -= n_empty_classes * df_per_class
+            record["p_value"] = chi_squared_tail(record["statistic"], max(record["df"], 1))
+        records.append(record)
     columns = ["column", "df", *tests.columns, *tests.calibrated_columns, "statistic", "tested_with"]
     return _frame(records, columns)
 
