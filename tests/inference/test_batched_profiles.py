@@ -31,6 +31,7 @@ CASES = {
     "separated": (EvidentialLogisticRegression(), with_rare_levels(2)),
     "separated ordinal": (EvidentialOrdinalRegression(), with_rare_levels(3)),
 }
+QUICK_CASES = ["four classes", "wide under l2", "separated ordinal"]
 
 
 def assert_as_plain(model):
@@ -49,7 +50,9 @@ def assert_as_plain(model):
         assert_allclose(summary.groups["statistic"][0], 2 * excess, atol=1e-8)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [name if name in QUICK_CASES else pytest.param(name, marks=pytest.mark.slow) for name in CASES]
+)
 def test_a_large_summary_needs_few_newton_steps(name):
     estimator, data = CASES[name]
     model = estimator.fit(*data)
@@ -60,6 +63,7 @@ def test_a_large_summary_needs_few_newton_steps(name):
     assert solve.call_count <= model.model_.fit.likelihood.size / 5
 
 
+@pytest.mark.slow
 def test_weights_and_uneven_units():
     X, y = sample(6, 300, 25, 3, signal=0.3)
     assert_as_plain(EvidentialLogisticRegression().fit(X * np.logspace(-1, 6, 25) + 1e3, y))

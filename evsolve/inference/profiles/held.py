@@ -45,7 +45,7 @@ class Held:
         if metric is None:  # normal mode also serves fits that are too ill-conditioned to be regular
             metric = self.fit.covariance
         cross_covariance = self.functionals @ metric
-        precision = np.linalg.inv(cross_covariance @ self.functionals.T)
+        precision = np.asarray(np.linalg.inv(cross_covariance @ self.functionals.T), float)
         return Normal(precision, precision @ cross_covariance)
 
     @property
