@@ -131,7 +131,13 @@ class ModelOptions:
         None
     )
     standardize: Annotated[
-        bool | None, Heading.MODEL.switch("Let penalties act on standardised columns.")
+        bool | None, Heading.MODEL.switch("Let penalties act on standardised columns, as --l2 auto does.")
+    ] = None
+    kernel: Annotated[
+        str | None, Heading.MODEL.option("NAME", "A curved model: rbf, laplacian, poly, cosine or chi2.")
+    ] = None
+    gamma: Annotated[
+        str | None, Heading.MODEL.option("NUMBER", "The kernel's inverse width, or auto (default).")
     ] = None
     tol: Annotated[
         float | None, Heading.SPEED.option("NUMBER", "The bound on the standard errors. Default: 0.001.")
@@ -158,11 +164,14 @@ class ModelOptions:
     def given(self) -> dict[str, Any]:
         """The settings that the user gave, as keyword arguments of the library."""
         given = given_values(self)
-        if self.l2 is not None and self.l2 != "auto":
+        for name in ("l2", "gamma"):
+            text = given.get(name, "auto")
+            if text == "auto":
+                continue
             try:
-                given["l2"] = float(self.l2)
+                given[name] = float(text)
             except ValueError:
-                raise InputError(f"--l2 must be a number or auto, not {self.l2!r}.") from None
+                raise InputError(f"--{name} must be a number or auto, not {text!r}.") from None
         return given
 
     def fit(self, dataset: "Dataset") -> "FittedModel":

@@ -56,7 +56,9 @@ class EvidentialClassifier(CoefficientMethods, EffectMethods, ClassifierMixin, B
         n_jobs: int | None = None,
         draws: int | None = None,
         formula: str | None = None,
-        standardize: bool = False,
+        standardize: bool | None = None,
+        kernel: str | None = None,
+        gamma: float | str = "auto",
     ) -> None:
         self.mode = mode
         self.solver = solver
@@ -71,6 +73,8 @@ class EvidentialClassifier(CoefficientMethods, EffectMethods, ClassifierMixin, B
         self.draws = draws
         self.formula = formula
         self.standardize = standardize
+        self.kernel = kernel
+        self.gamma = gamma
 
     def model_options(self) -> dict[str, Any]:
         """Collect the parameters in the form in which evsolve's studies fit the same model to other rows.
@@ -139,6 +143,7 @@ class EvidentialClassifier(CoefficientMethods, EffectMethods, ClassifierMixin, B
 
         self.max_log_likelihood_ = model.max_log_likelihood
         self.l2_ = evidence.prior.l2
+        self.gamma_ = evidence.prior.gamma
         self.separation_ = model.separation
         self.separated_ = model.separation is not None
 
@@ -443,6 +448,7 @@ class EvidentialClassifier(CoefficientMethods, EffectMethods, ClassifierMixin, B
     @property
     def coef_names_(self) -> list[str]:
         """The name of each column of `coef_`. A categorical column has one for each level."""
+        self.model_.require_coefficients("coef_names_")
         return self.model_.evidence.design.feature_names
 
     @property
@@ -451,6 +457,7 @@ class EvidentialClassifier(CoefficientMethods, EffectMethods, ClassifierMixin, B
 
         A slope that separated data drive to infinity is infinite.
         """
+        self.model_.require_coefficients("coef_")
         n_intercepts = self.model_.fit.family.n_queries
         return self._coefficients()[:, n_intercepts:]
 

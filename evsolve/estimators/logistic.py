@@ -41,8 +41,14 @@ class EvidentialLogisticRegression(EvidentialClassifier):
         Average this many independent draws, each solved in full, in place of meeting `tol`.
     formula : str, optional
         The terms in R's notation, such as "y ~ age * sex + bs(bmi, df=4)". By default each column is a term.
-    standardize : bool, default=False
-        Whether the penalties act on standardised columns, not in the units of `X`. `l2="auto"` implies it.
+    standardize : bool, optional
+        Whether the penalties and the kernel act on standardised columns, not in the units of `X`. By default
+        they do only if `l2` is chosen from the data. Embeddings and TF-IDF need False.
+    kernel : {"rbf", "laplacian", "poly", "cosine", "chi2", "linear"}, optional
+        A kernel, as scikit-learn defines it, through which the log-odds bend to the data. It needs a penalty,
+        so `l2=0` then means "auto". Except with "linear", the model has no coefficients.
+    gamma : float or "auto", default="auto"
+        The kernel's inverse width. "auto" chooses it by cross-validation.
 
     Attributes
     ----------
@@ -58,6 +64,8 @@ class EvidentialLogisticRegression(EvidentialClassifier):
         The name of each column of `coef_`.
     l2_ : float
         The ridge penalty that was used.
+    gamma_ : float or None
+        The value of gamma that was used, or None if the model has none.
     max_log_likelihood_ : float
         The supremum of the log-likelihood, penalties included.
     separated_ : bool

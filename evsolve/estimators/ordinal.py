@@ -48,8 +48,12 @@ class EvidentialOrdinalRegression(EvidentialClassifier):
         Average this many independent draws, in place of integrating by quadrature.
     formula : str, optional
         The terms in R's notation. By default each column is a term.
-    standardize : bool, default=False
-        Whether the penalties act on standardised columns.
+    standardize : bool, optional
+        Whether penalties and kernels act on standardised columns. By default, only if `l2` is chosen.
+    kernel : str, optional
+        A kernel that bends the model: "rbf", "laplacian", "poly", "cosine", "chi2" or "linear".
+    gamma : float or "auto", default="auto"
+        The kernel's inverse width.
 
     Attributes
     ----------
@@ -83,7 +87,9 @@ class EvidentialOrdinalRegression(EvidentialClassifier):
         n_jobs: int | None = None,
         draws: int | None = None,
         formula: str | None = None,
-        standardize: bool = False,
+        standardize: bool | None = None,
+        kernel: str | None = None,
+        gamma: float | str = "auto",
     ) -> None:
         self.link = link
         super().__init__(
@@ -100,6 +106,8 @@ class EvidentialOrdinalRegression(EvidentialClassifier):
             draws,
             formula,
             standardize,
+            kernel,
+            gamma,
         )
 
     def model_options(self) -> dict[str, Any]:

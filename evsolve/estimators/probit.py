@@ -37,8 +37,12 @@ class EvidentialProbitRegression(EvidentialClassifier):
         Average this many independent draws, in place of integrating by quadrature.
     formula : str, optional
         The terms in R's notation. By default each column is a term.
-    standardize : bool, default=False
-        Whether the penalties act on standardised columns.
+    standardize : bool, optional
+        Whether penalties and kernels act on standardised columns. By default, only if `l2` is chosen.
+    kernel : str, optional
+        A kernel that bends the model: "rbf", "laplacian", "poly", "cosine", "chi2" or "linear".
+    gamma : float or "auto", default="auto"
+        The kernel's inverse width.
 
     Examples
     --------

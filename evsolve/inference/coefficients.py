@@ -58,8 +58,11 @@ def limiting_coefficients(fit: Fit) -> Floats:
 
 
 def in_columns(coefficients: Floats, evidence: Evidence) -> Floats:
-    """Return a table of the fit's intercepts and slopes, in terms of the design's columns."""
-    if evidence.span is None:
+    """Return a table of the fit's intercepts and slopes, in terms of the design's columns.
+
+    A kernel model has no slopes for those, and keeps its table. Its intercepts are right as they are.
+    """
+    if evidence.span is None or not evidence.prior.is_linear:
         return coefficients
     n_intercepts = evidence.training.family.n_queries
     at_zero, slopes = evidence.span.in_columns(coefficients[:, n_intercepts:])

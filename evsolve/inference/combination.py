@@ -116,8 +116,10 @@ def _check_same_kind(first: Evidence, second: Evidence) -> None:
 def _shared_prior(first: Evidence, second: Evidence, mode: str) -> Prior:
     """Return the prior of both samples. In exact mode, the pooled rows choose a tuned penalty again."""
     priors = [first.prior, second.prior]
-    if first.prior.tuned and second.prior.tuned and mode == "exact":
-        priors = [replace(prior, l2=0.0) for prior in priors]
+    if mode == "exact":
+        priors = [prior.untuned() for prior in priors]
+    if (priors[0].kernel, priors[0].gamma) != (priors[1].kernel, priors[1].gamma):
+        raise InputError("Models with different kernels, or different values of gamma, cannot be combined.")
     if priors[0] != priors[1]:
         raise InputError("Models with different priors or penalties (l2, l1, prior) cannot be combined.")
     return priors[0]

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from evsolve._util.arrays import Floats, Ints
-from evsolve._util.checks import checked_choice, checked_number
+from evsolve._util.checks import checked_choice
 from evsolve._util.messages import listing
 from evsolve._util.wording import message, option
-from evsolve.belief import GaussianFuzzyVector, GaussianRandomFuzzyVector
 from evsolve.belief.labels import Labels, natural_order
 from evsolve.errors import InputError
+from evsolve.inference.prior_options import checked_prior, options_of
 from evsolve.model.families import MODELS, family_of
 from evsolve.model.priors import Prior
 from evsolve.model.training import TrainingSet
@@ -86,10 +86,7 @@ class Evidence(NamedTuple):
         return {
             "classes": self.classes.tolist() if self.declared else None,
             "soft_targets": self.training.smoothing is not None,
-            "l2": "auto" if self.prior.tuned else self.prior.l2,
-            "l1": self.prior.l1,
-            "prior": self.prior.random or self.prior.gaussian,
-            "standardize": self.prior.standardize and not self.prior.tuned,
+            **options_of(self.prior),
             "formula": getattr(self.design, "text", None),
         }
 
@@ -168,30 +165,3 @@ def _target_name(y: Any, trials: Any) -> str | None:
     if trials is None and isinstance(y, pd.Series) and y.name is not None:
         return str(y.name)
     return None
-
-
-def checked_prior(l2: Any = 0.0, l1: Any = 0.0, prior: Any = None, standardize: Any = False) -> Prior:
-    """Check the estimator's options of these names, and return the prior that they describe."""
-    checked_choice("standardize", standardize, (True, False))
-    tuned = isinstance(l2, str) and l2 == "auto"
-    l2 = 0.0 if tuned else checked_number("l2", l2)
-    l1 = checked_number("l1", l1)
-    gaussian, random = _fuzzy_and_random(prior)
-    if random is not None and (l1 or tuned):
-        raise InputError("A random prior cannot be joined with l1 or with l2='auto'.")
-    return Prior(l2, l1, gaussian, standardize=bool(standardize) or tuned, tuned=tuned, random=random)
-
-
-def _fuzzy_and_random(prior: Any) -> tuple[GaussianFuzzyVector | None, GaussianRandomFuzzyVector | None]:
-    """Return the fuzzy vector that enters the likelihood, and the prior itself if it is truly random."""
-    if prior is None or isinstance(prior, GaussianFuzzyVector):
-        return prior, None
-    if not isinstance(prior, GaussianRandomFuzzyVector):
-        raise InputError(
-            f"prior must be a GaussianFuzzyVector or GaussianRandomFuzzyVector, not {type(prior).__name__}."
-        )
-    if np.any(prior.precision) and prior.covariance.any():
-        return prior.shape, prior
-    if prior.is_probability:
-        return prior.shape, None
-    return GaussianFuzzyVector(prior.mean, prior.precision), None

@@ -13,7 +13,7 @@ from evsolve._util.checks import checked_count, checked_jobs, checked_number, ch
 from evsolve._util.messages import listing
 from evsolve.belief import PredictiveBelief
 from evsolve.belief.labels import Labels, finite_floats
-from evsolve.errors import InputError, SeparationError
+from evsolve.errors import InputError, NoCoefficientsError, SeparationError
 from evsolve.inference.coefficients import Diagnosis, collinear_columns, collinear_note, diagnose
 from evsolve.inference.combination import ProductFit, multiply, pool
 from evsolve.inference.evidence import Evidence, read_evidence
@@ -102,8 +102,16 @@ class FittedModel:
 
     @property
     def has_coefficients(self) -> bool:
-        """Whether the logits are linear in the design's columns."""
-        return True
+        """Whether the logits are linear in the design's columns, as they are unless a kernel bends them."""
+        return self.evidence.prior.is_linear
+
+    def require_coefficients(self, what: str) -> None:
+        """Refuse a kernel model. `what` names the result that needs coefficients."""
+        if not self.has_coefficients:
+            raise NoCoefficientsError(
+                f"{what} needs coefficients, which a kernel model does not have; "
+                "look at its predictions, or describe the curvature by a formula."
+            )
 
     def in_columns(self, what: str) -> Self:
         """Return the same model fitted on the design's columns, even if this one is fitted in a span.
@@ -112,6 +120,7 @@ class FittedModel:
         """
         if self.evidence.span is None:
             return self
+        self.require_coefficients(what)
         return self._with(*self._fits_in_columns(), self.settings)
 
     def _fits_in_columns(self) -> tuple[Evidence, PlugIn]:
@@ -141,6 +150,10 @@ class FittedModel:
             f"classes {listing(self.classes.tolist(), 8)}",
             "plain labels" if evidence.training.smoothing is None else "soft targets",
         ]
+        if prior.kernel is not None:
+            parts.append(f"the {prior.kernel} kernel")
+        if prior.gamma is not None:
+            parts.append(f"gamma = {prior.gamma:g}")
         if prior.l2:
             parts.append(f"l2 = {prior.l2:g}")
         if prior.l1:
@@ -190,8 +203,14 @@ class FittedModel:
         if self.separation is not None:
             notes.append(self.separation.note(self.fit.likelihood.n_rows))
         prior = self.evidence.prior
+        chosen = []
+        if prior.gamma_tuned:
+            chosen.append(f"gamma = {prior.gamma:.3g}")
         if prior.tuned:
-            notes.append(f"Cross-validation chose l2 = {prior.l2:.3g}, on standardised columns.")
+            chosen.append(f"l2 = {prior.l2:.3g}")
+        if chosen:
+            columns = "on standardised columns" if prior.standardize else "in the columns' own units"
+            notes.append(f"Cross-validation chose {' and '.join(chosen)}, {columns}.")
         if self.collinear:
             notes.append(collinear_note(self.collinear))
         return notes
@@ -266,11 +285,11 @@ class FittedModel:
         return inputs.checked_log_u(u, self.fit.family.n_outcomes)
 
     def terms(self, baseline: Any = None, baseline_levels: Mapping[str, Any] | None = None) -> Terms:
-        return Terms(self.in_columns("A coefficient").evidence, baseline, baseline_levels)
+        return Terms(self.in_columns("This result").evidence, baseline, baseline_levels)
 
     def profile_solver(self) -> ProfileSolver:
         """Return the solver for functions of the coefficients of the design's columns."""
-        return self.in_columns("A coefficient")._own_profile_solver()
+        return self.in_columns("This result")._own_profile_solver()
 
     def _own_profile_solver(self) -> ProfileSolver:
         return ProfileSolver(
@@ -330,6 +349,8 @@ class FittedModel:
         """Return the model whose likelihood is the product of both, under this one's settings."""
         if self.mode != other.mode:
             raise InputError(f"A model in {self.mode} mode cannot be combined with one in {other.mode} mode.")
+        if self.mode == "normal":
+            self.require_coefficients("Combining models in normal mode")
         pooled, places = pool(self.evidence, other.evidence, self.mode)
         if self.mode == "normal":
             self.fixed_fit("A product of Gaussian fuzzy approximations")

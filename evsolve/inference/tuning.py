@@ -4,8 +4,9 @@ Each refit is approximated by one Newton step from the fit (approximate leave-on
 so the choice depends on no seed, order or label.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,13 +14,19 @@ from evsolve._util.arrays import Floats, row_blocks
 from evsolve.errors import SolverError
 from evsolve.model.families.base import Family
 from evsolve.model.likelihood import Likelihood, build_likelihood
-from evsolve.model.priors import Prior
+from evsolve.model.priors import Prior, standard_deviations
 from evsolve.model.problems import Kinks, Status
 from evsolve.model.training import TrainingSet
 from evsolve.solvers.newton.full import Minimum, find_minimum
 
-_PENALTIES = 10.0 ** np.arange(5, -3.1, -0.5)  # on standardised columns, the strongest first
-_WITHOUT_EVIDENCE = 1.0  # the penalty for rows of one class, which favour none
+L2_WITHOUT_EVIDENCE = 1.0  # the penalty for rows of one class, which favour none
+
+# The ends of the search, as exponents of ten. In the user's units they multiply the columns' total variance.
+_STRONGEST = 5.0
+_WEAKEST = -3.0
+_STRONGEST_OF_TOTAL = 4.0
+_WEAKEST_OF_TOTAL = -12.0
+
 _PATIENCE = 3  # weaker penalties that must do worse before the search ends
 _CLEARLY_WORSE = 1.0  # in the sum of log probabilities
 _TIE = 1e-7  # for each observation: scores this close differ only by rounding
@@ -28,7 +35,7 @@ _LEAST_CURVATURE = 1e-9  # for each observation; it keeps the Hessian invertible
 _FIT_TOLERANCE = 1e-11
 
 
-def tuned(training: TrainingSet, prior: Prior, moderated: bool = True, least_l2: float = 0.0) -> Prior:
+def tuned(training: TrainingSet, prior: Prior, moderated: bool = True) -> Prior:
     """Return the prior with its ridge penalty chosen, if that is still to be done.
 
     With `moderated`, each left-out prediction is drawn towards even odds by its own uncertainty. The log
@@ -36,23 +43,58 @@ def tuned(training: TrainingSet, prior: Prior, moderated: bool = True, least_l2:
     """
     if not prior.tuned or prior.l2:
         return prior
-    if training.smoothing is None:
-        if np.count_nonzero(training.totals) == 1:
-            return replace(prior, l2=_WITHOUT_EVIDENCE)
-        if prior.gaussian is None:  # its coordinates belong to all the declared classes
-            training = _without_empty_classes(training)
-    training = training.arranged()
+    scored = rows_to_score(training, prior)
+    if scored is None:
+        return replace(prior, l2=L2_WITHOUT_EVIDENCE)
+    scored = scored.arranged()
 
-    scores: list[float] = []
-    penalties = _PENALTIES[least_l2 <= _PENALTIES]
-    for likelihood, minimum in _fits_along_penalties(training, prior, penalties):
-        scores.append(leave_one_out_score(training, likelihood, minimum, moderated))
-        since_best = len(scores) - 1 - np.argmax(scores)
-        if since_best >= _PATIENCE and scores[-1] < max(scores) - _CLEARLY_WORSE:
+    variances = np.ones(training.features.shape[1])
+    if not prior.standardize:
+        variances = standard_deviations(training.features, training.weights) ** 2
+    penalties = penalty_grid(variances, prior.standardize)
+    fits = _fits_along_penalties(scored, replace(prior, l2=float(variances.mean()) or 1.0), penalties)
+    scores = (leave_one_out_score(scored, likelihood, minimum, moderated) for likelihood, minimum in fits)
+    return replace(prior, l2=best_penalty(penalties, scores, training))
+
+
+def rows_to_score(training: TrainingSet, prior: Prior) -> TrainingSet | None:
+    """Return the rows on which penalties are compared, or None if they have one class and favour none."""
+    if training.smoothing is not None:
+        return training
+    if np.count_nonzero(training.totals) == 1:
+        return None
+    if prior.gaussian is not None:  # its coordinates belong to all the declared classes
+        return training
+    return _without_empty_classes(training)
+
+
+def penalty_grid(variances: Floats, standardize: bool) -> Floats:
+    """Return the penalties to try on columns of these variances, the strongest first, half a decade apart."""
+    total = variances.sum()
+    if standardize or not total:
+        strongest = max(_STRONGEST, np.ceil(np.log10(max(total, 1.0))) + 1)
+        return 10.0 ** _half_steps(strongest, _WEAKEST)
+    # Even the column that varies least must get a weak penalty, as far as rounding allows.
+    least_share = variances[variances > 0].min() / total
+    weakest = np.clip(np.log10(least_share) + _WEAKEST, _WEAKEST_OF_TOTAL, -_STRONGEST_OF_TOTAL)
+    return total * 10.0 ** _half_steps(_STRONGEST_OF_TOTAL, weakest)
+
+
+def _half_steps(first: float, last: float) -> Floats:
+    """Return the numbers from `first` down to `last`, in steps of a half."""
+    return np.arange(first, last - 0.1, -0.5)
+
+
+def best_penalty(penalties: Floats, scores: Iterable[float], training: TrainingSet) -> float:
+    """Return the strongest penalty of the best score. Scores are taken only until they are clearly worse."""
+    seen: list[float] = []
+    for score in scores:
+        seen.append(score)
+        since_best = len(seen) - 1 - np.argmax(seen)
+        if since_best >= _PATIENCE and score < max(seen) - _CLEARLY_WORSE:
             break
-    among_best = np.array(scores) >= max(scores) - _TIE * training.weights.sum()
-    strongest = among_best.argmax()
-    return replace(prior, l2=float(penalties[strongest]))
+    among_best = np.array(seen) >= max(seen) - _TIE * training.weights.sum()
+    return float(penalties[among_best.argmax()])
 
 
 def _without_empty_classes(training: TrainingSet) -> TrainingSet:
@@ -65,13 +107,13 @@ def _without_empty_classes(training: TrainingSet) -> TrainingSet:
 def _fits_along_penalties(
     training: TrainingSet, prior: Prior, penalties: Floats
 ) -> Iterator[tuple[Likelihood, Minimum]]:
-    """Yield the fit at each penalty, started from the one before."""
-    unit, _ = build_likelihood(training, replace(prior, l2=1.0))
+    """Yield the fit at each penalty, started from the one before. The prior's own l2 sets the coordinates."""
+    unit, _ = build_likelihood(training, prior)
     kinks = Kinks.of(unit)
     start = training.family.start(unit)
     tolerance = _FIT_TOLERANCE * min(training.weights.mean(), 1.0)
     for penalty in penalties:
-        ridge = np.sqrt(penalty) * unit.packed.ridge
+        ridge = np.sqrt(penalty / prior.l2) * unit.packed.ridge
         likelihood = replace(unit, packed=unit.packed._replace(ridge=ridge))
         minimum = find_minimum(likelihood, kinks, start, tolerance)
         if minimum.status != Status.SOLVED:
@@ -93,21 +135,45 @@ def leave_one_out_score(
     score = 0.0
     for rows in row_blocks(likelihood.n_rows, family.n_classes * len(covariance), fewest=64):
         queries = family.queries(design[rows])
-        weights = training.weights[rows]
-        logits = (queries @ coef.T).reshape(len(weights), -1)
+        logits = (queries @ coef.T).reshape(-1, family.n_classes - 1)
         spread = _logit_covariances(family, queries, covariance)
+        score += LeftOut.of(training.take(rows), logits, spread).score(moderated)
+    return score
+
+
+class LeftOut(NamedTuple):
+    """What the other rows say about each of some training rows."""
+
+    training: TrainingSet  # these rows
+    logits: Floats  # (rows, K - 1)
+    covariance: Floats  # (rows, K - 1, K - 1)
+
+    @classmethod
+    def of(
+        cls, training: TrainingSet, logits: Floats, covariance: Floats, step: Floats | None = None
+    ) -> Self:
+        """Leave out each row, given the free logits of the fit to all rows and their covariance.
+
+        If that fit is not quite finished, `step` is how its next Newton step would change the logits.
+        """
         # A weight stands for repeated rows, of which one is left out.
-        left_out = training.counts(rows).T / np.maximum(weights, 1.0)[:, None]
-        gradient, hessian = family.row_derivatives(logits, left_out)
+        counts = training.counts(slice(None)).T / np.maximum(training.weights, 1.0)[:, None]
+        gradient, hessian = training.family.row_derivatives(logits, counts)
+        if step is not None:
+            logits = logits + step
+            gradient = gradient + (hessian @ step[:, :, None])[:, :, 0]
 
         # The covariance without the row (Woodbury), and the Newton step that its removal causes.
-        spread = np.asarray(np.linalg.solve(np.eye(logits.shape[1]) - spread @ hessian, spread), float)
-        logits += (spread @ gradient[:, :, None])[:, :, 0]
-        if not moderated:
-            spread = np.zeros_like(spread)
-        logs = family.moderated_log_probability(logits, spread, training.codes[rows])
-        score += float(weights @ np.maximum(logs, _LEAST_LOG_PROBABILITY))
-    return score
+        identity = np.eye(logits.shape[1])
+        covariance = np.asarray(np.linalg.solve(identity - covariance @ hessian, covariance), float)
+        return cls(training, logits + (covariance @ gradient[:, :, None])[:, :, 0], covariance)
+
+    def score(self, moderated: bool = True) -> float:
+        """Return the weighted sum of the log probabilities of the rows' own classes."""
+        training = self.training
+        covariance = self.covariance if moderated else np.zeros_like(self.covariance)
+        logs = training.family.moderated_log_probability(self.logits, covariance, training.codes)
+        return float(training.weights @ np.maximum(logs, _LEAST_LOG_PROBABILITY))
 
 
 def _covariance(likelihood: Likelihood, minimum: Minimum) -> Floats:

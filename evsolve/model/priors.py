@@ -1,6 +1,6 @@
 """Possibility priors on the coefficients: (22), its Laplace counterpart, and a Gaussian fuzzy vector."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -27,6 +27,9 @@ class Prior:
     standardize: bool = False
     tuned: bool = False  # whether cross-validation chose `l2`
     random: GaussianRandomFuzzyVector | None = None  # `gaussian` is then the shape of its contour function
+    kernel: str | None = None  # whose squared norm `l2` penalises, in place of the squared slopes
+    gamma: float | None = None  # None if the kernel has none, or if it is still to be chosen
+    gamma_tuned: bool = False
     span_units: Floats | None = field(default=None, compare=False, repr=False)  # of a span's coordinates
 
     def __bool__(self) -> bool:
@@ -34,6 +37,20 @@ class Prior:
         if self.l2 or self.l1:
             return True
         return self.gaussian is not None and bool(self.gaussian.precision.any())
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the logits are linear in the design's columns."""
+        return self.kernel in (None, "linear")
+
+    def untuned(self) -> "Prior":
+        """Return the prior as it was before cross-validation chose anything."""
+        prior = self
+        if self.tuned:
+            prior = replace(prior, l2=0.0)
+        if self.gamma_tuned:
+            prior = replace(prior, gamma=None)
+        return prior
 
     def blocks(self, n_classes: int) -> int:
         """Return how many classes carry coefficients. Under l1 all do, as its centre has no closed form."""
@@ -47,12 +64,7 @@ class Prior:
             return self.span_units
         if not (self.standardize and (self.l2 or self.l1)):
             return np.ones(features.shape[1])
-        shares = weights / weights.sum()
-        variances = []
-        for column in features.T:
-            shifted = column - column[0]  # so that a constant column gives exactly zero
-            variances.append(shares @ (shifted - shares @ shifted) ** 2)
-        return np.sqrt(variances)
+        return standard_deviations(features, weights)
 
     def functionals(self, family: Family, units: Floats) -> Floats:
         """Return the combinations (terms, features + 1) of a block that quadratic penalties hold."""
@@ -86,6 +98,16 @@ class Prior:
         if self.l1:
             weights[:, 1 : layout.n_columns] = self.l1 * (units / coordinates.scale) @ coordinates.basis
         return weights.ravel()
+
+
+def standard_deviations(features: Floats, weights: Floats) -> Floats:
+    """Return the weighted standard deviation of each column."""
+    shares = weights / weights.sum()
+    variances = []
+    for column in features.T:
+        shifted = column - column[0]  # so that a constant column gives exactly zero
+        variances.append(shares @ (shifted - shares @ shifted) ** 2)
+    return np.sqrt(variances)
 
 
 def _gaussian_penalty(prior: GaussianFuzzyVector, family: Family, n_features: int) -> tuple[Floats, Floats]:

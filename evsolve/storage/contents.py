@@ -19,8 +19,9 @@ from evsolve.belief import GaussianFuzzyVector, GaussianRandomFuzzyVector
 from evsolve.belief.labels import Labels
 from evsolve.errors import InputError
 from evsolve.inference.combination import sample_sizes
-from evsolve.inference.evidence import Evidence, checked_prior
+from evsolve.inference.evidence import Evidence
 from evsolve.inference.fitted_model import FittedModel, Settings
+from evsolve.inference.prior_options import checked_prior
 from evsolve.model.families import family_of
 from evsolve.model.priors import Prior
 from evsolve.model.training import TrainingSet
@@ -36,7 +37,8 @@ Arrays = dict[str, NDArray[Any]]
 
 _NOT_SAVED = ("n_jobs",)  # it belongs to the machine
 _SAVED_ELSEWHERE = ("classes", "prior", "formula")
-_SETTINGS_OF_THE_FIT = ("l2", "l1", "standardize", "soft_targets")  # the others are those of `Settings`
+_SETTINGS_OF_THE_PRIOR = ("l2", "l1", "standardize", "kernel", "gamma")
+_SETTINGS_OF_THE_FIT = (*_SETTINGS_OF_THE_PRIOR, "soft_targets")  # the others are those of `Settings`
 
 
 def document_of(model: FittedModel, ids: pd.Series | None) -> Document:
@@ -52,6 +54,7 @@ def document_of(model: FittedModel, ids: pd.Series | None) -> Document:
         "target": evidence.target,
         "model": evidence.training.family.name,
         "chosen_l2": None,
+        "chosen_gamma": None,
         "formula": evidence.design.to_dict(),
         "encoder": evidence.design.encoder.to_dict(),
         "named_features": evidence.named,
@@ -62,6 +65,8 @@ def document_of(model: FittedModel, ids: pd.Series | None) -> Document:
     }
     if evidence.prior.tuned:
         document["chosen_l2"] = evidence.prior.l2
+    if evidence.prior.gamma_tuned:
+        document["chosen_gamma"] = evidence.prior.gamma
     if evidence.classes.dtype == object:  # as an array, these would need a pickle
         document["classes"] = [_plain_label(label) for label in evidence.classes]
     if ids is not None:
@@ -118,6 +123,14 @@ def migrated(document: Document) -> Document:
     if document["version"] == 1:
         document = document | {"model": "logit", "formula": None, "chosen_l2": None, "target": None}
         document["settings"] = {**document["settings"], "standardize": False}
+    settings = document["settings"]
+    if "kernel" not in settings:
+        # Before there were kernels, l2="auto" standardised the columns even beside standardize=False.
+        standardize = settings["standardize"]
+        if standardize is False:
+            standardize = None
+        added = {"standardize": standardize, "kernel": None, "gamma": "auto"}
+        document = document | {"settings": settings | added}
     return document
 
 
@@ -198,11 +211,13 @@ def _read_classes(document: Document, arrays: Arrays) -> Labels:
 
 
 def _read_prior(document: Document, arrays: Arrays) -> Prior:
-    """Return the penalties and the prior. An l2 that was chosen from the data is not chosen again."""
-    settings = document["settings"]
-    prior = checked_prior(settings["l2"], settings["l1"], _read_gaussian(arrays), settings["standardize"])
+    """Return the penalties and the prior. What was chosen from the data is not chosen again."""
+    options = {name: document["settings"][name] for name in _SETTINGS_OF_THE_PRIOR}
+    prior = checked_prior(prior=_read_gaussian(arrays), **options)
     if prior.tuned:
-        return replace(prior, l2=checked_number("l2", document["chosen_l2"], positive=True))
+        prior = replace(prior, l2=checked_number("l2", document["chosen_l2"], positive=True))
+    if prior.gamma_tuned:
+        prior = replace(prior, gamma=checked_number("gamma", document["chosen_gamma"], positive=True))
     return prior
 
 

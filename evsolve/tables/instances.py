@@ -47,6 +47,8 @@ _SCHEMA: dict[str, Any] = {
         "soft_targets": (bool,),
         "l1": _NUMBER,
         "l2": (*_NUMBER, str),
+        "kernel": (str,),
+        "gamma": (*_NUMBER, str),
         "tol": _NUMBER,
         "random_state": (int,),
         "draws": _COUNT,

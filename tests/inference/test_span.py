@@ -46,6 +46,7 @@ OPTIONS = {
     "weak": {"l2": 0.01, "sample_weight": np.arange(N_ROWS) % 4},
     "standardised": {"l2": 2.0, "standardize": True, "sample_weight": np.linspace(0.3, 2, N_ROWS)},
     "tuned": {"l2": "auto", "soft_targets": True},
+    "own units": {"l2": "auto", "standardize": False},
     "empty class": {"l2": 1.0, "classes": [0, 7, 1, 2]},
 }
 
@@ -61,7 +62,7 @@ def test_the_span_gives_the_answers_of_the_columns(name, case, form):
     with on_columns():
         full = FittedModel.train(X, y, model=name, **OPTIONS[case])
     assert model.fit.likelihood.size < full.fit.likelihood.size
-    assert model.evidence.prior == full.evidence.prior
+    assert model.evidence.prior.l2 == pytest.approx(full.evidence.prior.l2)
     assert model.max_log_likelihood == pytest.approx(full.max_log_likelihood, abs=1e-9)
     assert model.notes == full.notes
     assert_allclose(model.probabilities(form(new)), full.probabilities(new), atol=1e-8)

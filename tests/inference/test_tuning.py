@@ -11,6 +11,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from evsolve import load
 from evsolve.inference.evidence import read_evidence
 from evsolve.inference.fitted_model import FittedModel
 from evsolve.inference.fitting import fit_model
@@ -104,3 +105,17 @@ def test_a_constant_column_has_no_units_that_matter(penalty):
     mass = model.predict_belief([[*X[0], value] for value in (0, 3, 3000, 0.003)]).mass
     assert_allclose(mass[0], without, atol=1e-6)
     assert (mass[1:, -1] == 1).all()
+
+
+@pytest.mark.parametrize("n_columns", [5, 60])
+def test_in_the_users_units_the_choice_follows_their_scale(n_columns, tmp_path):
+    X, y = sample(3, 40, n_columns, signal=2.0)
+    X[:, 0] *= 3
+    model = fit(X, y, l2="auto", standardize=False)
+    assert_allclose(model.coef_, fit(X, y, l2=model.l2_).coef_, atol=1e-9)
+    for scale in (1e-6, 1e5):
+        assert fit(X * scale, y, l2="auto", standardize=False).l2_ == pytest.approx(model.l2_ * scale**2)
+    model.save(tmp_path / "own.evsolve")
+    again = load(tmp_path / "own.evsolve")
+    assert again.standardize is False
+    assert_allclose(again.coef_, model.coef_)

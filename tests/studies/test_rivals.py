@@ -20,9 +20,11 @@ from sklearn.svm import SVC
 from evsolve import EvidentialCalibrator, InputError, study
 from evsolve import EvidentialLogisticRegression as Model
 from evsolve import EvidentialOrdinalRegression as Ordinal
+from evsolve.inference.evidence import read_evidence
+from evsolve.studies.accuracy.fits import PartFit
 from evsolve.studies.accuracy.rivals import BUILT_IN, Rivals
 from evsolve.studies.accuracy.splits import Table
-from tests.samples import fit, sample
+from tests.samples import sample
 
 X, Y = sample(0, 120, classes=2)
 SEEN = []
@@ -35,8 +37,10 @@ class Spy(StandardScaler):
 
 
 def rivals_at(rows):
-    plug_in = fit(X[:80], Y[:80]).model_.predictor.plug_in
-    return Rivals(plug_in, rows, Table(X[:80], Y[:80], np.ones(80), np.arange(2)), rows, 0)
+    evidence = read_evidence(X[:80], Y[:80])
+    return Rivals(
+        PartFit.of(evidence), evidence, rows, Table(X[:80], Y[:80], np.ones(80), np.arange(2)), rows, 0
+    )
 
 
 def test_nothing_that_is_fitted_sees_a_test_row():

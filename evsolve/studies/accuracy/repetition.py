@@ -14,13 +14,13 @@ from evsolve.belief.latent import latent_belief
 from evsolve.belief.partial import best_leading_set
 from evsolve.belief.scores import SetScores, error_reject_curve
 from evsolve.errors import SeparationError
-from evsolve.inference.coefficients import finite_coefficients
-from evsolve.inference.fitting import fit_model
-from evsolve.inference.plug_in import PlugIn
+from evsolve.inference.coefficients import finite_coefficients, in_columns
+from evsolve.inference.evidence import Evidence
 from evsolve.inference.predictive.predictor import Predictor
-from evsolve.inference.tuning import tuned
 from evsolve.model.families.base import Family
+from evsolve.model.priors import Prior
 from evsolve.solvers.registry import SolverChoice
+from evsolve.studies.accuracy.fits import PartFit
 from evsolve.studies.accuracy.rivals import Rivals
 from evsolve.studies.accuracy.splits import Preparation, Sampler, Table
 from evsolve.studies.jobs.repetitions import Repetition
@@ -47,6 +47,17 @@ class Outcome(NamedTuple):
     seconds: float
 
 
+class Prepared(NamedTuple):
+    """One split, ready to predict. `evidence` and `features` have the design's columns."""
+
+    training: Table
+    test: Table
+    evidence: Evidence
+    features: Floats  # of the test rows
+    model: PartFit  # which the modes share
+    seed: int
+
+
 @dataclass(frozen=True)
 class Experiment:
     """All that a repetition depends on. Its draws depend on neither the other repetitions nor the mode."""
@@ -70,10 +81,19 @@ class Experiment:
         return bool(self.preparation.options["soft_targets"])
 
     @property
+    def is_linear(self) -> bool:
+        """Whether the model has coefficients, as it does unless a kernel bends it."""
+        return Prior(kernel=self.preparation.options.get("kernel")).is_linear
+
+    @property
+    def has_latent_belief(self) -> bool:
+        return self.family.has_latent_belief and self.is_linear
+
+    @property
     def methods(self) -> list[tuple[str, str]]:
         """The mode and the rule of each curve."""
         methods = [(mode, rule) for mode in self.modes for rule in RULES]
-        if self.family.has_latent_belief:
+        if self.has_latent_belief:
             methods += [(LATENT, rule) for rule in LATENT_RULES]
         return methods + [(RIVAL, name) for name in self.rivals]
 
@@ -93,20 +113,22 @@ class Experiment:
 
     def _outcome(self, repetition: Repetition) -> Outcome:
         start = time.perf_counter()
-        training, test, features, plug_in, seed = self.prepare(repetition)
+        training, test, evidence, columns, model, seed = self.prepare(repetition)
+        plug_in = model.plug_in
+        features = model.encode(columns)
         identified = plug_in.fit.coordinates.identified(features)
 
         # Every method's scores and sets at the test rows, by mode and then by rule.
         scores: dict[str, Scores] = {}
         sets: dict[str, Sets] = {}
-        if self.family.has_latent_belief:
-            scores[LATENT] = _latent_scores(plug_in, features, identified)
+        if self.has_latent_belief:
+            scores[LATENT] = _latent_scores(model, evidence, columns, identified)
         for solver in self.solvers:
             predictor = Predictor(plug_in, solver, self.tol, seed, self.draws)
             belief = predictor.beliefs(features, np.arange(self.family.n_classes))
             scores[solver.mode] = _predictive_scores(belief)
             sets[solver.mode] = _predictive_sets(belief)
-        rivals = Rivals(plug_in, features, training, test.rows, seed)
+        rivals = Rivals(model, evidence, columns, training, test.rows, seed)
         scores[RIVAL], sets[RIVAL] = self._rival_predictions(rivals)
 
         curves = []
@@ -141,25 +163,24 @@ class Experiment:
                 sets[name] = prediction.sets
         return scores, sets
 
-    def prepare(self, repetition: Repetition) -> tuple[Table, Table, Floats, PlugIn, int]:
-        """Return the training and test parts, the test features, the fit that the modes share, and a seed.
+    def prepare(self, repetition: Repetition) -> Prepared:
+        """Draw a split, and fit the model to its training part.
 
-        That seed differs between repetitions, so that Monte Carlo error averages out and shows in the bands.
+        The seed differs between repetitions, so that Monte Carlo error averages out and shows in the bands.
         """
         random = np.random.default_rng([self.seed, *repetition])
         seed = int(random.integers(2**31))
         training, test = self.sampler.split(repetition.training_size, random)
         evidence, features = self.preparation.apply(training, test, seed)
-        rows = evidence.training
-        prior = tuned(rows, evidence.prior)
-        fit = fit_model(rows, prior, self.solvers[0])
+        model = PartFit.of(evidence, self.solvers[0])
+        fit = model.plug_in.fit
         if "normal" in self.modes and fit.likelihood.smooth and not fit.regular:
             raise SeparationError(
                 f"Training set {repetition.number} of size {repetition.training_size} is separated or lacks "
                 "a class, so the normal approximation does not exist there, and leaving it out would bias "
                 "the curves; use soft targets, exact mode alone or larger training sets."
             )
-        return training, test, features, PlugIn(fit, rows, prior), seed
+        return Prepared(training, test, evidence, features, model, seed)
 
     def check(self, repetition: Repetition) -> None:
         """Draw and fit one training set without predicting, to raise early what `run` would raise."""
@@ -191,17 +212,17 @@ def _predictive_sets(belief: PredictiveBelief) -> Sets:
     }
 
 
-def _latent_scores(plug_in: PlugIn, features: Floats, identified: Bools) -> Scores:
+def _latent_scores(model: PartFit, evidence: Evidence, features: Floats, identified: Bools) -> Scores:
     """Return the scores under the latent belief function, whose features are centred on the training set."""
-    training = plug_in.training
-    coefficients = finite_coefficients(plug_in.fit)
+    training = evidence.training
+    coefficients = in_columns(finite_coefficients(model.plug_in.fit), model.evidence)
     intercepts = coefficients[:, 0]
     slopes = coefficients[:, 1:]
     mean = np.average(training.features, axis=0, weights=training.weights)
     latent = latent_belief(features - mean, slopes, intercepts + slopes @ mean).summary
 
     # Where the data do not identify a row, the coefficients are arbitrary, so it gets ignorance here too.
-    vacuous = (0.0, 1.0, 1 / plug_in.fit.likelihood.n_classes, 1.0)  # in the order of ClassSummary
+    vacuous = (0.0, 1.0, 1 / training.n_classes, 1.0)  # in the order of ClassSummary
     parts = [np.where(identified, part.T, value).T for part, value in zip(latent, vacuous, strict=True)]
     summary = ClassSummary(*parts)
     return _scores(summary, summary.zeros())

@@ -317,6 +317,10 @@ def _model_description(settings: dict[str, Any]) -> str:
     parts.append("soft targets" if settings["soft_targets"] else "plain labels")
     if settings["components"]:
         parts.append(f"{settings['components']} principal components")
+    if settings["kernel"]:
+        parts.append(f"the {settings['kernel']} kernel")
+    if settings["gamma"] != "auto":
+        parts.append(f"gamma = {settings['gamma']:g}")
     for penalty in ("l2", "l1"):
         strength = settings[penalty]
         if strength == "auto":

@@ -15,15 +15,16 @@ from evsolve._util.messages import listing, quote
 from evsolve.belief.labels import positions_of
 from evsolve.errors import InputError
 from evsolve.estimators.wrappers import fit_arguments
+from evsolve.inference.evidence import Evidence
 from evsolve.inference.fitting import fit_model
 from evsolve.inference.plug_in import PlugIn
 from evsolve.inference.predictive.draws import SobolStreams
 from evsolve.inference.simulation import bootstrap
-from evsolve.inference.tuning import tuned
 from evsolve.model.fitted import Fit
 from evsolve.model.priors import Prior
 from evsolve.model.training import TrainingSet
 from evsolve.solvers.registry import SolverChoice
+from evsolve.studies.accuracy.fits import PartFit
 from evsolve.studies.accuracy.splits import Table, draw_observations, seeded_clone
 
 BUILT_IN = {
@@ -87,10 +88,11 @@ def _by_name(rivals: Any) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Rivals:
-    """The rivals' predictions on one split. `features` are those of the test rows."""
+    """The rivals' predictions on one split. `evidence` and `features` have the design's columns."""
 
-    plug_in: PlugIn
-    features: Floats
+    own: PartFit  # the model that the rivals are compared with
+    evidence: Evidence
+    features: Floats  # of the test rows
     training: Table
     test_rows: Any
     seed: int
@@ -106,32 +108,35 @@ class Rivals:
         if name == "ridge":
             return Prediction(self._ridge.point(self.features))
         if name == "laplace":
-            return Prediction(self._laplace(self.plug_in))
+            return Prediction(self._laplace(self.own))
         return Prediction(self._laplace_ridge())
 
     def _bootstrap(self) -> Floats:
         random = np.random.default_rng([self.seed, _BOOTSTRAP_STREAM])
-        coefficients = bootstrap(self.plug_in.fit, _RESAMPLES, random)
-        return _mean_probabilities(self.plug_in.fit, coefficients, self.features)
+        fit = self.own.plug_in.fit
+        coefficients = bootstrap(fit, _RESAMPLES, random)
+        return _mean_probabilities(fit, coefficients, self.own.encode(self.features))
 
     def _laplace_ridge(self) -> Floats:
-        if self._ridge.prior.l2 > _WEAK.l2:
+        if self._ridge.evidence.prior.l2 > _WEAK.l2:
             return self._laplace(self._ridge)
         # The approximation fails under the almost flat prior that clean data can choose.
-        return self._laplace(_fitted(self._ridge.training, _WEAK))
+        plain = replace(self.evidence.training, smoothing=None)
+        return self._laplace(PartFit.of(self.evidence._replace(training=plain, prior=_WEAK)))
 
     @cached_property
-    def _ridge(self) -> PlugIn:
-        return _ridge(self.plug_in.training)
+    def _ridge(self) -> PartFit:
+        return _ridge(self.evidence)
 
-    def _laplace(self, plug_in: PlugIn) -> Floats:
+    def _laplace(self, model: PartFit) -> Floats:
         """Return the class probabilities, averaged over the normal approximation to the posterior."""
-        fit = plug_in.fit
-        if not fit.regular or not fit.coordinates.identified(self.features).all():
-            fit = _regularised(plug_in)
+        fit = model.plug_in.fit
+        features = model.encode(self.features)
+        if not fit.regular or not fit.coordinates.identified(features).all():
+            fit = _regularised(model.plug_in)
 
         # A row's logits are normal. A triangular root of their covariance turns standard draws into theirs.
-        maps = fit.logit_maps(self.features)
+        maps = fit.logit_maps(features)
         roots: Any = np.linalg.qr((maps @ fit.damped_root).transpose(0, 2, 1), mode="r")
         diagonals = np.einsum("rii->ri", roots)
         roots *= np.where(diagonals < 0, -1.0, 1.0)[:, :, None]  # or rounding would choose the signs
@@ -147,14 +152,15 @@ class Rivals:
     def _conformal(self) -> Prediction:
         """Return a ridge model's probabilities and its least ambiguous split conformal sets."""
         # A third of the observations calibrate, or up to half where the level needs more.
-        rows = self.plug_in.training
+        rows = self.evidence.training
         count = self.training.observations
         fewest_for_level = math.ceil(1 / _MISCOVERAGE) - 1
         n_held_out = min(max(count // 3, fewest_for_level), count // 2)
         random = np.random.default_rng([self.seed, _CONFORMAL_STREAM])
         held_weights = draw_observations(rows.weights, n_held_out, random)
         rest = replace(rows, weights=rows.weights - held_weights)
-        model = _ridge(rest.take(np.flatnonzero(rows.weights > held_weights)))
+        rest = rest.take(np.flatnonzero(rows.weights > held_weights))
+        model = _ridge(self.evidence._replace(training=rest))
 
         # The threshold is a low quantile of the probabilities that held-out observations give their class.
         held = np.flatnonzero(held_weights)
@@ -169,7 +175,7 @@ class Rivals:
 
     def _classify(self, name: str, classifier: Any) -> Floats:
         """Return a classifier's scores. A Pipeline gets the user's own columns, any other our features."""
-        rows = self.plug_in.training
+        rows = self.evidence.training
         if isinstance(classifier, Pipeline):
             training = self.training
             test_rows = self.test_rows
@@ -205,11 +211,6 @@ def _trained(classifier: Any, training: Table, seed: int) -> Any:
     return model.fit(observations.rows, observations.labels, **fit_arguments(model, None, weights))
 
 
-def _fitted(rows: TrainingSet, prior: Prior) -> PlugIn:
-    solver = SolverChoice.of("auto", "exact", rows.family.conic)
-    return PlugIn(fit_model(rows, prior, solver), rows, prior)
-
-
 def _regularised(plug_in: PlugIn) -> Fit:
     """Refit so that Laplace's approximation exists: with a ridge, and soft targets if a class is absent."""
     rows = plug_in.training
@@ -218,15 +219,15 @@ def _regularised(plug_in: PlugIn) -> Fit:
     if prior.l1 or not prior.l2:
         prior = _WEAK
     training = TrainingSet.of(rows.features, rows.codes, rows.weights, rows.family, soft_targets)
-    return _fitted(training, prior).fit
+    return fit_model(training, prior, SolverChoice.of("auto", "exact", rows.family.conic))
 
 
-def _ridge(rows: TrainingSet) -> PlugIn:
+def _ridge(evidence: Evidence) -> PartFit:
     """Fit plain labels under the ridge penalty that cross-validation chooses."""
-    plain = replace(rows, smoothing=None)
+    plain = replace(evidence.training, smoothing=None)
     # A rival delivers plain probabilities, so its penalty is the one that suits those.
-    prior = tuned(plain, Prior(standardize=True, tuned=True), moderated=False)
-    return _fitted(plain, prior)
+    prior = Prior(standardize=True, tuned=True)
+    return PartFit.of(evidence._replace(training=plain, prior=prior), moderated=False)
 
 
 def _mean_probabilities(fit: Fit, coefficients: Floats, features: Floats) -> Floats:

@@ -215,7 +215,8 @@ def _study(
         "fixed_test": test is not None,
         "components": components,
         "solver": solver,
-        **{name: whole.options[name] for name in ("l2", "l1", "standardize")},
+        **{name: whole.options[name] for name in ("l2", "l1", "kernel", "gamma")},
+        "standardize": whole.prior.standardize,
         "model": family.name,
         "formula": model.get("formula"),
         "soft_targets": experiment.soft_targets,
@@ -328,6 +329,8 @@ def _extent(
         sizes = plan.checked_sizes(training_sizes, observations + 1)
         distinct_rows = len(sampler.test_table.codes)
 
+    if not experiment.is_linear:  # a kernel model has a feature for each training row
+        n_features = sizes[-1]
     testable = sampler.testable(sizes[0])
     work = _work_per_test_row(experiment, sizes, n_features)
     count, affordable_rows = plan.default_effort(work, min(testable, distinct_rows))

@@ -137,6 +137,8 @@ def _model_digest(model: FittedModel) -> str:
         "plain labels" if training.smoothing is None else training.smoothing,
         _rounded(model.fit.likelihood.design[:_DESIGN_ROWS]),
     ]
+    if not prior.is_linear:
+        parts.append(f"{prior.kernel} {prior.gamma or 0:.12g}")
     if prior.gaussian is not None:
         parts += [prior.gaussian.mode, prior.gaussian.precision]
     return _digest(parts)

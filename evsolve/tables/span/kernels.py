@@ -19,6 +19,7 @@ class Kernel(ABC):
     """An inner product between rows. The rows that its methods take are results of `Scaling.apply`."""
 
     has_gamma = True
+    takes_negatives = True
     ignores_origin = False  # whether the model stays the same when a constant is added to a column
 
     @abstractmethod
@@ -126,6 +127,8 @@ class Laplacian(OfDistance):
 
 class ChiSquared(OfDistance):
     """d is the sum of (x - y)² / (x + y), for counts or shares."""
+
+    takes_negatives = False
 
     def compare(self, scaling: Scaling, rows: Matrix, others: Matrix) -> Floats:
         from sklearn.metrics.pairwise import additive_chi2_kernel

@@ -33,6 +33,8 @@ class Scaling:
         """Return the scaling of these weighted training rows."""
         shares = weights / weights.sum()
         is_sparse = sparse.issparse(rows)
+        if not is_sparse:  # in one memory order, so that a saved model repeats every digit
+            rows = np.ascontiguousarray(rows)
         shift = _mean_of_full_columns(rows, shares)
         shifted = _less(rows, shift)
         remainder = shares @ shifted

@@ -7,8 +7,10 @@ import numpy as np
 from evsolve._util.wording import message, option
 from evsolve.errors import LimitError
 from evsolve.inference.evidence import Evidence
+from evsolve.inference.spanning.search import with_kernel_settings, with_linear_penalty
 from evsolve.inference.tuning import tuned
 from evsolve.model.likelihood import MAX_PARAMETERS
+from evsolve.model.priors import Prior
 from evsolve.tables.span.coordinates import ComparedRows, Span
 from evsolve.tables.span.kernels import KERNELS
 
@@ -18,15 +20,20 @@ _SPARE_COLUMNS = 2  # that the span may add to those of the rows
 _WEAK_PENALTY = 1e-3  # as a share of a typical row's squared length
 
 
-def ready_to_fit(evidence: Evidence) -> Evidence:
-    """Return the evidence with its penalty chosen, and in the span of its rows if that is quicker."""
+def ready_to_fit(evidence: Evidence, moderated: bool = True) -> Evidence:
+    """Return the evidence with its penalty chosen, in the span of its rows if it has a kernel or is wide.
+
+    `moderated` names the score by which a linear model's penalty is chosen, as for `tuned`.
+    """
     evidence = evidence.without_span()
+    if not evidence.prior.is_linear:
+        return _in_kernel_span(evidence)
     if _is_wide(evidence):
-        in_span = _in_linear_span(evidence)
+        in_span = _in_linear_span(evidence, moderated)
         if in_span is not None:
             return in_span
     evidence = evidence.dense()
-    return evidence._replace(prior=tuned(evidence.training, evidence.prior))
+    return evidence._replace(prior=tuned(evidence.training, evidence.prior, moderated))
 
 
 def check_columns_fit(evidence: Evidence) -> None:
@@ -54,7 +61,7 @@ def _fits(evidence: Evidence, n_columns: int) -> bool:
     return evidence.training.family.layout_for(n_columns + 1).size <= MAX_PARAMETERS
 
 
-def _in_linear_span(evidence: Evidence) -> Evidence | None:
+def _in_linear_span(evidence: Evidence, moderated: bool) -> Evidence | None:
     """Return the evidence in the span, or None if the columns themselves are needed for accuracy."""
     training = evidence.training
     prior = evidence.prior
@@ -63,15 +70,47 @@ def _in_linear_span(evidence: Evidence) -> Evidence | None:
     if (prior.l2 or _weak_penalty(compared)) < least_l2:
         if _fits(evidence, training.features.shape[1]):
             return None
+        raise _too_weak("the largest columns or weights of so wide a table", least_l2)
+    return _in_span(evidence, compared, with_linear_penalty(training, prior, compared, moderated))
+
+
+def _check_kernel_rows(evidence: Evidence) -> None:
+    """Refuse a kernel model of too many rows, each of which may need a parameter for each class."""
+    family = evidence.training.family
+    size_without_rows = family.layout_for(2).size  # the constant, and the distance from the span
+    most_rows = min((MAX_PARAMETERS - size_without_rows) // (family.n_outcomes - 1), MAX_SPAN_ROWS)
+    n_rows = len(evidence.training.weights)
+    if n_rows > most_rows:
         raise LimitError(
-            message(
-                "The penalty is too weak beside the largest columns or weights of a table this wide, and "
-                "rounding would lose it; put the columns on one scale, or use {} or more.",
-                option("l2", float(f"{2 * least_l2:.1g}")),
-            )
+            f"A kernel model of {family.n_classes} classes may have {most_rows:,} training rows, not "
+            f"{n_rows:,}; use fewer rows, a formula with splines, or the features of scikit-learn's Nystroem."
         )
-    in_span = _in_span(evidence, compared, gamma=None)
-    return in_span._replace(prior=tuned(in_span.training, in_span.prior, least_l2=least_l2))
+
+
+def _in_kernel_span(evidence: Evidence) -> Evidence:
+    """Return the evidence in the span that its kernel gives the rows."""
+    _check_kernel_rows(evidence)
+    training = evidence.training
+    prior = evidence.prior
+    assert prior.kernel is not None
+    compared = ComparedRows.of(KERNELS[prior.kernel], training.features, training.weights, prior.standardize)
+    prior = with_kernel_settings(training, prior, compared)
+    least_l2 = compared.least_l2(prior.gamma)
+    if prior.l2 < least_l2:
+        raise _too_weak("the kernel's values and the weights", least_l2)
+    return _in_span(evidence, compared, prior)
+
+
+def _too_weak(beside: str, least_l2: float) -> LimitError:
+    """Return the refusal of a penalty that the rounding of the inner products would rival."""
+    return LimitError(
+        message(
+            "The penalty is so weak beside {} that rounding would lose it; "
+            "put the columns on one scale, or use {} or more.",
+            beside,
+            option("l2", float(f"{2 * least_l2:.1g}")),
+        )
+    )
 
 
 def _weak_penalty(compared: ComparedRows) -> float:
@@ -83,11 +122,11 @@ def _weak_penalty(compared: ComparedRows) -> float:
     return _WEAK_PENALTY * float(np.median(varying)) * len(varying)
 
 
-def _in_span(evidence: Evidence, compared: ComparedRows, gamma: float | None) -> Evidence:
-    """Return the evidence with the span's coordinates as its features."""
-    span, coordinates = Span.of(compared, gamma)
+def _in_span(evidence: Evidence, compared: ComparedRows, prior: Prior) -> Evidence:
+    """Return the evidence with the span's coordinates as its features, under a prior that is chosen."""
+    span, coordinates = Span.of(compared, prior.gamma)
     return evidence._replace(
         training=replace(evidence.training, features=coordinates),
-        prior=replace(evidence.prior, span_units=span.units),
+        prior=replace(prior, span_units=span.units),
         span=span,
     )
