@@ -15,10 +15,6 @@ class LimitError(InputError):
     """The input is past a stated limit, such as the number of classes or of coefficients."""
 
 
-class NoCoefficientsError(InputError, AttributeError):
-    """The request is about coefficients, and a kernel model has none. It is also an `AttributeError`."""
-
-
 class CollinearityError(InputError):
     """Some columns differ from a combination of the others by too little to tell from rounding.
 

@@ -13,7 +13,7 @@ from evsolve._util.checks import checked_count, checked_jobs, checked_number, ch
 from evsolve._util.messages import listing
 from evsolve.belief import PredictiveBelief
 from evsolve.belief.labels import Labels, finite_floats
-from evsolve.errors import InputError, NoCoefficientsError, SeparationError
+from evsolve.errors import InputError, SeparationError
 from evsolve.inference.coefficients import Diagnosis, collinear_columns, collinear_note, diagnose
 from evsolve.inference.combination import ProductFit, multiply, pool
 from evsolve.inference.evidence import Evidence, read_evidence
@@ -34,6 +34,10 @@ from evsolve.solvers.certificates import Bounds, Certifier
 from evsolve.solvers.registry import SolverChoice
 from evsolve.tables import inputs
 from evsolve.tables.encoding import Encoder
+
+
+class NoCoefficientsError(InputError, AttributeError):
+    """A kernel model was asked about coefficients. As an `AttributeError`, it lets `hasattr` say no."""
 
 
 class Settings(NamedTuple):
