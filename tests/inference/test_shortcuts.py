@@ -15,7 +15,7 @@ from scipy.special import beta
 
 from evsolve import EvidentialOrdinalRegression, GaussianFuzzyVector
 from evsolve.inference.fitted_model import FittedModel
-from evsolve.inference.predictive.reductions import subspace
+from evsolve.inference.predictive.reductions import own_group, subspace
 from evsolve.inference.profiles.cut import Cut
 from evsolve.model.families import MODELS, softmax_expansion
 from evsolve.solvers.newton import batched, working_set
@@ -66,6 +66,7 @@ EXAMPLES = [
     Case(seed=2, empty_class=0, odd_level="empty", separated=True, penalty="weak l2"),
     Case(n_classes=2),
     Case(penalty="l1"),
+    Case(seed=1, n_rows=60, n_classes=2, wide=True, odd_level="one class"),
     Case(wide=True, penalty="weak l2", weights="counts"),
 ]
 
@@ -128,6 +129,7 @@ def on_small_tables():
     with (
         patch.object(softmax_expansion, "_FEWEST_ROWS", 0),
         patch.multiple(subspace, _FEWEST_COLUMNS=N_FURTHER, _LEAST_WORK=0, _MOST_KEPT=1.0),
+        patch.object(own_group, "_FEWEST_COLUMNS", 3),
         patch.object(batched, "_DEAR_HESSIAN", N_FURTHER),
     ):
         yield
