@@ -86,7 +86,9 @@ class EvidentialClassifier(CoefficientMethods, EffectMethods, ClassifierMixin, B
         """
         return {name: getattr(self, name) for name in _PARAMETERS}
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, trials: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, trials: Any = None, progress: Progress = None
+    ) -> Self:
         """Fit the model by maximum likelihood, and keep the data for exact predictions.
 
         Parameters
@@ -100,6 +102,9 @@ class EvidentialClassifier(CoefficientMethods, EffectMethods, ClassifierMixin, B
         trials : array-like of shape (n_rows,), optional
             For binomial data, the number of trials of each row. `y` then gives the successes, which count
             as the second class.
+        progress : callable, optional
+            Called with 1 after each step of the fit, as a progress bar's `update` expects. The number of
+            steps is not known beforehand.
 
         Returns
         -------
@@ -114,7 +119,9 @@ class EvidentialClassifier(CoefficientMethods, EffectMethods, ClassifierMixin, B
         options = self.model_options()
         if trials is None:
             options["classes"] = classes_as_in(y, self.classes)
-        return self._adopt(FittedModel.train(X, y, sample_weight, trials=trials, **options))
+        return self._adopt(
+            FittedModel.train(X, y, sample_weight, trials=trials, progress=progress, **options)
+        )
 
     @classmethod
     def of(cls, model: FittedModel) -> Self:

@@ -61,18 +61,20 @@ class FittedModel:
     _made_in_columns: list[tuple[Evidence, PlugIn]] = field(default_factory=list, repr=False)
 
     @classmethod
-    def train(cls, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Self:
+    def train(
+        cls, X: Any, y: Any, sample_weight: Any = None, progress: Progress = None, **options: Any
+    ) -> Self:
         """Fit to the user's data. The options are those of `Settings` and of `read_evidence`."""
         settings = Settings(**{name: options.pop(name) for name in Settings._fields if name in options})
         evidence = read_evidence(X, y, sample_weight, keep_sparse=True, **options)
-        return cls.fitted_to(evidence, settings)
+        return cls.fitted_to(evidence, settings, progress)
 
     @classmethod
-    def fitted_to(cls, evidence: Evidence, settings: Settings) -> Self:
+    def fitted_to(cls, evidence: Evidence, settings: Settings, progress: Progress = None) -> Self:
         """Choose the penalty if that is asked for, and maximise the likelihood."""
         solver = SolverChoice.of(settings.solver, settings.mode, evidence.training.family.conic)
-        evidence = ready_to_fit(evidence)
-        return cls.of(evidence, fit_evidence(evidence, solver), settings)
+        evidence = ready_to_fit(evidence, progress=progress)
+        return cls.of(evidence, fit_evidence(evidence, solver, progress), settings)
 
     @classmethod
     def of(cls, evidence: Evidence, fit: Fit, settings: Settings) -> Self:

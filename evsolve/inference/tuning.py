@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from evsolve._util.arrays import Floats, row_blocks
+from evsolve._util.progress import Progress
 from evsolve.errors import SolverError
 from evsolve.model.families.base import Family
 from evsolve.model.likelihood import Likelihood, build_likelihood
@@ -18,6 +19,7 @@ from evsolve.model.priors import Prior, standard_deviations
 from evsolve.model.problems import Kinks, Status
 from evsolve.model.training import TrainingSet
 from evsolve.solvers.newton.full import Minimum, find_minimum
+from evsolve.solvers.newton.truncated import approach_minimum
 
 L2_WITHOUT_EVIDENCE = 1.0  # the penalty for rows of one class, which favour none
 
@@ -33,9 +35,10 @@ _TIE = 1e-7  # for each observation: scores this close differ only by rounding
 _LEAST_LOG_PROBABILITY = np.log(1e-6)  # of an ordinal class whose only row is left out
 _LEAST_CURVATURE = 1e-9  # for each observation; it keeps the Hessian invertible where a class has no rows
 _FIT_TOLERANCE = 1e-11
+_LARGE = 1000  # parameters, from which each fit forms only one Hessian
 
 
-def tuned(training: TrainingSet, prior: Prior, moderated: bool = True) -> Prior:
+def tuned(training: TrainingSet, prior: Prior, moderated: bool = True, progress: Progress = None) -> Prior:
     """Return the prior with its ridge penalty chosen, if that is still to be done.
 
     With `moderated`, each left-out prediction is drawn towards even odds by its own uncertainty. The log
@@ -52,8 +55,8 @@ def tuned(training: TrainingSet, prior: Prior, moderated: bool = True) -> Prior:
     if not prior.standardize:
         variances = standard_deviations(training.features, training.weights) ** 2
     penalties = penalty_grid(variances, prior.standardize)
-    fits = _fits_along_penalties(scored, replace(prior, l2=float(variances.mean()) or 1.0), penalties)
-    scores = (leave_one_out_score(scored, likelihood, minimum, moderated) for likelihood, minimum in fits)
+    reference = replace(prior, l2=float(variances.mean()) or 1.0)
+    scores = _scores_along_penalties(scored, reference, penalties, moderated, progress)
     return replace(prior, l2=best_penalty(penalties, scores, training))
 
 
@@ -104,31 +107,44 @@ def _without_empty_classes(training: TrainingSet) -> TrainingSet:
     return replace(training, codes=codes, family=family)
 
 
-def _fits_along_penalties(
-    training: TrainingSet, prior: Prior, penalties: Floats
-) -> Iterator[tuple[Likelihood, Minimum]]:
-    """Yield the fit at each penalty, started from the one before. The prior's own l2 sets the coordinates."""
+def _scores_along_penalties(
+    training: TrainingSet, prior: Prior, penalties: Floats, moderated: bool, progress: Progress
+) -> Iterator[float]:
+    """Yield the score at each penalty, fitting from the one before. The prior's l2 sets the coordinates."""
     unit, _ = build_likelihood(training, prior)
     kinks = Kinks.of(unit)
-    start = training.family.start(unit)
+    coef = training.family.start(unit)
     tolerance = _FIT_TOLERANCE * min(training.weights.mean(), 1.0)
+    is_large = unit.size >= _LARGE and unit.smooth and not unit.layout.has_bounds
     for penalty in penalties:
         ridge = np.sqrt(penalty / prior.l2) * unit.packed.ridge
         likelihood = replace(unit, packed=unit.packed._replace(ridge=ridge))
-        minimum = find_minimum(likelihood, kinks, start, tolerance)
+        if is_large:
+            coef, inverse = approach_minimum(likelihood, coef, True, progress)
+            if inverse is not None:
+                yield _score(training, likelihood, coef, inverse.covariance, moderated)
+                del inverse  # so that two large matrices are never held at once
+                continue
+        minimum = find_minimum(likelihood, kinks, coef, tolerance, progress=progress)
         if minimum.status != Status.SOLVED:
             raise SolverError(f"The fit at l2 = {penalty:.3g} failed, so none was chosen; give l2 a number.")
-        yield likelihood, minimum
-        start = minimum.coef
+        yield leave_one_out_score(training, likelihood, minimum, moderated)
+        coef = minimum.coef
 
 
 def leave_one_out_score(
     training: TrainingSet, likelihood: Likelihood, minimum: Minimum, moderated: bool
 ) -> float:
     """Return the weighted sum of the log probabilities that the other rows give to each row's class."""
+    return _score(training, likelihood, minimum.coef, _covariance(likelihood, minimum), moderated)
+
+
+def _score(
+    training: TrainingSet, likelihood: Likelihood, fitted: Floats, covariance: Floats, moderated: bool
+) -> float:
+    """Return the `leave_one_out_score` of the fitted coefficients, given their covariance."""
     family = training.family
-    covariance = _covariance(likelihood, minimum)
-    by_outcome = likelihood.by_class(minimum.coef)
+    by_outcome = likelihood.by_class(fitted)
     coef = by_outcome[1:] - by_outcome[0]
     design = likelihood.layout.column_part(likelihood.design)
 

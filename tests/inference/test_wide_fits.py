@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from evsolve import GaussianFuzzyVector, LimitError
-from evsolve.inference import fitting
+from evsolve import EvidentialLogisticRegression, GaussianFuzzyVector, LimitError
+from evsolve.inference import fitting, tuning
 from evsolve.inference.evidence import read_evidence
 from evsolve.inference.fitted_model import FittedModel
 from evsolve.model import inversion, limits
@@ -88,6 +88,24 @@ def test_truncated_steps_find_the_fit_of_full_ones(n_classes, signal, far, weigh
     if full.fit.regular:
         scale = np.abs(full.fit.covariance).max()
         assert_allclose(truncated.fit.covariance, full.fit.covariance, atol=1e-6 * scale)
+
+
+@pytest.mark.parametrize(("n_features", "kernel"), [(2, None), (60, None), (2, "rbf")])
+def test_a_fit_and_the_choice_of_its_penalty_report_progress(n_features, kernel):
+    given, chosen = [], []
+    for l2, steps in (1.0, given), ("auto", chosen):
+        model = EvidentialLogisticRegression(l2=l2, kernel=kernel)
+        model.fit(*drawn(40, n_features, 2), progress=steps.append)
+    assert set(given) == set(chosen) == {1}
+    assert len(chosen) > len(given)
+
+
+def test_truncated_steps_choose_the_penalty_of_full_ones(monkeypatch):
+    X, y = drawn(200, 20, 4, signal=3.0)
+    by_full_steps = FittedModel.train(X, y, l2="auto").evidence.prior.l2
+    monkeypatch.setattr(tuning, "_LARGE", 0)
+    monkeypatch.setattr(tuning, "find_minimum", None)
+    assert FittedModel.train(X, y, l2="auto").evidence.prior.l2 == by_full_steps
 
 
 def test_a_wide_fit_holds_one_matrix_and_reports_progress():

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from evsolve._util.progress import Progress
 from evsolve._util.wording import message, option
 from evsolve.errors import LimitError
 from evsolve.inference.evidence import Evidence
 from evsolve.inference.spanning.search import with_kernel_settings, with_linear_penalty
 from evsolve.inference.tuning import tuned
-from evsolve.model.likelihood import MAX_PARAMETERS
+from evsolve.model.limits import MAX_PARAMETERS
 from evsolve.model.priors import Prior
 from evsolve.tables.span.coordinates import ComparedRows, Span
 from evsolve.tables.span.kernels import KERNELS
@@ -20,20 +21,20 @@ _SPARE_COLUMNS = 2  # that the span may add to those of the rows
 _WEAK_PENALTY = 1e-3  # as a share of a typical row's squared length
 
 
-def ready_to_fit(evidence: Evidence, moderated: bool = True) -> Evidence:
+def ready_to_fit(evidence: Evidence, moderated: bool = True, progress: Progress = None) -> Evidence:
     """Return the evidence with its penalty chosen, in the span of its rows if it has a kernel or is wide.
 
     `moderated` names the score by which a linear model's penalty is chosen, as for `tuned`.
     """
     evidence = evidence.without_span()
     if not evidence.prior.is_linear:
-        return _in_kernel_span(evidence)
+        return _in_kernel_span(evidence, progress)
     if _is_wide(evidence):
-        in_span = _in_linear_span(evidence, moderated)
+        in_span = _in_linear_span(evidence, moderated, progress)
         if in_span is not None:
             return in_span
     evidence = evidence.dense()
-    return evidence._replace(prior=tuned(evidence.training, evidence.prior, moderated))
+    return evidence._replace(prior=tuned(evidence.training, evidence.prior, moderated, progress))
 
 
 def check_columns_fit(evidence: Evidence) -> None:
@@ -61,7 +62,7 @@ def _fits(evidence: Evidence, n_columns: int) -> bool:
     return evidence.training.family.layout_for(n_columns + 1).size <= MAX_PARAMETERS
 
 
-def _in_linear_span(evidence: Evidence, moderated: bool) -> Evidence | None:
+def _in_linear_span(evidence: Evidence, moderated: bool, progress: Progress) -> Evidence | None:
     """Return the evidence in the span, or None if the columns themselves are needed for accuracy."""
     training = evidence.training
     prior = evidence.prior
@@ -71,7 +72,7 @@ def _in_linear_span(evidence: Evidence, moderated: bool) -> Evidence | None:
         if _fits(evidence, training.features.shape[1]):
             return None
         raise _too_weak("the largest columns or weights of so wide a table", least_l2)
-    return _in_span(evidence, compared, with_linear_penalty(training, prior, compared, moderated))
+    return _in_span(evidence, compared, with_linear_penalty(training, prior, compared, moderated, progress))
 
 
 def _check_kernel_rows(evidence: Evidence) -> None:
@@ -87,14 +88,14 @@ def _check_kernel_rows(evidence: Evidence) -> None:
         )
 
 
-def _in_kernel_span(evidence: Evidence) -> Evidence:
+def _in_kernel_span(evidence: Evidence, progress: Progress) -> Evidence:
     """Return the evidence in the span that its kernel gives the rows."""
     _check_kernel_rows(evidence)
     training = evidence.training
     prior = evidence.prior
     assert prior.kernel is not None
     compared = ComparedRows.of(KERNELS[prior.kernel], training.features, training.weights, prior.standardize)
-    prior = with_kernel_settings(training, prior, compared)
+    prior = with_kernel_settings(training, prior, compared, progress)
     least_l2 = compared.least_l2(prior.gamma)
     if prior.l2 < least_l2:
         raise _too_weak("the kernel's values and the weights", least_l2)

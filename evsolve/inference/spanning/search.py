@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evsolve._util.arrays import Floats
+from evsolve._util.progress import Progress, report_step
 from evsolve.inference.spanning.scores import GramScorer, Point
 from evsolve.inference.tuning import L2_WITHOUT_EVIDENCE, LeftOut, best_penalty, penalty_grid, rows_to_score
 from evsolve.model.priors import Prior
@@ -55,7 +56,7 @@ _FINE_STRIDE = 0.125
 
 
 def with_linear_penalty(
-    training: TrainingSet, prior: Prior, compared: ComparedRows, moderated: bool
+    training: TrainingSet, prior: Prior, compared: ComparedRows, moderated: bool, progress: Progress = None
 ) -> Prior:
     """Return what `tuning.tuned` returns for the columns, given the rows' inner products."""
     if prior.l2:
@@ -67,20 +68,25 @@ def with_linear_penalty(
     penalties = penalty_grid(compared.scaling.variances, prior.standardize)
     penalties = np.unique(np.maximum(penalties, least_l2))[::-1]
     scorer = GramScorer(scored, _EXACT_FIT * scored.weights.sum())
-    predictions = _left_out_along(scorer, compared.gram(None), penalties)
+    predictions = _left_out_along(scorer, compared.gram(None), penalties, progress)
     scores = (left_out.score(moderated) for left_out in predictions)
     return replace(prior, l2=best_penalty(penalties, scores, training))
 
 
-def _left_out_along(scorer: GramScorer, gram: Floats, penalties: Floats) -> Iterator[LeftOut]:
+def _left_out_along(
+    scorer: GramScorer, gram: Floats, penalties: Floats, progress: Progress
+) -> Iterator[LeftOut]:
     """Yield the left-out predictions at each penalty, starting each fit from the one before."""
     point = scorer.flat
     for penalty in penalties:
         left_out, point = scorer.leave_out(gram / penalty, point)
+        report_step(progress)
         yield left_out
 
 
-def with_kernel_settings(training: TrainingSet, prior: Prior, compared: ComparedRows) -> Prior:
+def with_kernel_settings(
+    training: TrainingSet, prior: Prior, compared: ComparedRows, progress: Progress = None
+) -> Prior:
     """Return the prior with whichever of l2 and gamma are still open chosen."""
     gamma_is_open = prior.gamma is None and compared.kernel.has_gamma
     axes = []
@@ -98,7 +104,7 @@ def with_kernel_settings(training: TrainingSet, prior: Prior, compared: Compared
     scored = rows_to_score(training, prior)
     if scored is not None:
         tolerance = min(_ROUGH_FIT, _ROUGH_FIT_EACH * scored.weights.sum())
-        place = _Climb(settings, GramScorer(scored, tolerance)).summit(axes)
+        place = _Climb(settings, GramScorer(scored, tolerance), progress).summit(axes)
     gamma = settings.gamma_at(place)
     return replace(prior, gamma=gamma, l2=settings.l2_at(place, settings.centred_gram(gamma)))
 
@@ -137,9 +143,10 @@ class _Settings:
 class _Climb:
     """Climbs the score along one axis after another, and remembers every fit that it makes."""
 
-    def __init__(self, settings: _Settings, scorer: GramScorer) -> None:
+    def __init__(self, settings: _Settings, scorer: GramScorer, progress: Progress) -> None:
         self._settings = settings
         self._scorer = scorer
+        self._progress = progress
         self._left_out: dict[Place, LeftOut] = {}
         self._scores: dict[tuple[Place, Axis], float] = {}
         self._fits: dict[Place, Point] = {}
@@ -191,6 +198,7 @@ class _Climb:
                 return -np.inf
             start = self._nearest_fit(place)
             self._left_out[place], self._fits[place] = self._scorer.leave_out(gram / l2, start)
+            report_step(self._progress)
         if (place, axis) not in self._scores:
             self._scores[place, axis] = self._left_out[place].score(axis.moderated)
         return self._scores[place, axis]
