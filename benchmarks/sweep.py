@@ -124,7 +124,9 @@ def _formula(features: pd.DataFrame) -> str:
     """The first two columns with their interaction, and a spline in one number that has many values."""
     formula = "~ " + " * ".join(f"`{name}`" for name in features.columns[:2])
     numbers = features.iloc[:, 2:].select_dtypes("number")
-    varied = numbers.columns[numbers.nunique() > _MAX_LEVELS]
+    # The knot is the median, and R too refuses one on the boundary.
+    has_inner_knot = numbers.median().between(numbers.min(), numbers.max(), inclusive="neither")
+    varied = numbers.columns[(numbers.nunique() > _MAX_LEVELS) & has_inner_knot]
     return formula + "".join(f" + ns(`{name}`, df=2)" for name in varied[:1])
 
 
