@@ -16,10 +16,15 @@ from evsolve.model.likelihood import Likelihood
 from evsolve.model.problems import Kinks, RowProblem
 from evsolve.solvers.newton.full import find_minimum
 
-_CORRECTIONS = 2  # Newton steps that bring the dual point's slope into balance
+_CORRECTIONS = 5  # Newton steps that bring the dual point's slope into balance
 _NEGLIGIBLE = 1e-8  # a smaller charge for the imbalance is not worth a correction
-_DAMPING = 1e-12  # relative to the Hessian, which may be singular
-_WIDE = 1e-6  # bounds further apart are worth a second start, from the maximum
+_DAMPING = (1e-12, 1e-12, 1e-14, 1e-15, 1e-15)  # of each, relative to the Hessian, which may be singular
+_WIDE = 1e-6  # bounds further apart are worth another attempt
+_FINEST = 1e-13  # the tolerance of the Newton steps
+_ROUGHER = 1e-11  # with which they stop before following the rounding of the rows
+_LARGEST_LOGIT_ERROR = 1e-3
+_HUGE = 1e7  # the length of a solution
+_FURTHER = 3.0
 _IMBALANCE = 1e-8  # of the total weight: a dual point whose slope is further from balance proves nothing
 
 
@@ -77,14 +82,14 @@ def dual_bound(likelihood: Likelihood, kinks: Kinks, coef: Floats) -> tuple[floa
         if imbalance * radius < _NEGLIGIBLE or corrections == _CORRECTIONS:
             break
 
-        step = _balancing_step(likelihood, kinks, coef, slope, multipliers)
+        step = _balancing_step(likelihood, kinks, coef, slope, multipliers, _DAMPING[corrections])
         slope = slope + conjugate.move(step) + root @ step @ root
         prior_change = prior_change + root @ step
     return best_bound, best_multipliers
 
 
 def _balancing_step(
-    likelihood: Likelihood, kinks: Kinks, coef: Floats, slope: Floats, multipliers: Floats
+    likelihood: Likelihood, kinks: Kinks, coef: Floats, slope: Floats, multipliers: Floats, damping: float
 ) -> Floats:
     """Return the Newton step that cancels the part of `slope` which no kink can balance."""
     off_kink = coef != kinks.at
@@ -95,10 +100,22 @@ def _balancing_step(
     kink_slope = np.where(is_bound & off_kink, 0.0, multipliers)  # an inactive bound has no multiplier
 
     hessian = likelihood.hessian(coef)[np.ix_(free, free)]
-    damping = _DAMPING * (1 + hessian.diagonal().max(initial=0.0)) * np.eye(len(hessian))
+    shift = damping * (1 + hessian.diagonal().max(initial=0.0)) * np.eye(len(hessian))
     step = np.zeros_like(coef)
-    step[free] = -np.linalg.solve(hessian + damping, (slope + kink_slope)[free])
+    step[free] = -np.linalg.solve(hessian + shift, (slope + kink_slope)[free])
     return step
+
+
+def _greatest_loss(likelihood: Likelihood, point: Floats) -> float:
+    """Return the loss at a point, plus what the rounding of its logits can hide.
+
+    Steps can run off along a direction that only the rounding of the rows opens. Such a point proves nothing.
+    """
+    length = float(np.linalg.norm(point))
+    if length * likelihood.packed.design_error > _LARGEST_LOGIT_ERROR:
+        return np.inf
+    loss, _ = likelihood.loss_and_gradient(point)
+    return loss + float(np.finfo(float).eps) * length * likelihood.n_rows**0.5
 
 
 class Certifier:
@@ -115,7 +132,9 @@ class Certifier:
         attained, _ = likelihood.loss_and_gradient(self.fit.coef)
         return max(lower, -likelihood.anchor_loss), attained
 
-    def certify(self, problem: RowProblem, log_u: Floats, candidate: Floats | None = None) -> Certificate:
+    def certify(
+        self, problem: RowProblem, log_u: Floats, candidate: Floats | None = None, tolerance: float = _FINEST
+    ) -> Certificate:
         """Return bounds on the possibility of one draw.
 
         The lower bound is that of `candidate`, once made feasible; without one, that of a Newton solution.
@@ -126,12 +145,19 @@ class Certifier:
         if candidate is not None:
             starts.insert(0, problem.to_local(candidate))
         for start in starts:
-            solution = find_minimum(likelihood, kinks, start).coef
+            solution = find_minimum(likelihood, kinks, start, tolerance).coef
             loss_bound, kink_multipliers = dual_bound(likelihood, kinks, solution)
             if loss_bound > -np.inf:
                 break
+        if np.linalg.norm(solution) > _HUGE:
+            # Rounding hides the curvature of so narrow a gap, and the steps stop before its terms vanish.
+            further = find_minimum(likelihood, kinks, kinks.nearest(_FURTHER * solution), tolerance).coef
+            further_bound, further_multipliers = dual_bound(likelihood, kinks, further)
+            if further_bound > loss_bound:
+                loss_bound = further_bound
+                kink_multipliers = further_multipliers
         point = solution if candidate is None else starts[0]
-        attained, _ = likelihood.loss_and_gradient(kinks.nearest(point))
+        attained = _greatest_loss(likelihood, kinks.nearest(point))
 
         multipliers = np.zeros(likelihood.n_outcomes)
         multipliers[problem.order[1:]] = kink_multipliers[problem.bounded] / problem.length
@@ -155,11 +181,13 @@ class Certifier:
         return Bounds(lower, upper)
 
     def _narrowest(self, problem: RowProblem, log_u: Floats) -> tuple[float, float]:
-        """Return the bounds from the origin, narrowed if they are wide by a second start from the maximum."""
-        first = self.certify(problem, log_u)
-        if not first.upper - first.lower > _WIDE:
-            return first.lower, first.upper
-        second = self.certify(problem, log_u, self.fit.coef)
-        lower = max(first.lower, second.lower)
-        upper = min(first.upper, second.upper)
+        """Return the bounds from the origin, narrowed by further attempts for as long as they are wide."""
+        lower = 0.0
+        upper = 1.0
+        for candidate, tolerance in [(None, _FINEST), (self.fit.coef, _FINEST), (None, _ROUGHER)]:
+            found = self.certify(problem, log_u, candidate, tolerance)
+            lower = max(lower, found.lower)
+            upper = min(upper, found.upper)
+            if not upper - lower > _WIDE:
+                break
         return lower, max(lower, upper)

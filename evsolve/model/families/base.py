@@ -22,6 +22,7 @@ from evsolve.model.objective import Objective
 
 INTERCEPT = "(intercept)"
 EMPTY_SHARE = 1e-6  # the share of the weight that a starting point gives to a class without rows
+_SHORT_MOVE = 0.03  # of any logit: the curvature hardly changes along it
 LEAST_FADED = 0.003  # see `Family.extra_gain`
 
 
@@ -94,17 +95,36 @@ class Tangent(Conjugate):
         self._objective = objective
         self._coef = coef
         self._offset = np.zeros_like(coef)
+        self._of_offset = 0.0
+        self._linear_step = np.zeros_like(coef)
+        self._linear_change = np.zeros_like(coef)
 
     def move(self, step: Floats) -> Floats:
         rows = self._objective.without_penalties()
-        _, old_slope = rows.loss_and_gradient(self._coef + self._offset)
-        self._offset = self._offset + step
+        if np.linalg.norm(step) * rows.packed.longest < _SHORT_MOVE:
+            # Huge coefficients would round so short a step away, so it is taken on the slope itself.
+            change = rows.hessian(self._coef + self._offset) @ step
+            self._linear_step += step
+            self._linear_change += change
+        else:
+            _, old_slope = rows.loss_and_gradient(self._coef + self._offset)
+            self._offset = self._offset + step
+            change = self._slope_at_offset(rows) - old_slope
+        # Twice the quadratic term covers the higher ones; the last term is the short steps' lever.
+        of_short_steps = float(
+            self._linear_change @ self._linear_step + abs(self._linear_change @ self._offset)
+        )
+        self.divergence = self._of_offset + of_short_steps
+        return change
+
+    def _slope_at_offset(self, rows: Objective) -> Floats:
+        """Return the slope at the point of tangency, and note how far under the loss that tangent began."""
         loss, slope = rows.loss_and_gradient(self._coef + self._offset)
         loss_at_start, _ = rows.loss_and_gradient(self._coef)
-        self.divergence = max(loss_at_start - loss + float(slope @ self._offset), 0.0)
+        self._of_offset = max(loss_at_start - loss + float(slope @ self._offset), 0.0)
         if loss < np.inf:
-            return slope - old_slope
-        return np.full_like(step, np.inf)
+            return slope
+        return np.full_like(slope, np.inf)
 
 
 class Expansion(ABC):
