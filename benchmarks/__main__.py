@@ -10,7 +10,19 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from benchmarks import cases, commands, counts, fitting, hard, models, scaling, shortcuts, solves, wide
+from benchmarks import (
+    cases,
+    commands,
+    counts,
+    fitting,
+    hard,
+    models,
+    scaling,
+    shortcuts,
+    solves,
+    summaries,
+    wide,
+)
 from benchmarks.pages import DOCS, markdown, write_page
 from benchmarks.timing import duration, figure
 from evsolve.errors import InputError
@@ -48,6 +60,11 @@ def hard_tables():
 def wide_tables():
     for row in wide.wide_rows():
         yield "wide", row
+
+
+def summary_tables():
+    for cells in summaries.rows():
+        yield "summaries", dict(zip(summaries.HEADER, cells, strict=True))
 
 
 def model_tables():
@@ -103,6 +120,7 @@ PARTS = {
     "solvers": solver_tables,
     "hard": hard_tables,
     "wide": wide_tables,
+    "summaries": summary_tables,
     "models": model_tables,
     "fit": fit_tables,
     "scaling": scaling_tables,

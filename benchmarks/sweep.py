@@ -199,6 +199,7 @@ def main() -> int:
     n_tables = n_samples = n_skipped = 0
     for table in islice(tables(options.seed), options.tables):
         n_tables += 1
+        print(n_tables, table.name, file=sys.stderr)
         deadline = time.monotonic() + options.seconds
         for sample in samples(table, options.seed):
             if time.monotonic() > deadline:

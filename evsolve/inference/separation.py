@@ -10,6 +10,7 @@ from scipy.optimize import nnls
 from scipy.sparse.linalg import eigsh
 
 from evsolve._util.arrays import Bools, Floats, Ints, row_blocks, unit_rows
+from evsolve.errors import SolverError
 from evsolve.model.coordinates import RANK_TOLERANCE, principal_directions
 from evsolve.model.families.base import Margins
 from evsolve.model.fitted import Separation
@@ -67,7 +68,11 @@ def _separate_by_program(margins: Margins, suspects: Bools, free: Floats) -> tup
     lengths = np.linalg.norm(normals, axis=1)
     movable = lengths > _TOLERANCE
     unit_normals = normals[movable] / lengths[movable, None]
-    reduced = separating_direction(np.unique(unit_normals, axis=0))
+    distinct = np.unique(unit_normals, axis=0)
+    try:
+        reduced = separating_direction(distinct)
+    except SolverError:  # some margin rises so slowly that the direction outgrows the program's digits
+        reduced = separating_direction(distinct, least_slope=10 * _TOLERANCE)
 
     raised = np.zeros(len(normals), bool)
     raised[movable] = unit_normals @ reduced > _RAISED

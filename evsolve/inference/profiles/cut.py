@@ -17,7 +17,7 @@ from evsolve._util.wording import message, option
 from evsolve.errors import InputError
 from evsolve.inference.checks.chi_squared import LEAST_CHANCE, chi_squared_tail
 from evsolve.inference.checks.grouped import chosen_dispersion
-from evsolve.inference.checks.plain_fit import weights_are_counts as weights_are_counts
+from evsolve.inference.checks.plain_fit import weights_are_counts
 from evsolve.inference.evidence import Evidence
 from evsolve.model.fitted import Fit
 

@@ -11,8 +11,9 @@ import pandas as pd
 from evsolve._util.checks import checked_choice, checked_count
 from evsolve._util.wording import message
 from evsolve.errors import InputError, SeparationError
+from evsolve.inference.checks.plain_fit import weights_are_counts
 from evsolve.inference.fitted_model import FittedModel, fitted_model
-from evsolve.inference.profiles.cut import Cut, weights_are_counts
+from evsolve.inference.profiles.cut import Cut
 from evsolve.solvers.registry import MODES
 from evsolve.studies.accuracy import plan
 from evsolve.studies.coverage.results import Coverage, with_cut
