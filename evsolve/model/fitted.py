@@ -16,6 +16,7 @@ from evsolve.model.limits import check_newton_size
 _INFLUENTIAL = 0.01  # of the information
 _LEVEL_CURVATURE = 1e-7  # of the diagonal: a shift common to all classes has none of its own
 _LEAST_CONDITIONING = 1e-11  # of a regular fit
+_DEAR_DECOMPOSITION = 256  # parameters, beyond which `damped_root` costs more than a row under l1
 _LEAST_EIGENVALUE = 1e-14  # of the damped information, relative to the largest
 
 
@@ -137,7 +138,8 @@ class Fit:
 
     def logit_spread(self, rows: Floats) -> Floats:
         """Return the scale on which a logit's possibility falls, like a standard error. For two outcomes."""
-        if self.regular:
+        wide_lasso = self.likelihood.size > _DEAR_DECOMPOSITION and not self.likelihood.smooth
+        if self.regular or (wide_lasso and self.separation is None and self.covariance.size):
             return np.sqrt(self.logit_covariance(rows)[:, 1, 1])
         return np.sqrt(((rows[:, None, :] @ self.damped_root) ** 2).sum(axis=(1, 2)))
 
