@@ -124,7 +124,7 @@ SHORTCUTS = [
         [Job("Titanic", n_rows=1000)],
     ),
     Shortcut(
-        "a start by L-BFGS",
+        "a fit without Hessians",
         lambda: patch.object(fitting, "_WIDE", np.inf),
         [Job("digits", "fit", options={"l2": 1.0}), Job("digits", "fit", options={"soft_targets": True})],
     ),

@@ -17,7 +17,6 @@ from evsolve.solvers.base import Chain
 from evsolve.solvers.registry import SolverChoice
 
 POSSIBILITY_ACCURACY = 8e-8  # of a possibility that the user sees
-_SEPARATED_ACCURACY = 1e-8  # to meet it on separated data, where a gentle slope can hide part of the gain
 _COARSEST_TOL = 1e-2  # a larger `tol` loosens the solves no further
 
 
@@ -78,10 +77,7 @@ class RowSolver:
         """Return the classes' possibilities (draws, K) at one row (1, features)."""
         if not self.fit.coordinates.identified(row)[0]:
             return np.ones((len(log_u), self.n_classes))
-        accuracy = POSSIBILITY_ACCURACY
-        if self.fit.separation is not None and self.solver.batched:
-            accuracy = _SEPARATED_ACCURACY
-        solve = self.solver_at(row, Counter(), accuracy)
+        solve = self.solver_at(row, Counter(), POSSIBILITY_ACCURACY)
         return solve(np.zeros(1, np.int64), log_u[None])[0]
 
     def solver_at(
