@@ -20,6 +20,7 @@ from evsolve.solvers.newton.step import StepWorkspace
 _STEEPEST = 1e3  # beyond it, one training row changes the curvature too abruptly for BFGS
 _DEAR_HESSIAN = 48  # parameters, from which these steps are worth trying on any fit under a ridge
 _LEAST_CONDITIONING = 1e-6  # below it, updates of the inverse information lose too many digits
+_USUAL_SIZE = 500  # parameters, up to which that bound holds as it stands
 _SLOTS = 1024  # a solve on the full Hessian costs far more than the search for its nearest neighbour
 _KEPT_ENTRIES = 2**22  # of one row's problems, each of which has a copy of the design
 _LONGEST_START = 20.0  # times the maximiser; beyond it warm starts have drifted along a level direction
@@ -49,7 +50,8 @@ class QuasiNewton(Solver):
         """
         if not fit.likelihood.guards_its_domain:
             return False
-        if not fit.conditioning > _LEAST_CONDITIONING:
+        # The measure adds up over the coefficients, so it falls with their number alone.
+        if not fit.conditioning * max(fit.likelihood.size / _USUAL_SIZE, 1.0) > _LEAST_CONDITIONING:
             return False
         if fit.likelihood.packed.ridge.size and fit.likelihood.size >= _DEAR_HESSIAN:
             return True
