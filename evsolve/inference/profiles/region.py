@@ -1,20 +1,22 @@
 """The coefficients whose excess is at most a level, seen through some linear functions of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from evsolve._util.arrays import Floats, Ints, unit_rows
+from evsolve._util.arrays import Bools, Floats, Ints, unit_rows
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import Likelihood
 from evsolve.model.problems import SOLVED
-from evsolve.solvers.newton.refit import refit
+from evsolve.solvers.newton.refit import Refits, refit
 
 _STIFFNESS = 1e3  # of the penalty that holds a direction's value, against the loss's own curvature
 # Rounding can stall a fit that loses nothing, or one so far out that only its side of the level matters.
 _NEGLIGIBLE_EXCESS = 1e-8
 _HUGE_EXCESS = 1e9
+_PULL_TOLERANCE = 1e-13  # of a loss, since the excess alone is much less accurate than the penalised loss
+_MOST_BATCHED_TERMS = 100  # of a penalty. The kernel sums more of them far slower than a matrix product does.
 
 
 class Held(NamedTuple):
@@ -24,6 +26,27 @@ class Held(NamedTuple):
     point: Floats
     excess: Floats  # without that penalty
     slack: Floats  # by how much the point falls short of the target
+
+
+class Derivatives(NamedTuple):
+    """A function at a batch of coefficients."""
+
+    value: Floats  # (points,)
+    gradient: Floats  # (points, size)
+    hessian: Floats  # (points, size, size)
+
+    def times(self, factors: Floats) -> "Derivatives":
+        """Return the derivatives of the function times a factor for each point."""
+        column = factors[:, None]
+        return Derivatives(factors * self.value, column * self.gradient, column[:, None] * self.hessian)
+
+
+class Pulled(NamedTuple):
+    """Fits in which a quadratic penalty pulls at all the coefficients."""
+
+    coef: Floats
+    excess: Floats  # without that penalty
+    solved: Bools
 
 
 @dataclass(frozen=True)
@@ -62,6 +85,27 @@ class Region:
             covariance=covariance,
             root=np.empty((n_views, 0, len(fit.coef))),
             shift=np.empty((n_views, 0)),
+        )
+
+    @classmethod
+    def of_coefficients(cls, fit: Fit, level: float, mode: str) -> Self:
+        """Return the region in one view, the identity. In normal mode it is the approximation's ellipsoid."""
+        likelihood = fit.likelihood.plain()
+        least_loss = fit.loss + fit.likelihood.anchor_loss
+        if mode == "normal":
+            likelihood = _normal_likelihood(fit)
+            least_loss = 0.0
+        size = likelihood.size
+        return cls(
+            likelihood=likelihood,
+            least_loss=least_loss,
+            level=level,
+            maps=np.eye(size)[None],
+            coef=fit.coef[None],
+            centre=fit.coef[None],
+            covariance=fit.covariance[None] if fit.regular else None,
+            root=np.empty((1, 0, size)),
+            shift=np.empty((1, 0)),
         )
 
     def points(self, views: Ints, coef: Floats) -> Floats:
@@ -105,3 +149,39 @@ class Region:
         if (must_converge & (fits.status != SOLVED)).any():
             fits.checked("the probability intervals")
         return Held(fits.coef, point, excess, slack)
+
+    def derivatives(self, coef: Floats) -> Derivatives:
+        """Return the excess and its derivatives at each row, in a region `of_coefficients` without kinks."""
+        losses, gradients = zip(*map(self.likelihood.loss_and_gradient, coef), strict=True)
+        hessians = [self.likelihood.hessian(point) for point in coef]
+        excess = np.maximum(np.array(losses) - self.least_loss, 0.0)
+        return Derivatives(excess, np.array(gradients), np.array(hessians))
+
+    def pull(self, root: Floats, shift: Floats, start: Floats) -> Pulled:
+        """Minimise the loss plus each penalty |root @ coef - shift|² / 2, in a region `of_coefficients`."""
+        if root.shape[1] <= _MOST_BATCHED_TERMS:
+            fits = refit(self.likelihood, start, root=root, shift=shift, tolerance=_PULL_TOLERANCE)
+        else:
+            each = [
+                refit(self.likelihood.with_penalty(terms, offsets), coef[None], tolerance=_PULL_TOLERANCE)
+                for terms, offsets, coef in zip(root, shift, start, strict=True)
+            ]
+            fits = Refits(*map(np.concatenate, zip(*each, strict=True)))
+        residuals = (root @ fits.coef[:, :, None])[:, :, 0] - shift
+        loss = fits.loss - np.square(residuals).sum(axis=1) / 2
+        return Pulled(fits.coef, np.maximum(loss - self.least_loss, 0.0), fits.status == SOLVED)
+
+
+def _normal_likelihood(fit: Fit) -> Likelihood:
+    """Return a likelihood without rows, whose Gaussian prior is the fit's normal approximation."""
+    unpenalised = fit.likelihood.plain().without_penalties()
+    rows = unpenalised.packed
+    no_rows = rows._replace(
+        design=rows.design[:0],
+        counts=rows.counts[:0],
+        weights=rows.weights[:0],
+        lengths=rows.lengths[:0],
+    )
+    curvatures, axes = np.linalg.eigh(fit.information)
+    root = (axes * np.sqrt(np.maximum(curvatures, 0.0))).T
+    return replace(unpenalised, packed=no_rows, n_rows=0).with_penalty(root, root @ fit.coef)
