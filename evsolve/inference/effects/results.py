@@ -29,3 +29,8 @@ def labelled(records: list[dict[Any, Any]], cut: Cut) -> pd.DataFrame:
     table = pd.DataFrame(records)
     table.attrs.update(level=cut.level, possibility=cut.possibility, dispersion=cut.dispersion)
     return table
+
+
+def cut_for(model: FittedModel, cut: Cut, dispersion: Any) -> Cut:
+    """Return the user's cut as it applies to a model's data, under the user's `dispersion`."""
+    return cut.given(model.evidence).dispersed(dispersion, model.fit, model.evidence)
