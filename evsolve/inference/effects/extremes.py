@@ -28,6 +28,8 @@ _FEWEST_STARTS = 3
 _WORK = 2e7  # about the multiplications that one round of a goal's starts may take
 _GENERATIONS = 8
 _SAME_RESULT = 1e-6
+_CONSENSUS = 0.75  # the share of the first starts that must reach the best result, for no more to be tried
+_CONFIRMATION = 0.25  # the same, of later starts
 _FIRST_NOISE = (0.1, 3.0)  # relative to the length of the coefficients
 _LATER_NOISE = (0.02, 1.0)
 _LEAST_SHRINKAGE = 0.05
@@ -142,14 +144,21 @@ class Extremes:
         if not thorough:
             return
 
-        goals = goals[np.ptp(results, axis=1) > _SAME_RESULT]
+        goals = goals[self._share_at_best(goals, results) < _CONSENSUS]
         for _ in range(_GENERATIONS):
             if not len(goals):
                 return
             before = search.best[goals]
-            starts = np.vstack([self._scattered(search.best_coef[goal], count, _LATER_NOISE) for goal in goals])
-            search.follow(goals.repeat(count), starts)
-            goals = goals[search.best[goals] < before - _SAME_RESULT]
+            starts = [self._scattered(search.best_coef[goal], count, _LATER_NOISE) for goal in goals]
+            results = search.follow(goals.repeat(count), np.vstack(starts)).reshape(len(goals), count)
+            improved = search.best[goals] < before - _SAME_RESULT
+            goals = goals[improved | (self._share_at_best(goals, results) < _CONFIRMATION)]
+
+    def _share_at_best(self, goals: Ints, results: Floats) -> Floats:
+        """Return the share of each goal's paths that reached its best result. An end of the scale is certain."""
+        best = self._search.best[goals]
+        shares = (results <= best[:, None] + _SAME_RESULT).mean(axis=1)
+        return np.where(best <= -self.effect.bound, 1.0, shares)
 
     def _affordable_starts(self) -> int:
         """Return fewer starts for larger models, so that the time grows no faster than the rows."""

@@ -40,6 +40,7 @@ _PRECISE = 3e-4  # the multiplier then corrects the result, which leaves about t
 _TIGHTENING = 0.9  # of the rough tolerance in each round, so that paths cannot cycle
 _TOLERANCE_PER_MOVE = 0.3  # for each radius that the last step moved
 _EXCESS_ERROR = 1e-8
+_NO_EXCESS = 1e-10
 _ZERO_SCALE = 4.0  # at most: the unit in which the function's distance from zero is measured
 
 _PULLS = (1e-12, 1e10)
@@ -51,7 +52,8 @@ _STEEPEST_CURVE = 1e6  # of the model, relative to its slope
 # The reach, in logits.
 _REGULAR_REACH = 100.0
 _IRREGULAR_REACH = 3.0
-_MOST_REACH = 1e3  # for each unit of the coefficients' length
+_MOST_REACH = 1e8  # for each unit of the coefficients' length
+_FURTHEST_TARGET = 100.0  # the same, down the gradient
 _LEAST_REACH = 1e-9
 _REACH_FACTOR = 4.0
 _GOOD_ERROR = 0.25  # of the model, as a share of the gain that it promised
@@ -82,16 +84,17 @@ class _Paths:
     value: Floats  # signed, as are the derivatives
     gradient: Floats
     hessian: Floats
-    is_inside: Bools  # whether the last step stopped short of its condition
+    is_gliding: Bools  # whether the last step was kept, and went as far as the path's condition
+    achieved: Floats  # as `Search.best` counts it
     reach: Floats
     pull: Floats  # the multiplier of the model, times the length of its gradient
     tolerance: Floats
     small_gains: Ints  # how many steps in a row have gained next to nothing
 
     @property
-    def achieved(self) -> Floats:
-        """What each path has reached, as `Search.best` counts it."""
-        return np.where(self.goal == ZERO, self.excess, self.value)
+    def length(self) -> Floats:
+        """The size of each path's coefficients, at least 1."""
+        return 1 + np.linalg.norm(self.coef, axis=1)
 
     def select(self, kept: Bools) -> "_Paths":
         if kept.all():
@@ -135,7 +138,7 @@ class Search:
     def follow(self, goals: Ints, starts: Floats) -> Floats:
         """Follow a path towards each goal from its row of `starts`, and return about what each achieved."""
         paths = self._paths_from(goals, starts)
-        achieved = paths.achieved
+        achieved = paths.achieved.copy()
         for round_number in range(_MAX_ROUNDS):
             paths = paths.select(self._can_improve(paths))
             if not len(paths.goal):
@@ -183,7 +186,8 @@ class Search:
             value=value,
             gradient=gradient,
             hessian=hessian,
-            is_inside=np.full(count, region.covariance is None),
+            is_gliding=np.full(count, region.covariance is not None),
+            achieved=np.full(count, np.inf),
             reach=reach,
             pull=np.clip(pull, *_PULLS),
             tolerance=np.full(count, _ROUGH),
@@ -201,7 +205,7 @@ class Search:
     def _can_improve(self, paths: _Paths) -> Bools:
         """Return which paths have a slope to follow, and a goal that is not yet as low as it can be."""
         bound = self.function.bound
-        floors = np.array([-bound, -bound, _EXCESS_ERROR**2])
+        floors = np.array([-bound, -bound, _NO_EXCESS])
         is_open = self.best > floors
         has_slope = np.abs(paths.gradient).max(axis=1) > _LEAST_SLOPE
         return paths.is_active & is_open[paths.goal] & has_slope
@@ -213,7 +217,7 @@ class Search:
         reached = self.function.derivatives(steps.coef).times(paths.sign)
         multiplier = steps.pull / slope  # the excess that buys one unit of the function
         is_precise = steps.solved & (np.abs(steps.share - 1) <= self._precise)
-        self._record(paths, steps, reached.value, multiplier, is_precise)
+        achieved = self._record(paths, steps, reached.value, multiplier, is_precise)
 
         # A step minimises the model plus the excess over the multiplier, so it is judged by that sum.
         is_first = np.isinf(paths.excess)
@@ -228,8 +232,10 @@ class Search:
         paths.value[accepted] = reached.value[accepted]
         paths.gradient[accepted] = reached.gradient[accepted]
         paths.hessian[accepted] = reached.hessian[accepted]
-        paths.is_inside = steps.inside
-        paths.pull = steps.pull / np.clip(steps.share, 1 / _MOST_PULL_CHANGE, _MOST_PULL_CHANGE)
+        paths.achieved[accepted] = achieved[accepted]
+        paths.is_gliding = accepted & ~steps.inside
+        overshoot = np.clip(steps.share, 1 / _MOST_PULL_CHANGE, _MOST_PULL_CHANGE)
+        paths.pull = np.where(is_precise, steps.pull, steps.pull / overshoot)
 
         move = np.sqrt(gain * multiplier / self.region.level)
         tolerance = np.minimum(_TOLERANCE_PER_MOVE * move, roughest)
@@ -240,9 +246,8 @@ class Search:
 
     def _propose(self, paths: _Paths, slope: Floats) -> _Steps:
         """Return the steps that minimise each path's model, as far as its condition allows."""
-        root, target = _convex_models(paths, slope)
+        root, target, whole_fall = _convex_models(paths, slope)
         shift = (root @ paths.coef[:, :, None])[:, :, 0] + target
-        whole_fall = np.square(target).sum(axis=1) / 2
         count = len(slope)
         steps = _Steps(
             coef=paths.coef.copy(),
@@ -274,8 +279,8 @@ class Search:
 
     def _record(
         self, paths: _Paths, steps: _Steps, value: Floats, multiplier: Floats, is_precise: Bools
-    ) -> None:
-        """Enter the points just reached in `best`.
+    ) -> Floats:
+        """Enter the points just reached in `best`, and return what each achieves for its own goal.
 
         The multiplier is the slope of the profile, so it carries a point that all but meets its condition
         the rest of the way.
@@ -290,12 +295,12 @@ class Search:
         corrected_excess = np.where(near_zero, steps.excess + multiplier * value, steps.excess)
         corrected_excess[near_level] = level
         self.admit(steps.coef, paths.sign * corrected_value, np.maximum(corrected_excess, 0.0))
+        return np.where(seeks_zero, corrected_excess, corrected_value)
 
     def _adjust_reach(self, paths: _Paths, accepted: Bools, is_good: Bools) -> None:
         """Lengthen the reach where the model was good, and shorten it where the step was refused."""
-        length = 1 + np.linalg.norm(paths.coef, axis=1)
-        longer = np.minimum(_REACH_FACTOR * paths.reach, _MOST_REACH * length)
-        shorter = np.minimum(paths.reach, _REACH_FACTOR * length) / _REACH_FACTOR
+        longer = np.minimum(_REACH_FACTOR * paths.reach, _MOST_REACH * paths.length)
+        shorter = paths.reach / _REACH_FACTOR**2
         paths.reach = np.where(accepted, np.where(is_good, longer, paths.reach), shorter)
 
     def _finished(self, paths: _Paths, gain: Floats, meets_condition: Bools) -> Bools:
@@ -304,7 +309,7 @@ class Search:
         wanted = _NEGLIGIBLE_GAIN + _ACCURACY * np.minimum(distance, _ZERO_SCALE)
         converged = meets_condition & (gain <= wanted)
         lag = paths.achieved - np.minimum(self.best[paths.goal], np.finfo(float).max)
-        hopeless = gain < _HOPELESS * lag
+        hopeless = meets_condition & (gain < _HOPELESS * lag)
         paths.small_gains = np.where(converged | hopeless, paths.small_gains + 1, 0)
 
         # Where the loss is level in some direction, a small gain may only mean that the reach is still short.
@@ -312,21 +317,32 @@ class Search:
         return (paths.small_gains >= patience) | (paths.reach < _LEAST_REACH)
 
 
-def _convex_models(paths: _Paths, slope: Floats) -> tuple[Floats, Floats]:
-    """Return `root` and `target` of each path's model, without the function's negative curvature.
+def _convex_models(paths: _Paths, slope: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return `root` and `target` of each path's model, and how far that can fall, over the slope.
 
-    After a step d the model has changed by slope * (|root @ d - target|² - |target|²) / 2.
+    After a step d the model has changed by slope * (|root @ d - target|² - |target|²) / 2. It leaves out the
+    function's negative curvature.
     """
-    # A path that meets its condition moves across the gradient. Curvature that couples those moves with the
+    # A gliding path moves across the gradient. Curvature that couples those moves with the
     # gradient's direction then plays no part, but its positive half would slow them.
     direction = paths.gradient / slope[:, None]
     along = (paths.hessian @ direction[:, :, None])[:, :, 0]
     across = along - (along * direction).sum(axis=1, keepdims=True) * direction
-    across[paths.is_inside] = 0.0
+    across[~paths.is_gliding] = 0.0
     coupling = across[:, :, None] * direction[:, None, :]
     curvatures, axes = np.linalg.eigh(paths.hessian - coupling - coupling.transpose(0, 2, 1))
 
     relative = np.clip(curvatures / slope[:, None], 0.0, _STEEPEST_CURVE)
-    scales = np.sqrt(relative + 1 / paths.reach[:, None])
+    damped = relative + 1 / paths.reach[:, None]
+    curved_terms = np.sqrt(damped)[:, :, None] * axes.transpose(0, 2, 1)
+
+    # One more term holds the slope. Its target is not too far, or its rounding would hide the loss.
+    distance = np.minimum(_REACH_FACTOR * paths.reach, _FURTHEST_TARGET * paths.length)
+    sloping_term = direction / np.sqrt(distance)[:, None]
+    root = np.concatenate([curved_terms, sloping_term[:, None]], axis=1)
+    target = np.zeros(root.shape[:2])
+    target[:, -1] = -np.sqrt(distance)
+
     along_axes = (direction[:, None] @ axes)[:, 0]
-    return scales[:, :, None] * axes.transpose(0, 2, 1), -along_axes / scales
+    curvature = 1 / (along_axes**2 / damped).sum(axis=1) + 1 / distance
+    return root, target, 1 / (2 * curvature)
