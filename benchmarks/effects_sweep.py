@@ -40,7 +40,9 @@ def drawn_case(table, generator):
     rows = generator.permutation(len(table.target))[:n_rows]
     features = table.features.iloc[rows]
     features = features.loc[:, features.nunique() > 1]
-    features = features.iloc[:, generator.permutation(features.shape[1])[: generator.integers(_MOST_COLUMNS) + 1]]
+    features = features.iloc[
+        :, generator.permutation(features.shape[1])[: generator.integers(_MOST_COLUMNS) + 1]
+    ]
     labels, codes = np.unique(table.target.iloc[rows], return_inverse=True)
     if len(labels) < 2 or features.empty:
         return None
@@ -63,12 +65,16 @@ def drawn_case(table, generator):
     encoded = model.encoder_.transform(features)
     spread = np.where(encoded.std(axis=0) > 0, encoded.std(axis=0), 1.0)
     tables_at = [features, *(features.assign(**{column: value}) for value in values)]
-    X, reference, at = ((model.encoder_.transform(each) - encoded.mean(axis=0)) / spread for each in tables_at)
+    X, reference, at = (
+        (model.encoder_.transform(each) - encoded.mean(axis=0)) / spread for each in tables_at
+    )
     plain_model = Multinomial(len(labels), X.shape[1])
     if link != "multinomial":
         plain_model = Cumulative(len(labels), X.shape[1], link)
     counts = np.eye(len(labels))[codes]
-    plain = PlainEffect(plain_model, X, counts, int(line["class"]), at, reference if contrast else None, contrast)
+    plain = PlainEffect(
+        plain_model, X, counts, int(line["class"]), at, reference if contrast else None, contrast
+    )
     name = f"{table.name}, {n_rows} rows, {len(labels)} classes, {link}, {contrast or 'probability'}"
     return Case(name, model.separated_, ends, plain, -model.max_log_likelihood_)
 

@@ -22,6 +22,7 @@ class Heading(StrEnum):
     READING = "Reading the file"
     MODEL = "Model"
     DRAWING = "What to draw"
+    EFFECTS = "Effects"
     METHOD = "Method"
     DECISIONS = "Decisions"
     ORDERED = "Ordered classes"

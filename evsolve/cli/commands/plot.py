@@ -9,9 +9,10 @@ from typer import Argument
 
 from evsolve._util.cores import all_cores_by_default
 from evsolve._util.files import atomic_path, refuse_overwriting
+from evsolve.cli.dispersion import Dispersion, dispersion_of
+from evsolve.cli.effect_options import EffectOptions, model_and_population
 from evsolve.cli.groups import given_flags, with_groups
 from evsolve.cli.help import Heading
-from evsolve.cli.models import fitted_model
 from evsolve.cli.options import CoefficientOptions, CutOptions, ModelOptions, TableOptions, TrainOrModel
 from evsolve.cli.output.terminal import note, progress_bar
 from evsolve.cli.values import assignments, names
@@ -26,6 +27,8 @@ EXAMPLES = """
 evsolve plot masses example:wine --features alcohol --out masses.png
 # How possible each value of each coefficient is
 evsolve plot coefficients example:wine --features alcohol --out terms.svg
+# The probability of each class along a feature, with its likelihood band
+evsolve plot effects example:wine --features hue --along hue --out hue.png
 """
 
 
@@ -40,24 +43,31 @@ class Kind(StrEnum):
     simplex = "simplex"
     coefficients = "coefficients"
     contours = "contours"
+    effects = "effects"
+    forest = "forest"
 
 
 _KIND_HELP = (
     "Predictions along one feature: masses. Over two: overview, plausibility-maps or mass-maps. "
     "The probabilities at one row: probability (two classes) or simplex (three). "
-    "Coefficients one by one: coefficients. Two together: contours."
+    "Coefficients one by one: coefficients. Two together: contours. "
+    "Adjusted probabilities along a feature: effects. Odds ratios or effects in a list: forest."
 )
 _PREDICTION_KINDS = (Kind.overview, Kind.masses, Kind.plausibility_maps, Kind.mass_maps)
 _COEFFICIENT_KINDS = (Kind.coefficients, Kind.contours)
-_KINDS_WITH_CUT = (Kind.coefficients, Kind.probability)
+_EFFECT_KINDS = (Kind.effects, Kind.forest)
+_KINDS_WITH_CUT = (Kind.coefficients, Kind.probability, *_EFFECT_KINDS)
 
 _COEFFICIENT_FLAGS = {"--term", "--class", "--baseline", "--baseline-level"}
 _CUT_FLAGS = {"--level", "--possibility"}
-_FLAGS_OF_KIND = {kind: {"--hold", "--along"} for kind in _PREDICTION_KINDS} | {
-    Kind.coefficients: _COEFFICIENT_FLAGS | _CUT_FLAGS | {"--calibrated"},
-    Kind.contours: _COEFFICIENT_FLAGS,
-    Kind.probability: _CUT_FLAGS | {"--hold"},
-    Kind.simplex: {"--hold", "--u"},
+_EFFECT_FLAGS = _CUT_FLAGS | {"--along", "--values", "--by", "--over", "--class", "--dispersion"}
+_FLAGS_OF_KIND = {kind: {"--hold", "--along", "--points"} for kind in _PREDICTION_KINDS} | {
+    Kind.coefficients: _COEFFICIENT_FLAGS | _CUT_FLAGS | {"--calibrated", "--points"},
+    Kind.contours: _COEFFICIENT_FLAGS | {"--points"},
+    Kind.probability: _CUT_FLAGS | {"--hold", "--points"},
+    Kind.simplex: {"--hold", "--u", "--points"},
+    Kind.effects: _EFFECT_FLAGS | {"--points"},
+    Kind.forest: _EFFECT_FLAGS | _COEFFICIENT_FLAGS | {"--contrast"},
 }
 
 
@@ -88,7 +98,9 @@ class DrawingOptions:
     ] = None
     of_class: Annotated[
         list[str] | None,
-        Heading.COEFFICIENTS.option("CLASS", "The class whose terms are drawn; may repeat.", "--class"),
+        Heading.COEFFICIENTS.option(
+            "CLASS", "A class whose terms or effects are drawn; may repeat.", "--class"
+        ),
     ] = None
     u: Annotated[
         str | None, Heading.DRAWING.option("A,B,C", "A point of the simplex to show with its regions.", "--u")
@@ -107,23 +119,34 @@ def plot(
     cut: CutOptions,
     drawing: DrawingOptions,
     coefficients: CoefficientOptions,
+    effect: EffectOptions,
+    dispersion: Dispersion = None,
 ) -> None:
-    """Draw predictions over the features, or the possibility of probabilities and coefficients."""
-    _check_flags(kind, drawing, coefficients, cut)
+    """Draw predictions, effects, odds ratios, or the possibility of probabilities and coefficients."""
+    other_flags = given_flags(cut) + given_flags(effect)
+    if dispersion is not None:
+        other_flags.append("--dispersion")
+    _check_flags(kind, drawing, coefficients, other_flags)
     from evsolve.reports import plots
     from evsolve.reports.plots.parts import checked_picture_path
 
-    refuse_overwriting(out, train)
+    for source in filter(None, [train, effect.over]):
+        refuse_overwriting(out, source)
     # Opening the file first refuses a bad path before the work is done.
     with atomic_path(checked_picture_path(out)) as temporary:
-        fitted = fitted_model(train, table, model)
+        fitted, over = model_and_population(train, drawing.along, effect, table, model)
         arguments = _plot_arguments(kind, fitted, drawing, coefficients, cut)
+        if kind in _EFFECT_KINDS:
+            arguments.update(values=effect.listed_values, by=effect.by, over=over)
+            arguments["dispersion"] = dispersion_of(dispersion)
+        if kind == Kind.forest:
+            arguments["contrast"] = effect.contrast_name
         draw = getattr(plots, f"plot_{kind.name}")
         with progress_bar("Drawing", None) as advance:
-            if kind in _PREDICTION_KINDS:
+            if kind in _PREDICTION_KINDS + _EFFECT_KINDS:
                 arguments["progress"] = advance
-                if model.tol is not None:
-                    arguments["tol"] = model.tol
+            if kind in _PREDICTION_KINDS and model.tol is not None:
+                arguments["tol"] = model.tol
             axes = draw(fitted, **arguments)
         ax = axes[0] if isinstance(axes, list) else axes
         ax.figure.savefig(temporary, format=out.suffix.removeprefix(".").lower())
@@ -131,7 +154,7 @@ def plot(
 
 
 def _check_flags(
-    kind: Kind, drawing: DrawingOptions, coefficients: CoefficientOptions, cut: CutOptions
+    kind: Kind, drawing: DrawingOptions, coefficients: CoefficientOptions, other_flags: list[str]
 ) -> None:
     """Refuse an option that this kind of plot would ignore."""
     values = {
@@ -144,7 +167,9 @@ def _check_flags(
         "--baseline-level": coefficients.baseline_level,
         "--calibrated": coefficients.calibrated,
     }
-    given = [flag for flag, value in values.items() if value] + given_flags(cut)
+    given = [flag for flag, value in values.items() if value] + other_flags
+    if drawing.points is not None:
+        given.append("--points")
     allowed = _FLAGS_OF_KIND[kind]
     for flag in given:
         if flag not in allowed:
@@ -174,6 +199,11 @@ def _plot_arguments(
         terms = model.terms(coefficients.baseline, levels)
         chosen = _chosen_coefficients(terms, drawing.term, drawing.of_class)
         arguments.update(coefficients=chosen, baseline=coefficients.baseline, baseline_levels=levels)
+    elif kind == Kind.forest:
+        arguments.update(terms=drawing.term, classes=drawing.of_class, baseline=coefficients.baseline)
+        arguments["baseline_levels"] = coefficients.levels(model)
+    elif kind == Kind.effects:
+        arguments.update(along=columns[0], classes=drawing.of_class)
     else:
         arguments["at"] = assignments(drawing.hold, columns, "--hold")
 
@@ -185,14 +215,14 @@ def _plot_arguments(
 
 
 def _axis_features(kind: Kind, along: str, columns: list[str]) -> str | list[str]:
-    """Return the one feature of a `masses` plot, or the list of a map's features."""
+    """Return the one feature of a `masses` or an `effects` plot, or the list of another kind's."""
     listed = [along]
     if along not in columns:  # a column's whole name needs no quotes, even if it has a comma
         listed = names(along)
-    if kind != Kind.masses:
+    if kind not in (Kind.masses, Kind.effects):
         return listed
     if len(listed) != 1:
-        raise InputError(f"The masses plot goes along one feature, not {along!r}.")
+        raise InputError(f"The {kind} plot goes along one feature, not {along!r}.")
     return listed[0]
 
 

@@ -15,6 +15,7 @@ from evsolve.errors import InputError, LimitError
 from evsolve.inference.evidence import Evidence
 from evsolve.tables import inputs
 from evsolve.tables.encoding import Column, column_named
+from evsolve.tables.matrices import dense
 
 MAX_GROUPS = 100
 FEW_VALUES = 6  # a number with no more distinct values is shown at each of them
@@ -38,6 +39,8 @@ class Feature:
         if not evidence.named and isinstance(name, Integral) and 0 <= int(name) < len(names):
             name = names[int(name)]
         column = encoder.columns[position_of(name, names, "feature")]
+        if not isinstance(evidence.variables, np.ndarray):
+            evidence = evidence._replace(variables=dense(evidence.variables))
         return cls(evidence, column, encoder.spans[column.name])
 
     @property

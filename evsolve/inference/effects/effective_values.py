@@ -40,6 +40,7 @@ class _Set(NamedTuple):
 
 def effective_values(model: FittedModel, cut: Cut, column: Any, probability: Any, hold: Any) -> pd.DataFrame:
     """Return the table that the estimators' `effective_value` describes."""
+    model = model.in_columns("An effective value")
     model.fixed_fit("An effective value")
     family = model.fit.family
     if family.n_outcomes > 2:

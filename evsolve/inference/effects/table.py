@@ -17,7 +17,7 @@ from evsolve.inference.effects.extremes import Extremes
 from evsolve.inference.effects.limits import Estimate, limiting_estimate
 from evsolve.inference.effects.means import CONTRASTS, PROBABILITY, Effect, MeanLogOdds, Scale
 from evsolve.inference.effects.results import ESTIMATES, labelled, zero_cells
-from evsolve.inference.effects.spaces import fit_spanning
+from evsolve.inference.effects.spaces import fit_spanning, in_joint_span
 from evsolve.inference.fitted_model import FittedModel, Progress
 from evsolve.inference.profiles.cut import Cut
 
@@ -38,7 +38,7 @@ def effects(
     """Return the table that the estimators' `effects` describes, for the classes at some positions."""
     model.fixed_fit("An effect")
     feature = Feature.named(model.evidence, column)
-    codes = _checked_codes(feature, values)
+    codes = checked_codes(feature, values)
     scale = PROBABILITY
     if contrast is not None:
         scale = CONTRASTS[checked_choice("contrast", contrast, CONTRASTS)]
@@ -73,7 +73,8 @@ def group_heading(by: Any) -> Any:
     return by
 
 
-def _checked_codes(feature: Feature, values: Any) -> list[float]:
+def checked_codes(feature: Feature, values: Any) -> list[float]:
+    """Return the codes of the user's values, or of the default ones."""
     if values is None:
         return feature.default_codes().tolist()
     if isinstance(values, str) or not np.iterable(values):
@@ -102,13 +103,14 @@ class _Analysis:
 
     def lines(self, tables: list[Floats], shares: Floats) -> Iterator[dict[str, Any]]:
         """Yield the cells of each class, for the design's rows at a value and perhaps at its reference."""
-        model = self.model
-        fit = fit_spanning(model, np.vstack(tables))
+        is_unchanged = len(tables) == 2 and np.array_equal(*tables)
+        model, all_features = in_joint_span(self.model, np.vstack(tables))
+        tables = np.split(all_features, len(tables))
+        fit = fit_spanning(model, all_features)
         queries = [fit.queries(features) for features in tables]
         limits = None
         if fit is not model.fit or fit.separation is not None:
             limits = [model.predictor.plug_in.limit(features) for features in tables]
-        is_unchanged = len(tables) == 2 and np.array_equal(*tables)
 
         for k in self.classes:
             cells = {"class": model.classes.tolist()[k]}
