@@ -173,9 +173,9 @@ def groups_of(feature: Feature, by: Any, over: Any) -> Iterator[tuple[Any, Popul
 
 def _population_of(feature: Feature, over: Any) -> Population:
     """Encode the user's rows. A table with names need not have the column that is going to be set."""
-    if isinstance(over, pd.DataFrame) and feature.evidence.named:
-        if feature.name not in map(str, over.columns):
-            over = over.assign(**{feature.name: feature.value_of(feature.observed[0])})
+    goes_by_name = isinstance(over, pd.DataFrame) and feature.evidence.named
+    if goes_by_name and feature.name not in map(str, over.columns):
+        over = over.assign(**{feature.name: feature.value_of(feature.observed[0])})
     variables = feature.evidence.variables_of(over)
     if not len(variables):
         raise InputError(message("{} has no rows.", option("over")))
@@ -199,7 +199,7 @@ def _group_labels(evidence: Evidence, rows: Population, by: Any, over: Any) -> t
 
 
 def held_row(varying: Feature, hold: Mapping[Any, Any] | pd.Series | None) -> tuple[Floats, dict[str, Any]]:
-    """Return one encoded row with the other columns at the values `hold` or typical ones, and those values."""
+    """Return one encoded row with the other columns at the values `hold` or typical ones, and the values."""
     evidence = varying.evidence
     given = {}
     if hold is not None:

@@ -155,7 +155,7 @@ class Extremes:
             goals = goals[improved | (self._share_at_best(goals, results) < _CONFIRMATION)]
 
     def _share_at_best(self, goals: Ints, results: Floats) -> Floats:
-        """Return the share of each goal's paths that reached its best result. An end of the scale is certain."""
+        """Return the share of each goal's paths that reached its best result, or 1 at the scale's end."""
         best = self._search.best[goals]
         shares = (results <= best[:, None] + _SAME_RESULT).mean(axis=1)
         return np.where(best <= -self.effect.bound, 1.0, shares)

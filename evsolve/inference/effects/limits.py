@@ -57,7 +57,7 @@ def limiting_estimate(fit: Fit, mode: str, effect: Effect, limits: Sequence[Limi
     elif not is_bounded_scale and is_unbounded.any():
         value = _divergence(np.array([ends_at(_LEVELS[0]), wider, narrow]), effect.bound)
     reaches_zero = narrow[0] <= _NO_WIDTH and narrow[1] >= -_NO_WIDTH
-    return Estimate(float(effect.shown(np.array(value))), bool(reaches_zero and effect.scale is DIFFERENCE))
+    return Estimate(float(effect.shown(np.array(value))), bool(reaches_zero))
 
 
 def _value_of_limits(effect: Effect, limits: Sequence[Limit], k: int) -> Floats:

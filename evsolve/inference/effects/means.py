@@ -130,7 +130,7 @@ class MeanLogOdds:
         return (largest + np.log(total))[:, 0], terms / total
 
     def _sum_of_rows(self, curvature: Floats) -> Floats:
-        """Return the Hessian in the coefficients, from each row's (points, rows, K - 1, K - 1) in its logits."""
+        """Return the Hessian in the coefficients, from those (points, rows, K - 1, K - 1) in the logits."""
         n_points, n_rows, n_logits, _ = curvature.shape
         size = self._contrasts.shape[1] * self.queries.shape[1]
         hessian = np.zeros((n_points, size, size))

@@ -51,12 +51,12 @@ class Score:
         self._leading = int(np.abs(self.direction).argmax())
         if not (self.direction.any() and self._is_line(features, ranges)):
             raise InputError(
-                f"{name} enters the model through a curve, which can reach a probability more than once. An "
-                "effective value needs one term that rises or falls with it, such as the column or its logarithm."
+                f"{name} enters the model through a curve, which can reach a probability more than once. "
+                "An effective value needs a term that only rises or falls, like the column or its logarithm."
             )
 
     def inverse(self, score: float) -> Inverse:
-        """Return the column's value at a score, on the branch of the transform that holds the training rows."""
+        """Return the column's value at a score, on the transform's branch that holds the training rows."""
         sign = 1.0
         inside = self._low
         if score < -1:
@@ -85,7 +85,7 @@ class Score:
         return Inverse(middle, bool(is_reached or np.isinf(score)))
 
     def _falls_short(self, value: float, inside: float, sign: float, score: float) -> bool:
-        """Return whether the transform still exists and rises at a value, without having reached the score."""
+        """Return whether the transform still exists and rises at a value, and has not reached the score."""
         just_before = value - sign * _NUDGE * min(abs(value - inside), abs(value))
         try:
             with np.errstate(all="ignore"):

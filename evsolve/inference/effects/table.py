@@ -22,6 +22,7 @@ from evsolve.inference.fitted_model import FittedModel, Progress
 from evsolve.inference.profiles.cut import Cut
 
 _OWN_COLUMNS = ("value", "reference", "class", *ESTIMATES, "pl_zero", "p_value")
+_APPROACHED = 1e-10  # an end so near to an estimate of no effect is that estimate
 
 
 def effects(
@@ -128,7 +129,9 @@ class _Analysis:
 
     def _cells(self, extremes: Extremes, estimate: Estimate) -> dict[str, Any]:
         """Return the estimate, its interval and, for a contrast, the test of no effect."""
-        lower, upper = extremes.effect.shown(extremes.ends())
+        found = extremes.effect.shown(extremes.ends())
+        is_at_limit = estimate.admits_zero & np.isclose(found, estimate.value, rtol=0, atol=_APPROACHED)
+        lower, upper = np.where(is_at_limit, estimate.value, found)
         # A limit belongs to the interval, although the search can only approach it.
         ends = np.fmin(lower, estimate.value), np.fmax(upper, estimate.value)
         cells = dict(zip(ESTIMATES, (estimate.value, *ends), strict=True))

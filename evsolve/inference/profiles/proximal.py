@@ -73,7 +73,7 @@ class SmoothFunction(Protocol):
 
 @dataclass
 class _Paths:
-    """The paths under way. Every array has an entry for each, and each minimises `sign` times the function."""
+    """The paths under way, with an entry in every array. Each minimises `sign` times the function."""
 
     number: Ints
     is_active: Bools
@@ -139,17 +139,20 @@ class Search:
         """Follow a path towards each goal from its row of `starts`, and return about what each achieved."""
         paths = self._paths_from(goals, starts)
         achieved = paths.achieved.copy()
+        has_failed = np.zeros(len(goals), bool)
         for round_number in range(_MAX_ROUNDS):
             paths = paths.select(self._can_improve(paths))
             if not len(paths.goal):
-                return achieved
+                break
             finished = self._advance(paths, roughest=_ROUGH * _TIGHTENING**round_number)
             achieved[paths.number] = paths.achieved
+            has_failed[paths.number] = finished & np.isinf(paths.achieved)
             paths.is_active = ~finished
 
-        # Paths that creep on behind the best one no longer matter.
+        # A path may run out of rounds while it creeps on, but not while it leads and still moves far.
         is_leading = paths.achieved <= self.best[paths.goal] + _ACCURACY
-        if (is_leading & paths.is_active & (paths.tolerance > self._precise)).any():
+        is_unfinished = paths.is_active & is_leading & (paths.tolerance > self._precise)
+        if is_unfinished.any() or np.setdiff1d(goals, goals[~has_failed]).size:
             raise SolverError("An effect's interval was not found; try soft targets or an l2 penalty.")
         return achieved
 
@@ -294,6 +297,7 @@ class Search:
         corrected_value[near_zero] = 0.0
         corrected_excess = np.where(near_zero, steps.excess + multiplier * value, steps.excess)
         corrected_excess[near_level] = level
+        corrected_excess[~steps.solved] = np.inf
         self.admit(steps.coef, paths.sign * corrected_value, np.maximum(corrected_excess, 0.0))
         return np.where(seeks_zero, corrected_excess, corrected_value)
 

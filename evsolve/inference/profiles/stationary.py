@@ -43,7 +43,7 @@ def stationary_points(
             multiplier = -_dot(loss_gradient, gradient) / _dot(gradient, gradient)
         curvature = loss_hessian + multiplier[:, None, None] * hessian
 
-        # The condition, as normal · step = rise. The root of the excess is nearly linear, so it is the one used.
+        # The condition, as normal · step = rise. On the level it uses √excess, which is nearly linear.
         if at_zero:
             normal = gradient
             rise = -value

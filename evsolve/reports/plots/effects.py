@@ -15,7 +15,14 @@ from evsolve.inference.effects.results import cut_for, is_penalised
 from evsolve.inference.effects.table import checked_codes, effects, group_heading, reported_classes
 from evsolve.inference.fitted_model import FittedModel, fitted_model
 from evsolve.inference.profiles.cut import Cut, percent
-from evsolve.reports.plots.parts import add_caption, checked_points, label, panels, short
+from evsolve.reports.plots.parts import (
+    add_caption,
+    checked_points,
+    label,
+    panels,
+    short,
+    use_logarithmic_axis,
+)
 from evsolve.reports.style import MARKERS, PALETTE, colour
 
 if TYPE_CHECKING:
@@ -26,11 +33,11 @@ _LINES = ("-", "--", "-.", ":")  # with the markers, they tell groups apart in g
 _MOST_BINS = 10
 _MOST_EXACT_VALUES = 15  # a number with no more distinct values has an observed share at each
 _LEAST_BIN = 10  # observations, on average
-_LARGEST_MARKER = 70.0  # in square points
+_LARGEST_MARKER = 55.0  # in square points
 _SMALLEST_MARKER = 8.0
 _GROUPS_WIDTH = 0.6  # of the space between two levels
-_SHARE_OFFSET = 0.3  # of the space between two groups
-_LONGEST_TICKS = 50  # characters in all, from which the levels' names are slanted
+_SHARE_OFFSET = 0.4  # of the space between two groups
+_CHARACTERS_PER_INCH = 11  # of the axis, beyond which the levels' names are slanted
 _LOGARITHMIC_SPREAD = 30.0  # the ratio of the extreme values, from which an axis can be logarithmic
 _RARE = 0.25  # below it, the axis of probabilities ends above the highest point rather than at 1
 
@@ -153,7 +160,12 @@ def outcome_label(model: FittedModel, k: int) -> str:
     name = model.classes.tolist()[k]
     if model.evidence.target is not None:
         return f"{label(model.evidence.target)} = {label(name)}"
-    return label(name) if isinstance(name, str) else f"class {label(name)}"
+    has_trials = np.bincount(model.evidence.source).max() > 1
+    if has_trials and model.classes.tolist() == [0, 1]:
+        return ("failure", "success")[k]
+    if isinstance(name, str):
+        return label(name)
+    return f"class {label(name)}"
 
 
 def interval_name(model: FittedModel, cut: Cut) -> str:
@@ -193,13 +205,13 @@ class _Axis:
         """Write the axis's name and ticks."""
         ax.set_xlabel(label(self.feature.name))
         if self.is_logarithmic:
-            ax.set_xscale("log")
-            ax.xaxis.set_major_formatter("{x:g}")
+            use_logarithmic_axis(ax, (self.codes[0], self.codes[-1]))
         if self.is_curve:
             return
         names = [label(value_text(self.feature.value_of(code))) for code in self.codes]
         slant: dict[str, Any] = {}
-        if sum(map(len, names)) > _LONGEST_TICKS * ax.get_position().width:
+        inches = ax.bbox.width / ax.figure.dpi
+        if len(names) * max(map(len, names)) > _CHARACTERS_PER_INCH * inches:
             slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
         ax.set_xticks(range(len(names)), names, **slant)
         ax.set_xlim(-0.6, len(names) - 0.4)
@@ -237,7 +249,7 @@ class _Series:
             return
         places = np.arange(len(codes)) + self._offset
         ax.vlines(places, lines["lower"], lines["upper"], color=self._colour, linewidth=1.5)
-        ax.plot(places, lines["estimate"], self._marker, color=self._colour, label=name)
+        ax.plot(places, lines["estimate"], self._marker, color=self._colour, markersize=4.5, label=name)
 
     def draw_shares(self, observed: _Shares, k: int, heaviest: float) -> None:
         """Draw the observed shares of class k as hollow marks, whose areas grow with their weights."""

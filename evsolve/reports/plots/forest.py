@@ -12,7 +12,7 @@ from evsolve.inference.effects.report import value_text
 from evsolve.inference.effects.results import cut_for
 from evsolve.inference.effects.table import effects, group_heading
 from evsolve.inference.fitted_model import FittedModel, fitted_model
-from evsolve.inference.profiles.cut import Cut
+from evsolve.inference.profiles.cut import Cut, percent
 from evsolve.inference.profiles.profile import Profile
 from evsolve.reports.plots.effects import chosen_classes, interval_name, outcome_label
 from evsolve.reports.plots.forest_lines import MAX_LINES, Line, draw_forest
@@ -114,12 +114,18 @@ def plot_forest(
         options = {"values": values, "contrast": contrast, "by": by, "over": over, "progress": progress}
         forest = _of_effects(model, cut, along, chosen_classes(model, classes), options)
 
-    ax = draw_forest(ax, forest.lines, forest.is_ratio, forest.no_effect)
+    ax = draw_forest(ax, forest.lines, forest.is_ratio, forest.no_effect, _numbers_heading(cut))
     ax.set_xlabel(forest.quantity)
     add_caption(
         [ax], f"Bars: {interval_name(model, cut)}. {forest.remark}{_marks_explained(ax, forest.lines)}"
     )
     return ax
+
+
+def _numbers_heading(cut: Cut) -> str:
+    if cut.level is None:
+        return "Estimate (interval)"
+    return f"Estimate ({percent(cut.level)} interval)"
 
 
 def _refuse_unused(purpose: str, **given: Any) -> None:
@@ -133,7 +139,7 @@ def _refuse_unused(purpose: str, **given: Any) -> None:
 def _of_terms(
     model: FittedModel, cut: Cut, names: Any, classes: Any, baseline: Any, baseline_levels: Any
 ) -> _Forest:
-    """Return the odds ratios or the coefficients of some terms, under a heading for each of several classes."""
+    """Return the odds ratios or coefficients of some terms, with a heading for each of several classes."""
     terms = model.terms(baseline, baseline_levels)
     names = _listed(names) or terms.names[terms.n_intercepts :]
     labels = _listed(classes) or [terms.classes[k] for k in terms.others]

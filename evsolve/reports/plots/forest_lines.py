@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from evsolve.errors import InputError
+from evsolve.reports.plots.parts import use_logarithmic_axis
 from evsolve.reports.style import GREY, axes_or_new, colour
 
 if TYPE_CHECKING:
@@ -32,8 +33,13 @@ class Line(NamedTuple):
     upper: float
 
 
-def draw_forest(ax: "Axes | None", lines: list[Line], is_ratio: bool, no_effect: float | None) -> "Axes":
-    """Draw the lines on the axes or on new ones, with a logarithmic axis for ratios."""
+def draw_forest(
+    ax: "Axes | None", lines: list[Line], is_ratio: bool, no_effect: float | None, heading: str
+) -> "Axes":
+    """Draw the lines on the axes or on new ones, with a logarithmic axis for ratios.
+
+    `heading` stands above the column of numbers.
+    """
     if len(lines) > MAX_LINES:
         raise InputError(
             f"A forest plot has at most {MAX_LINES} lines, and this one would have {len(lines):,}."
@@ -41,14 +47,14 @@ def draw_forest(ax: "Axes | None", lines: list[Line], is_ratio: bool, no_effect:
     rows = _rows(lines)
     names = [row if isinstance(row, str) else row.name for row in rows]
     numbers = ["" if isinstance(row, str) else _interval_text(row, no_effect) for row in rows]
-    n_characters = max(map(len, names)) + max(map(len, numbers))
-    size = (_PLOT_INCHES + _CHARACTER_INCHES * n_characters, _FRAME_INCHES + _LINE_INCHES * (len(rows) + 1))
+    n_characters = max(map(len, names)) + max(map(len, [heading, *numbers]))
+    size = (_PLOT_INCHES + _CHARACTER_INCHES * n_characters, _FRAME_INCHES + _LINE_INCHES * (len(rows) + 2))
     ax = axes_or_new(ax, size)
 
     limits = _limits(lines, is_ratio, no_effect)
     if is_ratio:
-        _use_logarithmic_axis(ax, limits)
-    ax.set(xlim=limits, ylim=(len(rows) - 0.3, -0.7))
+        use_logarithmic_axis(ax, limits)
+    ax.set(xlim=limits, ylim=(len(rows) - 0.3, -1.4))
     if no_effect is not None:
         ax.axvline(no_effect, color=GREY, linewidth=0.8, linestyle="--")
     for height, row in enumerate(rows):
@@ -62,8 +68,9 @@ def draw_forest(ax: "Axes | None", lines: list[Line], is_ratio: bool, no_effect:
     ax.tick_params(axis="y", length=0)
     ax.tick_params(axis="x", labelsize=_FONT_SIZE)
     ax.spines[["left", "top", "right"]].set_visible(False)
+    place: dict[str, Any] = {"xycoords": ax.get_yaxis_transform(), "textcoords": "offset points"}
+    ax.annotate(heading, (1, -1), (10, 0), va="center", fontsize=_FONT_SIZE, color=GREY, **place)
     for height, number in enumerate(numbers):
-        place: dict[str, Any] = {"xycoords": ax.get_yaxis_transform(), "textcoords": "offset points"}
         ax.annotate(number, (1, height), (10, 0), va="center", fontsize=_FONT_SIZE, **place)
     return ax
 
@@ -100,22 +107,6 @@ def _limits(lines: list[Line], is_ratio: bool, no_effect: float | None) -> tuple
     if is_ratio:
         return float(np.exp(low)), float(np.exp(high))
     return float(low), float(high)
-
-
-def _use_logarithmic_axis(ax: "Axes", limits: tuple[float, float]) -> None:
-    """Make the axis logarithmic, with plain numbers at round ticks."""
-    from matplotlib import ticker
-
-    ax.set_xscale("log")
-    decades = np.log10(limits[1] / limits[0])
-    locator: ticker.Locator = ticker.LogLocator(numticks=7)
-    if decades < 0.9:
-        locator = ticker.MaxNLocator(5, steps=[1, 2, 5, 10])
-    elif decades < 2.7:
-        locator = ticker.LogLocator(subs=(1, 2, 5))
-    ax.xaxis.set_major_locator(locator)
-    ax.xaxis.set_minor_locator(ticker.NullLocator())
-    ax.xaxis.set_major_formatter("{x:g}")
 
 
 def _draw_interval(ax: "Axes", height: int, line: Line, limits: tuple[float, float]) -> None:

@@ -119,6 +119,22 @@ def panels(count: int, axes: Any = None, size: tuple[float, float] = (4.0, 3.2))
     return list(figure.axes)
 
 
+def use_logarithmic_axis(ax: "Axes", limits: tuple[float, float]) -> None:
+    """Make the horizontal axis logarithmic, with plain numbers at round ticks between the limits."""
+    from matplotlib import ticker
+
+    ax.set_xscale("log")
+    decades = np.log10(limits[1] / limits[0])
+    locator: ticker.Locator = ticker.LogLocator(numticks=7)
+    if decades < 0.9:
+        locator = ticker.MaxNLocator(5, steps=[1, 2, 5, 10])
+    elif decades < 2.7:
+        locator = ticker.LogLocator(subs=(1, 2, 5))
+    ax.xaxis.set_major_locator(locator)
+    ax.xaxis.set_minor_locator(ticker.NullLocator())
+    ax.xaxis.set_major_formatter("{x:g}")
+
+
 def checked_picture_path(path: str | os.PathLike[str]) -> Path:
     """Return the path of a picture, whose suffix must name a supported format."""
     if Path(path).suffix.lower() not in FORMATS:
