@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from evsolve._simd.products import aligned_zeros
 from evsolve._util.arrays import Bools, Floats, Ints, unit_rows
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import Likelihood
+from evsolve.model.packing import Chunks
 from evsolve.model.problems import SOLVED
 from evsolve.solvers.newton.refit import Refits, refit
 
@@ -176,12 +176,9 @@ class Region:
 def _normal_likelihood(fit: Fit) -> Likelihood:
     """Return a likelihood without rows, whose Gaussian prior is the fit's normal approximation."""
     unpenalised = fit.likelihood.plain().without_penalties()
-    rows = unpenalised.packed
-    no_rows = rows._replace(  # the kernels need one chunk, which is given no weight
-        design=rows.design[:1],
-        counts=aligned_zeros(*rows.counts[:1].shape),
-        weights=aligned_zeros(*rows.weights[:1].shape),
-        lengths=rows.lengths[:1],
+    blank = Chunks.blank(unpenalised.layout, unpenalised.n_classes, n_rows=0)
+    no_rows = unpenalised.packed._replace(
+        design=blank.design, counts=blank.counts, weights=blank.weights, lengths=np.ones_like(blank.weights)
     )
     curvatures, axes = np.linalg.eigh(fit.information)
     root = (axes * np.sqrt(np.maximum(curvatures, 0.0))).T
