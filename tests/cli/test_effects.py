@@ -101,7 +101,7 @@ def test_the_curves_and_the_shares_are_the_tables(model):
 
 
 def test_a_forest_has_an_arrow_for_an_infinite_end():
-    model = EvidentialLogisticRegression().fit({"$arm$": ["a", "b"]}, [0, 5], trials=[10, 10])
+    model = EvidentialLogisticRegression().fit({"$arm$": list("aabb")}, [0, 0, 2, 3], trials=[5] * 4)
     ax = plots.plot_forest(model)
     assert [line.get_marker() for line in ax.lines[1:]] == ["None", ">"]
     lower = model.summary().coefficients["odds_ratio_lower"][1]

@@ -131,9 +131,11 @@ def test_a_sum_can_be_finite_where_its_terms_are_not():
 
 def test_thresholds_combine():
     model = EvidentialOrdinalRegression().fit(*sample(60, 3))
-    gap = model.linear_combination({"1|2": 1, "0|1": -1}).iloc[0]
-    assert gap["estimate"] == pytest.approx(-np.diff(model.intercept_).item())
-    assert 0 < gap["lower"] < gap["estimate"] and gap["pl_zero"] < 1e-20
+    middle = model.linear_combination({"1|2": 0.5, "0|1": 0.5}).iloc[0]
+    assert middle["estimate"] == pytest.approx(-model.intercept_.mean())
+    assert middle["lower"] < middle["estimate"] < middle["upper"]
+    with pytest.raises(InputError, match="difference of thresholds"):
+        model.linear_combination({"1|2": 1, "0|1": -1})
 
 
 @pytest.mark.parametrize(
