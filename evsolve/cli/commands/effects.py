@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from evsolve.inference.fitted_model import FittedModel
 
 EXAMPLES = """
-# How the probability of each cultivar differs between 12.5 and 13.5 of alcohol
-evsolve effects example:wine --features alcohol,hue --along alcohol --values 12.5,13.5 --contrast difference
-# The alcohol at which cultivar 2 or 3 has a probability of one half
-evsolve effects example:wine --features alcohol --model ordinal --along alcohol --effective 0.5
+# The probability of each cultivar at the quartiles of hue, as ratios
+evsolve effects example:wine --features hue --along hue --contrast ratio
+# The value at which each class or a higher one has a probability of one half
+evsolve effects example:wine --model ordinal --along hue --effective 0.5
 """
 
 
