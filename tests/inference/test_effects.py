@@ -235,6 +235,18 @@ def test_a_wide_model_gives_the_effects_of_its_columns():
     )
 
 
+def test_a_kernel_model_gives_the_effects_of_its_explicit_features():
+    """Two training values span two of the cubic kernel's four directions, and the new values leave them."""
+    X, y = sample(30)
+    kernel = EvidentialLogisticRegression(kernel="poly", gamma=1.0, l2=2.0).fit(X[["arm"]], y)
+    formula = "~ I(sqrt(3) * arm) + I(sqrt(3) * arm^2) + I(arm^3)"
+    explicit = EvidentialLogisticRegression(formula=formula, l2=2.0).fit(X, y)
+    ours, theirs = (each.effects("arm", [-0.5, 0.5], contrast="difference") for each in (kernel, explicit))
+    assert_allclose(ours[[*NUMBERS, "pl_zero"]], theirs[[*NUMBERS, "pl_zero"]], atol=1e-6)
+    with pytest.raises(InputError, match="kernel model"):
+        kernel.effective_value("arm")
+
+
 def test_levels_follow_the_weights_and_the_dispersion():
     X, y = sample()
     halved = EvidentialLogisticRegression().fit(X, y, np.full(60, 0.5))
