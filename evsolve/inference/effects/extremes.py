@@ -149,8 +149,8 @@ class Extremes:
             if not len(goals):
                 return
             before = search.best[goals]
-            starts = [self._scattered(search.best_coef[goal], count, _LATER_NOISE) for goal in goals]
-            results = search.follow(goals.repeat(count), np.vstack(starts)).reshape(len(goals), count)
+            nearby = [self._scattered(search.best_coef[goal], count, _LATER_NOISE) for goal in goals]
+            results = search.follow(goals.repeat(count), np.vstack(nearby)).reshape(len(goals), count)
             improved = search.best[goals] < before - _SAME_RESULT
             goals = goals[improved | (self._share_at_best(goals, results) < _CONFIRMATION)]
 

@@ -53,7 +53,7 @@ def limiting_estimate(fit: Fit, mode: str, effect: Effect, limits: Sequence[Limi
 
     value = np.nan
     if closes and (is_bounded_scale or not is_unbounded.any()):
-        value = effect.value_at(fit.coef) if np.isnan(on_one_path) else on_one_path
+        value = effect.value_at(fit.coef) if np.isnan(on_one_path) else float(on_one_path)
     elif not is_bounded_scale and is_unbounded.any():
         value = _divergence(np.array([ends_at(_LEVELS[0]), wider, narrow]), effect.bound)
     reaches_zero = narrow[0] <= _NO_WIDTH and narrow[1] >= -_NO_WIDTH
@@ -73,7 +73,9 @@ def _value_of_limits(effect: Effect, limits: Sequence[Limit], k: int) -> Floats:
 
 def _divergence(ends: Floats, bound: float) -> float:
     """Return ±inf if the nested intervals (levels, 2) move off to that side, and otherwise NaN."""
-    for sign, near_end, far_end in [(1.0, *ends.T), (-1.0, *-ends.T[::-1])]:
+    lower = ends[:, 0]
+    upper = ends[:, 1]
+    for sign, near_end, far_end in [(1.0, lower, upper), (-1.0, -upper, -lower)]:
         earlier_move, last_move = np.diff(near_end)
         keeps_moving = last_move > max(_SLOWING * earlier_move, _NO_WIDTH)
         if far_end[-1] >= bound and (keeps_moving or near_end[-1] >= bound):

@@ -47,7 +47,7 @@ def effects(
             raise InputError(f"A contrast needs at least two values of {quote(feature.name)}.")
     analysis = _Analysis(model, cut, scale, classes or reported_classes(model))
 
-    records = []
+    records: list[dict[Any, Any]] = []
     for group, everyone in groups_of(feature, by, over):
         variables, shares = everyone.merged(feature)
         for compared in _comparisons(codes, contrast):
@@ -104,7 +104,7 @@ class _Analysis:
 
     def lines(self, tables: list[Floats], shares: Floats) -> Iterator[dict[str, Any]]:
         """Yield the cells of each class, for the design's rows at a value and perhaps at its reference."""
-        is_unchanged = len(tables) == 2 and np.array_equal(*tables)
+        is_unchanged = len(tables) == 2 and np.array_equal(tables[0], tables[1])
         model, all_features = in_joint_span(self.model, np.vstack(tables))
         tables = np.split(all_features, len(tables))
         fit = fit_spanning(model, all_features)

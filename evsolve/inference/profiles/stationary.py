@@ -50,7 +50,8 @@ def stationary_points(
         else:
             normal = loss_gradient
             rise = 2 * (np.sqrt(region.level * excess) - excess)
-        responses = np.linalg.solve(curvature, np.stack([loss_gradient, gradient], axis=2))
+        both_gradients = np.stack([loss_gradient, gradient], axis=2)
+        responses = np.asarray(np.linalg.solve(curvature, both_gradients), float)
         to_loss = responses[:, :, 0]
         to_function = responses[:, :, 1]
         multiplier = -(rise + _dot(normal, to_loss)) / _dot(normal, to_function)

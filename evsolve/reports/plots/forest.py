@@ -195,10 +195,11 @@ def _of_effects(
         name = label(Feature.named(model.evidence, column).name)
         records = effects(model, cut, column, classes=classes, **options).to_dict("records")
         for position, record in enumerate(records):
-            compared = " against ".join(
-                label(value_text(record[key])) for key in ("value", "reference") if key in record
-            )
-            heading, text = name, compared
+            compared = label(value_text(record["value"]))
+            if contrast is not None:
+                compared += f" against {label(value_text(record['reference']))}"
+            heading = name
+            text = compared
             if by is not None:
                 heading = f"{name}: {compared}"
                 text = f"{label(by)} = {label(value_text(record[group_heading(by)]))}"
