@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
 
 import evsolve
 from evsolve import EvidentialLogisticRegression
@@ -141,6 +143,16 @@ def test_a_missing_value_in_a_sparse_matrix_is_named():
     X[4, 30] = np.nan
     with pytest.raises(InputError, match="x30"):
         FittedModel.train(sparse.csr_array(X), y, l2=1.0)
+
+
+def test_text_passes_through_a_pipeline_and_its_folds():
+    texts = [" ".join(f"w{(at * step) % 61}" for step in range(1, 9)) for at in range(1, 13)]
+    pipeline = make_pipeline(TfidfVectorizer(), EvidentialLogisticRegression(l2="auto", standardize=False))
+    y = np.arange(12) % 2
+    belief = evsolve.cross_val_belief(pipeline, texts, y, cv=2)
+    assert pipeline.fit(texts, y)[-1].model_.evidence.span is not None
+    with on_columns():
+        assert_allclose(belief.mass, evsolve.cross_val_belief(pipeline, texts, y, cv=2).mass, atol=1e-6)
 
 
 def test_a_large_vocabulary_stays_sparse(tmp_path):

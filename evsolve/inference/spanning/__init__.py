@@ -10,7 +10,7 @@ from evsolve.errors import LimitError
 from evsolve.inference.evidence import Evidence
 from evsolve.inference.spanning.search import with_kernel_settings, with_linear_penalty
 from evsolve.inference.tuning import tuned
-from evsolve.model.limits import MAX_PARAMETERS
+from evsolve.model.limits import MAX_COLUMNS, MAX_PARAMETERS
 from evsolve.model.priors import Prior
 from evsolve.tables.span.coordinates import ComparedRows, Span
 from evsolve.tables.span.kernels import KERNELS
@@ -42,8 +42,8 @@ def check_columns_fit(evidence: Evidence) -> None:
     n_columns = len(evidence.design.feature_names)
     if not _fits(evidence, n_columns):
         raise LimitError(
-            f"This needs a parameter for each of the {n_columns:,} columns and each class after the first, "
-            f"and the limit is {MAX_PARAMETERS:,}; use fewer columns. Predictions need no such parameters."
+            f"This needs a fit on all {n_columns:,} columns, past the limit of {MAX_COLUMNS:,} columns "
+            f"or that of {MAX_PARAMETERS:,} parameters; use fewer columns. Predictions have no such limit."
         )
 
 
@@ -54,12 +54,13 @@ def _is_wide(evidence: Evidence) -> bool:
         return False
     n_rows, n_columns = evidence.training.features.shape
     is_narrow = n_columns < _FEWEST_COLUMNS or n_columns <= n_rows + _SPARE_COLUMNS
-    return not is_narrow and n_rows <= MAX_SPAN_ROWS and _fits(evidence, n_rows)
+    return not is_narrow and n_rows <= MAX_SPAN_ROWS and _fits(evidence, n_rows + 1)
 
 
 def _fits(evidence: Evidence, n_columns: int) -> bool:
-    """Tell whether a model on so many columns is within the limit on parameters."""
-    return evidence.training.family.layout_for(n_columns + 1).size <= MAX_PARAMETERS
+    """Tell whether a model on so many columns is within the limits."""
+    n_parameters = evidence.training.family.layout_for(n_columns + 1).size
+    return n_columns <= MAX_COLUMNS and n_parameters <= MAX_PARAMETERS
 
 
 def _in_linear_span(evidence: Evidence, moderated: bool, progress: Progress) -> Evidence | None:
