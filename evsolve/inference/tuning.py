@@ -33,7 +33,7 @@ _PATIENCE = 3  # weaker penalties that must do worse before the search ends
 _CLEARLY_WORSE = 1.0  # in the sum of log probabilities
 _TIE = 1e-7  # for each observation: scores this close differ only by rounding
 _LEAST_LOG_PROBABILITY = np.log(1e-6)  # of an ordinal class whose only row is left out
-_LEAST_CURVATURE = 1e-9  # for each observation; it keeps the Hessian invertible where a class has no rows
+LEAST_CURVATURE = 1e-9  # for each observation; it keeps the Hessian invertible where a class has no rows
 _FIT_TOLERANCE = 1e-11
 _LARGE = 1000  # parameters, from which each fit forms only one Hessian
 
@@ -201,7 +201,7 @@ def _covariance(likelihood: Likelihood, minimum: Minimum) -> Floats:
     held = (minimum.coef == kinks.at) & (kinks.left != kinks.right)
     moving = np.ix_(~held, ~held)
     hessian = minimum.hessian[moving]
-    hessian[np.diag_indices_from(hessian)] += _LEAST_CURVATURE * likelihood.total_weight
+    hessian[np.diag_indices_from(hessian)] += LEAST_CURVATURE * likelihood.total_weight
     covariance = np.zeros((likelihood.size, likelihood.size))
     covariance[moving] = np.linalg.inv(hessian)
     if not likelihood.gauged:

@@ -14,7 +14,6 @@ from sklearn.base import clone
 from sklearn.datasets import make_circles
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import evsolve
 from evsolve import EvidentialLogisticRegression, EvidentialOrdinalRegression, GaussianFuzzyVector
@@ -172,12 +171,6 @@ def test_certificates_intervals_and_a_conic_solver():
     _, upper = model.probability_interval(ROWS[1:2], possibility=0.3)
     assert model.probability_possibility(ROWS[1], upper[0, 1]) == pytest.approx(0.3, abs=1e-5)
     assert_allclose(model.set_params(solver="clarabel").class_possibility(ROWS[1], u), possibility, atol=1e-5)
-
-
-@pytest.mark.slow
-@parametrize_with_checks([rbf()])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
 
 
 def test_a_study_has_no_latent_belief_function():

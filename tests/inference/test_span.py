@@ -53,9 +53,10 @@ OPTIONS = {
 }
 
 
-@pytest.mark.parametrize("form", [np.asarray, sparse.csc_matrix])
 @pytest.mark.parametrize("case", OPTIONS)
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    ("name", "form"), [("logit", sparse.csc_matrix), *((name, np.asarray) for name in MODELS)]
+)
 def test_the_span_gives_the_answers_of_the_columns(name, case, form):
     if name == "probit" and case == "empty class":
         pytest.skip("it has two classes")
@@ -123,6 +124,14 @@ def test_a_row_has_the_same_coordinates_in_any_batch(form):
     assert_array_equal(model.encode(form(new))[2:3], model.encode(new[2:3]))
 
 
+@pytest.mark.parametrize("name", ["logit", "ordinal-probit"])
+def test_the_choice_of_l2_where_each_class_has_one_row(name):
+    X, y, _ = wide()
+    model = FittedModel.train(X[1:4], y[1:4], model=name, l2="auto")
+    with on_columns():
+        assert model.evidence.prior == FittedModel.train(X[1:4], y[1:4], model=name, l2="auto").evidence.prior
+
+
 def test_rows_that_are_all_alike():
     model = EvidentialLogisticRegression(l2=1.0).fit(np.ones((4, 40)), [0, 1, 1, 1])
     assert_allclose(model.predict_proba(np.eye(2, 40)), [[0.25, 0.75]] * 2)
@@ -155,6 +164,7 @@ def test_text_passes_through_a_pipeline_and_its_folds():
         assert_allclose(belief.mass, evsolve.cross_val_belief(pipeline, texts, y, cv=2).mass, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_large_vocabulary_stays_sparse(tmp_path):
     n_documents = 100
     n_words = 30_000

@@ -12,10 +12,10 @@ from scipy.special import xlogy
 from evsolve._util.arrays import Floats
 from evsolve.errors import SolverError
 from evsolve.inference.spanning.covariances import FunctionForEachClass, LatentCovariance, OneFunction
-from evsolve.inference.tuning import LeftOut
+from evsolve.inference.tuning import LEAST_CURVATURE, LeftOut
 from evsolve.model.training import TrainingSet
 
-_LEAST_CURVATURE = 1e-10  # for each unit of a row's weight, so that it can be divided by
+_CURVATURE_FLOOR = 1e-10  # for each unit of a row's weight, so that it can be divided by
 _MAX_STEPS = 100
 _MAX_HALVINGS = 30
 
@@ -75,7 +75,10 @@ class GramScorer:
         loadings = self._loadings
         covariance = loadings @ step.covariance.of_each_row() @ loadings.T
         by_intercepts = np.eye(len(loadings)) - loadings @ step.responses
-        covariance += by_intercepts @ np.linalg.inv(step.intercept_precision) @ by_intercepts.swapaxes(1, 2)
+        # As on the columns, this keeps a variance finite when the only row of a class is left out.
+        least_precision = LEAST_CURVATURE * self._training.weights.sum() * np.eye(len(loadings))
+        of_intercepts = np.linalg.inv(step.intercept_precision + least_precision)
+        covariance += by_intercepts @ of_intercepts @ by_intercepts.swapaxes(1, 2)
         change = self._logits(step.target) - step.logits
         return LeftOut.of(self._training, step.logits, covariance, change), step.target
 
@@ -134,8 +137,8 @@ class GramScorer:
     def _covariance(self, prior: Floats, logits: Floats, curvature: Floats) -> LatentCovariance:
         weights = self._training.weights
         if self._has_one_function:
-            return OneFunction(prior, np.maximum(curvature[:, 0, 0], _LEAST_CURVATURE * weights))
-        probabilities = np.maximum(self._family.probabilities_of(logits), _LEAST_CURVATURE)
+            return OneFunction(prior, np.maximum(curvature[:, 0, 0], _CURVATURE_FLOOR * weights))
+        probabilities = np.maximum(self._family.probabilities_of(logits), _CURVATURE_FLOOR)
         return FunctionForEachClass(prior, weights[:, None] * probabilities)
 
     def _logits(self, point: Point) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 
 from evsolve._util.arrays import Floats
 from evsolve._util.progress import Progress, report_step
+from evsolve.errors import SolverError
 from evsolve.inference.spanning.scores import GramScorer, Point
 from evsolve.inference.tuning import L2_WITHOUT_EVIDENCE, LeftOut, best_penalty, penalty_grid, rows_to_score
 from evsolve.model.priors import Prior
@@ -197,7 +198,10 @@ class _Climb:
             if l2 < self._settings.compared.least_l2(gamma):
                 return -np.inf
             start = self._nearest_fit(place)
-            self._left_out[place], self._fits[place] = self._scorer.leave_out(gram / l2, start)
+            try:
+                self._left_out[place], self._fits[place] = self._scorer.leave_out(gram / l2, start)
+            except SolverError:  # a penalty too weak to fit under is not one to choose
+                return -np.inf
             report_step(self._progress)
         if (place, axis) not in self._scores:
             self._scores[place, axis] = self._left_out[place].score(axis.moderated)

@@ -20,6 +20,7 @@ from evsolve.tables.span.kernels import Kernel
 from evsolve.tables.span.scaling import Scaling
 
 _ROUNDING = 4e-15  # of the largest inner product: a squared distance from the span below it is rounding
+_NEGLIGIBLE = 1e-10  # a coordinate, as a share of the least distance that counts
 _GREATEST_RATIO = 1e9  # of a weighted inner product to l2, beyond which its rounding would show in the masses
 
 
@@ -72,6 +73,8 @@ class Span:
         triangle, order, rank, _ = lapack.dpstrf(gram, tol=tolerance, lower=True)
         order -= 1  # LAPACK counts from 1
         in_order = np.tril(triangle[:, :rank])
+        # A narrow kernel leaves values down to 1e-300, whose squares underflow.
+        in_order[np.abs(in_order) < _NEGLIGIBLE * np.sqrt(tolerance)] = 0.0
 
         pivots = training.rows[order[:rank]]
         span = cls(training.kernel, gamma, training.scaling, pivots, np.asfortranarray(in_order[:rank]))
