@@ -75,9 +75,7 @@ class GramScorer:
         loadings = self._loadings
         covariance = loadings @ step.covariance.of_each_row() @ loadings.T
         by_intercepts = np.eye(len(loadings)) - loadings @ step.responses
-        # As on the columns, this keeps a variance finite when the only row of a class is left out.
-        least_precision = LEAST_CURVATURE * self._training.weights.sum() * np.eye(len(loadings))
-        of_intercepts = np.linalg.inv(step.intercept_precision + least_precision)
+        of_intercepts = np.linalg.inv(step.intercept_precision)
         covariance += by_intercepts @ of_intercepts @ by_intercepts.swapaxes(1, 2)
         change = self._logits(step.target) - step.logits
         return LeftOut.of(self._training, step.logits, covariance, change), step.target
@@ -124,6 +122,8 @@ class GramScorer:
         responses = latents[:, :, 1:]
 
         precision = hessian.sum(axis=0) - np.einsum("ifa,ifb->ab", crossed, responses)
+        # This keeps the intercepts' variance finite where every row is fitted perfectly, or a class left out.
+        precision += LEAST_CURVATURE * self._training.weights.sum() * np.eye(len(precision))
         slope = gradient.sum(axis=0) + np.einsum("ifa,if->a", crossed, latents[:, :, 0] - point.latent)
         change = -np.linalg.solve(precision, slope)
         mixture = np.append(1.0, -change)
