@@ -35,7 +35,7 @@ _R_TABLES = [
     ("modeldata", "cells", "class", []),
     ("dslabs", "olive", "area", []),
 ]
-_KERNEL_SAMPLES = {100: 3, 300: 1, 1000: 1}  # training sets of each size
+_KERNEL_SAMPLES = {100: 5, 300: 2, 1000: 1}  # training sets of each size
 _FEWEST_TEST_ROWS = 50
 _MOST_TEST_ROWS = 1000
 _UNSEEN_SAMPLES = 8
@@ -90,8 +90,8 @@ def time_and_area(model, X, y, training, test):
 def kernel_fits():
     """Yield, for each training size, a tuned RBF model against scikit-learn's Gaussian process classifier."""
     tables = list(real_tables())
-    for _, X, y in tables[:3]:
-        EvidentialLogisticRegression(kernel="rbf").fit(X[::4], y[::4])  # compiles
+    for _, X, y in tables:
+        EvidentialLogisticRegression(kernel="rbf").fit(X[:: len(y) // 100], y[:: len(y) // 100])  # compiles
     for n_rows, n_samples in _KERNEL_SAMPLES.items():
         ours = []
         theirs = []
