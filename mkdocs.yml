@@ -18,6 +18,7 @@ nav:
       - models.md
       - formulas.md
       - coefficients.md
+      - effects.md
       - plots.md
       - priors.md
       - separation.md
