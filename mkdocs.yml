@@ -21,6 +21,7 @@ nav:
       - effects.md
       - plots.md
       - priors.md
+      - wide-data.md
       - separation.md
       - scikit-learn.md
       - counts.md
