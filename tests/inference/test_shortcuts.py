@@ -12,8 +12,10 @@ from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import beta
+from sklearn.metrics.pairwise import rbf_kernel
 
 from evsolve import EvidentialOrdinalRegression, GaussianFuzzyVector
+from evsolve.inference import spanning
 from evsolve.inference.fitted_model import FittedModel
 from evsolve.inference.predictive.reductions import own_group, subspace
 from evsolve.inference.profiles.cut import Cut
@@ -71,7 +73,7 @@ EXAMPLES = [
 ]
 
 
-def fitted(model, case):
+def fitted(model, case, **further):
     """The model of a case, and rows at each level of its category."""
     rng = np.random.default_rng(case.seed)
     n_rows = case.n_rows
@@ -111,7 +113,7 @@ def fitted(model, case):
             rows[f"z{column}"] = rng.normal(size=3) / (1 + column)
     if case.tied:
         table["x"] = rows["x"] = 1.0
-    return FittedModel.train(table, y, weights, model=model, **options), rows
+    return FittedModel.train(table, y, weights, model=model, **options, **further), rows
 
 
 def spread_prior(model, n_classes, n_slopes):
@@ -179,6 +181,42 @@ def test_shortcuts_give_the_plain_answers(name, case):
 def test_working_sets_give_the_plain_answers(name, case, penalty):
     with patch.object(working_set, "_FEWEST_COEFFICIENTS", 0):
         check_shortcuts(name, case._replace(penalty=penalty))
+
+
+def check_same_answers(model, rows, other, other_rows, seed):
+    """Compare a model's possibilities with the plain ones of another, which should be the same model."""
+    u = simplex(seed, 6, model.fit.family.n_outcomes)
+    for at in range(len(rows)):
+        found = model.predictor.possibility(model.encode(rows.iloc[[at]]), np.log(u))
+        assert_allclose(found, plain.possibilities(other, other_rows.iloc[[at]], u), atol=2e-7, rtol=0)
+
+
+@pytest.mark.parametrize("name", MODELS)
+@settings(max_examples=5, phases=[Phase.generate])
+@given(case=CASES, penalty=st.sampled_from(["l2", "weak l2", "standardised"]))
+def test_the_span_gives_the_plain_answers_of_the_columns(name, case, penalty):
+    case = case._replace(n_rows=7, wide=True, penalty=penalty)
+    on_columns, rows = fitted(name, case)
+    with patch.object(spanning, "_FEWEST_COLUMNS", 0):
+        model, _ = fitted(name, case)
+    assert on_columns.evidence.span is None
+    assert model.evidence.span is not None
+    check_same_answers(model, rows, on_columns, rows, case.seed)
+
+
+@pytest.mark.parametrize("name", MODELS)
+@settings(max_examples=5, phases=[Phase.generate])
+@given(case=CASES, penalty=st.sampled_from(["l2", "weak l2"]))
+def test_a_kernel_gives_the_plain_answers_of_its_features(name, case, penalty):
+    model, rows = fitted(name, case._replace(penalty=penalty), kernel="rbf", gamma=0.7)
+    evidence = model.evidence
+    every_row = np.vstack([evidence.variables, evidence.variables_of(rows)])
+    values, vectors = np.linalg.eigh(rbf_kernel(every_row, gamma=0.7))
+    features = pd.DataFrame(vectors[:, values > 1e-14] * np.sqrt(values[values > 1e-14]))
+    training = evidence.training
+    options = evidence.options | {"kernel": None, "gamma": "auto", "model": name}
+    explicit = FittedModel.train(features[: -len(rows)], training.codes, training.weights, **options)
+    check_same_answers(model, rows, explicit, features[-len(rows) :], case.seed)
 
 
 @pytest.mark.parametrize("link", ["logit", "probit"])
