@@ -100,6 +100,9 @@ def coverage(
     """
     truth = fitted_model(model)
     checked_choice("mode", mode, (*MODES, "both"))
+    if truth.has_coefficients and truth.evidence.prior.standardize:
+        # Each simulated sample is standardised anew, which the coordinates of a span would not allow.
+        truth = truth.in_columns("Coverage")
     _check_truth(truth, mode)
     if X is None:
         features = truth.evidence.training.features
