@@ -85,6 +85,7 @@ def test_a_mistake_gets_one_sentence(evsolve, model, line, message):
     assert outcome.status == 2 and message in outcome.err.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_both_plots_are_written(evsolve, model):
     for options in "effects --along sex", "forest --contrast difference":
         assert evsolve(f"plot {options} {FIT} --out figure.svg").status == 0

@@ -76,6 +76,7 @@ def test_derivatives_match_finite_differences(name, n_classes, contrast):
     ],
     ids=["multinomial", "l2", "soft targets", "ordinal probit"],
 )
+@pytest.mark.slow
 def test_slsqp_finds_the_same_ends_in_a_small_sample(estimator, n_classes):
     X, y = sample(24, n_classes)
     model = estimator.fit(X, y)
@@ -130,6 +131,7 @@ def test_over_one_row_it_is_that_rows_interval(estimator, n_classes):
 
 
 @pytest.mark.parametrize(("name", "n_classes"), [("logit", 2), ("logit", 3), ("ordinal", 3)])
+@pytest.mark.slow
 def test_the_interval_reaches_no_effect_at_its_plausibility(name, n_classes):
     X, y = sample(50, n_classes, seed=2)
     model = ESTIMATORS[name](formula="~ arm * age").fit(X, y)
@@ -186,6 +188,7 @@ def test_a_cell_without_events_gives_infinite_ends():
     assert reversed_ratio["estimate"] == reversed_ratio["lower"] == 0 < reversed_ratio["upper"] < 1
 
 
+@pytest.mark.slow
 def test_a_ratio_of_vanishing_probabilities_is_open_unless_other_rows_fix_it():
     empty = EvidentialLogisticRegression().fit(*cells({"a": (10, 0), "b": (10, 0), "c": (5, 5)}))
     line = empty.effects("arm", ["a", "b"], contrast="ratio").iloc[0]
