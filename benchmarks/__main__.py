@@ -12,10 +12,14 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks import (
     cases,
+    categories,
     commands,
     counts,
+    effects,
     fitting,
     hard,
+    kernels,
+    lasso,
     models,
     scaling,
     shortcuts,
@@ -57,9 +61,9 @@ def hard_tables():
     yield from (("long", hard.long_table(classes)) for classes in (2, 3, 6))
 
 
-def wide_tables():
-    for row in wide.wide_rows():
-        yield "wide", row
+def one_table(name, rows):
+    """Return a part that fills one table with what the function `rows` yields."""
+    return lambda: ((name, row) for row in rows())
 
 
 def summary_tables():
@@ -111,22 +115,21 @@ def count_tables():
         yield "counts", cells
 
 
-def shortcut_tables():
-    for row in shortcuts.gains():
-        yield "shortcuts", row
-
-
 PARTS = {
     "solvers": solver_tables,
     "hard": hard_tables,
-    "wide": wide_tables,
+    "wide": one_table("wide", wide.wide_rows),
+    "lasso": one_table("lasso", lasso.lasso_rows),
+    "categories": one_table("categories", categories.level_rows),
+    "kernels": one_table("kernels", kernels.kernel_fits),
+    "effects": one_table("effects", effects.times),
     "summaries": summary_tables,
     "models": model_tables,
     "fit": fit_tables,
     "scaling": scaling_tables,
     "commands": command_tables,
     "counts": count_tables,
-    "shortcuts": shortcut_tables,
+    "shortcuts": one_table("shortcuts", shortcuts.gains),
 }
 
 

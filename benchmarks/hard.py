@@ -51,12 +51,6 @@ def hard_cases():
         yield Hard("drawn", X, y, rows[:count], options)
     X, y, rows = cases.drawn(40, 3, 12)
     yield Hard("drawn", X, np.unique(y, return_inverse=True)[1], rows[:1], {})
-    random = np.random.default_rng(0)
-    levels = np.eye(1000)[np.arange(5000) % 1000]
-    codes = (levels @ random.normal(0, 0.5, 1000) > random.logistic(size=5000)).astype(int)
-    pure = np.ptp(codes.reshape(5, 1000), axis=0) == 0
-    yield Hard("1,000 levels, at one with both classes", levels, codes, levels[[pure.argmin()]], {})
-    yield Hard("1,000 levels, at one with a single class", levels, codes, levels[[pure.argmax()]], {})
     X, y, rows = cases.drawn(3000, 499, 11)
     yield Hard("drawn", X, y, rows[:2], {"l2": 1.0})
 
