@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evsolve._util.arrays import Bools, Floats, row_blocks
+from evsolve._util.arrays import Bools, Floats, Ints, row_blocks
 from evsolve.belief.decisions import TIE
 from evsolve.inference.fitting import fit_model
 from evsolve.inference.separation import Limits
@@ -46,6 +46,16 @@ class PlugIn:
             probabilities = probabilities.copy()
             probabilities[~unique] = self._softened._one_limit(features[~unique])
         return probabilities
+
+    def best(self, features: Floats, order: Ints) -> Ints:
+        """Return `point(features)[:, order].argmax(axis=1)`, testing uniqueness only where it matters."""
+        if self.limits is None:
+            return self.point(features)[:, order].argmax(axis=1)
+        best = self._one_limit(features)[:, order].argmax(axis=1)
+        soft_best = self._softened._one_limit(features)[:, order].argmax(axis=1)
+        disputed = np.flatnonzero(best != soft_best)
+        best[disputed] = np.where(self._unique(features[disputed]), best[disputed], soft_best[disputed])
+        return best
 
     def _one_limit(self, features: Floats) -> Floats:
         """Return the probabilities' limit along the separating direction that the fit found."""

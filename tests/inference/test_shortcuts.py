@@ -149,6 +149,8 @@ def check_shortcuts(name, case):
         family = model.fit.family
         belief = model.beliefs(rows.iloc[[0, 1, 2, 0]])
     assert_array_equal(belief.mass[0], belief.mass[3])
+    best = model.predictor.best(model.encode(rows), np.arange(family.n_classes))
+    assert_array_equal(best, belief.plug_in[:3].argmax(axis=1))
     intervals = model.intervals(rows, Cut.of(possibility=LEVEL)) if family.n_outcomes == 2 else None
 
     for at in (case.seed % 2, 2):

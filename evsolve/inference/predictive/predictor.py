@@ -127,7 +127,9 @@ class Predictor(RowSolver):
 
     def best(self, features: Floats, order: Ints) -> Ints:
         """Return the position, among the classes in this order, of each row's most probable class."""
-        return self.point(features)[:, order].argmax(axis=1)
+        if self.plug_in.prior.random:
+            return self.point(features)[:, order].argmax(axis=1)
+        return self.plug_in.best(features, order)
 
     def beliefs(
         self, features: Floats, classes: Any, index: Any = None, progress: Progress = None
