@@ -207,7 +207,12 @@ class Predictor(RowSolver):
     ) -> Iterator[Result]:
         """Yield in order the results of tasks that together answer `n_rows` rows."""
         # Kernels release the interpreter lock; cvxpy does not, and is not safe in threads.
-        return in_order(function, tasks, self._jobs_for(n_rows), threads=self.solver.batched)
+        n_jobs = self._jobs_for(n_rows)
+        if self.fit.likelihood.size < _THREADED_BLAS:
+            yield from in_order(function, tasks, n_jobs, threads=self.solver.batched)
+            return
+        with limited_thread_pools(1):  # or the last digits would depend on how many threads BLAS is left
+            yield from in_order(function, tasks, n_jobs, threads=self.solver.batched)
 
     def _jobs_for(self, n_rows: int) -> int | None:
         """Return `n_jobs` or, where a command leaves it open, as many threads as these rows are worth."""
