@@ -9,6 +9,9 @@ from evsolve._util import parallel
 from evsolve.inference.predictive import predictor
 from tests import command_line
 
+pytestmark = pytest.mark.slow
+
+
 evsolve = command_line.evsolve
 WINE = "example:wine --target cultivar --features alcohol,malic_acid"
 

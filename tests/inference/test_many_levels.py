@@ -11,6 +11,9 @@ from evsolve.inference.profiles.cut import Cut
 from tests import plain
 from tests.samples import simplex
 
+pytestmark = pytest.mark.slow
+
+
 N_LEVELS = 24
 
 

@@ -168,7 +168,7 @@ def check_shortcuts(name, case):
             )
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [pytest.param("logit", marks=pytest.mark.slow), *list(MODELS)[1:]])
 @settings(max_examples=15, phases=[Phase.explicit, Phase.generate])
 @given(case=CASES)
 @with_examples

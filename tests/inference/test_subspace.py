@@ -9,6 +9,8 @@ from evsolve.inference.predictive.reductions import subspace
 from tests import plain
 from tests.samples import ordered_sample, sample, simplex
 
+pytestmark = pytest.mark.slow
+
 
 def wide(model, n_classes, seed=0, n_rows=300, n_columns=100, **options):
     make = ordered_sample if model.startswith("ordinal") else sample

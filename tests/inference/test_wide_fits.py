@@ -16,6 +16,8 @@ from evsolve.model.likelihood import build_likelihood
 from evsolve.model.objective import Objective
 from evsolve.solvers.registry import SolverChoice
 
+pytestmark = pytest.mark.slow
+
 
 def drawn(n_rows, n_features, n_classes, signal=1.0):
     rng = np.random.default_rng(0)

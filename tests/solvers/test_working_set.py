@@ -11,6 +11,8 @@ from evsolve.solvers.newton.working_set import uses_working_set
 from tests import plain
 from tests.samples import simplex
 
+pytestmark = pytest.mark.slow
+
 
 def drawn(n_rows, n_columns, n_classes):
     """Columns of unequal scales, of which three order the classes, and two more rows."""

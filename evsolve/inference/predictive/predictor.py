@@ -11,7 +11,7 @@ from joblib import effective_n_jobs
 
 from evsolve._util.arrays import Bools, Floats, Ints, distinct_rows
 from evsolve._util.cores import affordable_workers, is_automatic
-from evsolve._util.parallel import Result, Task, in_order
+from evsolve._util.parallel import Result, Task, in_order, limited_thread_pools
 from evsolve._util.wording import message, option
 from evsolve.belief import MassFunctions, MassTables, PredictiveBelief
 from evsolve.belief.storage import FocalSets, TableSource
@@ -29,6 +29,7 @@ Progress = Callable[[int], Any] | None  # called with each count of rows finishe
 Block = tuple[Floats, Floats]  # some rows, and their fully possible probabilities
 
 _KEPT_ENTRIES = 2**23  # larger tables of masses are computed again when they are asked for
+_THREADED_BLAS = 64  # parameters, from which BLAS may split a product among threads
 _BLOCK_ENTRIES = 2**16
 _BLOCK_WORK = 3e9  # multiplications between two reports of progress
 _THREAD_WORK = 1.5e9  # multiplications that pay for starting a thread
