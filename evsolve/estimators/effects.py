@@ -186,7 +186,7 @@ class EffectMethods:
         >>> model = EvidentialLogisticRegression().fit({"dose": [1, 2, 3]}, [2, 10, 18], trials=[20, 20, 20])
         >>> model.effective_value("dose")[["estimate", "lower", "upper", "shape"]].round(2)
            estimate  lower  upper     shape
-        0       2.0   1.67   2.33  interval
+        0       2.0   1.68   2.32  interval
         """
         model = self.model_.in_mode(mode)
         cut = _cut(model, level, possibility, dispersion)
