@@ -25,6 +25,7 @@ from evsolve.solvers.newton.batched import QuasiNewton
 
 _FEWEST_COLUMNS = 96
 _LEAST_WORK = 4e5  # multiplications in one step of the whole model; a quicker one is not worth reducing
+_USUAL_LENGTH = 1600  # rows times outcomes, beyond which that least work grows in proportion
 _MOST_KEPT = 0.5  # of the columns: a row that needs more is left to the whole model
 _SHARE_OF_TOL = 0.5  # the shortfall allowed in a Monte Carlo average
 _SHORTFALL_OF_TWO = 8e-7  # and in an integral
@@ -55,7 +56,9 @@ def worth_reducing(likelihood: Likelihood) -> bool:
     """Tell whether the model is wide and slow enough, and has nothing that a subspace would lose."""
     if likelihood.layout.n_columns < _FEWEST_COLUMNS:
         return False
-    if likelihood.size * (likelihood.n_rows + likelihood.size) < _LEAST_WORK:
+    # The probes cost the same for each row and class however few the columns, so long tables need more.
+    length = max(likelihood.n_rows * likelihood.n_outcomes / _USUAL_LENGTH, 1.0)
+    if likelihood.size * (likelihood.n_rows + likelihood.size) < _LEAST_WORK * length:
         return False
     return not likelihood.anchor_loss and not len(likelihood.gaussian_root)
 
