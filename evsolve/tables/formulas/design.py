@@ -111,10 +111,11 @@ class FormulaDesign(Design):
         for name, entry in saved["factors"].items():
             factors[name] = Factor(name, parse(entry["expression"]))
             shapes[name] = Shape(entry["kind"], entry["width"], tuple(entry["levels"]), entry["baseline"])
-        terms = tuple(tuple(factors[name] for name in term) for term in saved["terms"])
-        return cls(
-            encoder, str(saved["text"]), terms, saved["full"], saved["r_contrasts"], saved["state"], shapes
-        )
+        terms = []
+        for names in saved["terms"]:
+            terms.append(tuple(factors[name] for name in names))
+        text = str(saved["text"])
+        return cls(encoder, text, tuple(terms), saved["full"], saved["r_contrasts"], saved["state"], shapes)
 
     @property
     def written_out(self) -> str:

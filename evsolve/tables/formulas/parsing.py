@@ -1,5 +1,6 @@
 """Expand a formula into its terms, by R's rules for +, -, :, *, /, %in% and ^."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -108,7 +109,8 @@ class Formula(NamedTuple):
 
 def factors_of(terms: Iterable[Term]) -> list[Factor]:
     """Return the factors of the terms, each once."""
-    return list(dict.fromkeys(factor for term in terms for factor in term))
+    factors = itertools.chain.from_iterable(terms)
+    return list(dict.fromkeys(factors))
 
 
 def written_out(terms: Iterable[Term]) -> str:
@@ -319,7 +321,10 @@ class _Expansion:
 
     def _crossed(self, left: list[Term], right: list[Term]) -> list[Term]:
         """Return the product of each term on the left with each on the right."""
-        return self._distinct(tuple(dict.fromkeys(first + second)) for first in left for second in right)
+        # Lazy, so that a formula with too many terms is refused before they are all built.
+        pairs = itertools.product(left, right)
+        products = (tuple(factors_of(pair)) for pair in pairs)
+        return self._distinct(products)
 
     def _distinct(self, terms: Iterable[Term]) -> list[Term]:
         """Return the terms without repeats; a:b and b:a are one."""
