@@ -26,7 +26,7 @@ class JobOptions:
     ] = None
     format: TableOrJson = "table"
     out: Annotated[
-        Path | None, Heading.OUTPUT.option("FOLDER", "Write the raw rows as CSV, and an HTML report.")
+        Path | None, Heading.OUTPUT.option("FOLDER", "Write CSV tables, an HTML report and PDF figures.")
     ] = None
     scheduler: Scheduler = None
 
@@ -64,4 +64,4 @@ class JobOptions:
 
 def note_report(path: Path) -> None:
     """Tell the user where a job's report is."""
-    note(f"Wrote {path} and the CSV files beside it.")
+    note(f"Wrote {path} and the CSV and PDF files beside it.")

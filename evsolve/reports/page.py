@@ -1,4 +1,4 @@
-"""What a job hands over: one self-contained HTML page, its tables as CSV files, and JSON records."""
+"""What a job hands over: one self-contained HTML page, PDF figures, CSV tables and JSON records."""
 
 import base64
 import io
@@ -51,6 +51,7 @@ class Page:
     def __init__(self, title: str) -> None:
         self.title = title
         self._parts: list[str] = []
+        self._pdfs: dict[str, bytes] = {}
 
     def heading(self, text: str, level: int = 2) -> Self:
         return self._add(f"<h{level:d}>{_text(text)}</h{level:d}>")
@@ -80,11 +81,16 @@ class Page:
         table = f"<table><thead><tr>{header}</tr></thead><tbody>\n{body}\n</tbody></table>"
         return self._add_captioned(table, caption)
 
-    def figure(self, figure: "Figure", caption: str = "") -> Self:
-        """Embed the figure as it is now. Make it with `matplotlib.figure.Figure`, which needs no closing."""
-        image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=_DPI, facecolor="white", metadata={"Software": None})
-        source = "data:image/png;base64," + base64.b64encode(image.getvalue()).decode("ascii")
+    def figure(self, figure: "Figure", caption: str = "", name: str | None = None) -> Self:
+        """Embed the figure as it is now, and keep it for NAME.pdf. By default the figures are numbered.
+
+        Make it with `matplotlib.figure.Figure`, which needs no closing.
+        """
+        if name is None:
+            name = f"figure-{len(self._pdfs) + 1}"
+        image = _rendered(figure, "png", {"Software": None})
+        self._pdfs[name] = _rendered(figure, "pdf", {"CreationDate": None})
+        source = "data:image/png;base64," + base64.b64encode(image).decode("ascii")
         width = round(figure.get_figwidth() * _SHOWN_DPI)
         return self._add_captioned(f'<img alt="{_text(caption)}" width="{width}" src="{source}">', caption)
 
@@ -102,7 +108,10 @@ class Page:
         )
 
     def write(self, path: str | os.PathLike[str]) -> Path:
-        """Write the document, whole or not at all, and return its path."""
+        """Write the document and, beside it, each figure as a PDF file. Return the document's path."""
+        for name, content in self._pdfs.items():
+            with atomic_path(Path(path).with_name(f"{name}.pdf")) as temporary:
+                temporary.write_bytes(content)
         with atomic_path(path) as temporary:
             temporary.write_text(self.html(), encoding="utf-8")
         return Path(path)
@@ -153,6 +162,13 @@ def json_value(value: Any) -> Any:
     if is_finite_float or isinstance(value, str | int):
         return value
     return str(value)
+
+
+def _rendered(figure: "Figure", file_format: str, metadata: dict[str, None]) -> bytes:
+    """Return a figure's file. `metadata` blanks the entries that would differ between equal runs."""
+    content = io.BytesIO()
+    figure.savefig(content, format=file_format, dpi=_DPI, facecolor="white", metadata=metadata)
+    return content.getvalue()
 
 
 def _text(value: Any) -> str:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 _NEGLIGIBLE = 1e-6
 _SMALLEST_GAP_AXIS = 1e-3
+_MOST_VECTOR_POINTS = 5000  # more are drawn as an image, or a PDF file would be large and slow to open
 _MASS_COLUMNS = ["mass_exact", "mass_other"]
 
 
@@ -83,5 +84,6 @@ def _scatter(ax: "Axes", sets: pd.DataFrame, column: str) -> None:
         shown = sets[is_of_kind & has_mass]
         if len(shown):
             style: dict[str, Any] = {"color": colour(at), "marker": MARKERS[at], "label": label}
+            style["rasterized"] = len(shown) > _MOST_VECTOR_POINTS
             ax.scatter(shown["mass_exact"], shown[column], s=16, alpha=0.6, linewidths=0, **style)
     ax.set_xlabel("exact mass")

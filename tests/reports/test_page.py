@@ -37,7 +37,16 @@ def test_page_shows_markup_as_text_and_needs_no_other_file(tmp_path):
     assert {"0.12", "–", "yes", "no"} <= set(parsed.texts)
     links = [attrs[key] for _, attrs in parsed.tags for key in ("src", "href") if key in attrs]
     assert [link[:22] for link in links] == ["data:image/png;base64,"]
-    assert list(tmp_path.iterdir()) == [path]
+    assert sorted(tmp_path.iterdir()) == [tmp_path / "figure-1.pdf", path]
+
+
+def test_each_figure_is_also_a_pdf_file_of_the_figure_as_it_was_added(tmp_path):
+    figure = Figure(figsize=(2, 1))
+    page = Page("title").figure(figure, name="narrow")
+    figure.set_figwidth(3)
+    page.figure(figure).write(tmp_path / "report.html")
+    assert b"/MediaBox [ 0 0 144 72 ]" in (tmp_path / "narrow.pdf").read_bytes()
+    assert b"/MediaBox [ 0 0 216 72 ]" in (tmp_path / "figure-2.pdf").read_bytes()
 
 
 def test_csv_holds_no_formula_and_keeps_numbers(tmp_path):

@@ -182,6 +182,7 @@ def _add_ranking(page: Page, result: Reportable, kind: str, tolerance: float) ->
             f"Warm starts. Left: the performance profile at tolerance {tolerance:g}; top left is best. "
             "A curve counts only the problems that its solver reached within the budget, out of all. "
             "Right: one point for each tolerance, failures not charged; bottom left is best.",
+            name=f"profile-{kind}",
         )
 
 

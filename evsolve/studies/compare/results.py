@@ -50,7 +50,7 @@ class Comparison:
         return summarise(self.trials, self.time_limit)
 
     def write(self, folder: str | Path) -> Path:
-        """Write the tables as CSV files, and an HTML report.
+        """Write the tables as CSV files, an HTML report, and its figures as PDF files.
 
         Parameters
         ----------

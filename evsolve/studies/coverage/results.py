@@ -105,7 +105,7 @@ class Coverage:
         )
 
     def write(self, folder: str | Path, title: str = "Coverage") -> Path:
-        """Write the tables as CSV files, and an HTML report.
+        """Write the tables as CSV files, an HTML report, and its figure as a PDF file.
 
         Parameters
         ----------
@@ -122,7 +122,7 @@ class Coverage:
         write_tables(folder, {name: getattr(self, name) for name in TABLES})
         page = Page(title).paragraph(self.description)
         page.table(self.readable(), DEFINITION)
-        page.figure(_figure(self.summary, self._cut))
+        page.figure(_figure(self.summary, self._cut), name="coverage")
         return page.write(Path(folder) / "coverage.html")
 
 

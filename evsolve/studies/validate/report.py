@@ -110,7 +110,8 @@ def _add_gaps(page: Page, result: Reportable) -> None:
     figure, (left, right) = new_figure(1, 2, size=(10, 4.5))
     plot_masses(result, left)
     plot_gaps(result, right)
-    page.figure(figure, "One point for each row and set of classes. On the grey line the two masses agree.")
+    caption = "One point for each row and set of classes. On the grey line the two masses agree."
+    page.figure(figure, caption, name="masses")
 
 
 def _add_worst_rows(page: Page, result: Reportable) -> None:

@@ -63,7 +63,7 @@ class Validation:
     certificates: pd.DataFrame = field(default_factory=_empty_table, repr=False)
 
     def write(self, folder: str | Path) -> Path:
-        """Write the tables as CSV files, and an HTML report.
+        """Write the tables as CSV files, an HTML report, and its figure as a PDF file.
 
         Parameters
         ----------
