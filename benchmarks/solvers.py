@@ -8,13 +8,13 @@ from benchmarks.cases import PROBLEMS
 from benchmarks.pages import DOCS, markdown, write_page
 from evsolve.reports.compare_plots import plot_profile
 from evsolve.reports.plots import save_figure
-from evsolve.studies.compare.report import by_instance, false_claims
+from evsolve.studies.compare.report import by_instance, false_claims, ranking
 
 TOLERANCE = 1e-7
 
 
 def generated_parts(result):
-    """Return the page's blocks: the machine, a table for each kind of problem, and the false claims."""
+    """Return the page's blocks: the machine, a table for each kind of problem, the notes and a ranking."""
     versions = [f"{name} {value}" for name, value in result.environment.items() if name != "system"]
     parts = {"machine": "; ".join(versions) + "."}
     for kind, rows in by_instance(result, TOLERANCE).groupby("problem", sort=False):
@@ -22,7 +22,8 @@ def generated_parts(result):
         has_times = (table != "").any()
         parts[kind] = markdown(table.loc[:, has_times])
     notes = [note for note in result.notes if "do not exist" not in note]
-    parts["claims"] = "\n\n".join([false_claims(result), *notes])
+    parts["claims"] = "\n\n".join([result.clocks, false_claims(result), *notes])
+    parts["ranking"] = markdown(ranking(result, "exact", TOLERANCE).drop(columns="set-up"))
     return parts
 
 

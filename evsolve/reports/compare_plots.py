@@ -29,6 +29,9 @@ def plot_profile(
 ) -> "Axes":
     """Plot the share of all problems that each solver got right within a factor of the fastest one's time.
 
+    Where the budget skipped some of a solver's problems, those that it tried on the same instance stand for
+    them, and its label says how many it tried.
+
     Parameters
     ----------
     result : Comparison
@@ -58,9 +61,11 @@ def plot_profile(
         n_tried = own["ratio"].count()
         if n_tried < len(own):
             style["label"] += f", tried {n_tried} of {len(own)}"
-        ratios = np.sort(own["ratio"].fillna(np.inf))
-        factors = np.concatenate([[1.0], ratios[np.isfinite(ratios)], [end]])
-        percentages = 100 * np.searchsorted(ratios, factors, side="right") / len(ratios)
+        solved = own[np.isfinite(own["ratio"])].sort_values("ratio")
+        factors = np.concatenate([[1.0], solved["ratio"], [end]])
+        n_within = np.searchsorted(solved["ratio"], factors, side="right")
+        cumulative_weight = np.concatenate([[0.0], solved["weight"].cumsum()])
+        percentages = 100 * cumulative_weight[n_within] / len(own)
         ax.step(factors, percentages, where="post", markevery=[len(factors) // 2], **style)
     ax.set(xscale="log", xlim=(0.8, end), ylim=(-3, 103))
     ax.set(xlabel="time, as a multiple of the fastest solver's", ylabel="problems solved (%)")

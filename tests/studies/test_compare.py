@@ -13,13 +13,17 @@ import pytest
 from evsolve import EvidentialLogisticRegression, InputError, compare, register_solver
 from evsolve.reports.compare_plots import plot_profile, time_ratios
 from evsolve.solvers import registry, slsqp
+from evsolve.studies.compare import clock, presolve
 from evsolve.studies.compare import scores as compare_scores
+from evsolve.studies.compare.cautions import about_presolve
 from evsolve.studies.compare.problems import sample_problems
-from evsolve.studies.compare.report import _headline, false_claims, ranking
+from evsolve.studies.compare.report import _headline, by_instance, false_claims, ranking
 from evsolve.studies.compare.results import Comparison
+from evsolve.studies.compare.runners import Attempt, Contender, runner_for
 from tests import known
 
-TIMINGS = ["setup_time", "solve_time"]
+TIMINGS = ["setup_time", "solve_time", "cpu_time"]
+NOT_PRESOLVED = {"presolved": False, "presolve_time": np.nan, "cpu_time": lambda rows: rows["solve_time"]}
 
 
 @pytest.fixture(autouse=True)
@@ -140,7 +144,8 @@ def test_scores_by_hand():
         }
     ).assign(problem="exact", warm=True, batch=False, tolerance=1e-7, violation=0.0, setup_time=0.0)
     trials = compare_scores.scored(
-        outcomes.assign(instance="m", iterations=1, evaluations=1, hessians=0, detail=""), problems
+        outcomes.assign(instance="m", iterations=1, evaluations=1, hessians=0, detail="", **NOT_PRESOLVED),
+        problems,
     )
     np.testing.assert_allclose(trials["error"], [0, 0, 0, 0, 0.1, np.nan])
     summary = compare_scores.summarise(trials, 12.0)
@@ -160,17 +165,89 @@ def cut_short():
         solve_time=[1, np.nan, np.nan, np.nan] * 2 + [2] * 8,
         value=[0.5, np.nan, np.nan, np.nan] * 2 + [0.4] + [0.5] * 7,
     )
-    outcomes = outcomes.assign(problem="exact", batch=False, tolerance=1e-7, setup_time=0.0, detail="")
+    outcomes = outcomes.assign(problem="exact", batch=False, tolerance=1e-7, setup_time=0.0, **NOT_PRESOLVED)
+    outcomes["detail"] = np.where(outcomes["status"] == "skipped", compare_scores.OVER_BUDGET, "")
     trials = compare_scores.scored(
         outcomes.assign(violation=0.0, instance="m", iterations=1, evaluations=1, hessians=0), problems
     )
     return Comparison(trials, problems, {}, [], 5.0, {"m": ""})
 
 
-def test_a_solver_cut_short_by_its_budget_is_not_shown_as_solving_everything(cut_short):
+def test_a_solver_cut_short_by_its_budget_keeps_its_height_but_wins_no_headline(cut_short):
     heights = {line.get_label(): line.get_ydata().max() for line in plot_profile(cut_short).lines}
-    assert heights == {"brief, tried 1 of 4": 25, "whole": 100}
+    assert heights == {"brief, tried 1 of 4": 100, "whole": 100}
     assert "whole, warm" in _headline(cut_short, 1e-7)
+    assert by_instance(cut_short, 1e-7)["brief"].item() == "1 s (3 skipped)"
+
+
+def comparison_of(*runs):
+    """Each run is a solver, an instance, and an `Attempt` for each of its problems."""
+    setting = {"problem": "exact", "warm": True, "batch": False, "tolerance": 1e-7}
+    outcomes = pd.DataFrame(
+        {"solver": solver, "instance": instance, "number": number, **setting, **attempt._asdict()}
+        for solver, instance, attempts in runs
+        for number, attempt in enumerate(attempts)
+    )
+    problems = outcomes[["instance", "problem", "number"]].drop_duplicates().assign(lower=0.5, upper=0.5)
+    return Comparison(compare_scores.scored(outcomes, problems), problems, {}, [], 5.0, {})
+
+
+def solved(wall, cpu=np.nan):
+    return Attempt("solved", wall, cpu, value=0.5, violation=0.0)
+
+
+def test_skipping_like_problems_changes_neither_profile_nor_time_but_being_stopped_does():
+    over_budget = Attempt("skipped", detail=compare_scores.OVER_BUDGET)
+    stopped = [solved(4), Attempt("time limit", 5.0), Attempt("skipped"), Attempt("skipped")]
+    hard = {"whole": [solved(4)] * 4, "cut": [solved(4)] + [over_budget] * 3, "hung": stopped}
+    runs = [(solver, "easy", [solved(1)] * 4) for solver in (*hard, "best")]
+    runs += [(solver, "hard", attempts) for solver, attempts in hard.items()]
+    found = comparison_of(*runs, ("best", "hard", [solved(1)] * 4))
+    whole, cut, hung, _ = (dict(line.get_xydata().tolist()) for line in plot_profile(found).lines)
+    assert whole == cut == {1: 50, 4: 100, 12: 100}
+    assert hung == {1: 50, 4: 62.5, 12: 62.5}
+    np.testing.assert_allclose(found.overall["time"][:2], 2)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ((1.0, 1.0), (1.1, 0.95), "agree within 25%"),  # a near tie may fall either way
+        ((1.0, 1.0), (4.0, 2.0), "alike, but they differ: b took 2 times its CPU time"),
+        ((1.0, 1.0), (1.5, 0.5), "a leads b by wall time but trails it by CPU time"),
+        ((1.0, 4.0), (2.0, 2.0), "Doubt this ranking: a took 0.25 times"),  # on several threads
+        ((1.0, np.nan), (2.0, np.nan), "No CPU times"),
+    ],
+)
+def test_the_ranking_is_doubted_where_the_clocks_disagree_about_it(first, second, expected):
+    assert expected in comparison_of(("a", "m", [solved(*first)]), ("b", "m", [solved(*second)])).clocks
+
+
+def test_cpu_time_leaves_out_waiting_and_is_unknown_below_the_clocks_tick(monkeypatch):
+    now = {"wall": 0.0, "cpu": 0.0}
+    monkeypatch.setattr(clock, "perf_counter", lambda: now["wall"])
+    monkeypatch.setattr(clock, "process_time", lambda: now["cpu"])
+    monkeypatch.setattr(clock, "_cpu_tick", lambda: 1 / 64)
+    assert clock.timed(now.update, {"wall": 3.0, "cpu": 1.0})[1] == (3.0, 1.0)
+    assert np.isnan(clock.timed(now.update, {"wall": 3.001})[1].cpu)
+
+
+def test_a_conic_solver_is_charged_the_presolve_of_separated_data(monkeypatch):
+    x = np.random.default_rng(0).normal(size=(30, 1))
+    model = EvidentialLogisticRegression().fit(x, np.where(x[:, 0] > 0.8, 2, np.arange(30) % 2)).model_
+    sample = sample_problems(model.fit, model.encode(x[x[:, 0] < 0]), 2, 0)
+    monkeypatch.setattr(presolve, "timed", lambda *_: (None, clock.Seconds(2000.0, 4000.0)))
+    attempts = {}
+    for name in "clarabel", "slsqp":
+        runner = runner_for(sample, Contender(name, registry.find_backends(name)), "exact", False, False)
+        attempts[name] = runner.solve(*sample.members[0], 1e-7)
+    assert attempts["clarabel"].presolve_time == 1000 < attempts["clarabel"].solve_time  # a pair shares it
+    assert attempts["clarabel"].cpu_time > 2000 and not attempts["slsqp"].presolved
+
+    charged = solved(3.0).charged(clock.Seconds(1.0))
+    found = comparison_of(("conic", "m", [charged]), ("other", "m", [solved(2.0)]))
+    assert ranking(found, "exact", 1e-7)["time"].tolist() == ["2 s", "4 s†"]
+    assert about_presolve(found.trials)[0].endswith("conic 25%.")
 
 
 def test_cold_and_warm_runs_are_counted_apart(cut_short):
@@ -204,6 +281,7 @@ def test_the_command_takes_a_module_of_ones_own_on_separated_data_with_text(tmp_
     assert "separated" in document["notes"][0] and document["environment"]["CPU"]
     assert len(pd.read_csv(tmp_path / "out" / "trials.csv")) == len(document["trials"])
     assert "data:image/png" in (tmp_path / "out" / "report.html").read_text()
+    assert (tmp_path / "out" / "profile-exact.pdf").read_bytes().startswith(b"%PDF")
 
 
 @pytest.mark.parametrize(

@@ -91,6 +91,19 @@ def test_clarabel_lands_within_the_certified_bounds(kind, tmp_path):
     answers_to(tmp_path, problems).to_csv(tmp_path / "answers.csv", index=False)
     trials = compare(model, X, answers=tmp_path / "answers.csv", solvers=[], n_problems=4).trials
     assert len(trials) == len(problems) and trials["success"].all()
+    assert problems["presolved"][0] == ("separated" in kind)
+    assert trials["presolved"].tolist() == problems["presolved"].tolist()
+    np.testing.assert_allclose(trials["solve_time"] - trials["presolve_time"].fillna(0), 0.01)
+
+
+def test_answers_from_the_plain_arrays_are_charged_no_presolve(tmp_path):
+    model = MODELS["separated"]()
+    answers = answers_to(tmp_path, export(model, X, out=tmp_path, n_problems=2)[:1])
+    answers = pd.concat([answers.assign(solver=form, form=form) for form in ("CSV", "cbf", "")])
+    trials = compare(model, X, answers=answers, solvers=[], n_problems=2).trials
+    assert trials["presolved"].tolist() == [False, True, True]
+    with pytest.raises(InputError, match="form"):
+        compare(model, X, answers=answers.assign(form="mps"), solvers=[], n_problems=2)
 
 
 @pytest.mark.parametrize("kind", MODELS)

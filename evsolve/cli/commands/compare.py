@@ -129,6 +129,7 @@ def _print_result(result: "Comparison") -> None:
         print_frame(ranking(result, kind, tolerance))
         print()
     print(f"Times are geometric means for one problem; a failure is charged {result.time_limit:g} s.")
+    print_line(result.clocks)
     print_line(false_claims(result))
     for line in result.notes:
         print_line(line)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evsolve._util.checks import checked_choice
 from evsolve._util.messages import quote
 from evsolve._util.wording import message, option
 from evsolve.errors import InputError
@@ -17,6 +18,7 @@ from evsolve.tables.readers.sources import open_source
 from evsolve.tables.rows import read_ids
 
 _COLUMNS = ("name", "solver", "time", "point")
+_FORMS = ("cbf", "csv")  # the files that a solver read; where the table does not say, the first
 
 
 def scored_answers(source: Any, posed: Mapping[str, Posed], tolerance: float) -> list[dict[str, Any]]:
@@ -54,10 +56,16 @@ def _read_answers(source: Any) -> pd.DataFrame:
         source = Path(source)
     with open_source(source, ["name"], None, None) as table:
         block = table.whole()
-        answers = pd.DataFrame({name: read_ids(block.cells(table.find(name), name)) for name in _COLUMNS})
+        names = list(_COLUMNS)
+        if table.has("form"):
+            names.append("form")
+        answers = pd.DataFrame({name: read_ids(block.cells(table.find(name), name)) for name in names})
     if not len(answers):
         raise InputError("The table of answers has no rows.")
-    return answers
+    if "form" not in answers:
+        return answers.assign(form=_FORMS[0])
+    forms = [checked_choice("form", form.lower() or _FORMS[0], _FORMS) for form in answers["form"]]
+    return answers.assign(form=forms)
 
 
 def _attempt(posed: Posed, kind: str, number: int, rows: pd.DataFrame) -> Attempt:
@@ -83,4 +91,7 @@ def _attempt(posed: Posed, kind: str, number: int, rows: pd.DataFrame) -> Attemp
         else:
             value = relative_likelihood(posed.sample.fit, point)
         violation = (matrix @ point - bounds).max(initial=0.0)
-    return Attempt("solved", seconds, value=value, violation=violation)
+    attempt = Attempt("solved", seconds, value=value, violation=violation)
+    if rows["form"].item() == "csv":
+        return attempt
+    return attempt.charged(posed.presolve_of_cbf(kind, number))

@@ -64,16 +64,18 @@ def export(model: Any, X: Any = None, *, out: str | os.PathLike[str], n_problems
     _write_model(folder, posed)
     names = []
     n_variables = []
+    presolved = []
     for name, kind, number in posed.each():
         matrix, bounds = posed.constraints(kind, number)
         names.append(name)
         n_variables.append(matrix.shape[1])
+        presolved.append(posed.presolve_of_cbf(kind, number) is not None)
         _write_array(folder / f"{name}.csv", np.column_stack([matrix, bounds]))
         if kind == "normal" or posed.sample.fit.family.conic:
             heading = f"# {name}: the first {matrix.shape[1]} variables are the point."
             _write(folder / f"{name}.cbf", "\n".join([heading, *_cbf_lines(posed, kind, number), ""]))
 
-    table = _problems_table(posed, names, n_variables)
+    table = _problems_table(posed, names, n_variables).assign(presolved=presolved)
     write_tables(folder, {"problems": table})
     return table
 

@@ -14,6 +14,8 @@ from evsolve._util.wording import message
 from evsolve.errors import InputError, MissingDataError
 from evsolve.inference.fitted_model import FittedModel, fitted_model
 from evsolve.solvers.external.checked import normal_problems
+from evsolve.studies.compare.clock import Seconds
+from evsolve.studies.compare.presolve import presolve_time
 from evsolve.studies.compare.problems import Sample, certified_answers, row_labels, sample_problems
 from evsolve.tables.dataset import load_dataset
 from evsolve.tables.inputs import framed
@@ -106,6 +108,15 @@ class Posed:
             return np.empty((0, likelihood.size)), np.empty(0)
         group, draw = self.sample.members[number]
         return likelihood.constraints(group.x, group.k, group.log_u[draw])
+
+    def presolve_of_cbf(self, kind: str, number: int) -> Seconds | None:
+        """Return the time of the presolve that goes into a problem's CBF file, or None if none does."""
+        if kind == "normal" or not self.sample.fit.family.conic:
+            return None
+        if kind == "fit":
+            return presolve_time(self.sample, None)
+        group, _ = self.sample.members[number]
+        return presolve_time(self.sample, group)
 
     def each(self) -> Iterator[tuple[str, str, int]]:
         """Yield each problem's name, kind and number. A digest in the name ties an answer to the problem."""

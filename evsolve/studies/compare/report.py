@@ -8,12 +8,11 @@ import pandas as pd
 
 from evsolve.reports.compare_plots import label, middle_tolerance, overview
 from evsolve.reports.page import Page, json_value, write_tables
+from evsolve.studies.compare.cautions import PRESOLVED
 from evsolve.studies.compare.scores import LARGEST_ERROR, NAMES, SLACK, counted_by_start
 
 TABLES = ("summary", "trials", "problems")
-BY_INSTANCE = (
-    "Each solver's time for one problem from its better start; in brackets its successes, if not all."
-)
+BY_INSTANCE = "Each solver's wall time for one problem, from its better start."
 _UNITS = {1.0: "s", 1e-3: "ms", 1e-6: "µs", 1e-9: "ns"}
 _SMALLEST_SHOWN_ERROR = 1e-14
 _ABOUT = {
@@ -40,6 +39,8 @@ class Reportable(Protocol):
     def notes(self) -> list[str]: ...
     @property
     def time_limit(self) -> float: ...
+    @property
+    def clocks(self) -> str: ...
 
 
 def duration(seconds: float) -> str:
@@ -64,6 +65,24 @@ def _succeeded(rows: pd.DataFrame) -> pd.Series:
     return rows["succeeded"].astype(str) + " of " + (rows["tried"] + rows["skipped"]).astype(str)
 
 
+def _times(rows: pd.DataFrame) -> pd.Series:
+    """Format the wall times, with a mark where some of the problems were presolved."""
+    times = rows["time"].map(duration).mask(rows["success_rate"] == 0, "failed")
+    return times.mask(rows["presolved"] > 0, times + PRESOLVED)
+
+
+def _shortfall(tried: int, succeeded: int, skipped: int) -> str:
+    """Say in brackets how many problems were not solved, and why. Total failure is said by the time."""
+    parts = []
+    if 0 < succeeded < tried:
+        parts.append(f"{tried - succeeded} failed")
+    if skipped:
+        parts.append(f"{skipped} skipped")
+    if not parts:
+        return ""
+    return f" ({', '.join(parts)})"
+
+
 def _for_reading(rows: pd.DataFrame) -> pd.DataFrame:
     """Format rows of a summary, under headings meant for people."""
     return pd.DataFrame(
@@ -71,7 +90,8 @@ def _for_reading(rows: pd.DataFrame) -> pd.DataFrame:
             "solver": list(map(label, rows["solver"], rows["batch"])),
             "tolerance": rows["tolerance"].map("{:g}".format),
             "start": rows["start"],
-            "time": rows["time"].map(duration).mask(rows["success_rate"] == 0, "failed"),
+            "time": _times(rows),
+            "CPU time": rows["cpu_time"].mask(rows["success_rate"] == 0).map(duration),
             "set-up": rows["setup_time"].map(duration),
             "iterations": rows["median_iterations"],
             "evaluations": rows["median_evaluations"],
@@ -101,10 +121,8 @@ def by_instance(result: Reportable, tolerance: float) -> pd.DataFrame:
     best_first = rows.sort_values(["succeeded", "time"], ascending=[False, True])
     rows = best_first.drop_duplicates(["instance", "problem", "solver", "batch"]).sort_index()
 
-    times = rows["time"].map(duration).mask(rows["succeeded"] == 0, "failed")
-    incomplete = rows["succeeded"] < rows["tried"] + rows["skipped"]
-    successes = " (" + _succeeded(rows) + ")"
-    cells = times + successes.where(incomplete, "")
+    shortfalls = list(map(_shortfall, rows["tried"], rows["succeeded"], rows["skipped"]))
+    cells = _times(rows) + pd.Series(shortfalls, rows.index)
 
     solvers = pd.Series(list(map(label, rows["solver"], rows["batch"])), rows.index, name="solver")
     grouped = cells.groupby([rows["problem"].map(NAMES), rows["instance"], solvers], sort=False).first()
@@ -119,9 +137,8 @@ def false_claims(result: Reportable) -> str:
 
 def document(result: Reportable) -> dict[str, Any]:
     """Return the result as plain JSON values."""
-    return json_value(
-        {name: getattr(result, name) for name in ("instances", "environment", "notes", "time_limit", *TABLES)}
-    )
+    names = ("instances", "environment", "notes", "clocks", "time_limit", *TABLES)
+    return json_value({name: getattr(result, name) for name in names})
 
 
 def _headline(result: Reportable, tolerance: float) -> str:
@@ -144,6 +161,7 @@ def write_report(result: Reportable, folder: str | Path) -> Path:
     tolerance = middle_tolerance(result)
     kinds = result.overall["problem"].unique()
     page = Page("Solvers compared").callout(f"{_headline(result, tolerance)} {false_claims(result)}")
+    page.callout(result.clocks)
     page.bullets(f"{name}. {about}" for name, about in result.instances.items())
     _add_definitions_and_notes(page, result)
     if len(result.instances) > 1:
@@ -165,7 +183,8 @@ def _add_definitions_and_notes(page: Page, result: Reportable) -> None:
             "amount by which the point breaks a constraint if that is larger.",
             f"A solve succeeds if its error is at most {SLACK} times the tolerance, and at most "
             f"{LARGEST_ERROR:g}. A false claim is a solve that fails while the solver reports success.",
-            f"Times are geometric means for one problem, with each failure charged {result.time_limit:g} s.",
+            f"Times are geometric means for one problem, with each failure charged {result.time_limit:g} s. "
+            "The ranking is by wall time.",
             "A batch is many problems in one call, as in prediction. Alone, a problem costs the batched "
             "solver mostly the overhead of a call.",
             *result.notes,
@@ -180,7 +199,7 @@ def _add_ranking(page: Page, result: Reportable, kind: str, tolerance: float) ->
         page.figure(
             overview(result, kind),
             f"Warm starts. Left: the performance profile at tolerance {tolerance:g}; top left is best. "
-            "A curve counts only the problems that its solver reached within the budget, out of all. "
+            "Problems that the budget skipped count as the solver's others of the same instance did. "
             "Right: one point for each tolerance, failures not charged; bottom left is best.",
             name=f"profile-{kind}",
         )

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from evsolve.reports.compare_plots import middle_tolerance
+from evsolve.studies.compare.cautions import about_clocks
 from evsolve.studies.compare.report import write_report
 from evsolve.studies.compare.scores import summarise
 
@@ -19,13 +21,13 @@ class Comparison:
     Attributes
     ----------
     trials : pandas.DataFrame
-        One row for each problem, solver and setting, with the solve's time, status and error.
+        One row for each problem, solver and setting, with the solve's wall and CPU time, status and error.
     problems : pandas.DataFrame
         One row for each problem, with certified bounds on its answer.
     environment : dict of str to str
         The machine, and the versions of the packages.
     notes : list of str
-        What was left out or skipped, and what went wrong.
+        What was left out or skipped, what went wrong, and which solvers had a presolve.
     time_limit : float
         The seconds after which a solve was stopped. Each failure is charged this time.
     instances : dict of str to str
@@ -48,6 +50,11 @@ class Comparison:
     def overall(self) -> pd.DataFrame:
         """Successes, mean times and worst errors as in `summary`, with the instances taken together."""
         return summarise(self.trials, self.time_limit)
+
+    @property
+    def clocks(self) -> str:
+        """Whether wall and CPU times agree at the middle tolerance, or put the ranking in doubt."""
+        return about_clocks(self.overall, middle_tolerance(self))
 
     def write(self, folder: str | Path) -> Path:
         """Write the tables as CSV files, an HTML report, and its figures as PDF files.

@@ -16,6 +16,7 @@ from evsolve.errors import InputError
 from evsolve.solvers.registry import find_backends, registered
 from evsolve.studies.compare import scores
 from evsolve.studies.compare.answers import scored_answers
+from evsolve.studies.compare.cautions import about_presolve
 from evsolve.studies.compare.instances import Posed, instances_of
 from evsolve.studies.compare.problems import MAX_PROBLEMS, no_approximation
 from evsolve.studies.compare.process import Child
@@ -146,7 +147,7 @@ def compare(
         trials=trials,
         problems=problems,
         environment=_environment(scheduler),
-        notes=notes + scores.remarks(trials),
+        notes=notes + scores.remarks(trials) + about_presolve(trials),
         time_limit=time_limit,
         instances={name: instance.model.description for name, instance in posed.items()},
     )

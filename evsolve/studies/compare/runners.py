@@ -1,10 +1,9 @@
 """One solver on one kind of problem. Only the solver's own call is timed; its answer is not repaired."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from time import perf_counter
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +15,8 @@ from evsolve.solvers.external.backends import NormalProposal, Proposal
 from evsolve.solvers.external.checked import normal_problems
 from evsolve.solvers.newton.full import find_minimum
 from evsolve.solvers.registry import Backends, SolverChoice
+from evsolve.studies.compare.clock import Seconds, timed
+from evsolve.studies.compare.presolve import presolve_time
 from evsolve.studies.compare.problems import (
     Group,
     Sample,
@@ -28,7 +29,6 @@ _BATCH = 1024  # draws
 _IRREGULAR_BATCH = 64
 _REHEARSAL_TOLERANCE = 0.1
 _BATCHED_REHEARSAL_TOLERANCE = 1e-3
-T = TypeVar("T")
 
 
 class Contender(NamedTuple):
@@ -37,12 +37,18 @@ class Contender(NamedTuple):
     name: str
     backends: Backends
 
+    @property
+    def is_conic(self) -> bool:
+        """Whether the solver gets its problems as cvxpy programs, which are presolved on separated data."""
+        return self.backends.profile is not None
+
 
 class Attempt(NamedTuple):
     """What came of one solve. What is not known is NaN."""
 
     status: str  # the solver's own claim, or "error", "time limit" or "skipped"
-    solve_time: float = np.nan
+    solve_time: float = np.nan  # on the wall clock; like `cpu_time`, it includes any presolve
+    cpu_time: float = np.nan
     iterations: float = np.nan
     value: float = np.nan
     violation: float = np.nan
@@ -50,18 +56,24 @@ class Attempt(NamedTuple):
     detail: str = ""
     evaluations: float = np.nan
     hessians: float = np.nan
+    presolved: bool = False
+    presolve_time: float = np.nan
 
     @classmethod
-    def of(cls, answer: Proposal | NormalProposal, seconds: float) -> "Attempt":
+    def of(cls, answer: Proposal | NormalProposal, seconds: Seconds) -> "Attempt":
         losses, hessians = answer.evaluations
-        return cls(_claim(answer.claim), seconds, answer.iterations, evaluations=losses, hessians=hessians)
+        return cls(_claim(answer.claim), *seconds, answer.iterations, evaluations=losses, hessians=hessians)
 
-
-def timed(function: Callable[..., T], *arguments: Any) -> tuple[T, float]:
-    """Return the function's result, and the seconds that it took."""
-    began = perf_counter()
-    result = function(*arguments)
-    return result, perf_counter() - began
+    def charged(self, presolve: Seconds | None) -> "Attempt":
+        """Return the attempt with the time of its problem's presolve added, if there was one."""
+        if presolve is None:
+            return self
+        return self._replace(
+            solve_time=self.solve_time + presolve.wall,
+            cpu_time=self.cpu_time + presolve.cpu,
+            presolved=True,
+            presolve_time=presolve.wall,
+        )
 
 
 def _claim(status: int) -> str:
@@ -111,7 +123,9 @@ class FitRunner(Runner):
         propose = _newton_fit if self.contender.backends.batched else self.contender.backends.fit
         assert propose is not None
         answer, seconds = timed(propose, self.fit.likelihood, tolerance)
-        outcome = Attempt.of(answer, seconds)
+        # A conic solver falls back on the presolve within its own call, whose time therefore includes it.
+        has_presolve = self.contender.is_conic and self.fit.separation is not None
+        outcome = Attempt.of(answer, seconds)._replace(presolved=has_presolve)
         if answer.coef is None:
             return outcome
         return outcome._replace(value=relative_likelihood(self.fit, answer.coef), violation=0.0)
@@ -129,19 +143,27 @@ class ExactRunner(Runner):
         assert self.contender.backends.exact is not None
         self._backend = self.contender.backends.exact(self.fit, self.warm)
         self._state = None
+        self._presolve: Seconds | None = None
         self._rehearse()
 
     def solve(self, group: Group, draw: int, tolerance: float) -> Attempt:
-        if draw == 0 and self.fit.separation is not None:  # a program is compiled for each row and class
-            with suppress(Exception):
-                self._backend.propose(group.x, group.k, group.log_u[0], _REHEARSAL_TOLERANCE)
+        if draw == 0 and self.fit.separation is not None:
+            self._prepare(group)
         state = self._state if self.warm and draw > 0 else None
         answer, seconds = timed(self._backend.propose, group.x, group.k, group.log_u[draw], tolerance, state)
         self._state = answer.state
+        outcome = Attempt.of(answer, seconds).charged(self._presolve)
         if answer.coef is None:
-            return Attempt.of(answer, seconds)
+            return outcome
         value, violation = value_and_violation(self.fit, group, draw, answer.coef)
-        return Attempt.of(answer, seconds)._replace(value=value, violation=violation)
+        return outcome._replace(value=value, violation=violation)
+
+    def _prepare(self, group: Group) -> None:
+        """Compile the program that separated data need for each row and class, and time its presolve."""
+        with suppress(Exception):
+            self._backend.propose(group.x, group.k, group.log_u[0], _REHEARSAL_TOLERANCE)
+        if self.contender.is_conic:
+            self._presolve = presolve_time(self.sample, group)
 
 
 class NormalRunner(Runner):
@@ -166,7 +188,7 @@ class NormalRunner(Runner):
         nontrivial = violation.max(axis=0) > 0
         violation = violation[:, nontrivial][:, :width]
         answer, seconds = timed(self._backend.propose, root, violation.copy(), tolerance)
-        outcome = Attempt.of(answer, seconds / violation.shape[1])
+        outcome = Attempt.of(answer, seconds.shared(violation.shape[1]))
         for column in range(min(width, len(group.log_u) - first)):
             if answer.w is not None:
                 value, broken = normal_value_and_violation(root, violation[:, column], answer.w[:, column])
@@ -191,7 +213,7 @@ class BatchedRunner(Runner):
             self._solve_alone(group, draw, tolerance)
             place = (0, 0, group.k)
         solutions = self._solutions
-        outcome = Attempt(_claim(solutions.status[place]), self._seconds, int(solutions.iterations[place]))
+        outcome = Attempt(_claim(solutions.status[place]), *self._seconds, int(solutions.iterations[place]))
         if solutions.unanswered[place]:
             return outcome
         return outcome._replace(value=solutions.possibility[place], violation=0.0)
@@ -207,7 +229,7 @@ class BatchedRunner(Runner):
         self._solutions, seconds = timed(self._chain.attempt, group.x[None], log_u, tolerance, resume)
         # Problems that are trivial or settled by a bound take time, but are not counted.
         counted = (self._solutions.status >= Status.SOLVED) & (self._solutions.possibility != 1)
-        self._seconds = seconds / max(int(counted.sum()), 1)
+        self._seconds = seconds.shared(max(int(counted.sum()), 1))
 
 
 def runner_for(sample: Sample, contender: Contender, kind: str, warm: bool, batch: bool) -> Runner:

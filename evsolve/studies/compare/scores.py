@@ -9,6 +9,7 @@ SLACK = 100  # tolerances are relative, or on residuals; an answer may miss by t
 LARGEST_ERROR = 0.01
 SETTING = ["problem", "solver", "batch", "start", "tolerance"]
 NAMES = {"fit": "the fit", "exact": "the exact problems", "normal": "the approximate problems"}
+OVER_BUDGET = "time budget"  # the detail of a trial that was skipped for no fault of the solver
 _COLUMNS = [
     "instance",
     "problem",
@@ -19,6 +20,9 @@ _COLUMNS = [
     "tolerance",
     "setup_time",
     "solve_time",
+    "cpu_time",
+    "presolved",
+    "presolve_time",
     "iterations",
     "status",
     "value",
@@ -29,6 +33,7 @@ _COLUMNS = [
     "detail",
     "evaluations",
     "hessians",
+    "weight",
 ]
 _COUNTS = ["iterations", "evaluations", "hessians"]
 _BROKEN = ["error", "time limit", "missing", "malformed"]
@@ -47,26 +52,40 @@ def scored(outcomes: pd.DataFrame, problems: pd.DataFrame) -> pd.DataFrame:
     rows["success"] = success.astype("boolean").mask(rows["status"] == "skipped")
     rows["false_claim"] = (rows["status"] == "solved") & ~success
     rows["start"] = np.where(rows["warm"], "warm", "cold")
+    rows["weight"] = _weights(rows)
     rows = rows.astype(dict.fromkeys(_COUNTS, "Int64"))
     order = rows["problem"].map(list(NAMES).index)
     return rows.loc[order.sort_values(kind="stable").index, _COLUMNS].reset_index(drop=True)
 
 
+def _weights(trials: pd.DataFrame) -> pd.Series:
+    """Return how many problems each trial stands for: itself, and a share of those that the budget skipped.
+
+    They are shared within an instance. Otherwise a solver would be judged least on what it finds hardest.
+    """
+    counts = (trials["status"] != "skipped") | (trials["detail"] != OVER_BUDGET)
+    runs = [trials[name] for name in ("instance", *SETTING)]
+    return counts / counts.groupby(runs).transform("mean")
+
+
 def summarise(trials: pd.DataFrame, time_limit: float, by: Sequence[str] = ()) -> pd.DataFrame:
     """Summarise the trials of each setting, and of each value of the columns `by`.
 
-    `time` is the geometric mean of the solve times, each failure being charged `time_limit`.
+    `time` and `cpu_time` are weighted geometric means, each failure being charged `time_limit`.
     """
     tried = trials["success"].notna()
     success = trials["success"].fillna(False).astype(bool)
-    log_time = np.log(trials["solve_time"].clip(lower=_SHORTEST_TIME))
+    keys = [trials[name] for name in (*by, *SETTING)]
+    wall = trials["solve_time"]
+    cpu = trials["cpu_time"]
     parts = trials.assign(
         tried=tried,
         skipped=~tried,
         won=success,
         won_if_tried=success.astype(float).where(tried),
-        charged=log_time.where(success, np.log(time_limit)).where(tried),
-        uncharged=log_time.where(trials["error"].notna()),
+        time=_geometric_mean(wall.where(success, time_limit), trials["weight"] * tried, keys),
+        cpu_time=_geometric_mean(cpu.where(success, time_limit), trials["weight"] * tried, keys),
+        uncharged_time=_geometric_mean(wall, trials["weight"] * trials["error"].notna(), keys),
         **trials[_COUNTS].astype(float),
     )
     summary = parts.groupby([*by, *SETTING], sort=False).agg(
@@ -75,16 +94,27 @@ def summarise(trials: pd.DataFrame, time_limit: float, by: Sequence[str] = ()) -
         succeeded=("won", "sum"),
         success_rate=("won_if_tried", "mean"),
         false_claims=("false_claim", "sum"),
-        time=("charged", "mean"),
-        uncharged_time=("uncharged", "mean"),
+        time=("time", "first"),
+        cpu_time=("cpu_time", "first"),
+        uncharged_time=("uncharged_time", "first"),
+        presolved=("presolved", "sum"),
+        median_presolve_time=("presolve_time", "median"),
         setup_time=("setup_time", "first"),
         median_iterations=("iterations", "median"),
         median_evaluations=("evaluations", "median"),
         median_hessians=("hessians", "median"),
         worst_error=("error", "max"),
     )
-    summary[["time", "uncharged_time"]] = np.exp(summary[["time", "uncharged_time"]])
     return summary.reset_index()
+
+
+def _geometric_mean(seconds: pd.Series, weights: pd.Series, keys: list[pd.Series]) -> pd.Series:
+    """Return for each trial the weighted mean of its group. It is NaN if a time that counts is unknown."""
+    logarithms = np.log(seconds.clip(lower=_SHORTEST_TIME))
+    terms = (weights * logarithms).where(weights > 0, 0.0)
+    mean = terms.groupby(keys).transform("sum") / weights.groupby(keys).transform("sum")
+    has_unknown = terms.isna().groupby(keys).transform("any")
+    return np.exp(mean).mask(has_unknown)
 
 
 def counted_by_start(trials: pd.DataFrame, marked: pd.Series) -> str:
@@ -102,7 +132,7 @@ def remarks(trials: pd.DataFrame) -> list[str]:
     notes = []
     skipped = counted_by_start(trials, trials["status"] == "skipped")
     if skipped:
-        notes.append(f"Solves skipped to save time, which are not counted as solved: {skipped}.")
+        notes.append(f"Solves skipped to save time: {skipped}.")
     broken = trials[trials["status"].isin(_BROKEN)]
     for row in broken.drop_duplicates(["solver", "problem"]).itertuples():
         notes.append(f"{row.solver} failed on {NAMES[str(row.problem)]}: {str(row.detail).rstrip('.')}.")

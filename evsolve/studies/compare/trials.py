@@ -12,9 +12,11 @@ from joblib import wrap_non_picklable_objects
 
 from evsolve.errors import EvsolveError, SolverError
 from evsolve.solvers.registry import find_backends
+from evsolve.studies.compare.clock import Seconds, timed
 from evsolve.studies.compare.problems import Sample
 from evsolve.studies.compare.process import Child
-from evsolve.studies.compare.runners import Attempt, Contender, Runner, runner_for, takes_batches, timed
+from evsolve.studies.compare.runners import Attempt, Contender, Runner, runner_for, takes_batches
+from evsolve.studies.compare.scores import OVER_BUDGET
 
 _LONGEST_DETAIL = 300  # characters of an error's message
 
@@ -125,7 +127,7 @@ def _load_libraries(plan: Plan) -> Iterator[None]:
 
 def _outcomes(plan: Plan, contender: Contender, kind: str) -> Iterator[Attempt | None]:
     """Yield each trial's outcome, in the child. None ends a set-up, and restarts the parent's clock."""
-    runners: dict[tuple[bool, bool], tuple[Runner, float]] = {}
+    runners: dict[tuple[bool, bool], tuple[Runner, Seconds]] = {}
     for tolerance, warm, batch in plan.settings(contender, kind):
         spent = 0.0
         skipping = False
@@ -134,7 +136,7 @@ def _outcomes(plan: Plan, contender: Contender, kind: str) -> Iterator[Attempt |
             if not already_answered:
                 skipping = spent > plan.budget
             if skipping:
-                yield Attempt("skipped", detail="time budget")
+                yield Attempt("skipped", detail=OVER_BUDGET)
                 continue
             began = perf_counter()
             try:
@@ -143,7 +145,7 @@ def _outcomes(plan: Plan, contender: Contender, kind: str) -> Iterator[Attempt |
                     yield None
                     began = perf_counter()
                 runner, setup_time = runners[warm, batch]
-                outcome = runner.solve(group, draw, tolerance)._replace(setup_time=setup_time)
+                outcome = runner.solve(group, draw, tolerance)._replace(setup_time=setup_time.wall)
             except Exception as error:
                 outcome = Attempt("error", perf_counter() - began, detail=_detail(error))
             spent += perf_counter() - began
