@@ -7,11 +7,15 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 from evsolve import EvidentialLogisticRegression as Model
 from evsolve import InputError
+from evsolve.errors import LimitError
 from evsolve.reports import plots
+from evsolve.reports.plots.section import Section
 from evsolve.reports.style import new_figure
+from evsolve.tables import matrices
 from evsolve.tables.readers.examples import load_example
 
 pytestmark = pytest.mark.quick
@@ -131,3 +135,19 @@ def test_plots_that_do_not_fit_the_model(wine, patients):
     ]:
         with pytest.raises(InputError, match=message):
             draw()
+
+
+def test_a_section_of_sparse_rows_is_that_of_the_dense_ones_and_never_makes_them_dense(monkeypatch):
+    random = np.random.default_rng(0)
+    X = (random.random((40, 300)) < 0.1) * random.integers(1, 3, (40, 300)).astype(float)
+    X[:, 299] = np.arange(40) % 4 > 0
+    y = np.arange(40) % 2
+    weights = random.integers(1, 4, 40)
+    plain = Section(Model(l2=1.0).fit(X, y, weights).model_, ["x0"], None)
+    model = Model(l2=1.0).fit(sparse.csr_array(X), y, weights).model_
+    monkeypatch.setattr(matrices, "MAX_INDICATOR_CELLS", X.size - 1)
+    section = Section(model, ["x0"], None)
+    assert section.held == pytest.approx(plain.held) and section.held["x299"] == 1
+    np.testing.assert_array_equal(section.grid("x0", 5, 0.1), plain.grid("x0", 5, 0.1))
+    with pytest.raises(LimitError, match="fewer points"):
+        section.rows(np.zeros(10**6))

@@ -1,6 +1,6 @@
 """The rows that a plot shows: a section through the features, along which only some of them vary."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,9 +8,11 @@ import pandas as pd
 
 from evsolve._util.arrays import Bools, Floats
 from evsolve._util.messages import listing, position_of, quote
-from evsolve.errors import InputError
+from evsolve.errors import InputError, LimitError
+from evsolve.inference.effects.columns import Feature
 from evsolve.inference.fitted_model import FittedModel
 from evsolve.reports.plots.parts import checked_points, short
+from evsolve.tables.encoding import MAX_INDICATOR_CELLS
 from evsolve.tables.matrices import dense
 
 Held: TypeAlias = Mapping[str, Any] | pd.Series | None
@@ -19,6 +21,7 @@ _NAMED_VALUES = 14  # the held values that a caption lists
 _LEAST_IDENTIFIED_SHARE = 0.5
 _FEWEST_DIGITS = 4
 _MOST_DIGITS = 15
+_DENSE_COLUMNS = 256
 
 
 class Section:
@@ -28,7 +31,7 @@ class Section:
         self.model = model
         self.columns = {column.name: column for column in model.encoder.columns}
         self._spans = model.encoder.spans
-        self._variables = dense(model.evidence.variables)
+        self._variables = model.evidence.variables
         self.varying = [self._find_feature(name) for name in varying]
 
         given = {}
@@ -49,12 +52,13 @@ class Section:
 
     def observed(self, name: str) -> Floats:
         """Return the values of a number feature in the training rows."""
-        return self._variables[:, self._spans[name].start]
+        return dense(self._variables[:, self._spans[name]])[:, 0]
 
     def grid(self, name: str, points: int, margin: float) -> Floats:
         """Return even steps over a number feature's training range, widened by a share `margin`."""
-        low = self.observed(name).min()
-        high = self.observed(name).max()
+        observed = self.observed(name)
+        low = observed.min()
+        high = observed.max()
         if low == high:
             raise InputError(f"The feature {quote(name)} is constant; choose another for the axis.")
         first = low - margin * (high - low)
@@ -116,30 +120,35 @@ class Section:
         """Return each number's mean, and the commonest value of a category or of a number with two values."""
         evidence = self.model.evidence
         typical = {}
-        commonest_of_two = {}
-        discrete = evidence.design.discrete_columns
-        for name, column in self.columns.items():
-            variables = self._variables[:, self._spans[name]]
-            means = np.average(variables, axis=0, weights=evidence.training.weights)
-            if column.levels is not None:
-                # The means of indicators are the levels' shares.
-                typical[name] = column.levels[means.argmax()]
-                continue
-            typical[name] = means.item()
-            values = self.observed(name)
-            if name in discrete:  # its mean would be none of its levels
-                distinct, positions = np.unique(values, return_inverse=True)
-                typical[name] = distinct[np.bincount(positions, evidence.training.weights).argmax()]
-                continue
-            ends = np.array([values.min(), values.max()])
-            if np.isin(values, ends).all():
-                commonest_of_two[name] = ends[np.abs(ends - typical[name]).argmin()]
+        for feature in self._features():
+            code = feature.typical_code()
+            typical[feature.name] = code if self.is_number(feature.name) else feature.value_of(code)
+        if self._identified(self._table(typical, n_rows=1))[0]:
+            return typical
 
-        rounded = typical | commonest_of_two
-        if self._identified(pd.DataFrame([rounded]))[0]:
-            return rounded
         # Means respect the linear relations between columns, such as those of hand-made indicators.
+        weights = evidence.training.weights
+        means = weights @ self._variables / weights.sum()
+        discrete = evidence.design.discrete_columns
+        for name, span in self._spans.items():
+            if self.is_number(name) and name not in discrete:
+                typical[name] = means[span.start]
         return typical
+
+    def _features(self) -> Iterator[Feature]:
+        """Yield every feature. Of sparse rows, only a few columns are dense at a time."""
+        evidence = self.model.evidence
+        columns = self.model.encoder.columns
+        if isinstance(self._variables, np.ndarray):
+            for column in columns:
+                yield Feature(evidence, column, self._spans[column.name])
+            return
+        by_column = self._variables.tocsc()
+        for start in range(0, len(columns), _DENSE_COLUMNS):
+            block = slice(start, start + _DENSE_COLUMNS)
+            of_block = evidence._replace(variables=dense(by_column[:, block]))
+            for position, column in enumerate(columns[block]):
+                yield Feature(of_block, column, slice(position, position + 1))
 
     def _can_encode(self, name: str, values: Floats) -> bool:
         """Return whether the model takes these values; a formula's term may end with the training rows."""
@@ -154,13 +163,22 @@ class Section:
         return True
 
     def _first_training_value(self, name: str) -> Any:
-        first_row = self.model.encoder.decode(self._variables[:1])
+        first_row = self.model.encoder.decode(dense(self._variables[:1]))
         return first_row[name].iloc[0]
 
     def _frame(self, *values: Any) -> pd.DataFrame:
         """Return the rows with the varying features at `values`, unchecked."""
         cells = self.held | dict(zip(self.varying, values, strict=True))
         n_rows = max(map(np.size, values), default=1)
+        return self._table(cells, n_rows)
+
+    def _table(self, cells: dict[str, Any], n_rows: int) -> pd.DataFrame:
+        """Return the rows that have in each column its one value, or its value for each row."""
+        if n_rows * len(self.columns) > MAX_INDICATOR_CELLS:
+            raise LimitError(
+                f"This plot needs {n_rows:,} rows of {len(self.columns):,} features, and the limit is "
+                f"{MAX_INDICATOR_CELLS:,} cells; ask for fewer points."
+            )
         return pd.DataFrame({name: cells[name] for name in self.columns}, index=pd.RangeIndex(n_rows))
 
     def _identified(self, rows: pd.DataFrame) -> Bools:
