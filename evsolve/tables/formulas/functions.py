@@ -15,6 +15,7 @@ from evsolve.tables.kinds import MAX_LEVELS
 
 Function = Callable[..., Any]
 _SEQUENCE_SLACK = 1e-10  # lets seq(0, 1, 0.1) reach its end despite rounding
+_EXACT_LOGARITHMS: dict[float, Function] = {2: np.log2, 10: np.log10}  # exact at whole powers, as in R
 
 
 def elementwise(function: Function, *operands: Any) -> Any:
@@ -26,8 +27,15 @@ def elementwise(function: Function, *operands: Any) -> Any:
     if any(isinstance(operand, list) for operand in operands):
         raise ValueError("a column cannot be joined with a list of values, except by %in%")
     if any(array.ndim == 2 for array in arrays):
-        arrays = [array[:, None] if array.ndim == 1 else array for array in arrays]
+        arrays = list(map(_upright, arrays))
     return np.asarray(function(*arrays), dtype=float)
+
+
+def _upright(array: Floats) -> Floats:
+    """Give a column a second axis, so that it meets every column of a matrix."""
+    if array.ndim == 1:
+        return array[:, None]
+    return array
 
 
 def _unary(function: Function) -> Function:
@@ -60,10 +68,14 @@ def _compare(function: Function, left: Any, right: Any) -> Any:
     """Compare numbers, or test levels for equality. The result is unknown where an operand is."""
 
     def compared(a: Floats, b: Floats) -> Floats:
-        return np.where(np.isnan(a) | np.isnan(b), np.nan, function(a, b))
+        is_unknown = np.isnan(a) | np.isnan(b)
+        return np.where(is_unknown, np.nan, function(a, b))
 
-    if function in (np.equal, np.not_equal) and any(isinstance(x, str | Category) for x in (left, right)):
-        return _logical(compared(categories.same_level(left, right), np.ones(1)))
+    tests_equality = function in (np.equal, np.not_equal)
+    has_levels = any(isinstance(x, str | Category) for x in (left, right))
+    if tests_equality and has_levels:
+        is_same = categories.same_level(left, right)
+        return _logical(compared(is_same, np.ones(1)))
     return _logical(elementwise(compared, left, right))
 
 
@@ -77,13 +89,16 @@ def _and(x: Any, y: Any) -> Any:
     """R's &, which is false if either is false, even where the other is not known."""
 
     def both(a: Floats, b: Floats) -> Floats:
-        return np.where((a == 0) | (b == 0), 0.0, np.abs(np.sign(a) * np.sign(b)))
+        has_false = (a == 0) | (b == 0)
+        has_unknown = np.isnan(a) | np.isnan(b)
+        return np.select([has_false, has_unknown], [0.0, np.nan], default=1.0)
 
     return _logical(elementwise(both, x, y))
 
 
 def _or(x: Any, y: Any) -> Any:
-    return _not(_and(_not(x), _not(y)))
+    neither = _and(_not(x), _not(y))
+    return _not(neither)
 
 
 def _ifelse(test: Any, yes: Any, no: Any) -> Any:
@@ -91,7 +106,8 @@ def _ifelse(test: Any, yes: Any, no: Any) -> Any:
         return categories.choose_level(column(test), yes, no)
 
     def chosen(condition: Floats, a: Floats, b: Floats) -> Floats:
-        return np.where(np.isnan(condition), np.nan, np.where(condition != 0, a, b))
+        branches = np.where(condition != 0, a, b)
+        return np.where(np.isnan(condition), np.nan, branches)
 
     values = elementwise(chosen, test, yes, no)
     if all(isinstance(branch, bool | Logical) for branch in (yes, no)):
@@ -109,8 +125,8 @@ def _identity(x: Any) -> Any:
 def _log(x: Any, base: Any = None) -> Any:
     if base is None:
         return elementwise(np.log, x)
-    if isinstance(base, int | float) and base in (2, 10):  # exact at whole powers, as in R
-        return elementwise(np.log2 if base == 2 else np.log10, x)
+    if isinstance(base, int | float) and base in _EXACT_LOGARITHMS:
+        return elementwise(_EXACT_LOGARITHMS[base], x)
     return elementwise(lambda a, b: np.log(a) / np.log(b), x, base)
 
 
@@ -126,7 +142,8 @@ def _round(x: Any, digits: Any = 0) -> Any:
         below_is_nearer = size - below < above - size
         is_tie = size - below == above - size
         rounds_down = below_is_nearer | (is_tie & (steps % 2 == 0))
-        return np.asarray(np.copysign(np.where(rounds_down, below, above), values))
+        rounded_size = np.where(rounds_down, below, above)
+        return np.asarray(np.copysign(rounded_size, values))
 
     return elementwise(rounded, x, digits)
 
@@ -148,14 +165,18 @@ def _sequence(from_: Any, to: Any, by: Any = None, length_out: Any = None) -> li
     (start,) = listed(from_)
     (stop,) = listed(to)
     if length_out is None:
-        step = np.copysign(1, stop - start) if by is None else by
-        length_out = np.floor((stop - start) / step + _SEQUENCE_SLACK) + 1
+        step = by
+        if step is None:
+            step = np.copysign(1, stop - start)
+        n_steps = np.floor((stop - start) / step + _SEQUENCE_SLACK)
+        length_out = n_steps + 1
     else:
         length_out = np.ceil(length_out)
         step = (stop - start) / max(length_out - 1, 1)
     if not 1 <= length_out <= MAX_LEVELS:
         raise ValueError(f"a sequence must have from 1 to {MAX_LEVELS:,} values")
-    values = (start + step * np.arange(length_out)).clip(min(start, stop), max(start, stop))
+    values = start + step * np.arange(length_out)
+    values = values.clip(min(start, stop), max(start, stop))  # the last may overshoot by rounding
     return [float(value) for value in values]
 
 
@@ -183,8 +204,11 @@ def _statistic(function: Function) -> Function:
 
 
 def _quantile(learnt: Learnt, /, x: Any, probs: Any = None, na_rm: Any = False) -> Any:
-    shares = np.linspace(0, 1, 5) if probs is None else numbers(listed(probs)).squeeze()
-    return _statistic(partial(np.quantile, q=shares))(learnt, x, na_rm=na_rm)
+    if probs is None:
+        probs = [0.0, 0.25, 0.5, 0.75, 1.0]
+    shares = numbers(listed(probs)).squeeze()
+    quantiles = _statistic(partial(np.quantile, q=shares))
+    return quantiles(learnt, x, na_rm=na_rm)
 
 
 COMPARISONS = {

@@ -161,7 +161,10 @@ class _Parser:
                 self.refuse("comparisons cannot be chained, so join them with &")
             self._take()
             # Powers group from the right, and all else from the left.
-            right = self._expression(binding - 1 if operator == "**" else binding)
+            right_outer = binding
+            if operator == "**":
+                right_outer -= 1
+            right = self._expression(right_outer)
             left = Call(operator, (left, right))
             previous = binding
 
@@ -174,7 +177,8 @@ class _Parser:
                 return constant(int(digits))
             return constant(float(digits))
         if token.kind == "text":
-            return constant(re.sub(r"\\(.)", self._escaped, token.text[1:-1]))
+            between_quotes = token.text[1:-1]
+            return constant(re.sub(r"\\(.)", self._escaped, between_quotes))
         if token.kind == "quoted":
             return Name(token.text[1:-1])
         if token.kind == "word":
@@ -182,13 +186,18 @@ class _Parser:
                 return self._call(token.text)
             return self._word(token.text)
         if token.text in _PREFIX:
-            return Call(token.text, (self._expression(_PREFIX[token.text]),))
+            operand = self._expression(_PREFIX[token.text])
+            return Call(token.text, (operand,))
         if token.text == "[":
             return Call(LIST, *self._arguments("]"))
         if token.text == "{":  # formulaic's spelling of I(...)
             return Call("I", *self._arguments("}"))
         if token.text != "(":
             self._unexpected(token)
+        return self._in_brackets()
+
+    def _in_brackets(self) -> Node:
+        """Read up to a closing bracket: one expression, or a list such as Python's (1, 2)."""
         inner = self._expression(0)
         if self._skip(","):
             others, keywords = self._arguments(")")
@@ -222,7 +231,7 @@ class _Parser:
         while not self._skip(closing):
             if self._peek().kind == "word" and self._peek(1).text == "=":
                 keyword = self._take().text
-                self._take()
+                self._expect("=")
                 keywords.append((keyword, self._expression(0)))
             else:
                 arguments.append(self._expression(0))
@@ -234,10 +243,17 @@ class _Parser:
 def constant(value: Any) -> Constant:
     """Return the node for a value, spelled so that `parse` reads it back."""
     if isinstance(value, str):
-        mark = '"' if "'" in value else "'"
-        escaped = value.replace("\\", "\\\\").replace(mark, "\\" + mark).replace("\n", "\\n")
-        return Constant(value, mark + escaped + mark)
-    return Constant(value, "Inf" if value == math.inf else repr(value))
+        return Constant(value, _in_quotes(value))
+    if value == math.inf:
+        return Constant(value, "Inf")
+    return Constant(value, repr(value))
+
+
+def _in_quotes(text: str) -> str:
+    """Write a text between single quotes, or double ones if it has an apostrophe."""
+    mark = '"' if "'" in text else "'"
+    escapes = str.maketrans({"\\": "\\\\", mark: "\\" + mark, "\n": "\\n"})
+    return mark + text.translate(escapes) + mark
 
 
 def is_operator(node: Node) -> bool:
@@ -278,9 +294,14 @@ def _operation(call: Call) -> str:
     if len(call.arguments) == 1:
         return call.function + _bracketed(call.arguments[0], binding)
     left, right = call.arguments
-    sign = ":" if call.function == ":" else f" {call.function} "
-    left_least = binding + 1 if call.function == "**" else binding
-    return _bracketed(left, left_least) + sign + _bracketed(right, binding + 1)
+    left_least = binding
+    if call.function == "**":  # powers group from the right
+        left_least += 1
+    left_text = _bracketed(left, left_least)
+    right_text = _bracketed(right, binding + 1)
+    if call.function == ":":
+        return f"{left_text}:{right_text}"
+    return f"{left_text} {call.function} {right_text}"
 
 
 def _bracketed(node: Node, least: int) -> str:

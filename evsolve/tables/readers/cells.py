@@ -71,7 +71,8 @@ class Block:
         ordered = values.type.ordered
         if values.type.value_type not in TEXT_TYPES:
             categories = values[:1].to_pandas().cat.categories
-            return Cells(name, values, self.rows, [plain(level) for level in categories], ordered)
+            levels = [plain(level) for level in categories]
+            return Cells(name, values, self.rows, levels, ordered)
         texts, levels = _decode_text_dictionary(values)
         return Cells(name, texts, self.rows, levels, ordered)
 
@@ -109,8 +110,9 @@ class RawTable:
         blocks = [block for block in self.blocks if len(block.rows)]
         if not blocks:
             raise no_rows()
-        rows = blocks[0].rows.append([block.rows for block in blocks[1:]])
-        return Block(pa.concat_tables(block.table for block in blocks), rows)
+        first_rows, *later_rows = (block.rows for block in blocks)
+        table = pa.concat_tables(block.table for block in blocks)
+        return Block(table, first_rows.append(later_rows))
 
     def has(self, name: str) -> bool:
         """Return whether the table has this column, in any letter case."""
@@ -146,7 +148,9 @@ def all_true(mask: Any) -> bool:
 
 def tidy(text: str) -> str:
     """Remove the differences that a person cannot see: padding, no-break spaces, detached accents."""
-    return unicodedata.normalize("NFC", text.strip(_PADDING)).replace("\u00a0", " ")
+    unpadded = text.strip(_PADDING)
+    composed = unicodedata.normalize("NFC", unpadded)
+    return composed.replace("\u00a0", " ")
 
 
 def tidy_column(values: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -156,7 +160,8 @@ def tidy_column(values: pa.ChunkedArray) -> pa.ChunkedArray:
     else:
         distinct = pc.unique(values).drop_null()
         tidied = pa.array([tidy(text) for text in distinct.to_pylist()], values.type)
-        values = pc.take(tidied, pc.index_in(values, distinct))
+        positions = pc.index_in(values, distinct)
+        values = pc.take(tidied, positions)
     empty = pc.equal(pc.binary_length(values), 0)
     if any_true(empty):
         return pc.if_else(empty, None, values)
@@ -165,16 +170,19 @@ def tidy_column(values: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def without_empty_rows(columns: Sequence[pa.ChunkedArray], rows: pd.Index) -> Block:
     """Make a block of these columns, leaving out the rows in which every cell is empty."""
-    table = pa.table(list(columns), names=[str(position) for position in range(len(columns))])
+    names = [str(position) for position in range(len(columns))]
+    table = pa.table(list(columns), names=names)
     if any(column.null_count == 0 for column in columns):
         return Block(table, rows)
-    filled = np.any([flags(column.is_valid()) for column in columns], axis=0)
+    filled_cells = [flags(column.is_valid()) for column in columns]
+    filled = np.any(filled_cells, axis=0)
     return Block(table.filter(filled), rows[filled])
 
 
 def holds(row: Sequence[str], wanted: Sequence[str]) -> bool:
     """Return whether a row has all the wanted column names, in any letter case."""
-    return {_key(name) for name in wanted} <= {_key(cell) for cell in row}
+    present = {_key(cell) for cell in row}
+    return all(_key(name) in present for name in wanted)
 
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:
@@ -192,7 +200,8 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:
 
     # A row spans the table if it fills the columns that most rows fill.
     counts = Counter(chain.from_iterable(filled_columns.values()))
-    usual_columns = sorted(column for column, count in counts.items() if count > len(filled_columns) / 2)
+    half_the_rows = len(filled_columns) / 2
+    usual_columns = sorted(column for column, count in counts.items() if count > half_the_rows)
     if len(usual_columns) > 1:
         del usual_columns[0]  # the first column may be an index, which has no name
 

@@ -42,7 +42,8 @@ def read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> RawTa
     for cells in zip_longest(*rows[header_position:]):
         names.append(_text(cells[0]))
         columns.append(_column(cells[1:]))
-    block = without_empty_rows(columns, pd.RangeIndex(header_number + 1, len(rows) + 1))
+    row_numbers = pd.RangeIndex(header_number + 1, len(rows) + 1)
+    block = without_empty_rows(columns, row_numbers)
 
     notes = title_notes(head[:header_position], f"row {header_number}")
     if sheet is None and len(all_titles) > 1:
@@ -64,7 +65,8 @@ def _read_sheet(path: Path, wanted: Sequence[str], title: str | None) -> tuple[l
                 title = _choose_sheet(sheets, wanted)
             if title not in sheets:
                 raise InputError(f"The workbook has no sheet {quote(title)}; it has {listing(sheets)}.")
-            return list(sheets[title].values), title, list(sheets)
+            rows = list(sheets[title].values)
+            return rows, title, list(sheets)
     except InputError:  # it is a ValueError too
         raise
     except (BadZipFile, ZlibError, KeyError, SyntaxError, ValueError):
@@ -75,8 +77,10 @@ def _choose_sheet(sheets: dict[str, Any], wanted: Sequence[str]) -> str:
     """Return the title of the first sheet with the wanted column names, preferring a visible one."""
 
     def merit(title: str) -> tuple[bool, bool]:
-        has_names = any(any(row) and holds(row, wanted) for row in _head(sheets[title].values))
-        is_visible = sheets[title].sheet_state == "visible"
+        sheet = sheets[title]
+        filled_rows = [row for row in _head(sheet.values) if any(row)]
+        has_names = any(holds(row, wanted) for row in filled_rows)
+        is_visible = sheet.sheet_state == "visible"
         return has_names, is_visible
 
     return max(sheets, key=merit)
@@ -84,13 +88,15 @@ def _choose_sheet(sheets: dict[str, Any], wanted: Sequence[str]) -> str:
 
 def _head(rows: Any) -> list[list[str]]:
     """Return as text the rows in which the header is looked for."""
-    return [[_text(cell) for cell in row] for row in islice(rows, HEAD_ROWS)]
+    first_rows = islice(rows, HEAD_ROWS)
+    return [list(map(_text, row)) for row in first_rows]
 
 
 def _column(cells: Sequence[Any]) -> pa.ChunkedArray:
     """Return a column of numbers with a fraction among them as floats, and any other column as text."""
     kinds = set(map(type, cells))
-    if float in kinds and kinds <= {float, int, type(None)}:
+    is_all_numbers = kinds <= {float, int, type(None)}
+    if is_all_numbers and float in kinds:
         floats = [None if cell is None else float(cell) for cell in cells]
         return pa.chunked_array([floats], pa.float64())
     texts = [_text(cell) or None for cell in cells]
