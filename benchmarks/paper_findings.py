@@ -7,8 +7,7 @@ import pandas as pd
 
 from evsolve._util.arrays import Floats
 from evsolve.belief.decisions import RULES
-from evsolve.studies.accuracy.curves import Interval
-from evsolve.studies.accuracy.repetition import LATENT, LATENT_RULES
+from evsolve.studies.accuracy.curves import LATENT, LATENT_RULES, Interval
 from evsolve.studies.accuracy.results import PLUG_IN, Study
 
 MARGIN = 0.002  # areas closer than this count as the same, where a finding claims that there is no difference

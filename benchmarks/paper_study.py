@@ -1,4 +1,4 @@
-"""Section 5 of the paper in exact mode beside the approximate one. Fills in docs/paper-study.md.
+"""Section 5 of the paper in exact and normal mode, and against rivals. Fills in docs/paper-study.md.
 
     EVSOLVE_DATA=FOLDER python -m benchmarks.paper_study --n-jobs -1
 
@@ -9,24 +9,21 @@ import argparse
 import math
 import platform
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 
 from benchmarks.pages import markdown, write_page
-from benchmarks.paper_findings import MARGIN, best_rule, case_name, findings_table
+from benchmarks.paper_findings import MARGIN, case_name, findings_table
+from benchmarks.paper_rivals import KERNEL_REPETITIONS, Case, cell, kernel_study, rival_parts
 from evsolve import __version__
-from evsolve._util.arrays import Floats
 from evsolve._util.files import atomic_path
 from evsolve.errors import EvsolveError
 from evsolve.reports.style import new_figure
-from evsolve.studies.accuracy.curves import Interval
+from evsolve.studies.accuracy.curves import LATENT, LATENT_RULES
 from evsolve.studies.accuracy.plan import PAPER_REPETITIONS
 from evsolve.studies.accuracy.plots import plot_error_reject
-from evsolve.studies.accuracy.repetition import LATENT, LATENT_RULES, RIVAL
 from evsolve.studies.accuracy.results import PLUG_IN, Study
-from evsolve.studies.accuracy.rivals import BUILT_IN
 from evsolve.studies.accuracy.run import study
 from evsolve.tables.dataset import load_dataset
 
@@ -34,8 +31,7 @@ ROOT = Path(__file__).resolve().parents[1]
 NAMES = ("simul2", "pima", "ionosphere", "sonar", "simul4", "glass", "vowel3", "vowel6", "letter3", "letter6")
 EVIDENTIAL_RULES = ("pessimistic", "optimistic", "pignistic", "plausibility")
 FIGURE = "images/paper-study.png"
-
-Case = tuple[str, Study, int]  # a name, the study and one of its training sizes
+SIX_CLASS_TEST_ROWS = {"vowel6": 150, "letter6": 150}  # these rows cost ten times what the others do
 
 
 def differences_table(
@@ -50,59 +46,29 @@ def differences_table(
             record["plug-in area"] = f"{100 * plug_in.mean():.2f}"
         for rule in rules:
             baseline = result.area_samples(size, rule, baseline_mode) if baseline_mode else plug_in
-            record[rule] = _cell(result.area_samples(size, rule, mode) - baseline)
+            record[rule] = cell(result.area_samples(size, rule, mode) - baseline)
         records.append(record)
     return pd.DataFrame(records)
 
 
-def _cell(differences: Floats) -> str:
-    gap = Interval.of(100 * differences)
-    mean = f"**{gap.mean:+z.2f}**" if gap.sign else f"{gap.mean:+z.2f}"
-    return f"{mean} ± {gap.upper - gap.mean:.2f}"
-
-
-def rivals_table(cases: list[Case], excess: Callable[[Study, int, str], Floats]) -> pd.DataFrame:
-    """`excess` gives, for each repetition, how much worse the evidential rule is than a rival."""
-    records = [
-        {"data": name} | {rival: _cell(excess(result, size, rival)) for rival in BUILT_IN}
-        for name, result, size in cases
-    ]
-    signs = {
-        rival: [Interval.of(excess(result, size, rival)).sign for _, result, size in cases]
-        for rival in BUILT_IN
-    }
-    counts = {
-        rival: " / ".join(str(found.count(sign)) for sign in (-1, 0, 1)) for rival, found in signs.items()
-    }
-    return pd.DataFrame([*records, {"data": "wins / ties / losses"} | counts])
-
-
-def _excess_area(result: Study, size: int, rival: str) -> Floats:
-    rule = best_rule(len(result.settings["classes"]))
-    return result.area_samples(size, rule, "exact") - result.area_samples(size, rival, RIVAL)
-
-
-def _missing_utility(result: Study, size: int, rival: str) -> Floats:
-    return (
-        result.set_samples(size, rival, RIVAL).u80
-        - result.set_samples(size, "interval dominance", "exact").u80
-    )
-
-
-def time_text(studies: dict[str, Study]) -> str:
+def time_text(studies: dict[str, Study], kernel_studies: dict[str, Study]) -> str:
     records = [
         {
             "data": name,
             "training sizes": ", ".join(map(str, result.outcomes)),
             "rows predicted in each mode": f"{predicted_rows(result):,.0f}",
-            "seconds": f"{result.seconds:,.1f}",
+            "seconds": f"{result.seconds:,.0f}",
+            "seconds of the kernel study": f"{kernel_studies[name].seconds:,.0f}",
         }
         for name, result in studies.items()
     ]
-    repetitions = next(iter(studies.values())).settings["repetitions"]
-    minutes = sum(result.seconds for result in studies.values()) / 60
+    sentences = []
+    for title, group in ("The study", studies), ("The kernel study", kernel_studies):
+        repetitions = next(iter(group.values())).settings["repetitions"]
+        minutes = sum(result.seconds for result in group.values()) / 60
+        sentences.append(f"{title} has {repetitions} repetitions, which took {minutes:.1f} minutes.")
     return (
-        f"{repetitions} repetitions in both modes took {minutes:.1f} minutes, summed over one-thread workers "
+        f"{' '.join(sentences)} These are wall-clock times, summed over one-thread workers "
         f"({platform.machine()}, Python {platform.python_version()}, evsolve {__version__}).\n\n"
         + markdown(pd.DataFrame(records))
     )
@@ -137,8 +103,12 @@ def draw_figure(studies: dict[str, Study], path: Path) -> None:
         figure.savefig(temporary, dpi=90, pil_kwargs={"optimize": True})
 
 
-def generated_parts(studies: dict[str, Study]) -> dict[str, str]:
-    cases = [(case_name(name, s, size), s, size) for name, s in studies.items() for size in s.outcomes]
+def cases_of(studies: dict[str, Study]) -> list[Case]:
+    return [(case_name(name, s, size), s, size) for name, s in studies.items() for size in s.outcomes]
+
+
+def generated_parts(studies: dict[str, Study], kernel_studies: dict[str, Study]) -> dict[str, str]:
+    cases = cases_of(studies)
     margin = f"Areas within {100 * MARGIN:g} percentage points count as equal where a finding claims no gain."
     return {
         "figure": f"![Error-reject curves of each data set, in exact and in normal mode]({FIGURE})",
@@ -147,9 +117,8 @@ def generated_parts(studies: dict[str, Study]) -> dict[str, str]:
         "normal": markdown(differences_table(cases, EVIDENTIAL_RULES, "normal")),
         "modes": markdown(differences_table(cases, EVIDENTIAL_RULES, "exact", "normal")),
         "latent": markdown(differences_table(cases, LATENT_RULES, LATENT)),
-        "rivals": markdown(rivals_table(cases, _excess_area)),
-        "sets": markdown(rivals_table(cases, _missing_utility)),
-        "time": time_text(studies),
+        **rival_parts(cases, cases_of(kernel_studies)),
+        "time": time_text(studies, kernel_studies),
     }
 
 
@@ -158,22 +127,28 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--n-jobs", type=int, help="worker processes; -1 for all cores")
     parser.add_argument("--scheduler", help="the address of a Dask scheduler")
     parser.add_argument("--repetitions", type=int, default=PAPER_REPETITIONS)
+    parser.add_argument("--kernel-repetitions", type=int, default=KERNEL_REPETITIONS)
     parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES, help="these data sets alone")
     parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="the folder of paper-study.md")
     parser.add_argument("--checkpoints", type=Path, default=ROOT / "build" / "paper-study")
     options = vars(parser.parse_args(arguments))
     names = options.pop("only")
     docs = options.pop("docs")
+    kernel_options = {"repetitions": options.pop("kernel_repetitions")}
 
     # All are read first, so that a missing file costs no time.
     datasets = {name: load_dataset(ROOT / "problems" / "study" / f"{name}.toml") for name in names}
     studies = {}
+    kernel_studies = {}
     for name, dataset in datasets.items():
-        studies[name] = result = study(dataset, mode="both", soft_targets=True, test_rows="all", **options)
-        print(f"{name}: {result.seconds:.1f} s, {result.resumed} resumed", *result.notes, file=sys.stderr)
+        test_rows = SIX_CLASS_TEST_ROWS.get(name, "all")
+        studies[name] = study(dataset, mode="both", soft_targets=True, test_rows=test_rows, **options)
+        kernel_studies[name] = kernel_study(dataset, **options | kernel_options)
+        for result in studies[name], kernel_studies[name]:
+            print(f"{name}: {result.seconds:.1f} s, {result.resumed} resumed", *result.notes, file=sys.stderr)
 
     draw_figure(studies, docs / FIGURE)
-    write_page(docs / "paper-study.md", generated_parts(studies))
+    write_page(docs / "paper-study.md", generated_parts(studies, kernel_studies))
 
 
 if __name__ == "__main__":

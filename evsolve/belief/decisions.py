@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 RULES = ("plug-in", "pessimistic", "optimistic", "pignistic", "plausibility")
 TIE = 1e-9  # expected losses or probabilities that differ by less count as equal
+_PREFERENCE = TIE / 100  # the weight of a preference that settles ties between probabilities
 
 # The positions of the two bounds on an expected loss, and the rules that decide by one of them.
 LOWER = 0
@@ -187,3 +188,19 @@ def undominated(lower: Floats, upper: Floats) -> Bools:
     # Estimated bounds can cross by their standard error, and a class never dominates itself.
     np.put_along_axis(kept, upper.argmin(axis=-1, keepdims=True), True, axis=-1)
     return kept
+
+
+def best_likeliest_set(probabilities: Floats, worth: Floats, preference: Floats) -> Bools:
+    """Flag each row's set of greatest expected worth, if a right set of s classes is worth `worth[s - 1]`.
+
+    The best set of each size holds the likeliest classes, so only the size has to be chosen. A tie goes to
+    the smaller set, then to the greater preference.
+    """
+    likeliest_first = np.argsort(-(probabilities + _PREFERENCE * preference), axis=1, kind="stable")
+    chance_of_truth = np.take_along_axis(probabilities, likeliest_first, axis=1).cumsum(axis=1)
+    expected_worth = chance_of_truth * worth
+
+    is_best = expected_worth >= expected_worth.max(axis=1, keepdims=True) - TIE
+    smallest_best_size = is_best.argmax(axis=1) + 1
+    rank = likeliest_first.argsort(axis=1)
+    return rank < smallest_best_size[:, None]

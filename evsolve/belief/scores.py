@@ -9,6 +9,7 @@ from evsolve.belief.decisions import TIE
 
 REJECTION_RATES = np.arange(101) / 100
 _TIED_WITHIN = 2.0  # standard errors: closer scores would be ordered by the noise of their estimates
+_DISCOUNTS = {"u65": (1.6, 0.6), "u80": (2.2, 1.2)}  # a right set of s classes scores a / s - b / s²
 
 
 def error_reject_curve(
@@ -75,6 +76,13 @@ def area_under(curves: Floats) -> Floats:
     return np.asarray(np.trapezoid(curves, REJECTION_RATES))
 
 
+def discounted_accuracy(score: str, size: Ints) -> Floats:
+    """Return what a set of each size is worth under "u65" or "u80", if it holds the true class."""
+    linear, quadratic = _DISCOUNTS[score]
+    chance_right = 1 / np.maximum(size, 1)  # of a guess from within the set
+    return linear * chance_right - quadratic * chance_right**2
+
+
 class SetScores(NamedTuple):
     """The scores of predictions that are sets of classes.
 
@@ -118,7 +126,6 @@ class SetScores(NamedTuple):
         """
         size = kept.sum(axis=1)
         right = kept[np.arange(len(codes)), codes] & (codes >= 0)
-        chance_right = np.where(right, 1 / np.maximum(size, 1), 0.0)  # of a guess from within the set
-        u65 = 1.6 * chance_right - 0.6 * chance_right**2
-        u80 = 2.2 * chance_right - 1.2 * chance_right**2
+        u65 = right * discounted_accuracy("u65", size)
+        u80 = right * discounted_accuracy("u80", size)
         return cls(*(float(np.average(score, weights=weights)) for score in (right, size, u65, u80)))

@@ -6,7 +6,8 @@ from benchmarks.paper_findings import findings_table, verdict
 from benchmarks.paper_study import main
 from evsolve.belief.decisions import RULES
 from evsolve.errors import EvsolveError
-from evsolve.studies.accuracy.repetition import LATENT_RULES, Outcome
+from evsolve.studies.accuracy.curves import LATENT_RULES
+from evsolve.studies.accuracy.repetition import Outcome
 from evsolve.studies.accuracy.results import Study
 
 

@@ -1,5 +1,6 @@
 """`evsolve study`: error-reject curves over repeated random training sets."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,8 +14,17 @@ from evsolve.cli.groups import given_values, with_groups
 from evsolve.cli.help import Heading
 from evsolve.cli.jobs import note_report
 from evsolve.cli.options import ModelOptions, Scheduler, TableOptions, TableOrJson, Train
-from evsolve.cli.output.terminal import note, notes, print_frame, print_json, print_line, share_done
+from evsolve.cli.output.terminal import (
+    note,
+    notes,
+    print_frame,
+    print_json,
+    print_line,
+    print_paragraph,
+    share_done,
+)
 from evsolve.cli.values import names, whole_number, whole_numbers
+from evsolve.errors import InputError
 
 if TYPE_CHECKING:
     from evsolve.studies.accuracy.results import Study
@@ -22,7 +32,12 @@ if TYPE_CHECKING:
 EXAMPLES = """
 # A quick study; add --out FOLDER for a report with the curves
 evsolve study example:wine --components 2 --training-sizes 30 --repetitions 3
+
+# A kernel model beside the tuned linear one, on the same splits
+evsolve study example:iris --variant tuned --variant kernel=rbf --repetitions 3 --test-rows 20
 """
+
+_SWITCHES = {"yes": True, "true": True, "no": False, "false": False, "none": None}
 
 
 @dataclass(frozen=True)
@@ -61,6 +76,18 @@ class StudyOptions:
             "these), your classifier as module:name, or none.",
         ),
     ] = None
+    conformal_level: Annotated[
+        float | None, Heading.STUDY.option("NUMBER", "The coverage that conformal sets aim at. Default: 0.9.")
+    ] = None
+    variant: Annotated[
+        list[str] | None,
+        Heading.STUDY.option(
+            "TEXT",
+            "Another evidential model for the same splits; may repeat. Give the options that differ, as in "
+            "kernel=rbf,soft-targets=no,name=curved; or module:name, tuned (default beside tuned rivals) "
+            "or none.",
+        ),
+    ] = None
     scheduler: Scheduler = None
 
     @property
@@ -73,14 +100,61 @@ class StudyOptions:
             values["test_rows"] = whole_number(self.test_rows)
         if self.rivals is not None:
             values["rivals"] = {name: _classifier(name) for name in names(self.rivals) if name != "none"}
+        if self.variant is not None:
+            values["variants"] = _variants(values.pop("variant"))
         return values
 
 
-def _classifier(name: str) -> Any:
-    """Return the classifier that `module:name` names, or None for the name of a built-in rival."""
+def _variants(given: list[str]) -> dict[str, Any]:
+    """Read the uses of --variant into the study's variants, by name."""
+    variants = {}
+    for text in given:
+        if text == "none":
+            continue
+        if "=" in text:
+            variant = _variant_options(text)
+            name = variant.pop("name", text)
+        else:
+            variant = _classifier(text, "variant")
+            name = text
+        if name in variants:
+            raise InputError(f"Two variants are called {name!r}.")
+        variants[name] = variant
+    return variants
+
+
+def _variant_options(text: str) -> dict[str, Any]:
+    """Read OPTION=VALUE,... The library judges the options and their values."""
+    options: dict[str, Any] = {}
+    for part in names(text):
+        name, equals, value = part.partition("=")
+        name = name.strip().replace("-", "_")
+        if not equals or name in options:
+            raise InputError(
+                f"--variant takes OPTION=VALUE, once for each option, not {part!r}; "
+                "put double quotes around a whole OPTION=VALUE that has a comma."
+            )
+        options[name] = value if name == "name" else _typed(value.strip())
+    if isinstance(options.get("solver"), str):
+        from evsolve.solvers.registry import register_if_imported
+
+        register_if_imported(options["solver"])
+    return options
+
+
+def _typed(text: str) -> Any:
+    """Return the number or the switch that the text spells, or else the text."""
+    for number in int, float:
+        with suppress(ValueError):
+            return number(text)
+    return _SWITCHES.get(text.lower(), text)
+
+
+def _classifier(name: str, what: str = "rival") -> Any:
+    """Return the classifier that `module:name` names, or None for the name of a built-in one."""
     if ":" not in name:
         return None
-    found = imported(name, "rival")
+    found = imported(name, what)
     if isinstance(found, type):
         return found()
     return found
@@ -142,11 +216,13 @@ def _print_summary(result: "Study") -> None:
     """Print a conclusion and its tables for each training size, and then what the columns mean."""
     from evsolve.studies.accuracy.curves import DEFINITIONS
     from evsolve.studies.accuracy.report import SETS_CAPTION, area_table, mode_table, set_table
+    from evsolve.studies.accuracy.verdict import findings
 
     print_line(result.description)
     for size in result.outcomes:
         print()
-        print_line(result.conclusion(size))
+        for finding in findings(result, size):
+            print_paragraph(finding)
         for make_table, label_columns in (area_table, 2), (mode_table, 1), (set_table, 2):
             frame = make_table(result, size)
             if len(frame):

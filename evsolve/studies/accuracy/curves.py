@@ -10,6 +10,12 @@ from evsolve.belief.decisions import TIE
 
 LEVEL = 0.95
 PLUG_IN = "plug-in"
+
+# The column `mode` of the results holds these two, besides the main model's modes and the variants' names.
+LATENT = "latent"
+RIVAL = "rival"
+LATENT_RULES = ("pessimistic", "optimistic", "pignistic")  # its normalised plausibilities are the plug-in
+
 DEFINITIONS = (
     "The error rate is the share of errors among the accepted test rows; the least confident are rejected "
     "first. The area is that rate averaged over all rejection rates, so lower is better.",

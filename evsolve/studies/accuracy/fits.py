@@ -8,6 +8,7 @@ from evsolve.inference.fitting import fit_model
 from evsolve.inference.plug_in import PlugIn
 from evsolve.inference.spanning import ready_to_fit
 from evsolve.solvers.registry import SolverChoice
+from evsolve.tables.matrices import Matrix, dense
 
 
 class PartFit(NamedTuple):
@@ -25,12 +26,12 @@ class PartFit(NamedTuple):
         fit = fit_model(ready.training, ready.prior, solver)
         return cls(ready, PlugIn(fit, ready.training, ready.prior))
 
-    def encode(self, features: Floats) -> Floats:
+    def encode(self, features: Matrix) -> Floats:
         """Return the design's features of some rows in the form that `plug_in` takes."""
         if self.evidence.span is None:
-            return features
+            return dense(features)
         return self.evidence.span.coordinates(features)
 
-    def point(self, features: Floats) -> Floats:
+    def point(self, features: Matrix) -> Floats:
         """Return the class probabilities at the design's features of some rows."""
         return self.plug_in.point(self.encode(features))

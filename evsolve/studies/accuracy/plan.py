@@ -47,7 +47,7 @@ def default_size(observations: int, n_classes: int, n_features: int) -> int:
 
 
 def row_work(
-    rows: int, n_features: int, family: Family, solver: SolverChoice, soft_targets: bool, tol: float
+    rows: int, n_features: int, family: Family, solver: SolverChoice, has_maximum: bool, tol: float
 ) -> float:
     """Estimate the work of predicting one row from `rows` distinct training rows.
 
@@ -57,7 +57,7 @@ def row_work(
     work = 0.035 * n_classes**2
     if solver.mode == "exact":
         work = 0.14 * n_classes**2 * (0.5 + rows * (n_features + 10) / 6000)
-        if not soft_targets:  # the draw may be separated, and then every step needs a Hessian
+        if not has_maximum:  # the draw may be separated, and then every step needs a Hessian
             work *= n_classes**3 / 4 + (n_classes * min(n_features, rows) / 100) ** 2
     if n_classes > 2:
         work_on_sets = 0.02 * 2 ** min(n_classes, 16)

@@ -1,4 +1,4 @@
-"""One repetition of the study: draw, fit, predict, and trace the curve of every rule."""
+"""One repetition of the study: draw, fit, predict, and score every rule and rival."""
 
 import time
 from dataclasses import dataclass
@@ -7,39 +7,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn import config_context
 
-from evsolve._util.arrays import Bools, Floats
-from evsolve.belief import ClassSummary, PredictiveBelief
+from evsolve._util.arrays import Floats
 from evsolve.belief.decisions import RULES
-from evsolve.belief.latent import latent_belief
-from evsolve.belief.partial import best_leading_set
-from evsolve.belief.scores import SetScores, error_reject_curve
-from evsolve.errors import SeparationError
-from evsolve.inference.coefficients import finite_coefficients, in_columns
-from evsolve.inference.evidence import Evidence
-from evsolve.inference.predictive.predictor import Predictor
-from evsolve.model.families.base import Family
-from evsolve.model.priors import Prior
-from evsolve.solvers.registry import SolverChoice
-from evsolve.studies.accuracy.fits import PartFit
-from evsolve.studies.accuracy.rivals import Rivals
-from evsolve.studies.accuracy.splits import Preparation, Sampler, Table
+from evsolve.belief.scores import error_reject_curve
+from evsolve.studies.accuracy.curves import LATENT, LATENT_RULES, PLUG_IN, RIVAL
+from evsolve.studies.accuracy.models import Prepared, Scores, StudiedModel, latent_scores, predictive_scores
+from evsolve.studies.accuracy.rivals import Rivals, has_curve, has_sets
+from evsolve.studies.accuracy.sets import SET_RULES, Sets, predictive_sets
 from evsolve.studies.jobs.repetitions import Repetition
 
-LATENT = "latent"
-RIVAL = "rival"
-SET_RULES = ("plug-in", "pignistic", "interval dominance")  # the first two by partial classification
-IMPRECISION = 0.8
-LATENT_RULES = ("pessimistic", "optimistic", "pignistic")  # its normalised plausibilities are the plug-in
-
-Scores = dict[str, tuple[Floats, Floats]]  # by rule: one minus the expected 0-1 loss, and its standard error
-Sets = dict[str, Bools]  # by rule: which classes each row keeps
+Method = tuple[str, str]  # a mode and a rule
 
 
 class Outcome(NamedTuple):
-    """What one repetition found."""
+    """What one repetition found. The facts of the draw are about the main model."""
 
     curves: Floats  # (methods, rejection rates)
-    sets: Floats  # (set methods, scores)
+    sets: Floats  # (set methods, set measures)
     test_size: float
     separated: bool
     absent_classes: int
@@ -47,182 +31,108 @@ class Outcome(NamedTuple):
     seconds: float
 
 
-class Prepared(NamedTuple):
-    """One split, ready to predict. `evidence` and `features` have the design's columns."""
-
-    training: Table
-    test: Table
-    evidence: Evidence
-    features: Floats  # of the test rows
-    model: PartFit  # which the modes share
-    seed: int
-
-
 @dataclass(frozen=True)
 class Experiment:
-    """All that a repetition depends on. Its draws depend on neither the other repetitions nor the mode."""
+    """All that a repetition depends on. Its draws depend on neither the other repetitions nor the models."""
 
-    sampler: Sampler
-    preparation: Preparation
-    family: Family
-    solvers: tuple[SolverChoice, ...]  # one for each mode
-    tol: float
-    seed: int
-    draws: int | None
+    main: StudiedModel
+    variants: tuple[StudiedModel, ...]
     rivals: dict[str, Any]
+    conformal_level: float
+    seed: int
     sklearn_config: dict[str, Any]  # the caller's, which neither joblib nor Dask passes to a worker
 
     @property
-    def modes(self) -> list[str]:
-        return [solver.mode for solver in self.solvers]
+    def models(self) -> list[StudiedModel]:
+        return [self.main, *self.variants]
 
     @property
-    def soft_targets(self) -> bool:
-        return bool(self.preparation.options["soft_targets"])
-
-    @property
-    def is_linear(self) -> bool:
-        """Whether the model has coefficients, as it does unless a kernel bends it."""
-        return Prior(kernel=self.preparation.options.get("kernel")).is_linear
-
-    @property
-    def has_latent_belief(self) -> bool:
-        return self.family.has_latent_belief and self.is_linear
-
-    @property
-    def methods(self) -> list[tuple[str, str]]:
+    def methods(self) -> list[Method]:
         """The mode and the rule of each curve."""
-        methods = [(mode, rule) for mode in self.modes for rule in RULES]
-        if self.has_latent_belief:
+        methods = [(mode, rule) for mode in self._modes for rule in RULES]
+        if self.main.has_latent_belief:
             methods += [(LATENT, rule) for rule in LATENT_RULES]
-        return methods + [(RIVAL, name) for name in self.rivals]
+        return methods + [(RIVAL, name) for name, rival in self.rivals.items() if has_curve(name, rival)]
 
     @property
-    def set_methods(self) -> list[tuple[str, str]]:
-        """The mode and the rule of each way to choose sets of classes. A rival needs probabilities for it."""
-        methods = [(mode, rule) for mode in self.modes for rule in SET_RULES]
-        for name, classifier in self.rivals.items():
-            if classifier is None or hasattr(classifier, "predict_proba"):
-                methods.append((RIVAL, name))
-        return methods
+    def set_methods(self) -> list[Method]:
+        """The mode and the rule of each way to choose sets of classes."""
+        methods = [(mode, rule) for mode in self._modes for rule in SET_RULES]
+        return methods + [(RIVAL, name) for name, rival in self.rivals.items() if has_sets(rival)]
+
+    @property
+    def _modes(self) -> list[str]:
+        """The main model's modes, and then the names of the variants."""
+        return [mode for model in self.models for mode in model.solvers]
 
     def run(self, repetition: Repetition) -> Outcome:
         """Run one repetition. This is what a worker calls."""
         with config_context(**self.sklearn_config):
             return self._outcome(repetition)
 
+    def check(self, repetition: Repetition) -> None:
+        """Fit the models that need the normal approximation, to raise early what `run` would raise."""
+        with config_context(**self.sklearn_config):
+            for model in self.models:
+                if model.needs_normal_approximation:
+                    model.prepare(self.seed, repetition)
+
     def _outcome(self, repetition: Repetition) -> Outcome:
         start = time.perf_counter()
-        training, test, evidence, columns, model, seed = self.prepare(repetition)
-        plug_in = model.plug_in
-        features = model.encode(columns)
-        identified = plug_in.fit.coordinates.identified(features)
+        prepared = [model.prepare(self.seed, repetition) for model in self.models]
+        main = prepared[0]
+        test = main.test
 
         # Every method's scores and sets at the test rows, by mode and then by rule.
         scores: dict[str, Scores] = {}
-        sets: dict[str, Sets] = {}
-        if self.has_latent_belief:
-            scores[LATENT] = _latent_scores(model, evidence, columns, identified)
-        for solver in self.solvers:
-            predictor = Predictor(plug_in, solver, self.tol, seed, self.draws)
-            belief = predictor.beliefs(features, np.arange(self.family.n_classes))
-            scores[solver.mode] = _predictive_scores(belief)
-            sets[solver.mode] = _predictive_sets(belief)
-        rivals = Rivals(model, evidence, columns, training, test.rows, seed)
-        scores[RIVAL], sets[RIVAL] = self._rival_predictions(rivals)
+        sets: dict[str, dict[str, Sets]] = {}
+        tie_breakers: dict[str, Floats | None] = {RIVAL: None}
+        scores[RIVAL], sets[RIVAL] = self._rival_predictions(main)
+        for model, split in zip(self.models, prepared, strict=True):
+            for mode, belief in model.beliefs(split).items():
+                scores[mode] = predictive_scores(belief)
+                sets[mode] = predictive_sets(belief)
+                tie_breakers[mode] = belief.plug_in
+        if self.main.has_latent_belief:
+            scores[LATENT] = latent_scores(main)
+            tie_breakers[LATENT], _ = scores[self._modes[0]][PLUG_IN]
 
-        curves = []
-        for mode, rule in self.methods:
-            score, stderr = scores[mode][rule]
-            tie_breaker = None if mode == RIVAL else belief.plug_in  # the same in both modes
-            curves.append(error_reject_curve(score, stderr, test.codes, test.weights, tie_breaker))
-        set_scores = [
-            SetScores.of(sets[mode][rule], test.codes, test.weights) for mode, rule in self.set_methods
+        curves = [
+            error_reject_curve(*scores[mode][rule], test.codes, test.weights, tie_breakers[mode])
+            for mode, rule in self.methods
+        ]
+        set_measures = [
+            sets[mode][rule].measures(test.codes, test.weights) for mode, rule in self.set_methods
         ]
         return Outcome(
             curves=np.array(curves),
-            sets=np.array(set_scores),
+            sets=np.array(set_measures),
             test_size=float(test.weights.sum()),
-            separated=plug_in.fit.separation is not None,
-            absent_classes=self.family.n_classes - len(np.unique(training.codes)),
-            unidentified_share=float(np.average(~identified, weights=test.weights)),
+            separated=main.fit.plug_in.fit.separation is not None,
+            absent_classes=self.main.family.n_classes - len(np.unique(main.training.codes)),
+            unidentified_share=float(np.average(~main.identified, weights=test.weights)),
             seconds=time.perf_counter() - start,
         )
 
-    def _rival_predictions(self, rivals: Rivals) -> tuple[Scores, Sets]:
-        """Return each rival's scores and sets. One without sets of its own gets those of best utility."""
+    def _rival_predictions(self, split: Prepared) -> tuple[Scores, dict[str, Sets]]:
+        """Return each rival's scores and sets. One with probabilities alone gets the best sets under them."""
+        rivals = Rivals(
+            own=split.fit,
+            evidence=split.evidence,
+            features=split.features,
+            training=split.training,
+            test_rows=split.test.rows,
+            seed=split.seed,
+            conformal_level=self.conformal_level,
+        )
         scores: Scores = {}
-        sets: Sets = {}
+        sets: dict[str, Sets] = {}
         for name, classifier in self.rivals.items():
             prediction = rivals.predict(name, classifier)
-            scores[name] = (prediction.scores, np.zeros_like(prediction.scores))
-            if prediction.sets is None:
-                probabilities = prediction.scores.clip(0)
-                sets[name] = best_leading_set(probabilities, IMPRECISION, probabilities)
-            else:
-                sets[name] = prediction.sets
+            if prediction.scores is not None:
+                scores[name] = (prediction.scores, np.zeros_like(prediction.scores))
+            if prediction.sets is not None:
+                sets[name] = Sets.fixed(prediction.sets)
+            elif prediction.scores is not None and has_sets(classifier):
+                sets[name] = Sets.best(prediction.scores, prediction.scores)
         return scores, sets
-
-    def prepare(self, repetition: Repetition) -> Prepared:
-        """Draw a split, and fit the model to its training part.
-
-        The seed differs between repetitions, so that Monte Carlo error averages out and shows in the bands.
-        """
-        random = np.random.default_rng([self.seed, *repetition])
-        seed = int(random.integers(2**31))
-        training, test = self.sampler.split(repetition.training_size, random)
-        evidence, features = self.preparation.apply(training, test, seed)
-        model = PartFit.of(evidence, self.solvers[0])
-        fit = model.plug_in.fit
-        if "normal" in self.modes and fit.likelihood.smooth and not fit.regular:
-            raise SeparationError(
-                f"Training set {repetition.number} of size {repetition.training_size} is separated or lacks "
-                "a class, so the normal approximation does not exist there, and leaving it out would bias "
-                "the curves; use soft targets, exact mode alone or larger training sets."
-            )
-        return Prepared(training, test, evidence, features, model, seed)
-
-    def check(self, repetition: Repetition) -> None:
-        """Draw and fit one training set without predicting, to raise early what `run` would raise."""
-        with config_context(**self.sklearn_config):
-            self.prepare(repetition)
-
-
-def _scores(summary: ClassSummary, stderr: ClassSummary) -> Scores:
-    """Return what each evidential rule ranks the classes by."""
-    total = summary.plausibility.sum(axis=1, keepdims=True)
-    return {
-        "pessimistic": (summary.belief, stderr.belief),
-        "optimistic": (summary.plausibility, stderr.plausibility),
-        "pignistic": (summary.pignistic, stderr.pignistic),
-        "plausibility": (summary.plausibility / total, stderr.plausibility / total),
-    }
-
-
-def _predictive_scores(belief: PredictiveBelief) -> Scores:
-    plug_in: Scores = {"plug-in": (belief.plug_in, np.zeros_like(belief.plug_in))}
-    return plug_in | _scores(belief.summary, belief.summary_stderr)
-
-
-def _predictive_sets(belief: PredictiveBelief) -> Sets:
-    return {
-        "plug-in": belief.partial_classification(IMPRECISION, "plug-in").kept,
-        "pignistic": belief.partial_classification(IMPRECISION, "pignistic").kept,
-        "interval dominance": belief.interval_dominance().kept,
-    }
-
-
-def _latent_scores(model: PartFit, evidence: Evidence, features: Floats, identified: Bools) -> Scores:
-    """Return the scores under the latent belief function, whose features are centred on the training set."""
-    training = evidence.training
-    coefficients = in_columns(finite_coefficients(model.plug_in.fit), model.evidence)
-    intercepts = coefficients[:, 0]
-    slopes = coefficients[:, 1:]
-    mean = np.average(training.features, axis=0, weights=training.weights)
-    latent = latent_belief(features - mean, slopes, intercepts + slopes @ mean).summary
-
-    # Where the data do not identify a row, the coefficients are arbitrary, so it gets ignorance here too.
-    vacuous = (0.0, 1.0, 1 / training.n_classes, 1.0)  # in the order of ClassSummary
-    parts = [np.where(identified, part.T, value).T for part, value in zip(latent, vacuous, strict=True)]
-    summary = ClassSummary(*parts)
-    return _scores(summary, summary.zeros())

@@ -6,19 +6,29 @@ from pathlib import Path
 import pandas as pd
 
 from evsolve.reports.page import Page, write_tables
-from evsolve.studies.accuracy.curves import DEFINITIONS, PLUG_IN
-from evsolve.studies.accuracy.plots import curves_figure, differences_figure
-from evsolve.studies.accuracy.repetition import IMPRECISION, LATENT
+from evsolve.studies.accuracy.curves import DEFINITIONS, LATENT, PLUG_IN
+from evsolve.studies.accuracy.plots import curves_figure, differences_figure, rivals_figure, sets_figure
 from evsolve.studies.accuracy.reportable import Reportable
 from evsolve.studies.accuracy.rivals import BUILT_IN
+from evsolve.studies.accuracy.verdict import DIFFERENCE_FORMATS, findings, headline_modes, with_interval
 
 _CURVES_CAPTION = (
     "Mean error-reject curves, with pointwise confidence bands. The right end rests on few rows; a curve "
     "that rises there means that the rule's most confident predictions are often wrong."
 )
+_RIVALS_CAPTION = (
+    "What the verdict states. Above, the mean curves of each model's pessimistic rule and of the rivals. "
+    "Below, each model less each rival and earlier model, paired by training set. A filled mark's interval "
+    "excludes zero."
+)
+_SETS_FIGURE_CAPTION = (
+    "Coverage against size of the sets; up and to the left is better. A line joins a method's sets for u65 "
+    "(small mark) to its sets for u80 (large mark)."
+)
+_DIFFERENCES_CAPTION = "Each rule's measure less the rival's. Lower areas are better, and higher u65 and u80."
 SETS_CAPTION = (
-    f"Sets have the best expected utility at imprecision {IMPRECISION}, except those of interval dominance "
-    "and conformal prediction. u65 and u80 are accuracies that count a right pair as 0.65 and 0.80."
+    "u65 and u80 are accuracies that count a right pair of classes as 0.65 and 0.80. A method with "
+    "probabilities gives, for each, the sets of greatest expected score; coverage and size are those for u80."
 )
 _RULES = (
     "plug-in: the class of highest estimated probability, as in ordinary logistic regression.",
@@ -29,23 +39,17 @@ _RULES = (
 )
 
 
-def with_interval(frame: pd.DataFrame, name: str, spec: str) -> list[str]:
-    """Format a column with its bounds, as in `0.120 [0.110, 0.130]`."""
-    rows = frame[[name, f"{name}_lower", f"{name}_upper"]].to_numpy()
-    return [f"{mean:{spec}} [{lower:{spec}}, {upper:{spec}}]" for mean, lower, upper in rows]
-
-
-def _rows_to_show(table: pd.DataFrame, training_size: int) -> pd.DataFrame:
+def _rows_to_show(study: Reportable, table: pd.DataFrame, training_size: int) -> pd.DataFrame:
     """Return the rows of one training size. The plug-in rule is the same in both modes, so it comes once."""
     rows = table[table["training_size"] == training_size]
-    repeats_plug_in = rows["rule"].duplicated() & (rows["rule"] == PLUG_IN)
+    repeats_plug_in = (rows["rule"] == PLUG_IN) & rows["mode"].isin(study.settings["modes"][1:])
     return rows[~repeats_plug_in]
 
 
 def area_table(study: Reportable, training_size: int) -> pd.DataFrame:
     """Format each method's area, and its difference from the plug-in rule's, for reading."""
-    areas = _rows_to_show(study.areas, training_size)
-    compared = areas["rule"] != PLUG_IN
+    areas = _rows_to_show(study, study.areas, training_size)
+    compared = areas["verdict"] != "baseline"
     differences = pd.Series(with_interval(areas, "difference", "+z.4f"), areas.index)
     return pd.DataFrame(
         {
@@ -70,10 +74,11 @@ def mode_table(study: Reportable, training_size: int) -> pd.DataFrame:
 
 def set_table(study: Reportable, training_size: int) -> pd.DataFrame:
     """Format the scores of each way to choose sets of classes for reading."""
-    rows = _rows_to_show(study.sets, training_size)
+    rows = _rows_to_show(study, study.sets, training_size)
+    is_baseline = (rows["rule"] == PLUG_IN) & rows["mode"].isin(study.settings["modes"])
     return pd.DataFrame(
         {
-            "mode": rows["mode"].where(rows["rule"] != PLUG_IN, ""),
+            "mode": rows["mode"].mask(is_baseline, ""),
             "sets by": rows["rule"],
             "coverage": rows["coverage"].map("{:.3f}".format),
             "size": rows["size"].map("{:.3f}".format),
@@ -81,6 +86,18 @@ def set_table(study: Reportable, training_size: int) -> pd.DataFrame:
             "u80": with_interval(rows, "u80", ".3f"),
         }
     )
+
+
+def _rival_table(study: Reportable, training_size: int, measure: str) -> pd.DataFrame:
+    """Format one measure's differences for reading: a row for each of our rules, a column for each rival."""
+    rows = study.rival_differences
+    rows = rows[(rows["training_size"] == training_size) & (rows["measure"] == measure)]
+    rows = rows[rows["mode"].isin(headline_modes(study))]
+    rows = rows.assign(cell=with_interval(rows, "difference", DIFFERENCE_FORMATS[measure]))
+    table = rows[["mode", "rule"]].drop_duplicates()
+    for rival, cells in rows.groupby("rival", sort=False)["cell"]:
+        table[f"less {rival}"] = cells.tolist()
+    return table
 
 
 def write_report(
@@ -93,7 +110,10 @@ def write_report(
     write_tables(folder, study.tables)
     page = Page(title).paragraph(study.description)
     for size in study.outcomes:
-        page.callout(study.conclusion(size))
+        against_plug_in, *against_others = findings(study, size)
+        page.callout(against_plug_in)
+        if against_others:
+            page.bullets(against_others)
     page.paragraph(" ".join(DEFINITIONS))
     if study.notes:
         page.bullets(study.notes)
@@ -115,6 +135,14 @@ def _add_training_size(page: Page, study: Reportable, size: int) -> None:
     )
     page.table(area_table(study, size))
     page.heading("Sets of classes", 3).table(set_table(study, size), SETS_CAPTION)
+    page.figure(sets_figure(study, size), _SETS_FIGURE_CAPTION)
+    if study.settings["rivals"] or study.settings["variants"]:
+        page.heading("Against rivals and variants", 3)
+        page.figure(rivals_figure(study, size), _RIVALS_CAPTION)
+    for measure in DIFFERENCE_FORMATS:
+        table = _rival_table(study, size, measure)
+        if len(table):
+            page.heading(f"Differences in {measure}", 3).table(table, _DIFFERENCES_CAPTION)
     if len(study.mode_differences):
         page.heading("Exact against normal mode", 3).table(mode_table(study, size))
 
@@ -131,7 +159,10 @@ def _add_rules(page: Page, study: Reportable) -> None:
 
 def _add_settings(page: Page, study: Reportable) -> None:
     settings = study.settings
-    page.heading("Settings").paragraph(
+    text = (
         f"Classes: {', '.join(map(str, settings['classes']))}. Solver: {settings['solver']}. "
         f"Tolerance: {settings['tol']:g}. Seed: {settings['random_state']}."
     )
+    if "conformal" in settings["rivals"]:
+        text += f" Conformal level: {settings['conformal_level']:g}."
+    page.heading("Settings").paragraph(text)

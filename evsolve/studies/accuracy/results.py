@@ -1,9 +1,9 @@
 """The result of a study, as tables and in words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
@@ -15,32 +15,34 @@ from evsolve._util.wording import Message, joined, message, option
 from evsolve.belief.decisions import RULES
 from evsolve.belief.scores import REJECTION_RATES, SetScores, area_under
 from evsolve.errors import InputError
-from evsolve.studies.accuracy.curves import PLUG_IN, Interval
+from evsolve.studies.accuracy.curves import LATENT, PLUG_IN, RIVAL, Interval
+from evsolve.studies.accuracy.differences import VERDICTS, Pair, paired_differences
 from evsolve.studies.accuracy.plan import PAPER_REPETITIONS
-from evsolve.studies.accuracy.repetition import LATENT, RIVAL, Outcome
+from evsolve.studies.accuracy.repetition import Method, Outcome
 from evsolve.studies.accuracy.report import write_report
+from evsolve.studies.accuracy.sets import SET_MEASURES
+from evsolve.studies.accuracy.verdict import describe_model, findings, headline_modes, listed
 
-TABLES = ("areas", "mode_differences", "sets", "curves", "repetitions")
+TABLES = (
+    "areas",
+    "sets",
+    "rival_differences",
+    "variant_differences",
+    "mode_differences",
+    "curves",
+    "repetitions",
+)
 _RATE_LIMITS = (0.0, 1.0)
-
-# By the sign of a difference in area. The lower area is the better.
-_VERDICTS = {-1: "better", 0: "undecided", 1: "worse"}
-_BETTER_MODE = {-1: "exact", 0: "undecided", 1: "normal"}
-_AGAINST_RIVAL = {-1: "beats", 0: "is not told apart from", 1: "loses to"}
-
-_AGAINST_PLUG_IN = {
-    "better": "Better than the plug-in rule",
-    "worse": "Worse than the plug-in rule",
-    "undecided": "Not told apart from the plug-in rule",
-}
+_BETTER_MODE = {-1: "exact", 0: "undecided", 1: "normal"}  # by the sign of exact minus normal area
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
     """Error-reject curves over repeated random training sets, as `evsolve.study` returns them.
 
-    A method is a pair of a mode and a rule. The mode is "exact", "normal", "latent" or "rival". The rule is
-    a decision rule or, for a rival, its name. Printing a study shows its table `areas`.
+    A method is a pair of a mode and a rule. The mode is "exact", "normal" or "latent" for the main model,
+    the name of a variant, or "rival". The rule is a decision rule or, for a rival, its name. Printing a study
+    shows its table `areas`.
 
     Attributes
     ----------
@@ -76,12 +78,14 @@ class Study:
 
     @cached_property
     def areas(self) -> pd.DataFrame:
-        """The area under each mean curve, and its paired difference from the plug-in rule's."""
+        """The area under each mean curve, and its paired difference from the main model's plug-in rule."""
         records = []
         for method, curves in self._curves_by_method():
             areas = area_under(curves)
             difference = Interval.of(areas - self.area_samples(method["training_size"], PLUG_IN))
-            verdict = "baseline" if method["rule"] == PLUG_IN else _VERDICTS[difference.sign]
+            verdict = VERDICTS["area"][difference.sign]
+            if method["rule"] == PLUG_IN and method["mode"] in self.settings["modes"]:
+                verdict = "baseline"
             records.append(
                 {
                     **method,
@@ -108,12 +112,34 @@ class Study:
         return pd.DataFrame(records, columns=names)
 
     @cached_property
+    def rival_differences(self) -> pd.DataFrame:
+        """Each rule's area, u65, u80, coverage and size less each rival's, paired by training set."""
+        own = self._own_methods()
+        pairs: list[Pair] = [
+            (method, (RIVAL, name), name) for method in own for name in self.settings["rivals"]
+        ]
+        return paired_differences(self._measures, self.outcomes, pairs, "rival")
+
+    @cached_property
+    def variant_differences(self) -> pd.DataFrame:
+        """Each variant's measures less those of the main model and of earlier variants, rule by rule."""
+        pairs: list[Pair] = []
+        for earlier, later in combinations(headline_modes(self), 2):
+            rules = [rule for mode, rule in self._own_methods() if mode == later]
+            pairs += [((later, rule), (earlier, rule), earlier) for rule in rules]
+        return paired_differences(self._measures, self.outcomes, pairs, "against")
+
+    @cached_property
     def sets(self) -> pd.DataFrame:
-        """The mean coverage, size, u65 and u80 of each way to choose sets of classes."""
+        """The mean coverage, size, u65 and u80 of each way to choose sets of classes.
+
+        Probabilities give the sets of greatest expected score, so u65 and u80 have different ones. `coverage`
+        and `size` are those of the sets for u80; the others have `coverage_for_u65` and `size_for_u65`.
+        """
         records = []
         for size, (mode, rule) in product(self.outcomes, self.set_methods):
             record = {"training_size": size, "mode": mode, "rule": rule}
-            for name, samples in self.set_samples(size, rule, mode)._asdict().items():
+            for name, samples in self._set_measures(size, (mode, rule)).items():
                 record |= _columns(name, Interval.of(samples))
             records.append(record)
         return pd.DataFrame(records)
@@ -128,19 +154,19 @@ class Study:
         rule : str
             "plug-in", "pignistic", "interval dominance" or a rival's name.
         mode : str, optional
-            "exact", "normal" or "rival". By default the study's first mode.
+            "exact", "normal", "rival" or a variant's name. By default the study's first mode.
 
         Returns
         -------
         SetScores
-            A named tuple of coverage, size, u65 and u80, each of shape (repetitions,).
+            A named tuple of coverage, size, u65 and u80, each of shape (repetitions,). Where the sets
+            depend on the score, the coverage and size are those of the sets for u80.
         """
         method = (mode or self.settings["modes"][0], rule)
         if training_size not in self.outcomes or method not in self.set_methods:
             raise InputError(f"The study has no sets for {method} at the training size {training_size}.")
-        position = self.set_methods.index(method)
-        samples = np.array([outcome.sets[position] for outcome in self.outcomes[training_size]])
-        return SetScores(*samples.T)
+        measures = self._set_measures(training_size, method)
+        return SetScores(*[measures[name] for name in SetScores._fields])
 
     @cached_property
     def repetitions(self) -> pd.DataFrame:
@@ -164,7 +190,7 @@ class Study:
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        """The five tables that `write` saves, by name."""
+        """The tables that `write` saves, by name."""
         return {name: getattr(self, name) for name in TABLES}
 
     @property
@@ -182,7 +208,7 @@ class Study:
         rule : str
             A decision rule, or a rival's name.
         mode : str, optional
-            "exact", "normal", "latent" or "rival". By default the study's first mode.
+            "exact", "normal", "latent", "rival" or a variant's name. By default the study's first mode.
 
         Returns
         -------
@@ -196,20 +222,24 @@ class Study:
 
     @property
     def description(self) -> str:
-        """One sentence on the training sets, the test rows and the model."""
+        """A sentence on the training sets, the test rows and the main model, and one on each variant."""
         settings = self.settings
-        sizes = _listed([f"{size:,}" for size in self.outcomes])
+        sizes = listed([f"{size:,}" for size in self.outcomes])
         tested = "all"
         if settings["test_rows"]:
             tested = f"up to {settings['test_rows']:,}"
         rest = "test table" if settings["fixed_test"] else "rest"
-        return (
+        model = f"{len(settings['classes'])} classes, {describe_model(settings)}"
+        sentences = [
             f"{settings['repetitions']} random training sets of {sizes} out of {settings['observations']:,} "
-            f"observations, each tested on {tested} of the {rest} ({_model_description(settings)})."
-        )
+            f"observations, each tested on {tested} of the {rest} ({model})."
+        ]
+        for name, variant in settings["variants"].items():
+            sentences.append(f"The {name} model: {describe_model(variant)}, {variant['modes'][0]} mode.")
+        return " ".join(sentences)
 
     def conclusion(self, training_size: int) -> str:
-        """Say which rules the intervals tell apart from the plug-in rule, in the study's first mode.
+        """Say what the intervals tell apart, with the main model in its first mode.
 
         Parameters
         ----------
@@ -219,28 +249,10 @@ class Study:
         Returns
         -------
         str
-            A few sentences. The last compares the pessimistic rule with the rivals, if there are any.
+            One finding a line. The first sets the rules against the plug-in rule. The others give each
+            model's paired differences from the rivals and the models before it, in area and in u80.
         """
-        mode = self.settings["modes"][0]
-        areas = self.areas[(self.areas["training_size"] == training_size) & (self.areas["mode"] == mode)]
-        sentences = [f"Training size {training_size:,}, {mode} mode."]
-        for verdict, words in _AGAINST_PLUG_IN.items():
-            rules = areas.loc[areas["verdict"] == verdict, "rule"].tolist()
-            if rules:
-                sentences.append(f"{words}: {_listed(rules)}.")
-        clauses = self._against_rivals(training_size)
-        if clauses:
-            sentences.append(f"The pessimistic rule {'; '.join(clauses)}.")
-        return " ".join(sentences)
-
-    def _against_rivals(self, training_size: int) -> list[str]:
-        """Return clauses on how the pessimistic rule fares, such as "beats ridge and laplace"."""
-        ours = self.area_samples(training_size, "pessimistic")
-        rivals_by_sign: dict[int, list[str]] = {sign: [] for sign in _AGAINST_RIVAL}
-        for name in self.settings["rivals"]:
-            theirs = self.area_samples(training_size, name, RIVAL)
-            rivals_by_sign[Interval.of(ours - theirs).sign].append(name)
-        return [f"{_AGAINST_RIVAL[sign]} {_listed(names)}" for sign, names in rivals_by_sign.items() if names]
+        return "\n".join(findings(self, training_size))
 
     @property
     def notes(self) -> list[str]:
@@ -300,6 +312,26 @@ class Study:
         """
         return write_report(self, folder, title)
 
+    def _own_methods(self) -> list[Method]:
+        """Return the methods of the main model and the variants, whether they have a curve, sets or both."""
+        modes = [*self.settings["modes"], *self.settings["variants"]]
+        methods = dict.fromkeys([*self.methods, *self.set_methods])
+        return [method for mode in modes for method in methods if method[0] == mode]
+
+    def _measures(self, size: int, method: Method) -> dict[str, Floats]:
+        """Return by name the measures that a method has, in each repetition."""
+        measures = {}
+        if method in self.methods:
+            measures["area"] = area_under(self._samples(size, method))
+        if method in self.set_methods:
+            measures |= self._set_measures(size, method)
+        return measures
+
+    def _set_measures(self, size: int, method: Method) -> dict[str, Any]:
+        position = self.set_methods.index(method)
+        samples = np.array([outcome.sets[position] for outcome in self.outcomes[size]])
+        return dict(zip(SET_MEASURES, samples.T, strict=True))
+
     def _samples(self, size: int, method: tuple[str, str]) -> Floats:
         position = self.methods.index(method)
         return np.array([outcome.curves[position] for outcome in self.outcomes[size]])
@@ -311,36 +343,5 @@ class Study:
                 yield {"training_size": size, "mode": mode, "rule": rule}, self._samples(size, (mode, rule))
 
 
-def _model_description(settings: dict[str, Any]) -> str:
-    """List the classes, the kind of targets, and each setting of the model that is not the default."""
-    parts = [f"{len(settings['classes'])} classes"]
-    parts.append("soft targets" if settings["soft_targets"] else "plain labels")
-    if settings["components"]:
-        parts.append(f"{settings['components']} principal components")
-    if settings["kernel"]:
-        parts.append(f"the {settings['kernel']} kernel")
-    if settings["gamma"] != "auto":
-        parts.append(f"gamma = {settings['gamma']:g}")
-    for penalty in ("l2", "l1"):
-        strength = settings[penalty]
-        if strength == "auto":
-            parts.append(f"{penalty} = auto")
-        elif strength:
-            parts.append(f"{penalty} = {strength:g}")
-    if settings["model"] != "logit":
-        parts.append(f"the {settings['model']} model")
-    if settings["formula"]:
-        parts.append(settings["formula"])
-    return ", ".join(parts)
-
-
 def _columns(name: str, interval: Interval) -> dict[str, Floats]:
     return {name: interval.mean, f"{name}_lower": interval.lower, f"{name}_upper": interval.upper}
-
-
-def _listed(items: Sequence[Any]) -> str:
-    """Join the items as in "a, b and c"."""
-    *others, last = map(str, items)
-    if not others:
-        return last
-    return f"{', '.join(others)} and {last}"

@@ -1,20 +1,16 @@
 """Other ways to say how sure a classifier is. Each sees the training part alone."""
 
-import math
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 from sklearn.pipeline import Pipeline
 
-from evsolve._util.arrays import Bools, Floats, row_blocks
+from evsolve._util.arrays import Floats, row_blocks
 from evsolve._util.messages import listing, quote
-from evsolve.belief.labels import positions_of
 from evsolve.errors import InputError
-from evsolve.estimators.wrappers import fit_arguments
 from evsolve.inference.evidence import Evidence
 from evsolve.inference.fitting import fit_model
 from evsolve.inference.plug_in import PlugIn
@@ -24,66 +20,62 @@ from evsolve.model.fitted import Fit
 from evsolve.model.priors import Prior
 from evsolve.model.training import TrainingSet
 from evsolve.solvers.registry import SolverChoice
+from evsolve.studies.accuracy import conformal
+from evsolve.studies.accuracy.classifiers import Prediction, classify, gives_scores, gives_sets
 from evsolve.studies.accuracy.fits import PartFit
-from evsolve.studies.accuracy.splits import Table, draw_observations, seeded_clone
+from evsolve.studies.accuracy.splits import Table
+from evsolve.studies.accuracy.variants import by_name
+from evsolve.tables.matrices import Matrix
 
 BUILT_IN = {
     "laplace": "the Bayesian predictive of the same fit, under Laplace's approximation",
     "bootstrap": "the mean prediction of the same model over 200 resamples",
     "ridge": "plain labels, with the ridge penalty that cross-validation chooses",
     "laplace-ridge": "the Bayesian predictive with that penalty, but at least 0.16, as its prior",
-    "conformal": "split conformal sets at 90%, on a ridge model of its own",
+    "conformal": "split conformal sets, on a ridge model of its own",
 }
+_UNTUNED = ("laplace", "bootstrap")  # which start from the main model's fit
 _RESAMPLES = 200
 _POSTERIOR_DRAWS = 512
-_MISCOVERAGE = 0.1
 _WEAK = Prior(l2=2.5**-2, standardize=True)  # a normal prior of standard deviation 2.5 on each slope
 
 # Each rival that draws at random has its own stream under the repetition's seed.
 _BOOTSTRAP_STREAM = 1
 _LAPLACE_STREAM = 2
-_CONFORMAL_STREAM = 3
-
-
-class Prediction(NamedTuple):
-    scores: Floats  # (rows, K): probabilities, if the rival has them
-    sets: Bools | None = None  # its own sets, if it makes any
 
 
 def checked_rivals(rivals: Any) -> dict[str, Any]:
-    """Return the rivals by name: None for a built-in rival, or else a scikit-learn classifier."""
-    found = _by_name(rivals)
+    """Return the rivals by name: None for a built-in rival, or else the user's classifier."""
+    if rivals is None:
+        return dict.fromkeys(BUILT_IN)
+    found = by_name(rivals, "rivals")
     for name, rival in found.items():
         if rival is None and name not in BUILT_IN:
             raise InputError(
                 f"There is no rival {quote(name)}; choose from {listing(BUILT_IN)}, or give a classifier."
             )
-        if rival is not None and not (hasattr(rival, "predict_proba") or hasattr(rival, "decision_function")):
-            raise InputError(f"The rival {quote(name)} needs predict_proba or decision_function.")
+        if rival is not None and not gives_scores(rival) and not gives_sets(rival):
+            raise InputError(
+                f"The rival {quote(name)} needs predict_proba, decision_function or predict_set."
+            )
     return found
 
 
-def _by_name(rivals: Any) -> dict[str, Any]:
-    """Name the rivals, which may come as a dictionary, as a list, alone, or as None for all built-in ones."""
-    if rivals is None:
-        return dict.fromkeys(BUILT_IN)
-    if isinstance(rivals, Mapping):
-        return {str(name): rival for name, rival in rivals.items()}
-    # A Pipeline or an ensemble can be iterated over, but is one rival.
-    if isinstance(rivals, str) or hasattr(rivals, "fit") or not isinstance(rivals, Iterable):
-        rivals = [rivals]
-    found = {}
-    for rival in rivals:
-        if isinstance(rival, str):
-            name = rival
-            classifier = None
-        else:
-            name = type(rival).__name__
-            classifier = rival
-        if name in found:
-            raise InputError("Two rivals have one name; give them as a dictionary by name.")
-        found[name] = classifier
-    return found
+def any_tuned(rivals: dict[str, Any]) -> bool:
+    """Tell whether some rival chooses its own settings, as any of the user's may."""
+    return any(rival is not None or name not in _UNTUNED for name, rival in rivals.items())
+
+
+def has_curve(name: str, classifier: Any) -> bool:
+    """Tell whether a rival ranks the rows. Conformal sets do not: their model's ranks are just ridge's."""
+    if classifier is None:
+        return name != "conformal"
+    return gives_scores(classifier)
+
+
+def has_sets(classifier: Any) -> bool:
+    """Tell whether a rival has sets of its own, or probabilities to choose them by."""
+    return classifier is None or gives_sets(classifier) or hasattr(classifier, "predict_proba")
 
 
 @dataclass(frozen=True)
@@ -92,15 +84,16 @@ class Rivals:
 
     own: PartFit  # the model that the rivals are compared with
     evidence: Evidence
-    features: Floats  # of the test rows
+    features: Matrix  # of the test rows
     training: Table
     test_rows: Any
     seed: int
+    conformal_level: float = conformal.DEFAULT_LEVEL
 
     def predict(self, name: str, classifier: Any) -> Prediction:
         """Predict the test rows with the user's classifier, or else with the built-in rival of this name."""
         if classifier is not None:
-            return Prediction(self._classify(name, classifier))
+            return self._classify(name, classifier)
         if name == "conformal":
             return self._conformal()
         if name == "bootstrap":
@@ -150,31 +143,21 @@ class Rivals:
         return np.vstack(probabilities)
 
     def _conformal(self) -> Prediction:
-        """Return a ridge model's probabilities and its least ambiguous split conformal sets."""
-        # A third of the observations calibrate, or up to half where the level needs more.
+        """Return the least ambiguous split conformal sets of a ridge model."""
         rows = self.evidence.training
-        count = self.training.observations
-        fewest_for_level = math.ceil(1 / _MISCOVERAGE) - 1
-        n_held_out = min(max(count // 3, fewest_for_level), count // 2)
-        random = np.random.default_rng([self.seed, _CONFORMAL_STREAM])
-        held_weights = draw_observations(rows.weights, n_held_out, random)
-        rest = replace(rows, weights=rows.weights - held_weights)
-        rest = rest.take(np.flatnonzero(rows.weights > held_weights))
-        model = _ridge(self.evidence._replace(training=rest))
+        fewest = conformal.fewest_to_calibrate(self.conformal_level)
+        held_weights = conformal.calibrating_weights(rows.weights, fewest, self.seed)
+        fitted = np.flatnonzero(rows.weights > held_weights)
+        rest = replace(rows, weights=rows.weights - held_weights).take(fitted)
+        model = _ridge(self.evidence._replace(training=rest, variables=self.evidence.variables[fitted]))
 
-        # The threshold is a low quantile of the probabilities that held-out observations give their class.
         held = np.flatnonzero(held_weights)
         of_true_class = model.point(rows.features[held])[np.arange(len(held)), rows.codes[held]]
-        copies = np.ceil(held_weights[held]).astype(np.int64)
-        ranked = np.sort(of_true_class.repeat(copies))
-        rank = math.floor(_MISCOVERAGE * (len(ranked) + 1) + 1e-9)  # rounding must not lower a whole number
-        threshold = ranked[rank - 1] if rank else 0.0
+        least = conformal.least_probability(of_true_class, held_weights[held], self.conformal_level)
+        return Prediction(sets=model.point(self.features) >= least)
 
-        probabilities = model.point(self.features)
-        return Prediction(probabilities, probabilities >= threshold)
-
-    def _classify(self, name: str, classifier: Any) -> Floats:
-        """Return a classifier's scores. A Pipeline gets the user's own columns, any other our features."""
+    def _classify(self, name: str, classifier: Any) -> Prediction:
+        """Predict with the user's classifier. A Pipeline gets their own columns, any other our features."""
         rows = self.evidence.training
         if isinstance(classifier, Pipeline):
             training = self.training
@@ -182,33 +165,10 @@ class Rivals:
         else:
             training = Table(rows.features, rows.codes, rows.weights, self.training.classes)
             test_rows = self.features
-
-        probabilistic = hasattr(classifier, "predict_proba")
-        score_of_unseen_class = 0.0 if probabilistic else -np.inf
-        scores = np.full((len(self.features), rows.n_classes), score_of_unseen_class)
-        seen = np.unique(rows.codes)
-        if len(seen) == 1:
-            scores[:, seen] = 1.0
-            return scores
         try:
-            model = _trained(classifier, training, self.seed)
-            predict = model.predict_proba if probabilistic else model.decision_function
-            found = predict(test_rows)
-            if found.ndim == 1:  # with two classes, only the second has a score
-                found = np.column_stack([-found, found])
-            columns = positions_of(np.asarray(training.classes), model.classes_.tolist())
-            scores[:, columns] = found
+            return classify(classifier, training, test_rows, self.seed, self.conformal_level)
         except Exception as error:  # the user's code may raise anything
             raise InputError(f"The rival {quote(name)} failed ({type(error).__name__}: {error}).") from error
-        return scores
-
-
-def _trained(classifier: Any, training: Table, seed: int) -> Any:
-    """Fit a seeded clone to one row for each observation. It needs weights only if some are fractions."""
-    model = seeded_clone(classifier, seed)
-    observations = training.repeated()
-    weights = observations.weights if (observations.weights < 1).any() else None
-    return model.fit(observations.rows, observations.labels, **fit_arguments(model, None, weights))
 
 
 def _regularised(plug_in: PlugIn) -> Fit:

@@ -7,32 +7,27 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn import get_config
-from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, indexable
 
-from evsolve._util.checks import checked_choice, checked_count, checked_number, checked_seed
+from evsolve._util.checks import checked_range, checked_seed
+from evsolve._util.messages import quote
 from evsolve._util.wording import message, option
 from evsolve.errors import InputError
-from evsolve.estimators.base import EvidentialClassifier
-from evsolve.inference.evidence import Evidence, read_evidence
-from evsolve.inference.predictive.monte_carlo import MAX_DRAWS
-from evsolve.solvers.registry import MODES, SolverChoice
-from evsolve.studies.accuracy import plan
+from evsolve.model.limits import MAX_COLUMNS
+from evsolve.studies.accuracy.conformal import DEFAULT_LEVEL
+from evsolve.studies.accuracy.extent import count_features, extent_of
+from evsolve.studies.accuracy.models import StudiedModel
+from evsolve.studies.accuracy.reading import Data, read_model
 from evsolve.studies.accuracy.repetition import Experiment, Outcome
 from evsolve.studies.accuracy.results import Study
-from evsolve.studies.accuracy.rivals import checked_rivals
-from evsolve.studies.accuracy.splits import Preparation, Sampler, Table, draw_observations
+from evsolve.studies.accuracy.rivals import any_tuned, checked_rivals
+from evsolve.studies.accuracy.variants import TUNED, Configuration, by_name, configured
 from evsolve.studies.jobs.checkpoints import Checkpoints
 from evsolve.studies.jobs.repetitions import Job, Progress
-from evsolve.tables import inputs
 from evsolve.tables.dataset import Dataset, load_dataset
-from evsolve.tables.formulas.design import FormulaDesign
 from evsolve.tables.rows import read_labelled
-from evsolve.tables.targets import labelled
 
-_PROBED = 2000  # observations that are prepared once, only to count the features
+_PENALTIES = {"l2", "l1", "prior", "kernel"}
 
 
 def study(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> Study:
@@ -71,8 +66,14 @@ def study(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> S
     test : tuple or path
         A fixed test table, as (X, y) or (X, y, sample_weight); or a file, if `X` is one.
     rivals : list or dict
-        Names of built-in rivals and scikit-learn classifiers, or a dictionary of classifiers by name.
-        By default all the built-in rivals.
+        Names of built-in rivals and classifiers, or a dictionary of classifiers by name. A classifier is
+        scikit-learn's, or has `predict_set` as MAPIE's do. By default all the built-in rivals.
+    conformal_level : float
+        The coverage that the built-in conformal sets aim at, by default 0.9.
+    variants : list or dict
+        Other evidential models to run on the same splits, as a list or by name. Each is "tuned" (plain
+        labels and `l2="auto"`), a dictionary of the options that differ from the main model's, or an
+        estimator. By default "tuned", unless no rival is tuned or the main model is.
     model : {"logit", "probit", "ordinal", "ordinal-probit"}
         The model to fit, by default "logit".
     mode : {"exact", "normal", "both"}
@@ -89,7 +90,7 @@ def study(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> S
     Returns
     -------
     Study
-        The curves, the areas under them, and paired comparisons of the rules.
+        The curves, the areas under them, and paired comparisons of rules, variants and rivals.
 
     Examples
     --------
@@ -107,8 +108,7 @@ def study(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> S
     steps = None
     estimator = options.pop("estimator", None)
     if estimator is not None:
-        steps, classifier = _steps_and_classifier(estimator)
-        options = classifier.model_options() | options
+        options, steps = Configuration.of(estimator).changed(options)
     if isinstance(X, str | Path):
         X = load_dataset(X, target=y, weights=sample_weight, formula=options.pop("formula", None))
         y = None
@@ -118,18 +118,6 @@ def study(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> S
     if y is not None or sample_weight is not None:
         raise InputError("A Dataset holds its own labels and weights; pass it alone.")
     return _study(X.features, X.target, X.weights, steps, **_with_dataset_settings(options, X))
-
-
-def _steps_and_classifier(estimator: Any) -> tuple[Pipeline | None, EvidentialClassifier]:
-    """Split an estimator into the transformers before our model, if it has any, and that model."""
-    steps = None
-    if isinstance(estimator, Pipeline):
-        if len(estimator) > 1:
-            steps = estimator[:-1]
-        estimator = estimator[-1]
-    if not isinstance(estimator, EvidentialClassifier):
-        raise InputError("estimator must be one of evsolve's models, or a Pipeline that ends in one.")
-    return steps, estimator
 
 
 def _with_dataset_settings(options: dict[str, Any], data: Dataset) -> dict[str, Any]:
@@ -151,18 +139,14 @@ def _study(
     *,
     test: Any = None,
     rivals: Any = None,
+    conformal_level: float = DEFAULT_LEVEL,
+    variants: Any = None,
     trials: Any = None,
     classes: Any = None,
     training_sizes: int | Sequence[int] | None = None,
     repetitions: int | None = None,
     test_rows: int | str | None = None,
-    components: int | None = None,
-    mode: str = "exact",
-    solver: str = "auto",
-    soft_targets: bool = True,
-    tol: float = 1e-3,
     random_state: Any = 0,
-    draws: int | None = None,
     n_jobs: int | None = None,
     scheduler: str | None = None,
     checkpoints: str | os.PathLike[str] | None = None,
@@ -170,206 +154,99 @@ def _study(
     **model: Any,
 ) -> Study:
     """Run a study on rows in memory. `steps` are a Pipeline's transformers; `model` holds its options."""
-    checked_choice("mode", mode, (*MODES, "both"))
-    has_formula = model.get("formula") is not None
-    if y is None and (not has_formula or steps is not None):
-        raise InputError("A study needs the labels y.")
-    if components is not None and has_formula:
-        raise InputError(
-            message("{} would replace the columns that the formula names.", option("components"))
-        )
+    rivals = checked_rivals(rivals)
+    conformal_level = _checked_level(conformal_level)
 
-    # 1. Read the tables.
-    whole, table = _whole_table(X, y, sample_weight, trials, classes, steps, model)
-    test_table = None
-    if test is not None:
-        test_table = _test_table(test, whole, steps)
-    family = whole.training.family
-    labels = whole.classes.tolist()
+    # 1. Read the tables, as each model needs them.
+    data = Data(X, y, sample_weight, trials, classes, test)
+    configuration, main, settings = _main_model(data, Configuration(model, steps))
+    if variants is None:
+        variants = [TUNED] if any_tuned(rivals) and not configuration.is_tuned else []
+    others = []
+    settings["variants"] = {}
+    for name, variant in by_name(variants, "variants").items():
+        other, settings["variants"][name] = _variant_model(data, name, variant, configuration, main)
+        others.append(other)
 
     # 2. Say what one repetition does, and how many there are.
-    modes = MODES if mode == "both" else (mode,)
-    if draws is not None:
-        draws = checked_count("draws", draws, 2, MAX_DRAWS)
-    fit_options = model | {"classes": np.arange(len(labels)), "soft_targets": soft_targets}
-    if isinstance(whole.design, FormulaDesign):  # the draws hold only the columns that the terms use
-        fit_options["formula"] = whole.design.written_out
-    experiment = Experiment(
-        sampler=Sampler(table, test_table, test_rows=None),
-        preparation=Preparation(fit_options, steps, components),
-        family=family,
-        solvers=tuple(SolverChoice.of(solver, each, family.conic) for each in modes),
-        tol=checked_number("tol", tol, positive=True),
-        seed=checked_seed(random_state),
-        draws=draws,
-        rivals=checked_rivals(rivals),
-        sklearn_config=get_config(),
-    )
-    sizes, count, tested = _extent(experiment, training_sizes, repetitions, test_rows)
-    experiment = replace(experiment, sampler=Sampler(table, test_table, tested))
+    seed = checked_seed(random_state)
+    experiment = Experiment(main, tuple(others), rivals, conformal_level, seed, get_config())
+    sizes, count, tested = extent_of(experiment, training_sizes, repetitions, test_rows)
+    main, *others = [
+        replace(each, sampler=replace(each.sampler, test_rows=tested)) for each in experiment.models
+    ]
+    experiment = replace(experiment, main=main, variants=tuple(others))
 
     # 3. Find the checkpoints, by all that an outcome depends on besides its own size and number.
-    settings: dict[str, Any] = {
-        "modes": experiment.modes,
+    settings |= {
         "test_rows": tested,
         "fixed_test": test is not None,
-        "components": components,
-        "solver": solver,
-        **{name: whole.options[name] for name in ("l2", "l1", "kernel", "gamma")},
-        "standardize": whole.prior.standardize,
-        "model": family.name,
-        "formula": model.get("formula"),
-        "soft_targets": experiment.soft_targets,
-        "tol": experiment.tol,
-        "random_state": experiment.seed,
-        "draws": experiment.draws,
+        "conformal_level": conformal_level,
+        "random_state": seed,
+        "classes": main.sampler.table.classes.tolist(),
     }
-    saved = Checkpoints.of(
-        checkpoints,
-        table,
-        test_table,
-        labels,
-        settings,
-        steps,
-        experiment.rivals,
-        model.get("prior"),
-        experiment.sklearn_config,
-    )
+    identities = [_identity(each) for each in experiment.models]
+    saved = Checkpoints.of(checkpoints, settings, identities, rivals, experiment.sklearn_config)
 
     # 4. Run the repetitions. Fits are cheap: refuse a separated draw at once, not after those before it.
     check = None
-    if "normal" in experiment.modes and not experiment.soft_targets:
+    if any(each.needs_normal_approximation and not each.soft_targets for each in experiment.models):
         check = experiment.check
     job = Job(saved, n_jobs, scheduler, progress)
     outcomes, resumed = job.complete(experiment.run, Outcome, sizes, count, check)
     settings |= {
         "training_sizes": sizes,
         "repetitions": count,
-        "rivals": list(experiment.rivals),
-        "observations": table.observations,
-        "classes": labels,
+        "rivals": list(rivals),
+        "observations": main.sampler.table.observations,
     }
     return Study(settings, experiment.methods, experiment.set_methods, outcomes, resumed)
 
 
-def _whole_table(
-    X: Any, y: Any, sample_weight: Any, trials: Any, classes: Any, steps: Any, model: dict[str, Any]
-) -> tuple[Evidence, Table]:
-    """Read the table that training sets are drawn from.
+def _checked_level(level: Any) -> float:
+    level = checked_range("conformal_level", level, 0, 1, reached=False)
+    if not level:
+        raise InputError(message("{} must be above 0.", option("conformal_level")))
+    return float(level)
 
-    Classes and levels come from the whole of it, so that every draw has the same frame and columns.
+
+def _main_model(
+    data: Data, configuration: Configuration
+) -> tuple[Configuration, StudiedModel, dict[str, Any]]:
+    """Return the main model's configuration, the model and its settings.
+
+    The paper's model has no penalty, which limits its columns. Past that, the default is the tuned model.
     """
-    inputs.check_aligned(X=X, y=y, sample_weight=sample_weight, trials=trials)
-    if steps is None:
-        whole = read_evidence(X, y, sample_weight, trials=trials, classes=classes, **model)
-        rows = whole.design.encoder.decode(whole.variables)
-    else:
-        # Only the user's steps can read the columns, so here a placeholder takes their place.
-        placeholder = np.zeros((_n_rows(X), 1))
-        options: dict[str, Any] = {**model, "formula": None}
-        whole = read_evidence(placeholder, y, sample_weight, trials=trials, classes=classes, **options)
-        rows = _taken(X, whole.source)
-    if whole.prior.random:
-        raise InputError("A study cannot take a random prior.")
-    return whole, Table(rows, whole.training.codes, whole.training.weights, _classes(whole))
+    model, settings = read_model(data, configuration.steps, **configuration.options)
+    if _PENALTIES.isdisjoint(configuration.options) and count_features(model) > MAX_COLUMNS:
+        options = {"l2": "auto", "soft_targets": False} | configuration.options
+        return _main_model(data, configuration._replace(options=options))
+    return configuration, model, settings
 
 
-def _taken(X: Any, positions: Any) -> Any:
-    """Return some of the user's rows, in the type that they came in."""
-    (rows,) = indexable(X)
-    return _safe_indexing(rows, positions)
+def _variant_model(
+    data: Data, name: str, variant: Any, configuration: Configuration, main: StudiedModel
+) -> tuple[StudiedModel, dict[str, Any]]:
+    """Return a variant of the main model, whose `configuration` it starts from, and its settings."""
+    options, steps = configured(name, variant, configuration)
+    try:
+        model, settings = read_model(data, steps, **options)
+    except InputError as error:
+        raise InputError(message("In the variant {}: {}", quote(name), error.args[0])) from error
+    own = model.sampler.table
+    shared = main.sampler.table
+    if not (np.array_equal(own.codes, shared.codes) and np.array_equal(own.weights, shared.weights)):
+        raise InputError(f"The variant {quote(name)} must have the same target as the main model.")
+
+    (solver,) = model.solvers.values()
+    fallback = None
+    if variant is None:  # the user did not ask for its plain labels, so they must not stop the study
+        fallback = solver.in_mode("exact")
+    return replace(model, solvers={name: solver}, fallback=fallback), settings
 
 
-def _n_rows(X: Any) -> int:
-    return X.shape[0] if hasattr(X, "shape") else len(X)
-
-
-def _classes(whole: Evidence) -> Any:
-    """Return the classes in a type that carries a declared order to the user's steps and rivals."""
-    if whole.declared:
-        return pd.Categorical(whole.classes, whole.classes, ordered=True)
-    return whole.classes
-
-
-def _test_table(test: Any, whole: Evidence, steps: Any) -> Table:
-    """Read a fixed test table, with the classes and columns of the training table."""
-    if not isinstance(test, tuple | list) or len(test) not in (2, 3):
-        raise InputError(
-            "test must be (X, y) or (X, y, sample_weight); or a file, if the training table is one."
-        )
-    X, y = test[:2]
-    weights = test[2] if len(test) == 3 else None
-    inputs.check_aligned(X=X, y=y, sample_weight=weights)
-    n_rows = _n_rows(X)
-    weights = inputs.checked_weights(weights, n_rows)
-    source, codes, weights, *_ = labelled(n_rows, y, weights, None, whole.classes)
-    rows = X
-    if steps is None:
-        rows = whole.design.encoder.decode(whole.variables_of(X))
-    return Table(_taken(rows, source), codes, weights, _classes(whole))
-
-
-def _extent(
-    experiment: Experiment, training_sizes: Any, repetitions: Any, test_rows: Any
-) -> tuple[list[int], int, int | None]:
-    """Return the training sizes, the repetitions of each, and the test rows, None being all.
-
-    The last two defaults do not depend on each other: a study asked for more repetitions keeps the old ones.
-    """
-    sampler = experiment.sampler
-    family = experiment.family
-    observations = sampler.table.observations
-    n_features = _count_features(experiment)
-    if training_sizes is None:
-        training_sizes = plan.default_size(observations, family.n_classes, n_features)
-    if sampler.test_table is None:
-        sizes = plan.checked_sizes(training_sizes, observations)
-        distinct_rows = len(sampler.table.codes)
-    else:  # a training set may then take the whole table
-        sizes = plan.checked_sizes(training_sizes, observations + 1)
-        distinct_rows = len(sampler.test_table.codes)
-
-    if not experiment.is_linear:  # a kernel model has a feature for each training row
-        n_features = sizes[-1]
-    testable = sampler.testable(sizes[0])
-    work = _work_per_test_row(experiment, sizes, n_features)
-    count, affordable_rows = plan.default_effort(work, min(testable, distinct_rows))
-    if repetitions is None:
-        n_parameters = (n_features + 1) * (family.n_outcomes - 1)
-        count = plan.with_rivals(count, sizes, n_parameters, len(experiment.rivals))
-    else:
-        count = checked_count("repetitions", repetitions, 2, plan.MAX_FITS // len(sizes))
-
-    if test_rows is None:
-        tested = testable if affordable_rows >= distinct_rows else affordable_rows
-    elif test_rows == "all":
-        tested = testable
-    elif isinstance(test_rows, str):
-        template = "{} must be a whole number or 'all', not {}."
-        raise InputError(message(template, option("test_rows"), repr(test_rows)))
-    else:
-        tested = checked_count("test_rows", test_rows, most=plan.MAX_DRAWN)
-    if tested >= testable:
-        return sizes, count, None
-    return sizes, count, tested
-
-
-def _count_features(experiment: Experiment) -> int:
-    """Return the number of features that the preparation makes, by running it once on a sample."""
-    table = experiment.sampler.table
-    weights = draw_observations(table.weights, min(table.observations, _PROBED), np.random.default_rng(0))
-    sample = table.with_weights(weights)
-    _, features = experiment.preparation.apply(sample, sample, seed=0)
-    return features.shape[1]
-
-
-def _work_per_test_row(experiment: Experiment, sizes: list[int], n_features: int) -> float:
-    """Estimate the work of predicting one row at every training size and in every mode."""
-    n_rows = len(experiment.sampler.table.codes)
-    return sum(
-        plan.row_work(
-            min(size, n_rows), n_features, experiment.family, solver, experiment.soft_targets, experiment.tol
-        )
-        for size in sizes
-        for solver in experiment.solvers
-    )
+def _identity(model: StudiedModel) -> list[Any]:
+    """Return what a model's results depend on, besides its settings."""
+    sampler = model.sampler
+    preparation = model.preparation
+    return [sampler.table, sampler.test_table, preparation.steps, preparation.options.get("prior")]

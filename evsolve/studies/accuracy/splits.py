@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
@@ -13,6 +14,7 @@ from evsolve.estimators.wrappers import transformed
 from evsolve.inference.evidence import Evidence, read_evidence
 from evsolve.model.coordinates import principal_directions
 from evsolve.model.training import TrainingSet
+from evsolve.tables.matrices import Matrix, dense
 
 
 class Table(NamedTuple):
@@ -81,8 +83,8 @@ class Preparation:
     steps: Any  # a Pipeline's transformers, or None
     components: int | None
 
-    def apply(self, training: Table, test: Table, seed: int) -> tuple[Evidence, Floats]:
-        """Return the training part's evidence, and the features of the test rows."""
+    def apply(self, training: Table, test: Table, seed: int) -> tuple[Evidence, Matrix]:
+        """Return the training part's evidence, and the features of the test rows. Sparse ones stay so."""
         training_rows = training.rows
         test_rows = test.rows
         if self.steps is not None:
@@ -91,27 +93,41 @@ class Preparation:
             # As in a Pipeline: after `fit`, a target encoder's `transform` would leak each row's own label.
             training_rows = steps.fit_transform(training.rows, training.labels)
             test_rows = transformed(steps.steps, test_rows)
-        evidence = read_evidence(training_rows, training.codes, training.weights, **self.options)
-        features = evidence.encode(test_rows)
+        evidence = read_evidence(
+            training_rows, training.codes, training.weights, keep_sparse=True, **self.options
+        )
+        if sparse.issparse(evidence.variables):
+            features = evidence.design.matrix(evidence.variables_of(test_rows, keep_sparse=True))
+        else:
+            features = evidence.encode(test_rows)
         if self.components is None:
             return evidence, features
 
+        evidence = evidence.dense()
         columns = evidence.design.encoder.columns
         numeric = np.array([column.levels is None for column in columns for _ in column.feature_names])
         n_components = checked_count("components", self.components, most=int(numeric.sum()))
         reduction = Components.fit(evidence.training, numeric, n_components)
         reduced = replace(evidence.training, features=reduction.apply(evidence.training.features))
-        return evidence._replace(training=reduced), reduction.apply(features)
+        return evidence._replace(training=reduced), reduction.apply(dense(features))
 
 
 def seeded_clone(estimator: Any, seed: int) -> Any:
     """Return a clone with this seed for each `random_state` left unset, so that a study repeats."""
-    copy = clone(estimator)
-    unseeded = [
-        key for key, value in copy.get_params().items() if key.endswith("random_state") and value is None
-    ]
-    copy.set_params(**dict.fromkeys(unseeded, seed))
+    copy = clone(estimator, safe=False)
+    # MAPIE's classifiers are no estimators themselves, but hold some.
+    parts = [copy] if hasattr(copy, "get_params") else vars(copy).values()
+    for part in parts:
+        if isinstance(part, type) or not hasattr(part, "get_params"):
+            continue
+        parameters = part.get_params()
+        unseeded = [key for key in parameters if key.endswith("random_state") and parameters[key] is None]
+        part.set_params(**dict.fromkeys(unseeded, seed))
     return copy
+
+
+def n_rows_of(X: Any) -> int:
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
 def draw_observations(weights: Floats, count: int, random: np.random.Generator) -> Floats:

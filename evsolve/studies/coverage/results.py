@@ -12,7 +12,7 @@ from evsolve.inference.profiles.cut import Cut
 from evsolve.reports.page import Page, write_tables
 from evsolve.reports.style import GREY, MARKERS, colour, new_figure
 from evsolve.studies.accuracy.curves import Interval
-from evsolve.studies.accuracy.report import with_interval
+from evsolve.studies.accuracy.verdict import with_interval
 from evsolve.studies.coverage.simulation import INTERVAL
 
 if TYPE_CHECKING:
