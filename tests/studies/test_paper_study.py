@@ -56,7 +56,13 @@ def test_a_lost_marker_is_an_error():
 def test_regeneration_keeps_the_prose(tmp_path):
     page = tmp_path / "paper-study.md"
     page.write_text("Before.\n<!-- generated: exact -->\nstale\n<!-- end: exact -->\nAfter.\n")
-    arguments = ["--repetitions=2", "--only=simul2", f"--docs={tmp_path}", f"--checkpoints={tmp_path}"]
+    arguments = [
+        "--repetitions=2",
+        "--kernel-repetitions=2",
+        "--only=simul2",
+        f"--docs={tmp_path}",
+        f"--checkpoints={tmp_path}",
+    ]
     main(arguments)
     text = page.read_text(encoding="utf-8")
     assert text.startswith("Before.\n")

@@ -75,7 +75,7 @@ def test_close_neighbours_do_not_chain_into_one_tie():
 @pytest.mark.parametrize("mode", ["exact", "normal"])
 def test_curves_follow_the_estimators_decisions(mode):
     X, y = table()
-    result = study(X, y, training_sizes=40, repetitions=2, mode="both")
+    result = study(X, y, training_sizes=40, repetitions=2, mode="both", rivals=[])
     X_train, y_train, X_test, y_test = first_split(X, y, 40)
     model = EvidentialLogisticRegression(mode=mode, soft_targets=True).fit(X_train, y_train)
     belief = model.predict_belief(X_test)
@@ -87,7 +87,7 @@ def test_curves_follow_the_estimators_decisions(mode):
 
 def test_latent_curve_follows_the_two_class_formula():
     X, y = table()
-    result = study(X, y, training_sizes=40, repetitions=2, soft_targets=False)
+    result = study(X, y, training_sizes=40, repetitions=2, soft_targets=False, rivals=[])
     X_train, y_train, X_test, y_test = first_split(X.to_numpy(), y.to_numpy(), 40)
     model, mean = LogisticRegression(C=np.inf, tol=1e-12).fit(X_train, y_train), X_train.mean(axis=0)
     evidence = model.coef_ * (X_test - mean) + model.decision_function([mean]) / 3
@@ -100,7 +100,7 @@ def test_latent_curve_follows_the_two_class_formula():
 def test_components_come_from_the_training_part_alone():
     X, y = table(features=6)
     X = X * [1, 10, 100, 1, 1, 1000]
-    result = study(X, y, training_sizes=40, repetitions=2, components=2, soft_targets=False)
+    result = study(X, y, training_sizes=40, repetitions=2, components=2, soft_targets=False, rivals=[])
     X_train, y_train, X_test, y_test = first_split(X, y, 40)
     model = make_pipeline(StandardScaler(), PCA(2), LogisticRegression(C=np.inf, tol=1e-12))
     confidence = model.fit(X_train, y_train).predict_proba(X_test).max(axis=1)
@@ -118,7 +118,7 @@ def test_components_past_the_rank_are_zero():
 
 
 def test_intervals_are_students_and_paired():
-    result = study(*table(), training_sizes=20, repetitions=8, mode="both")
+    result = study(*table(), training_sizes=20, repetitions=8, mode="both", rivals="ridge")
     areas = result.repetitions.pivot(index="repetition", columns=["mode", "rule"], values="area")
     row = result.areas.set_index(["mode", "rule"]).loc["exact", "optimistic"]
     paired = stats.ttest_rel(areas["exact", "optimistic"], areas["exact", "plug-in"]).confidence_interval()
@@ -128,6 +128,15 @@ def test_intervals_are_students_and_paired():
     np.testing.assert_allclose(
         modes[["difference_lower", "difference_upper"]].tolist(), paired.confidence_interval()
     )
+    against_ridge = result.rival_differences.set_index(["mode", "rule", "measure"]).sort_index()
+    ours, theirs = result.set_samples(20, "pignistic", "tuned"), result.set_samples(20, "ridge", "rival")
+    pairs = {"area": (areas["tuned", "pignistic"], areas["rival", "ridge"]), "u65": (ours.u65, theirs.u65)}
+    for measure, pair in pairs.items():
+        found = against_ridge.loc["tuned", "pignistic", measure]
+        paired = stats.ttest_rel(*pair).confidence_interval()
+        np.testing.assert_allclose(found[["difference_lower", "difference_upper"]].tolist(), paired)
+    stated = (areas["tuned", "pessimistic"] - areas["rival", "ridge"]).mean()
+    assert f"ridge ({stated:+.4f} [" in result.conclusion(20).splitlines()[2]
     curve = result.curves.query("mode == 'exact' and rule == 'optimistic'")
     assert row["area"] == pytest.approx(np.trapezoid(curve["error_rate"], REJECTION_RATES))
 
@@ -204,6 +213,12 @@ def test_parallel_results_equal_serial_ones():
         ({"repetitions": 10**9}, LimitError, "at most"),
         ({"test_rows": "some"}, InputError, "'all'"),
         ({"components": 4}, LimitError, "at most 3"),
+        ({"conformal_level": 90}, InputError, "below 1"),
+        ({"variants": "best"}, InputError, "no variant 'best'"),
+        ({"variants": {"kernel": "rbf"}}, InputError, "dictionary of options"),
+        ({"variants": {"rival": {"l2": 1}}}, InputError, "cannot be called"),
+        ({"variants": [{"random_state": 1}]}, InputError, "cannot set"),
+        ({"variants": [{"l2": -1}]}, InputError, "In the variant 'l2=-1'"),
         ({"mode": "fast"}, InputError, "'both'"),
         ({"mode": "both", "l1": 1.0}, InputError, "Hessian"),
     ],

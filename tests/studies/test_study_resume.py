@@ -14,8 +14,8 @@ from evsolve.tables.readers.examples import simulate
 
 X = simulate(60, 2, 2).to_numpy()
 DATA = {"X": X[:, :2], "y": X[:, 2], "sample_weight": np.ones(60)}
-SMALL = {"training_sizes": 20, "repetitions": 3, "mode": "normal"}
-LONG = {"training_sizes": 30, "repetitions": 20, "test_rows": 150}
+SMALL = {"training_sizes": 20, "repetitions": 3, "mode": "normal", "rivals": "laplace"}
+LONG = {"training_sizes": 30, "repetitions": 20, "test_rows": 150, "variants": []}
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,7 @@ def assert_same(first, second):
 
 @pytest.mark.slow
 def test_a_killed_study_resumes(tmp_path, uninterrupted):
-    flags = [f"--{name.replace('_', '-')}={value}" for name, value in LONG.items()]
+    flags = ["--training-sizes=30", "--repetitions=20", "--test-rows=150", "--variant=none"]
     command = [sys.executable, "-m", "evsolve", "study", "example:simul2", *flags, f"--out={tmp_path}"]
     with subprocess.Popen(command) as process:
         while process.poll() is None and len(list(tmp_path.glob("checkpoints/*/n30-*"))) < 8:
@@ -87,6 +87,8 @@ def test_more_repetitions_and_sizes_keep_the_finished_ones(tmp_path):
         {"l2": 0.5},
         {"tol": 0.01},
         {"random_state": 1},
+        {"conformal_level": 0.8},
+        {"variants": "tuned"},
     ],
     ids=lambda change: next(iter(change)),
 )

@@ -2,17 +2,12 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from evsolve._util.checks import checked_count
 from evsolve._util.wording import message, option
 from evsolve.errors import InputError
 from evsolve.studies.accuracy import plan
 from evsolve.studies.accuracy.models import StudiedModel
 from evsolve.studies.accuracy.repetition import Experiment
-from evsolve.studies.accuracy.splits import draw_observations
-
-_PROBED = 2000  # observations that are prepared once, only to count the features
 
 
 class Extent(NamedTuple):
@@ -29,7 +24,7 @@ def extent_of(experiment: Experiment, training_sizes: Any, repetitions: Any, tes
     sampler = experiment.main.sampler
     family = experiment.main.family
     observations = sampler.table.observations
-    feature_counts = [count_features(model) for model in experiment.models]
+    feature_counts = [model.probe.n_features for model in experiment.models]
     if training_sizes is None:
         training_sizes = plan.default_size(observations, family.n_classes, feature_counts[0])
     if sampler.test_table is None:
@@ -67,15 +62,6 @@ def extent_of(experiment: Experiment, training_sizes: Any, repetitions: Any, tes
     return Extent(sizes, count, tested)
 
 
-def count_features(model: StudiedModel) -> int:
-    """Return the number of features that the preparation makes, by running it once on a sample."""
-    table = model.sampler.table
-    weights = draw_observations(table.weights, min(table.observations, _PROBED), np.random.default_rng(0))
-    sample = table.with_weights(weights)
-    _, features = model.preparation.apply(sample, sample, seed=0)
-    return int(features.shape[1])
-
-
 def _fitted_features(model: StudiedModel, size: int, n_features: int) -> int:
     """Return how many features a fit has. In the span of its rows it has one for each."""
     prior = model.prior
@@ -91,7 +77,7 @@ def _work_per_test_row(model: StudiedModel, size: int, n_features: int) -> float
     rows = min(size, len(model.sampler.table.codes))
     n_fitted = _fitted_features(model, size, n_features)
     has_maximum = model.soft_targets or model.prior.tuned or bool(model.prior.l2)
-    return sum(
+    return plan.column_work(n_features, model.family) + sum(
         plan.row_work(rows, n_fitted, model.family, solver, has_maximum, model.tol)
         for solver in model.solvers.values()
     )

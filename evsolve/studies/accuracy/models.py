@@ -16,7 +16,7 @@ from evsolve.model.families.base import Family
 from evsolve.model.priors import Prior
 from evsolve.solvers.registry import SolverChoice
 from evsolve.studies.accuracy.fits import PartFit
-from evsolve.studies.accuracy.splits import Preparation, Sampler, Table
+from evsolve.studies.accuracy.splits import Preparation, Probe, Sampler, Table
 from evsolve.studies.jobs.repetitions import Repetition
 from evsolve.tables.matrices import Matrix, dense
 
@@ -51,6 +51,7 @@ class StudiedModel:
 
     sampler: Sampler
     preparation: Preparation
+    probe: Probe
     family: Family
     prior: Prior
     solvers: dict[str, SolverChoice]  # by the name in the results' column `mode`

@@ -68,6 +68,11 @@ def row_work(
     return family.n_queries * work
 
 
+def column_work(n_features: int, family: Family) -> float:
+    """Estimate the work that a row's columns cause even in a span, which counts only if they are very many."""
+    return n_features * family.n_classes / 40_000
+
+
 def default_effort(work: float, available: int) -> tuple[int, int]:
     """Return the repetitions, and the test rows in each, that the budget affords.
 

@@ -14,7 +14,7 @@ from evsolve.inference.evidence import Evidence, read_evidence
 from evsolve.inference.predictive.monte_carlo import MAX_DRAWS
 from evsolve.solvers.registry import MODES, SolverChoice
 from evsolve.studies.accuracy.models import StudiedModel
-from evsolve.studies.accuracy.splits import Preparation, Sampler, Table, n_rows_of
+from evsolve.studies.accuracy.splits import Preparation, Probe, Sampler, Table, n_rows_of
 from evsolve.tables import inputs
 from evsolve.tables.formulas.design import FormulaDesign
 from evsolve.tables.matrices import Matrix
@@ -70,9 +70,11 @@ def read_model(
     fit_options = model | {"classes": np.arange(family.n_classes), "soft_targets": soft_targets}
     if isinstance(whole.design, FormulaDesign):  # the draws hold only the columns that the terms use
         fit_options["formula"] = whole.design.written_out
+    preparation = Preparation(fit_options, steps, components)
     studied = StudiedModel(
         sampler=Sampler(table, test_table, test_rows=None),
-        preparation=Preparation(fit_options, steps, components),
+        preparation=preparation,
+        probe=Probe.of(table, preparation),
         family=family,
         prior=whole.prior,
         solvers={each: SolverChoice.of(solver, each, family.conic) for each in modes},

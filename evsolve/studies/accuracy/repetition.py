@@ -39,6 +39,7 @@ class Experiment:
     variants: tuple[StudiedModel, ...]
     rivals: dict[str, Any]
     conformal_level: float
+    standardize: bool  # whether the ridge rivals do
     seed: int
     sklearn_config: dict[str, Any]  # the caller's, which neither joblib nor Dask passes to a worker
 
@@ -124,6 +125,7 @@ class Experiment:
             test_rows=split.test.rows,
             seed=split.seed,
             conformal_level=self.conformal_level,
+            standardize=self.standardize,
         )
         scores: Scores = {}
         sets: dict[str, Sets] = {}

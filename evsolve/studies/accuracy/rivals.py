@@ -89,6 +89,7 @@ class Rivals:
     test_rows: Any
     seed: int
     conformal_level: float = conformal.DEFAULT_LEVEL
+    standardize: bool = True  # whether the ridge penalties act on standardised columns
 
     def predict(self, name: str, classifier: Any) -> Prediction:
         """Predict the test rows with the user's classifier, or else with the built-in rival of this name."""
@@ -115,11 +116,12 @@ class Rivals:
             return self._laplace(self._ridge)
         # The approximation fails under the almost flat prior that clean data can choose.
         plain = replace(self.evidence.training, smoothing=None)
-        return self._laplace(PartFit.of(self.evidence._replace(training=plain, prior=_WEAK)))
+        prior = replace(_WEAK, standardize=self.standardize)
+        return self._laplace(PartFit.of(self.evidence._replace(training=plain, prior=prior)))
 
     @cached_property
     def _ridge(self) -> PartFit:
-        return _ridge(self.evidence)
+        return _ridge(self.evidence, self.standardize)
 
     def _laplace(self, model: PartFit) -> Floats:
         """Return the class probabilities, averaged over the normal approximation to the posterior."""
@@ -149,7 +151,8 @@ class Rivals:
         held_weights = conformal.calibrating_weights(rows.weights, fewest, self.seed)
         fitted = np.flatnonzero(rows.weights > held_weights)
         rest = replace(rows, weights=rows.weights - held_weights).take(fitted)
-        model = _ridge(self.evidence._replace(training=rest, variables=self.evidence.variables[fitted]))
+        evidence = self.evidence._replace(training=rest, variables=self.evidence.variables[fitted])
+        model = _ridge(evidence, self.standardize)
 
         held = np.flatnonzero(held_weights)
         of_true_class = model.point(rows.features[held])[np.arange(len(held)), rows.codes[held]]
@@ -182,11 +185,11 @@ def _regularised(plug_in: PlugIn) -> Fit:
     return fit_model(training, prior, SolverChoice.of("auto", "exact", rows.family.conic))
 
 
-def _ridge(evidence: Evidence) -> PartFit:
+def _ridge(evidence: Evidence, standardize: bool) -> PartFit:
     """Fit plain labels under the ridge penalty that cross-validation chooses."""
     plain = replace(evidence.training, smoothing=None)
     # A rival delivers plain probabilities, so its penalty is the one that suits those.
-    prior = Prior(standardize=True, tuned=True)
+    prior = Prior(standardize=standardize, tuned=True)
     return PartFit.of(evidence._replace(training=plain, prior=prior), moderated=False)
 
 

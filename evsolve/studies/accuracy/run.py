@@ -15,13 +15,20 @@ from evsolve._util.wording import message, option
 from evsolve.errors import InputError
 from evsolve.model.limits import MAX_COLUMNS
 from evsolve.studies.accuracy.conformal import DEFAULT_LEVEL
-from evsolve.studies.accuracy.extent import count_features, extent_of
+from evsolve.studies.accuracy.extent import extent_of
 from evsolve.studies.accuracy.models import StudiedModel
 from evsolve.studies.accuracy.reading import Data, read_model
 from evsolve.studies.accuracy.repetition import Experiment, Outcome
 from evsolve.studies.accuracy.results import Study
 from evsolve.studies.accuracy.rivals import any_tuned, checked_rivals
-from evsolve.studies.accuracy.variants import TUNED, Configuration, by_name, configured
+from evsolve.studies.accuracy.variants import (
+    TUNED,
+    Configuration,
+    by_name,
+    configured,
+    standardises,
+    tuned_options,
+)
 from evsolve.studies.jobs.checkpoints import Checkpoints
 from evsolve.studies.jobs.repetitions import Job, Progress
 from evsolve.tables.dataset import Dataset, load_dataset
@@ -73,7 +80,7 @@ def study(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> S
     variants : list or dict
         Other evidential models to run on the same splits, as a list or by name. Each is "tuned" (plain
         labels and `l2="auto"`), a dictionary of the options that differ from the main model's, or an
-        estimator. By default "tuned", unless no rival is tuned or the main model is.
+        estimator. By default "tuned", unless no rival is tuned or the main model chooses its own penalty.
     model : {"logit", "probit", "ordinal", "ordinal-probit"}
         The model to fit, by default "logit".
     mode : {"exact", "normal", "both"}
@@ -161,7 +168,7 @@ def _study(
     data = Data(X, y, sample_weight, trials, classes, test)
     configuration, main, settings = _main_model(data, Configuration(model, steps))
     if variants is None:
-        variants = [TUNED] if any_tuned(rivals) and not configuration.is_tuned else []
+        variants = [TUNED] if any_tuned(rivals) and not main.prior.tuned else []
     others = []
     settings["variants"] = {}
     for name, variant in by_name(variants, "variants").items():
@@ -170,7 +177,8 @@ def _study(
 
     # 2. Say what one repetition does, and how many there are.
     seed = checked_seed(random_state)
-    experiment = Experiment(main, tuple(others), rivals, conformal_level, seed, get_config())
+    standardize = standardises(configuration, main.probe)
+    experiment = Experiment(main, tuple(others), rivals, conformal_level, standardize, seed, get_config())
     sizes, count, tested = extent_of(experiment, training_sizes, repetitions, test_rows)
     main, *others = [
         replace(each, sampler=replace(each.sampler, test_rows=tested)) for each in experiment.models
@@ -186,7 +194,7 @@ def _study(
         "classes": main.sampler.table.classes.tolist(),
     }
     identities = [_identity(each) for each in experiment.models]
-    saved = Checkpoints.of(checkpoints, settings, identities, rivals, experiment.sklearn_config)
+    saved = Checkpoints.of(checkpoints, settings, identities, rivals, standardize, experiment.sklearn_config)
 
     # 4. Run the repetitions. Fits are cheap: refuse a separated draw at once, not after those before it.
     check = None
@@ -218,8 +226,8 @@ def _main_model(
     The paper's model has no penalty, which limits its columns. Past that, the default is the tuned model.
     """
     model, settings = read_model(data, configuration.steps, **configuration.options)
-    if _PENALTIES.isdisjoint(configuration.options) and count_features(model) > MAX_COLUMNS:
-        options = {"l2": "auto", "soft_targets": False} | configuration.options
+    if _PENALTIES.isdisjoint(configuration.options) and model.probe.n_features > MAX_COLUMNS:
+        options = tuned_options(configuration, model.probe) | configuration.options
         return _main_model(data, configuration._replace(options=options))
     return configuration, model, settings
 
@@ -228,7 +236,7 @@ def _variant_model(
     data: Data, name: str, variant: Any, configuration: Configuration, main: StudiedModel
 ) -> tuple[StudiedModel, dict[str, Any]]:
     """Return a variant of the main model, whose `configuration` it starts from, and its settings."""
-    options, steps = configured(name, variant, configuration)
+    options, steps = configured(name, variant, configuration, main.probe)
     try:
         model, settings = read_model(data, steps, **options)
     except InputError as error:

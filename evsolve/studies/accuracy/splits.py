@@ -16,6 +16,8 @@ from evsolve.model.coordinates import principal_directions
 from evsolve.model.training import TrainingSet
 from evsolve.tables.matrices import Matrix, dense
 
+_PROBED = 2000  # observations that are prepared once, only to see the features
+
 
 class Table(NamedTuple):
     """Rows as the user has them, each with its class and the number of observations that it stands for."""
@@ -110,6 +112,23 @@ class Preparation:
         reduction = Components.fit(evidence.training, numeric, n_components)
         reduced = replace(evidence.training, features=reduction.apply(evidence.training.features))
         return evidence._replace(training=reduced), reduction.apply(dense(features))
+
+
+class Probe(NamedTuple):
+    """What the features are like, from preparing one sample of the table."""
+
+    n_features: int
+    has_rare_columns: bool  # whether most rows have a column in which all others are zero, as texts do
+
+    @classmethod
+    def of(cls, table: Table, preparation: Preparation) -> "Probe":
+        weights = draw_observations(table.weights, min(table.observations, _PROBED), np.random.default_rng(0))
+        sample = table.with_weights(weights)
+        _, features = preparation.apply(sample, sample, seed=0)
+        is_set = (features != 0).astype(float)
+        is_rare = sample.weights @ is_set <= 1
+        has_rare = is_set @ is_rare > 0
+        return cls(features.shape[1], bool(np.average(has_rare, weights=sample.weights) > 0.5))
 
 
 def seeded_clone(estimator: Any, seed: int) -> Any:

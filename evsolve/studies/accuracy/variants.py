@@ -10,9 +10,9 @@ from evsolve.errors import InputError
 from evsolve.estimators.base import EvidentialClassifier
 from evsolve.solvers.registry import MODES
 from evsolve.studies.accuracy.curves import LATENT, RIVAL
+from evsolve.studies.accuracy.splits import Probe
 
 TUNED = "tuned"
-TUNED_OPTIONS = {"l2": "auto", "l1": 0.0, "prior": None, "soft_targets": False, "solver": "auto"}
 
 # What a variant may set. The rest, such as the classes and the seed, belongs to the splits.
 VARIANT_OPTIONS = (
@@ -43,13 +43,24 @@ class Configuration(NamedTuple):
     def changed(self, options: Mapping[str, Any]) -> "Configuration":
         return self._replace(options={**self.options, **options})
 
-    @property
-    def is_tuned(self) -> bool:
-        """Whether this is the built-in tuned model already."""
-        options = self.options
-        if options.get("soft_targets", True) or options.get("l1") or options.get("prior") is not None:
-            return False
-        return options.get("l2") == "auto" or (options.get("kernel") is not None and not options.get("l2"))
+
+def standardises(main: Configuration, probe: Probe) -> bool:
+    """Tell whether the tuned model and the ridge rivals standardise the columns. They always do alike.
+
+    A column that is constant in training cannot be standardised, and a row that differs there gets ignorance.
+    """
+    chosen = main.options.get("standardize")
+    if chosen is None:
+        return not probe.has_rare_columns
+    return bool(chosen)
+
+
+def tuned_options(main: Configuration, probe: Probe) -> dict[str, Any]:
+    """Return the options in which the built-in tuned model differs from the main one."""
+    options = {"l2": "auto", "l1": 0.0, "prior": None, "soft_targets": False, "solver": "auto"}
+    if not standardises(main, probe):
+        options["standardize"] = False
+    return options
 
 
 def by_name(entries: Any, plural: str) -> dict[str, Any]:
@@ -76,7 +87,7 @@ def _name_of(entry: Any) -> str:
     return type(entry).__name__
 
 
-def configured(name: str, variant: Any, main: Configuration) -> Configuration:
+def configured(name: str, variant: Any, main: Configuration, probe: Probe) -> Configuration:
     """Return a variant's whole configuration: the main model's, with what the variant changes."""
     if not name or name in (*MODES, LATENT, RIVAL):
         raise InputError(f"A variant cannot be called {quote(name)}, since its name stands among the modes.")
@@ -88,7 +99,7 @@ def configured(name: str, variant: Any, main: Configuration) -> Configuration:
             raise InputError(
                 f"There is no variant {quote(name)}; choose {quote(TUNED)}, or give its options."
             )
-        return main.changed(TUNED_OPTIONS)
+        return main.changed(tuned_options(main, probe))
     if hasattr(variant, "fit"):
         options, steps = Configuration.of(variant)
         own = {option: value for option, value in options.items() if option in VARIANT_OPTIONS}

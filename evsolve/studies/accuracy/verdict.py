@@ -101,6 +101,8 @@ def describe_model(settings: dict[str, Any]) -> str:
             parts.append(f"{penalty} = auto")
         elif strength:
             parts.append(f"{penalty} = {strength:g}")
+    if settings["l2"] == "auto" and not settings["standardize"]:
+        parts.append("columns not standardised")
     if settings["model"] != "logit":
         parts.append(f"the {settings['model']} model")
     if settings["formula"]:
