@@ -243,6 +243,9 @@ def test_command_on_a_table_with_text(tmp_path):
     assert "3 random training sets of 30 out of 60" in printed.stdout
     assert "--repetitions 50" in printed.stderr
     assert "&lt;b&gt;$x$" in (tmp_path / "out" / "study.html").read_text(encoding="utf-8")
+    figures = {path.stem for path in (tmp_path / "out").glob("*.pdf")}
+    assert figures == {"curves-30", "differences-30", "sets-30", "rivals-30"}
+    assert "conformal" in set(pd.read_csv(tmp_path / "out" / "rival_differences.csv")["rival"])
     document = json.loads(CliRunner().invoke(app, [*arguments, "--format", "json"]).stdout)
     pd.testing.assert_frame_equal(
         pd.DataFrame(document["areas"]), pd.read_csv(tmp_path / "out" / "areas.csv")

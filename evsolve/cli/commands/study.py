@@ -170,7 +170,7 @@ def study(
     format: TableOrJson = "table",
     out: Annotated[
         Path | None,
-        Heading.OUTPUT.option("FOLDER", "Write CSV files, an HTML report and checkpoints to resume from."),
+        Heading.OUTPUT.option("FOLDER", "Write CSV tables, an HTML report, PDF figures and checkpoints."),
     ] = None,
 ) -> None:
     """Compare decision rules by their error-reject curves, over random training sets."""

@@ -69,7 +69,7 @@ def row_work(
 
 
 def column_work(n_features: int, family: Family) -> float:
-    """Estimate the work that a row's columns cause even in a span, which counts only if they are very many."""
+    """Estimate the work that a row's columns cause even in a span, which counts if they are very many."""
     return n_features * family.n_classes / 40_000
 
 

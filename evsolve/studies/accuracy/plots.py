@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from evsolve.belief.decisions import RULES
@@ -33,6 +34,7 @@ _DIFFERENCE_LABELS = {
     "u80": "u80: pignistic sets less the other's\n(right of the line favours the model)",
 }
 _PANELS_IN_A_ROW = 3
+_HEADROOM = 1.3  # the top of an axis, as a multiple of its highest curve
 _ROW_SHARE = 0.66  # of a row's height, over which its marks are spread
 
 
@@ -73,7 +75,7 @@ def curves_figure(study: Reportable, training_size: int) -> "Figure":
     for ax in axes.flat[len(modes) :]:
         ax.remove()
     first = axes.flat[0]
-    first.set_ylim(bottom=0)
+    _scale_to_curves(figure.axes)
     figure.legend(
         *first.get_legend_handles_labels(), loc="outside lower center", ncols=len(RULES), frameon=False
     )
@@ -99,9 +101,10 @@ def rivals_figure(study: Reportable, training_size: int) -> "Figure":
     heights = [3.6, 1.0 + 0.16 * n_marks]
     figure, axes = new_figure(2, len(differences), (10, sum(heights) + 1), height_ratios=heights)
 
-    _plot_compared_curves(study, training_size, axes[0, 0])
-    axes[0, 1].axis("off")
-    axes[0, 1].legend(*axes[0, 0].get_legend_handles_labels(), loc="center left", frameon=False)
+    curves_ax = axes[0, 0]
+    curves_ax.set_subplotspec(curves_ax.get_gridspec()[0, :])
+    axes[0, 1].remove()
+    _plot_compared_curves(study, training_size, curves_ax)
     labels = {mode: _model_label(study, mode) for mode in headline_modes(study)}
     for (measure, rows), ax in zip(differences.items(), axes[1], strict=True):
         if len(rows):
@@ -159,7 +162,8 @@ def _plot_compared_curves(study: Reportable, training_size: int, ax: "Axes") -> 
             curve = _curve(study, training_size, *method)
             ax.plot(curve["rejection_rate"], curve["error_rate"], **look)
     _label_curves(ax, "")
-    ax.set_ylim(bottom=0)
+    _scale_to_curves([ax])
+    ax.legend(loc="upper right", ncols=2, frameon=False)
 
 
 def _plot_differences(
@@ -189,6 +193,12 @@ def _curve(study: Reportable, training_size: int, mode: str, rule: str) -> pd.Da
     return curves[
         (curves["training_size"] == training_size) & (curves["mode"] == mode) & (curves["rule"] == rule)
     ]
+
+
+def _scale_to_curves(axes: Sequence["Axes"]) -> None:
+    """Let the curves set the axes' shared scale, since the bands flare where few rows are left."""
+    highest = max(np.max(line.get_ydata()) for ax in axes for line in ax.lines)
+    axes[0].set_ylim(0, _HEADROOM * highest or 1.0)
 
 
 def _label_curves(ax: "Axes", title: str) -> None:

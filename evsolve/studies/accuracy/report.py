@@ -103,7 +103,7 @@ def _rival_table(study: Reportable, training_size: int, measure: str) -> pd.Data
 def write_report(
     study: Reportable, folder: str | Path, title: str, wording: Callable[[str], str] = str
 ) -> Path:
-    """Write the tables as CSV files and the HTML page, and return the page's path.
+    """Write the tables as CSV files, the figures as PDF files and the HTML page; return the page's path.
 
     The command line passes `for_command_line` as the `wording`, so that the advice names its options.
     """
@@ -127,18 +127,19 @@ def write_report(
 
 def _add_training_size(page: Page, study: Reportable, size: int) -> None:
     page.heading(f"Training size {size:,}")
-    page.figure(curves_figure(study, size), _CURVES_CAPTION)
+    page.figure(curves_figure(study, size), _CURVES_CAPTION, f"curves-{size}")
     page.figure(
         differences_figure(study, size),
         "Paired differences in area. They can be clear where the bands above overlap, "
         "because all rules share the luck of each draw.",
+        f"differences-{size}",
     )
     page.table(area_table(study, size))
     page.heading("Sets of classes", 3).table(set_table(study, size), SETS_CAPTION)
-    page.figure(sets_figure(study, size), _SETS_FIGURE_CAPTION)
+    page.figure(sets_figure(study, size), _SETS_FIGURE_CAPTION, f"sets-{size}")
     if study.settings["rivals"] or study.settings["variants"]:
         page.heading("Against rivals and variants", 3)
-        page.figure(rivals_figure(study, size), _RIVALS_CAPTION)
+        page.figure(rivals_figure(study, size), _RIVALS_CAPTION, f"rivals-{size}")
     for measure in DIFFERENCE_FORMATS:
         table = _rival_table(study, size, measure)
         if len(table):

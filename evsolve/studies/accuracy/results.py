@@ -296,7 +296,7 @@ class Study:
         )
 
     def write(self, folder: str | Path, title: str = "Error-reject study") -> Path:
-        """Write the tables as CSV files, and an HTML report.
+        """Write the tables as CSV files, the figures as PDF files, and an HTML report.
 
         Parameters
         ----------
