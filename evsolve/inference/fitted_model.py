@@ -277,9 +277,7 @@ class FittedModel:
         log_u = self._log_u(u)
         if not fit.coordinates.identified(row)[0]:
             return Bounds(*np.ones((2, len(log_u), len(self.classes))))
-        by_query = map(Certifier(fit).bounds, fit.queries(row), fit.family.posed(log_u[None]))
-        lower, upper = np.array(list(by_query)).swapaxes(0, 1)
-        return Bounds(fit.family.of_classes(lower)[0], fit.family.of_classes(upper)[0])
+        return Certifier(fit).row_bounds(row, log_u)
 
     def _log_u(self, u: Any) -> Floats:
         """Return ln u (draws, outcomes). One uniform number u stands for the point (u, 1 - u)."""

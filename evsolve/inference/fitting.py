@@ -1,5 +1,7 @@
 """Maximise the likelihood, or find its supremum where no maximum exists."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from evsolve._util.arrays import Floats
@@ -76,6 +78,8 @@ def fit_model(training: TrainingSet, prior: Prior, solver: SolverChoice, progres
     separation = None
     if not surely_has_maximum(likelihood, prior):
         separation = find_separation(likelihood, minimum)
+    if separation is not None and not prior:
+        separation = replace(separation, training=training)
     return _finished_fit(likelihood, coordinates, minimum, separation)
 
 

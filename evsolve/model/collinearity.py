@@ -10,7 +10,7 @@ from scipy.linalg import qr, solve_triangular
 
 from evsolve._util.arrays import Bools, Floats, Ints
 from evsolve.errors import CollinearityError
-from evsolve.model.compensated import precise_product, two_sum
+from evsolve.model.compensated import Doubled, two_sum
 
 # Each pair holds the spread that rounding can explain, and the spread that is clearly information.
 ARITHMETIC = 2e-14  # of a factorisation, relative to the standard deviation
@@ -178,7 +178,7 @@ def _is_exact_combination(columns: Floats) -> bool:
     largest = np.abs(high[:, :-1]).max(axis=0)
     others = high[:, :-1] / largest
     combination = np.linalg.lstsq(others, high[:, -1])[0] / largest
-    residual = precise_product(high, low, np.append(combination, -1.0)[:, None])
+    residual = Doubled(high, low).times(np.append(combination, -1.0)[:, None]).high
     # The combination is itself rounded, so what the other columns explain of the residual does not count.
     unexplained = residual - others @ np.linalg.lstsq(others, residual)[0]
     return bool(np.abs(unexplained).max() < _SHARP)

@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 from evsolve._util.arrays import Bools, Floats, Ints, row_blocks
 from evsolve.errors import InputError
 from evsolve.model import collinearity
-from evsolve.model.compensated import precise_product, two_sum
+from evsolve.model.compensated import Doubled, two_sum
 
 RANK_TOLERANCE = 1e-9  # how far a standardised row may leave the span of ordinary columns
 
@@ -117,10 +117,8 @@ class Coordinates:
             return
         shifted, lost = two_sum(rows, -constants * self.origin)
         centred, lost_again = two_sum(shifted, -constants * self.offset)
-        _, exponents = np.frexp(self.scale)
-        unit = np.ldexp(1.0, exponents)  # a power of two, which rounds nothing
-        slopes = self.slopes[:, self._faint] * unit[:, None]
-        internal[:, self._faint] = precise_product(centred / unit, (lost + lost_again) / unit, slopes)
+        product = Doubled(centred, lost + lost_again).times_columns(self.slopes[:, self._faint], self.scale)
+        internal[:, self._faint] = product.high
 
     @cached_property
     def _faint(self) -> Ints:

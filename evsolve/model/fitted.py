@@ -12,6 +12,7 @@ from evsolve.model.families.base import Expansion, Family
 from evsolve.model.inversion import InverseHessian, invert, invert_hessian
 from evsolve.model.likelihood import Likelihood
 from evsolve.model.limits import check_newton_size
+from evsolve.model.training import TrainingSet
 
 _INFLUENTIAL = 0.01  # of the information
 _LEVEL_CURVATURE = 1e-7  # of the diagonal: a shift common to all classes has none of its own
@@ -27,6 +28,7 @@ class Separation:
     vanishing: Bools  # the `Margins` whose terms tend to zero
     free: Floats  # (size, dimension): an orthonormal basis of what the other probabilities leave open
     direction: Floats  # (size,): along it every vanishing probability falls and nothing else changes
+    training: TrainingSet | None = None  # the rows of an unpenalised fit, before any rounding of ours
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,10 @@ class Chain:
 
     def solve(self, rows: Floats, log_u: Floats, accuracy: float, resume: bool = False) -> Solutions:
         """Call `attempt`, and return the answer to every problem or raise a SolverError."""
-        out = self.attempt(rows, log_u, accuracy, resume)
+        return self.checked(self.attempt(rows, log_u, accuracy, resume))
+
+    def checked(self, out: Solutions) -> Solutions:
+        """Return solutions that answer every problem, or raise a SolverError."""
         if _all_answered(out):
             return out
 

@@ -15,6 +15,7 @@ from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import Likelihood
 from evsolve.model.problems import Kinks, RowProblem
 from evsolve.solvers.newton.full import find_minimum
+from evsolve.solvers.precise import PreciseNewton
 
 _CORRECTIONS = 5  # Newton steps that bring the dual point's slope into balance
 _NEGLIGIBLE = 1e-8  # a smaller charge for the imbalance is not worth a correction
@@ -178,6 +179,23 @@ class Certifier:
             problem = RowProblem(self.fit.likelihood, x, k)
             for draw, draw_log_u in enumerate(log_u):
                 lower[draw, k], upper[draw, k] = self._narrowest(problem, draw_log_u)
+        return Bounds(lower, upper)
+
+    def row_bounds(self, row: Floats, log_u: Floats) -> Bounds:
+        """Return bounds (draws, K) on the classes' possibilities at an encoded row (1, features)."""
+        family = self.fit.family
+        by_query = map(self.bounds, self.fit.queries(row), family.posed(log_u[None]))
+        of_outcomes = np.array(list(by_query)).swapaxes(0, 1)
+        lower, upper = (family.of_classes(each)[0] for each in of_outcomes)
+
+        precise = PreciseNewton.of(self.fit)
+        if precise is None:
+            return Bounds(lower, upper)
+        for draw, k in np.argwhere(upper - lower > _WIDE).tolist():
+            _, precise_lower, precise_upper = precise.solve(row[0], k, log_u[draw])
+            if precise_upper - precise_lower < upper[draw, k] - lower[draw, k]:
+                lower[draw, k] = precise_lower
+                upper[draw, k] = precise_upper
         return Bounds(lower, upper)
 
     def _narrowest(self, problem: RowProblem, log_u: Floats) -> tuple[float, float]:

@@ -14,6 +14,7 @@ from evsolve.inference.predictive.strata import Possibility
 from evsolve.model.families.base import Expansion
 from evsolve.model.fitted import Fit
 from evsolve.solvers.base import Chain
+from evsolve.solvers.precise import PreciseNewton
 from evsolve.solvers.registry import SolverChoice
 
 POSSIBILITY_ACCURACY = 8e-8  # of a possibility that the user sees
@@ -70,6 +71,11 @@ class RowSolver:
         return self._local.chain
 
     @cached_property
+    def precise(self) -> PreciseNewton | None:
+        """The last resort of evsolve's own solver, where it has one."""
+        return PreciseNewton.of(self.fit) if self.solver.batched else None
+
+    @cached_property
     def _local(self) -> threading.local:
         return threading.local()
 
@@ -95,7 +101,11 @@ class RowSolver:
 
         def solve(positions: Ints, log_u: Floats) -> Floats:
             chosen = by_row[positions].reshape(-1, rank)
-            solutions = self.chain().solve(chosen, family.posed(log_u), accuracy, resume)
+            chain = self.chain()
+            solutions = chain.attempt(chosen, family.posed(log_u), accuracy, resume)
+            if self.precise is not None:
+                self.precise.complete(features[positions], log_u, accuracy, solutions)
+            chain.checked(solutions)
             solved.update(solutions.answered_by)
             return family.of_classes(solutions.possibility)
 

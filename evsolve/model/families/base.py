@@ -15,6 +15,7 @@ import numpy as np
 from evsolve._util.arrays import Bools, Floats, Ints, row_blocks
 from evsolve._util.progress import Progress
 from evsolve.errors import LimitError
+from evsolve.model.compensated import Doubled
 from evsolve.model.families.links import LOGIT, Link
 from evsolve.model.kernels import Evaluation, Packed
 from evsolve.model.layout import Layout
@@ -127,6 +128,30 @@ class Tangent(Conjugate):
         return np.full_like(slope, np.inf)
 
 
+class PreciseLoss(ABC):
+    """The rows' loss in twice the precision, at one point at a time. Each class has its own coefficients."""
+
+    @abstractmethod
+    def move_to(self, coef: Floats) -> float:
+        """Return the loss at `coef`, which the other methods then refer to."""
+
+    @abstractmethod
+    def gradient(self) -> Floats:
+        """Return the gradient in the coefficients."""
+
+    @abstractmethod
+    def hessian_root(self) -> Floats:
+        """Return a tall matrix whose products of columns are the Hessian."""
+
+    @abstractmethod
+    def by_design(self, coef: Floats) -> Floats:
+        """Return the derivative in each entry of the design, at the current point `coef`."""
+
+    @abstractmethod
+    def conjugate(self) -> Conjugate:
+        """Return the tangent, in a form that can be moved."""
+
+
 class Expansion(ABC):
     """The loss beyond its quadratic term, in a form whose cost does not grow with the training rows."""
 
@@ -163,6 +188,7 @@ class Family(ABC):
     draws_by_one_number: ClassVar[bool] = False  # whether u is a uniform number, not a point of the simplex
     has_run_intervals: ClassVar[bool] = False  # whether "at most" or "at least" a class has an interval
     has_latent_belief: ClassVar[bool] = False  # whether the weights-of-evidence belief function exists
+    has_precise_loss: ClassVar[bool] = False  # whether `precise_loss` is provided
 
     # What the model offers
 
@@ -287,6 +313,10 @@ class Family(ABC):
     ) -> Expansion | None:
         """Return an expansion of the loss about a regular maximum, or None where it would save no time."""
         return None
+
+    def precise_loss(self, design: Doubled, codes: Ints, weights: Floats) -> PreciseLoss:
+        """Return the unpenalised loss of rows with hard labels, if the family `has_precise_loss`."""
+        raise NotImplementedError(f"The {self.name} model has no loss in twice the precision.")
 
     def third_derivative(self, objective: Objective, terms: Floats, moves: Floats) -> Floats:
         """Return the loss's third derivative along moves (rows, count, size), summed over the training rows.

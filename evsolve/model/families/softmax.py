@@ -5,18 +5,21 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import log_softmax, logsumexp, softmax, xlog1py
+from scipy.special import log_softmax, logsumexp, softmax
 
 from evsolve._simd.lanes import padded
 from evsolve._simd.products import aligned_zeros
 from evsolve._util.arrays import Bools, Floats, Ints, unit_rows
 from evsolve._util.progress import Progress
 from evsolve.errors import InputError
+from evsolve.model.compensated import Doubled
 from evsolve.model.families.base import EMPTY_SHARE, LEAST_FADED, Conjugate, Expansion, Family, Margins
 from evsolve.model.families.links import LOGIT
 from evsolve.model.families.softmax_anchored import AnchoredRows
+from evsolve.model.families.softmax_dual import Entropy
 from evsolve.model.families.softmax_expansion import expand, logit_covariances, third_derivative_along
 from evsolve.model.families.softmax_kernels import SoftmaxRows
+from evsolve.model.families.softmax_precise import PreciseSoftmax
 from evsolve.model.families.softmax_wide import wide_hessian
 from evsolve.model.kernels import Evaluation, Packed
 from evsolve.model.layout import against_class
@@ -31,6 +34,7 @@ class Softmax(Family):
     """A model in which each class has a logit, and a probability in proportion to its exponential."""
 
     has_latent_belief = True
+    has_precise_loss = True
 
     def __post_init__(self) -> None:
         if self.link != LOGIT:
@@ -77,7 +81,20 @@ class Softmax(Family):
         return hessian
 
     def conjugate(self, objective: Objective, coef: Floats, evaluation: Evaluation) -> Conjugate:
-        return _Entropy(objective, objective.unpack(evaluation.terms))
+        design = objective.design
+        weights = objective.weights
+
+        def logits(step: Floats) -> Floats:
+            return design @ objective.by_class(step).T
+
+        def slope(change: Floats) -> Floats:
+            by_class = (weights[:, None] * change).T @ design
+            return by_class[-objective.blocks :].ravel()
+
+        return Entropy(objective.unpack(evaluation.terms), weights, logits, slope)
+
+    def precise_loss(self, design: Doubled, codes: Ints, weights: Floats) -> PreciseSoftmax:
+        return PreciseSoftmax(design, codes, weights, self.n_classes)
 
     def margins(self, objective: Objective) -> Margins:
         return _RivalMargins(objective)
@@ -259,33 +276,3 @@ class _RivalMargins(Margins):
         logs = log_softmax(np.where(vanishing, -np.inf, logits), axis=1)
         logs = np.where(vanishing, 0.0, logs)
         return objective.penalty(coef) - float(np.vdot(objective.counts, logs))
-
-
-class _Entropy(Conjugate):
-    """The bound ln Σ exp(z) >= q'z + entropy(q), which holds for any probabilities q. They start at p."""
-
-    def __init__(self, objective: Objective, p: Floats) -> None:
-        self._objective = objective
-        self._p = p
-        self._growth = np.zeros_like(p)  # q / p - 1
-
-    def move(self, step: Floats) -> Floats:
-        """Take the step on the probabilities themselves, out of reach of the logits' rounding."""
-        objective = self._objective
-        design = objective.design
-        weights = objective.weights
-        q = self._p * (1 + self._growth)
-
-        # The relative change in q, to first order, but no further than to zero.
-        change = design @ objective.by_class(step).T
-        change -= np.take_along_axis(change, q.argmax(axis=1)[:, None], axis=1)
-        change = np.maximum(change - (q * change).sum(axis=1, keepdims=True), -1.0)
-        excess = (q * change).sum(axis=1, keepdims=True)  # over a total of one, where some were cut off at 0
-        change = (change - excess) / (1 + excess)
-
-        growth = np.maximum(self._growth + change * (1 + self._growth), -1.0)
-        self._growth = growth
-        relative_entropy = (self._p * (xlog1py(1 + growth, growth) - growth)).sum(axis=1)
-        self.divergence = float(weights @ relative_entropy)
-        slope_change = (weights[:, None] * q * change).T @ design
-        return slope_change[-objective.blocks :].ravel()

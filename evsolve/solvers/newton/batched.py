@@ -153,6 +153,13 @@ class FullNewton(Solver):
                     out=out.at(row),
                 )
                 full.solve_draws(problem.likelihood.packed, work, kinks, accuracy, batch)
+            if self.fit.separation is not None:
+                out.longest[row, k] = self._longest_solution(k)
+
+    def _longest_solution(self, k: int) -> float:
+        """Return the greatest length of the fit, and of the solutions for class k at the current row."""
+        points = self._cache.points[k, : self._cache.stored[k] + 1]
+        return math.sqrt(np.einsum("ij,ij->i", points, points).max())
 
     def _problem(self, x: Floats, k: int) -> RowProblem:
         """Return the problem of class k at the current row x. On first meeting it, reset its warm starts."""
