@@ -7,7 +7,6 @@ A run that is stopped resumes from its checkpoints.
 
 import argparse
 import math
-import platform
 import sys
 from pathlib import Path
 
@@ -16,7 +15,6 @@ import pandas as pd
 from benchmarks.pages import markdown, write_page
 from benchmarks.paper_findings import MARGIN, case_name, findings_table
 from benchmarks.paper_rivals import KERNEL_REPETITIONS, Case, cell, kernel_study, rival_parts
-from evsolve import __version__
 from evsolve._util.files import atomic_path
 from evsolve.errors import EvsolveError
 from evsolve.reports.style import new_figure
@@ -51,27 +49,19 @@ def differences_table(
     return pd.DataFrame(records)
 
 
-def time_text(studies: dict[str, Study], kernel_studies: dict[str, Study]) -> str:
+def extent_text(studies: dict[str, Study], kernel_studies: dict[str, Study]) -> str:
     records = [
         {
             "data": name,
             "training sizes": ", ".join(map(str, result.outcomes)),
-            "rows predicted in each mode": f"{predicted_rows(result):,.0f}",
-            "seconds": f"{result.seconds:,.0f}",
-            "seconds of the kernel study": f"{kernel_studies[name].seconds:,.0f}",
+            "repetitions": result.settings["repetitions"],
+            "test rows in all": f"{predicted_rows(result):,.0f}",
+            "kernel study: repetitions": kernel_studies[name].settings["repetitions"],
+            "kernel study: test rows in all": f"{predicted_rows(kernel_studies[name]):,.0f}",
         }
         for name, result in studies.items()
     ]
-    sentences = []
-    for title, group in ("The study", studies), ("The kernel study", kernel_studies):
-        repetitions = next(iter(group.values())).settings["repetitions"]
-        minutes = sum(result.seconds for result in group.values()) / 60
-        sentences.append(f"{title} has {repetitions} repetitions, which took {minutes:.1f} minutes.")
-    return (
-        f"{' '.join(sentences)} These are wall-clock times, summed over one-thread workers "
-        f"({platform.machine()}, Python {platform.python_version()}, evsolve {__version__}).\n\n"
-        + markdown(pd.DataFrame(records))
-    )
+    return markdown(pd.DataFrame(records))
 
 
 def predicted_rows(result: Study) -> float:
@@ -118,7 +108,7 @@ def generated_parts(studies: dict[str, Study], kernel_studies: dict[str, Study])
         "modes": markdown(differences_table(cases, EVIDENTIAL_RULES, "exact", "normal")),
         "latent": markdown(differences_table(cases, LATENT_RULES, LATENT)),
         **rival_parts(cases, cases_of(kernel_studies)),
-        "time": time_text(studies, kernel_studies),
+        "extent": extent_text(studies, kernel_studies),
     }
 
 

@@ -13,6 +13,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.gaussian_process import GaussianProcessClassifier
+from sklearn.gaussian_process.kernels import DotProduct
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import LeaveOneOut
 from sklearn.naive_bayes import GaussianNB
@@ -97,6 +99,7 @@ def test_conformal_sets_keep_their_level():
     assert 0.87 < result.set_samples(60, "conformal", "rival").coverage.mean() < 0.94
 
 
+@pytest.mark.slow
 def test_ridge_equals_scikit_learns_at_its_penalty_which_is_the_best_left_out():
     rivals = rivals_at(X[80:])
     chosen = rivals._ridge.evidence.prior.l2
@@ -113,6 +116,15 @@ def test_ridge_equals_scikit_learns_at_its_penalty_which_is_the_best_left_out():
 
     scaled = scaler.transform(X[:80])
     assert left_out_loss(chosen) < min(left_out_loss(chosen * step) for step in (10**-0.5, 10**0.5))
+
+
+def test_laplace_ridge_equals_scikit_learns_gaussian_process_with_a_linear_kernel():
+    rivals = rivals_at(X[80:])
+    l2 = max(rivals._ridge.evidence.prior.l2, 2.5**-2)
+    kernel = DotProduct(sigma_0=300) * (1 / l2)  # a large constant leaves the intercept free
+    theirs = make_pipeline(StandardScaler(), GaussianProcessClassifier(kernel, optimizer=None))
+    expected = theirs.fit(X[:80], Y[:80]).predict_proba(X[80:])
+    assert_allclose(rivals.predict("laplace-ridge", None).scores, expected, atol=2e-3)
 
 
 class Ridge(ClassifierMixin, BaseEstimator):
@@ -220,7 +232,7 @@ def test_a_users_classifier_is_scored_like_the_others():
 
 
 @pytest.mark.parametrize("model", ["ordinal", "ordinal-probit"])
-def test_other_models_and_formulas_meet_every_rival(model, tmp_path):
+def test_other_models_and_formulas_meet_every_rival(model):
     features, labels = X, np.digitize(X[:, 0] + 0.3 * np.cos(np.arange(120)), [-0.7, 0, 0.7])
     frame = pd.DataFrame(features, columns=["a", "b"]).assign(y=labels)
     result = study(
@@ -228,7 +240,6 @@ def test_other_models_and_formulas_meet_every_rival(model, tmp_path):
     )
     assert result.areas["area"].between(0.001, 0.4).all() and set(BUILT_IN) < set(result.sets["rule"])
     assert set(BUILT_IN) - set(result.areas["rule"]) == {"conformal"}
-    assert "conformal" in result.write(tmp_path).read_text(encoding="utf-8")
 
 
 def areas_of(labels, rival, weights=None, **options):

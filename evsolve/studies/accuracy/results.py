@@ -274,10 +274,7 @@ class Study:
                 )
             share = np.mean([outcome.unidentified_share for outcome in outcomes])
             if share:
-                notes.append(
-                    f"At training size {size:,}, {100 * share:.3g}% of the test rows get ignorance: they "
-                    "have a category level without training rows, or lie outside the training rows' span."
-                )
+                notes.append(self._note_on_ignorance(size, float(share)))
         return notes
 
     @property
@@ -311,6 +308,13 @@ class Study:
             The path of the report, `study.html`.
         """
         return write_report(self, folder, title)
+
+    def _note_on_ignorance(self, size: int, share: float) -> str:
+        if self.settings["standardize"]:
+            cause = "they differ in a column that is constant in training, which cannot be standardised"
+        else:
+            cause = "they have a category level without training rows, or lie outside the training rows' span"
+        return f"At training size {size:,}, {100 * share:.3g}% of the test rows get ignorance: {cause}."
 
     def _own_methods(self) -> list[Method]:
         """Return the methods of the main model and the variants, whether they have a curve, sets or both."""

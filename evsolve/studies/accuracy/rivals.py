@@ -204,6 +204,13 @@ def _mean_probabilities(fit: Fit, coefficients: Floats, features: Floats) -> Flo
 
 def _averaged(fit: Fit, logits: Floats) -> Floats:
     """Return the mean probabilities (rows, K) over draws of the logits (rows, draws, K - 1)."""
-    probabilities = fit.family.probabilities_of(logits).reshape(*logits.shape[:2], -1)
+    n_rows, n_draws, _ = logits.shape
+    family = fit.family
+    free = logits.reshape(-1, family.n_outcomes - 1)
+    # With each class's values together in memory, sums over the few classes are several times quicker.
+    padded = np.zeros((len(free), family.n_outcomes), order="F")
+    padded[:, 1:] = free
+    probabilities = family.probabilities(padded)
     # A normal draw may cross an ordinal model's thresholds, and then its probabilities do not sum to 1.
-    return (probabilities / probabilities.sum(axis=2, keepdims=True)).mean(axis=1)
+    probabilities = probabilities / probabilities.sum(axis=1, keepdims=True)
+    return probabilities.T.reshape(-1, n_rows, n_draws).mean(axis=2).T

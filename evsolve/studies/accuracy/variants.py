@@ -89,8 +89,8 @@ def _name_of(entry: Any) -> str:
 
 def configured(name: str, variant: Any, main: Configuration, probe: Probe) -> Configuration:
     """Return a variant's whole configuration: the main model's, with what the variant changes."""
-    if not name or name in (*MODES, LATENT, RIVAL):
-        raise InputError(f"A variant cannot be called {quote(name)}, since its name stands among the modes.")
+    if not name or name in (*MODES, LATENT, RIVAL):  # its name stands among these, in one column
+        raise InputError(f"A variant cannot be called {quote(name)}; give it another name.")
     if main.options.get("mode") == "both":
         main = main.changed({"mode": MODES[0]})
 
