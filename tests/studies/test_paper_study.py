@@ -53,6 +53,7 @@ def test_a_lost_marker_is_an_error():
         fill_page("<!-- generated: time -->\nProse.", {"time": "1 s"})
 
 
+@pytest.mark.slow
 def test_regeneration_keeps_the_prose(tmp_path):
     page = tmp_path / "paper-study.md"
     page.write_text("Before.\n<!-- generated: exact -->\nstale\n<!-- end: exact -->\nAfter.\n")

@@ -92,6 +92,7 @@ def test_laplace_and_the_bootstrap_equal_independent_answers():
     assert (np.abs(error) < 4 * np.std(fits, axis=0) / 10).all()
 
 
+@pytest.mark.slow
 def test_conformal_sets_keep_their_level():
     features, labels = sample(1, 400, classes=3)
     options = {"rivals": "conformal", "variants": [], "mode": "normal", "draws": 2}

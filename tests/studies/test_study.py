@@ -234,6 +234,7 @@ def test_an_instance_supplies_its_settings():
     assert set(result.repetitions["test_size"]) == {10}
 
 
+@pytest.mark.slow
 def test_command_on_a_table_with_text(tmp_path):
     X, y = table(60)
     frame = X.assign(colour=["red", "blue"] * 30, kind=y.map({1: "<b>$x$", 2: "=1+1"}))
