@@ -71,8 +71,8 @@ class Block:
         ordered = values.type.ordered
         if values.type.value_type not in TEXT_TYPES:
             categories = values[:1].to_pandas().cat.categories
-            levels = [plain(level) for level in categories]
-            return Cells(name, values, self.rows, levels, ordered)
+            plain_levels = [plain(level) for level in categories]
+            return Cells(name, values, self.rows, plain_levels, ordered)
         texts, levels = _decode_text_dictionary(values)
         return Cells(name, texts, self.rows, levels, ordered)
 
