@@ -1,6 +1,7 @@
 """The command line, and the rest of what users call."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -11,45 +12,114 @@ import pandas as pd
 
 from benchmarks import cases, yardsticks
 from benchmarks.timing import duration, figure, seconds
+from evsolve._simd import machine_code
 from evsolve.solvers.external.conic import solver_options
 
 WINE = "example:wine --target cultivar --features alcohol,malic_acid"
+LARGE_SHAPE = (100_000, 10, 3)  # rows, features, classes
+# They run in this order, in one folder. Each with a TABLE runs on Wine, and then on the large table.
 COMMANDS = (
     "--help",
-    "predict example:wine --target cultivar",
-    f"predict {WINE} --l1 1",
-    f"predict {WINE} --mode normal --solver osqp",
-    f"predict {WINE} --interval",
-    f"predict {WINE} --model ordinal --interval",
-    f"summary {WINE}",
-    f"summary {WINE} --calibrated",
-    f"coverage {WINE}",
-    f"export {WINE} --out problems",
-    f"validate {WINE}",
-    f"compare {WINE}",
-    f"study {WINE}",
     "counts 91 49 37 43",
-    f"plot overview {WINE} --out wine.png",
     "reproduce",
+    "predict example:wine --target cultivar",
+    "counts SOURCE --column TARGET",
+    "fit TABLE --out saved.evsolve",
+    "predict saved.evsolve --at ROWS",
+    "predict TABLE --at ROWS --l1 1",
+    "predict TABLE --at ROWS --mode normal --solver osqp",
+    "predict TABLE --at ROWS --interval",
+    "predict TABLE --at ROWS --model ordinal --interval",
+    "predict TABLE --at ROWS --kernel rbf",
+    "summary TABLE",
+    "summary TABLE --calibrated",
+    "effects TABLE --along COLUMN",
+    "plot overview TABLE --out plot.png",
+    "plot effects TABLE --along COLUMN --out plot.png",
+    "plot forest TABLE --out plot.png",
+    "coverage TABLE",
+    "validate TABLE",
+    "study TABLE",
+    "export TABLE --problems 2 --out problems",
+    "compare TABLE",
 )
+_WORDS_FOR_WINE = {
+    "TABLE": WINE,
+    "SOURCE": "example:wine",
+    "ROWS": "example:wine",
+    "TARGET": "cultivar",
+    "COLUMN": "alcohol",
+}
+_WORDS_FOR_LARGE = {
+    "TABLE": "large.csv --target y",
+    "SOURCE": "large.csv",
+    "ROWS": "rows.csv",
+    "TARGET": "y",
+    "COLUMN": "x0",
+}
+_LARGE_ROWS = 20  # to predict; `own_rows` predicts them all
+_PATIENCE = 15  # seconds for one command on the large table
+_REFUSED = 2  # the exit status of a mistake, or of input past a limit
+
+
+def _run(arguments, folder, patience=None, **environment):
+    """Return the seconds that Python takes with these arguments. Raise if it fails or takes too long."""
+    start = time.perf_counter()
+    command = [sys.executable, *arguments]
+    with subprocess.Popen(
+        command,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd=folder,
+        env=os.environ | environment,
+        start_new_session=True,
+    ) as process:
+        try:
+            process.wait(patience)
+        finally:
+            if process.returncode is None:
+                os.killpg(process.pid, signal.SIGKILL)  # its workers too
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return time.perf_counter() - start
 
 
 def _once(arguments, **environment):
     """Return the seconds that Python takes with these arguments, in an empty folder."""
     with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
-        subprocess.run(
-            [sys.executable, *arguments],
-            check=True,
-            capture_output=True,
-            cwd=folder,
-            env=os.environ | environment,
-        )
-        return time.perf_counter() - start
+        return _run(arguments, folder, **environment)
 
 
 def _evsolve(command, **environment):
     return _once(["-m", "evsolve", *command.split()], **environment)
+
+
+def _write_table(path, X, y):
+    pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv(path, index=False)
+
+
+def _kernel_files():
+    return {path for folder in machine_code.folders() for path in folder.glob("*.kernel")}
+
+
+def _cell(command, folder, patience=None):
+    """Time one run of a command that compiles nothing, or say why it gave no result."""
+    kernels = _kernel_files()
+    try:
+        cell = duration(_run(["-m", "evsolve", *command.split()], folder, patience))
+    except subprocess.TimeoutExpired:
+        cell = f"over {patience} s"
+    except subprocess.CalledProcessError as error:
+        if error.returncode != _REFUSED or patience is None:
+            raise
+        cell = "refused"
+    if _kernel_files() != kernels:
+        return _cell(command, folder, patience)
+    return cell
+
+
+def _spelled(command, words):
+    return " ".join(words.get(word, word) for word in command.split())
 
 
 def start_up():
@@ -70,7 +140,7 @@ def own_rows():
             with tempfile.TemporaryDirectory() as folder:
                 X, y, _ = cases.drawn(rows, 10, classes)
                 path = f"{folder}/t.csv"
-                pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv(path, index=False)
+                _write_table(path, X, y)
                 taken.append(_once(["-m", "evsolve", "predict", path, "--target", "y", "--out", "out.csv"]))
         yield {
             "classes": classes,
@@ -81,9 +151,17 @@ def own_rows():
 
 
 def other_commands():
-    for command in COMMANDS:
-        taken = min(_evsolve(command) for _ in range(2))  # the first may compile
-        yield {"command": f"`evsolve {command.replace(WINE, 'WINE')}`", "time": duration(taken)}
+    with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
+        X, y, new_rows = cases.drawn(*LARGE_SHAPE)
+        _write_table(f"{large}/large.csv", X, y)
+        pd.DataFrame(new_rows[:_LARGE_ROWS]).add_prefix("x").to_csv(f"{large}/rows.csv", index=False)
+        for command in COMMANDS:
+            on_wine = _spelled(command, _WORDS_FOR_WINE)
+            on_large = _spelled(command, _WORDS_FOR_LARGE)
+            row = {"command": f"`evsolve {command}`", "small": _cell(on_wine, small), "large": ""}
+            if on_large != on_wine:
+                row["large"] = _cell(on_large, large, _PATIENCE)
+            yield row
 
 
 def program_overhead(case):
