@@ -36,6 +36,7 @@ def solve_cbf(path):
     assert blocks["OBJSENSE"] == [["MIN"]] and {row[0] for row in blocks["VAR"][1:]} == {"F"}
     n, m = int(blocks["VAR"][0][0]), int(blocks["CON"][0][0])
     c, A, b = np.zeros(n), np.zeros((m, n)), np.zeros(m)
+    assert int(blocks["CON"][0][1]) == len(blocks["CON"]) - 1
     for name, array in ("OBJACOORD", c), ("ACOORD", A), ("BCOORD", b):
         assert int(blocks[name][0][0]) == len(blocks[name]) - 1
         for *at, value in blocks[name][1:]:

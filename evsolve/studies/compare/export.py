@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,8 @@ def export(model: Any, X: Any = None, *, out: str | os.PathLike[str], n_problems
     >>> problems["problem"].tolist()
     ['fit', 'exact', 'exact', 'normal', 'normal']
     """
+    from evsolve.studies.compare.cbf_files import CbfFiles
+
     instances = instances_of(model, X, notes=[])
     count = checked_count("n_problems", n_problems, most=MAX_PROBLEMS)
     if len(instances) != 1:
@@ -62,6 +65,7 @@ def export(model: Any, X: Any = None, *, out: str | os.PathLike[str], n_problems
     posed = Posed.of(fitted, rows, count)
 
     _write_model(folder, posed)
+    cbf_files = CbfFiles(posed)
     names = []
     n_variables = []
     presolved = []
@@ -72,8 +76,8 @@ def export(model: Any, X: Any = None, *, out: str | os.PathLike[str], n_problems
         presolved.append(posed.presolve_of_cbf(kind, number) is not None)
         _write_array(folder / f"{name}.csv", np.column_stack([matrix, bounds]))
         if kind == "normal" or posed.sample.fit.family.conic:
-            heading = f"# {name}: the first {matrix.shape[1]} variables are the point."
-            _write(folder / f"{name}.cbf", "\n".join([heading, *_cbf_lines(posed, kind, number), ""]))
+            heading = f"# {name}: the first {matrix.shape[1]} variables are the point.\n"
+            _write(folder / f"{name}.cbf", [heading, *cbf_files.text(kind, number)])
 
     table = _problems_table(posed, names, n_variables).assign(presolved=presolved)
     write_tables(folder, {"problems": table})
@@ -94,7 +98,7 @@ def _write_model(folder: Path, posed: Posed) -> None:
         **likelihood.layout.description(),
         "least_loss": -fit.log_likelihood,
     }
-    _write(folder / "model.json", json.dumps(about, indent=1) + "\n")
+    _write(folder / "model.json", [json.dumps(about, indent=1), "\n"])
 
 
 def _problems_table(posed: Posed, names: list[str], n_variables: list[int]) -> pd.DataFrame:
@@ -108,29 +112,12 @@ def _problems_table(posed: Posed, names: list[str], n_variables: list[int]) -> p
     return table
 
 
-def _cbf_lines(posed: Posed, kind: str, number: int) -> list[str]:
-    """Return one problem in the Conic Benchmark Format."""
-    # These load cvxpy, which is slow.
-    from evsolve.programs.cbf import cbf_lines
-    from evsolve.programs.normal import NormalProgram
-    from evsolve.programs.standalone import standalone_program
-
-    if kind != "normal":
-        program = standalone_program(posed.sample.fit, *posed.row_constraints(kind, number))
-        return list(cbf_lines(*program))
-    root, bounds = posed.constraints(kind, number)
-    normal = NormalProgram(len(root) + 1, 1)
-    normal.root.value = root
-    normal.violation.value = -bounds[:, None]
-    return list(cbf_lines(normal.problem.objective.expr, normal.problem.constraints, normal.w[:, 0]))
-
-
 def _write_array(path: Path, array: Floats) -> None:
     """Write a matrix as CSV, without a header and with every digit."""
-    lines = [",".join(map(repr, row)) + "\n" for row in array.tolist()]
-    _write(path, "".join(lines))
+    lines = (",".join(map(repr, row.tolist())) + "\n" for row in array)
+    _write(path, lines)
 
 
-def _write(path: Path, text: str) -> None:
-    with atomic_path(path) as temporary:
-        temporary.write_text(text, encoding="utf-8", newline="")
+def _write(path: Path, pieces: Iterable[str]) -> None:
+    with atomic_path(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(pieces)
