@@ -45,6 +45,19 @@ class EffectOptions:
             return "odds ratio"
         return self.contrast
 
+    def by_column(self, model: "FittedModel") -> str | None:
+        """Return the column of groups as the model spells it."""
+        if self.by is None:
+            return None
+        return feature_meant(self.by, model)
+
+
+def feature_meant(name: str, model: "FittedModel") -> str:
+    """Return the feature that the user named, in whatever letter case."""
+    from evsolve.tables.readers.cells import column_meant
+
+    return column_meant(name, model.encoder.spans)
+
 
 def model_and_population(
     train: str, along: str | None, effect: EffectOptions, table: TableOptions, model: ModelOptions
@@ -56,7 +69,9 @@ def model_and_population(
     fitted = model.fit(table.load(train)) if saved is None else saved.model
     if effect.over is None:
         return fitted, None
-    return fitted, _read_population(effect.over, fitted, along, effect.by, table)
+    if along is not None:
+        along = feature_meant(along, fitted)
+    return fitted, _read_population(effect.over, fitted, along, effect.by_column(fitted), table)
 
 
 def _read_population(

@@ -39,13 +39,16 @@ def whole_numbers(listed: str) -> list[int | str]:
 
 def assignments(given: list[str] | None, columns: list[str], flag: str) -> dict[str, str]:
     """Read the uses of a COLUMN=VALUE option. Either side may itself hold an equals sign."""
+    from evsolve.tables.readers.cells import column_meant
+
     values = {}
     for text in given or []:
         matching = [column for column in columns if text.startswith(f"{column}=")]
-        name = max(matching, key=len, default=text.split("=")[0])
-        if name == text or name in values:
+        typed = max(matching, key=len, default=text.split("=")[0])
+        name = column_meant(typed, columns)
+        if typed == text or name in values:
             raise InputError(f"{flag} takes COLUMN=VALUE, once for each column, not {text!r}.")
-        values[name] = text.removeprefix(f"{name}=")
+        values[name] = text.removeprefix(f"{typed}=")
     return values
 
 

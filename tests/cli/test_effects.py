@@ -33,6 +33,18 @@ def model(evsolve):
     return EvidentialLogisticRegression().fit(TRIAL[["sex", "dose"]], TRIAL["dead"], trials=TRIAL["n"])
 
 
+def test_columns_are_named_in_any_letter_case(evsolve, model):
+    TRIAL[["sex"]].to_csv("people.csv", index=False)
+    for options in (
+        "--along {dose} --by {sex} --over people.csv",
+        "--along {dose} --effective 0.5 --hold {sex}=F",
+    ):
+        as_in_file = evsolve(f"effects {FIT} {options.format(dose='dose', sex='sex')}")
+        in_capitals = evsolve(f"effects {FIT} {options.format(dose='DOSE', sex='Sex')}")
+        assert in_capitals.status == 0 and in_capitals.out == as_in_file.out
+    assert evsolve(f"plot masses {FIT} --along DOSE --points 5 --out masses.svg").status == 0
+
+
 def test_every_format_agrees_with_the_library(evsolve, model):
     expected = model.effects("dose", [1, 4], contrast="odds ratio", by="sex", level=0.9)
     command = f"effects {FIT} --along dose --values 1,4 --contrast odds-ratio --by sex --level 0.9"

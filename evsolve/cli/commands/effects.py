@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from evsolve._util.files import refuse_overwriting
 from evsolve._util.table_writer import csv_text
 from evsolve.cli.dispersion import Dispersion, dispersion_of
-from evsolve.cli.effect_options import EffectOptions, model_and_population
+from evsolve.cli.effect_options import EffectOptions, feature_meant, model_and_population
 from evsolve.cli.groups import given_flags, with_groups
 from evsolve.cli.help import Heading
 from evsolve.cli.options import CutOptions, ModelOptions, OutputOptions, TableOptions, TrainOrModel
@@ -90,6 +90,7 @@ def effects(
 
     with output.open() as stream:
         fitted, over = model_and_population(train, along, effect, table, model)
+        along = feature_meant(along, fitted)
         chosen_cut = cut_for(fitted, users_cut, dispersion_of(dispersion))
         if effective.effective is None:
             with progress_bar("Profiling", None) as advance:
@@ -99,7 +100,7 @@ def effects(
                     along,
                     effect.listed_values,
                     effect.contrast_name,
-                    effect.by,
+                    effect.by_column(fitted),
                     over,
                     advance,
                 )

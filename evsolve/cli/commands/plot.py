@@ -10,7 +10,7 @@ from typer import Argument
 from evsolve._util.cores import all_cores_by_default
 from evsolve._util.files import atomic_path, refuse_overwriting
 from evsolve.cli.dispersion import Dispersion, dispersion_of
-from evsolve.cli.effect_options import EffectOptions, model_and_population
+from evsolve.cli.effect_options import EffectOptions, feature_meant, model_and_population
 from evsolve.cli.groups import given_flags, with_groups
 from evsolve.cli.help import Heading
 from evsolve.cli.options import CoefficientOptions, CutOptions, ModelOptions, TableOptions, TrainOrModel
@@ -137,7 +137,7 @@ def plot(
         fitted, over = model_and_population(train, drawing.along, effect, table, model)
         arguments = _plot_arguments(kind, fitted, drawing, coefficients, cut)
         if kind in _EFFECT_KINDS:
-            arguments.update(values=effect.listed_values, by=effect.by, over=over)
+            arguments.update(values=effect.listed_values, by=effect.by_column(fitted), over=over)
             arguments["dispersion"] = dispersion_of(dispersion)
         if kind == Kind.forest:
             arguments["contrast"] = effect.contrast_name
@@ -208,17 +208,17 @@ def _plot_arguments(
         arguments["at"] = assignments(drawing.hold, columns, "--hold")
 
     if drawing.along is not None:
-        arguments["along"] = _axis_features(kind, drawing.along, columns)
+        arguments["along"] = _axis_features(kind, drawing.along, model)
     if drawing.u is not None:
         arguments["u"] = _simplex_point(drawing.u)
     return arguments
 
 
-def _axis_features(kind: Kind, along: str, columns: list[str]) -> str | list[str]:
+def _axis_features(kind: Kind, along: str, model: "FittedModel") -> str | list[str]:
     """Return the one feature of a `masses` or an `effects` plot, or the list of another kind's."""
-    listed = [along]
-    if along not in columns:  # a column's whole name needs no quotes, even if it has a comma
-        listed = names(along)
+    listed = [feature_meant(along, model)]
+    if listed[0] not in model.encoder.spans:  # a column's whole name needs no quotes, even if it has a comma
+        listed = [feature_meant(name, model) for name in names(along)]
     if kind not in (Kind.masses, Kind.effects):
         return listed
     if len(listed) != 1:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -120,11 +120,15 @@ class RawTable:
 
     def find(self, name: str) -> int:
         """Return the position of a column. Letter case matters only where it tells two columns apart."""
-        if name not in self.names:
-            alike = [known for known in self.names if _key(known) == _key(name)]
-            if len(alike) == 1:
-                name = alike[0]
-        return locate([name], self.names)[0]
+        return locate([column_meant(name, self.names)], self.names)[0]
+
+
+def column_meant(name: str, columns: Collection[str]) -> str:
+    """Return the one column that `name` spells in any letter case, or else `name` itself."""
+    alike = [known for known in columns if _key(known) == _key(name)]
+    if len(alike) == 1:
+        return alike[0]
+    return name
 
 
 def no_rows() -> InputError:
