@@ -32,7 +32,8 @@ class Overlap(Reduction[Solver]):
         return separation.free.shape[1] < likelihood.size
 
     def shares(self, features: Floats, wanted: Bools) -> Iterator[Share[Solver]]:
-        rows = np.flatnonzero(wanted & self._determined(features))
+        rows = np.flatnonzero(wanted)
+        rows = rows[self._determined(features[rows])]
         if len(rows) and self._regular is not None:
             yield Share(self._regular, rows, features[rows])
 

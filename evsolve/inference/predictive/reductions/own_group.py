@@ -19,6 +19,7 @@ from evsolve.model.training import TrainingSet
 
 _FEWEST_COLUMNS = 64  # with fewer, the whole model is about as quick as a new fit
 _ROUNDING = 1e-11  # relative to the length of a row
+_ROUGHLY = 1e-6  # likewise, in a first test that must pass every free group
 
 
 class OwnGroup(Reduction[Solver]):
@@ -35,14 +36,24 @@ class OwnGroup(Reduction[Solver]):
         positions_by_counts = defaultdict(list)
         for block in row_blocks(len(positions), likelihood.n_rows, fewest=16):
             rows = self.fit.coordinates.transform(features[positions[block]])
+            hopeful = self._may_be_free(rows)
+            if not hopeful.any():
+                continue
+            rows = rows[hopeful]
             products = likelihood.unpack(rows @ likelihood.packed.design).T
-            for position, row, own_products in zip(positions[block], rows, products, strict=True):
+            for position, row, own_products in zip(positions[block][hopeful], rows, products, strict=True):
                 counts = self._counts_of_group(row, own_products)
                 if counts is not None:
                     positions_by_counts[tuple(counts)].append(position)
 
         for group_counts, alike in positions_by_counts.items():
             yield Share(self._solver_for(np.array(group_counts)), np.array(alike), np.zeros((len(alike), 1)))
+
+    def _may_be_free(self, rows: Floats) -> Bools:
+        """Tell which rows pass the test of `_counts_of_group` on the first chunk of the training rows."""
+        shares = rows @ self.fit.likelihood.packed.design[0] / (rows**2).sum(axis=1, keepdims=True)
+        from_zero_or_one = np.minimum(np.abs(shares), np.abs(shares - 1))
+        return from_zero_or_one.max(axis=1) <= _ROUGHLY
 
     def _counts_of_group(self, row: Floats, products: Floats) -> Floats | None:
         """Return the count of each class among the training rows equal to this one, if they are free.

@@ -81,9 +81,13 @@ class RowSubspace(Reduction[Solver]):
         row = self.fit.coordinates.transform(features[position : position + 1])[0]
         subspace = self._fitted_subspace
         new = _leading_directions(self._responses(row), subspace.basis, _RESPONSES_LEFT_OUT)
+        most_kept = _MOST_KEPT * len(row)
+        if subspace.basis.shape[1] + new.shape[1] > most_kept:  # the responses alone need too many
+            return None
+        most_added = _MOST_FOR_EACH_BLOCK * (self.fit.likelihood.blocks + 1)
         for turn in count():
-            subspace = self._extended(subspace, new)
-            if subspace.basis.shape[1] > _MOST_KEPT * len(row):
+            subspace = self._extended(subspace, new[:, -most_added:])
+            if subspace.basis.shape[1] > most_kept:
                 return None
             reduced = self._restricted(subspace)
             shortfall = self._shortfall(reduced, subspace, row, turn)
@@ -224,7 +228,7 @@ def _mean_of_largest(probes: Probes, draw: Ints, raised: Floats) -> float:
 def _leading_directions(moves: Floats, basis: Floats, left_out: float) -> Floats:
     """Return (columns, count): the chief directions outside `basis` of moves (count, blocks, columns).
 
-    They hold all but the share `left_out` of the moves' squared length.
+    They hold all but the share `left_out` of the moves' squared length. The greatest comes last.
     """
     n_blocks = moves.shape[1]
     # This shift gives the blocks the products of all the classes' centred coefficients.
@@ -234,7 +238,6 @@ def _leading_directions(moves: Floats, basis: Floats, left_out: float) -> Floats
     energies, combinations = np.linalg.eigh(vectors @ vectors.T)
     energies = np.maximum(energies, 0.0)
     kept = np.cumsum(energies) > max(left_out, _ROUNDING) * energies.sum()
-    kept[: -_MOST_FOR_EACH_BLOCK * (n_blocks + 1)] = False
     return vectors.T @ combinations[:, kept]
 
 
