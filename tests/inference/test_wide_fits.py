@@ -143,6 +143,19 @@ def test_what_would_need_more_memory_is_refused(shape, options, cause):
         FittedModel.train(X, np.arange(n_rows) % n_classes, **options)
 
 
+def test_steps_that_rounding_keeps_from_settling_end_without_full_newton_steps(monkeypatch):
+    X, y = drawn(90, 80, 5)
+    with monkeypatch.context() as patched:
+        patched.setattr(fitting, "_WIDE", np.inf)
+        plain = FittedModel.train(X, y, l2=1e-7).fit
+    monkeypatch.setattr(fitting, "_maximise", None)
+    fit = FittedModel.train(X, y, l2=1e-7).fit
+    assert fit.loss == pytest.approx(plain.loss, abs=1e-12)
+    assert_allclose(
+        fit.likelihood.row_logits(fit.coef[None]), plain.likelihood.row_logits(plain.coef[None]), atol=1e-5
+    )
+
+
 def test_a_fit_too_large_for_full_newton_steps_predicts_but_gives_no_certificate(monkeypatch):
     monkeypatch.setattr(limits, "MAX_FOR_NEWTON", 300)
     X, y = drawn(400, 160, 3)

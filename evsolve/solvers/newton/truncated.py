@@ -29,6 +29,8 @@ _MOST_HALVINGS = 30
 _LONGEST_LOGIT_MOVE = 10.0  # in one step: further on, probabilities of 0 and 1 would leave no curvature
 _LOSS_ROUNDING = 1e-14  # relative to the loss plus the total weight
 _SETTLED_LOGIT_MOVE = 1e-8  # a step that moves no logit further changes the Hessian by less than this share
+_NOISY_LOGIT_MOVE = 1e-6  # under a very weak penalty, the gradient's rounding alone can give such steps
+_NOISY_SHRINKAGE = 0.1  # a true Newton step so short is followed by a far shorter one
 
 Preconditioner = Callable[[Floats], Floats]
 
@@ -58,15 +60,30 @@ def approach_minimum(likelihood: Likelihood, start: Floats, patient: bool, progr
         inverse = invert_hessian(likelihood.hessian(coef, progress), progress)
         if not inverse.covariance.size:
             break
-        _, gradient = likelihood.loss_and_gradient(coef)
-        step = -(inverse.covariance @ gradient)
-        if _logit_move(likelihood, step) <= _SETTLED_LOGIT_MOVE:
+        step = _newton_step(likelihood, coef, inverse.covariance)
+        if _is_last_step(likelihood, coef, step, inverse.covariance):
             return Approach(coef + step, inverse)
         if not patient:
             break
         coef, _ = _descend(likelihood, coef, inverse.covariance, products, progress)
         del inverse  # so that two large matrices are never held at once
     return Approach(coef, None)
+
+
+def _newton_step(likelihood: Likelihood, coef: Floats, covariance: Floats) -> Floats:
+    _, gradient = likelihood.loss_and_gradient(coef)
+    return -(covariance @ gradient)
+
+
+def _is_last_step(likelihood: Likelihood, coef: Floats, step: Floats, covariance: Floats) -> bool:
+    """Return whether a Newton step is too short to matter, or as short as rounding lets steps become."""
+    move = _logit_move(likelihood, step)
+    if move <= _SETTLED_LOGIT_MOVE:
+        return True
+    if not move <= _NOISY_LOGIT_MOVE:
+        return False
+    following = _newton_step(likelihood, coef + step, covariance)
+    return _logit_move(likelihood, following) > _NOISY_SHRINKAGE * move
 
 
 def _rough_inverse(likelihood: Likelihood, evaluation: Evaluation) -> Preconditioner:
@@ -114,6 +131,7 @@ def _descend(
     hessian = LinearOperator(shape, product, dtype=float)
     loss, gradient = likelihood.loss_and_gradient(coef, evaluation)
     residual = _LOOSEST_SOLVE
+    previous_move = np.inf
     while products_left > 0:
         # 1. Solve for the step.
         precondition = _rough_inverse(likelihood, evaluation) if inverse is None else inverse.dot
@@ -125,6 +143,9 @@ def _descend(
             break
         if move <= _SETTLED_LOGIT_MOVE:
             return coef + step, not unfinished
+        if inverse is not None and previous_move <= move <= _NOISY_LOGIT_MOVE:
+            break
+        previous_move = move
 
         # 2. Shorten it until it gains enough.
         step *= min(1.0, _LONGEST_LOGIT_MOVE / move)
