@@ -24,7 +24,7 @@ _MOST_ENTRIES = 2**22  # of the Hessian's root
 _WIDEST = 1e-5  # an answer whose bounds are further apart is not used
 
 # The stages
-_RIDGES = 10.0 ** np.arange(-3, -31, -3)
+_RIDGES = 10.0 ** -np.r_[3:24:3, 23:31]  # closer together where rounding may begin to count
 _STAGE_ITERATIONS = 100
 _STAGE_GAIN = 1e-11  # a Newton step that promises less ends a stage
 _STORED_ERROR = 1e-15  # of a number that is not whole, relative to itself
@@ -32,13 +32,12 @@ _STORED_ERROR = 1e-15  # of a number that is not whole, relative to itself
 # The steps
 _ROOT_ERROR = 1e-15  # of a column of the Hessian's root, relative to its length
 _SUFFICIENT_DECREASE = 0.01
+_LOSS_ERROR = 1e-13  # relative; a step to a near bound may gain less
 _HALVINGS = 0.5 ** np.arange(40)
 _JUST_PAST = 1 + 1e-9
 
 # The dual point. Each correction is shorter than the last, and so leaves less rounding of its own.
-_CORRECTION_DAMPINGS = 10.0 ** np.arange(-29, -10, 2)
-_FIRST_CORRECTIONS = 5
-_NEGLIGIBLE_GAP = 2e-7
+_CORRECTION_DAMPINGS = 10.0 ** np.arange(0, 20, 2)  # times the ridge
 _RADIUS = 3.0  # times a solution's length: how far from it a point of twice that length can be
 
 
@@ -48,6 +47,14 @@ class Possibility(NamedTuple):
     value: float
     lower: float
     upper: float
+
+
+class _Stage(NamedTuple):
+    """The minimum under one ridge."""
+
+    charged_loss: float
+    coef: Floats
+    ridge: float
 
 
 class Infimum(NamedTuple):
@@ -138,24 +145,22 @@ class _Problem:
 
         So a gap that only the last digit of some decimals opens is treated as closed.
         """
+        stages = []
         coef = np.minimum(self._bounds, 0.0)
-        best = coef
-        least = np.inf
         for ridge in self._mean_weight * _RIDGES:
             coef = self._minimise(coef, ridge)
             charged_loss = self._loss.move_to(coef) + self._rounding_charge(coef)
-            if charged_loss < least:
-                best = coef
-                least = charged_loss
-        loss = self._loss.move_to(best)
-        return Infimum(loss - self._duality_gap(best), loss)
+            stages.append(_Stage(charged_loss, coef, ridge))
+        best = min(stages, key=lambda stage: stage.charged_loss)
+        loss = self._loss.move_to(best.coef)
+        return Infimum(loss - self._duality_gap(best.coef, best.ridge), loss)
 
     def _minimise(self, coef: Floats, ridge: float) -> Floats:
         """Return the minimiser under a ridge, from a feasible start."""
         value = self._loss.move_to(coef) + ridge * coef @ coef / 2
         for _ in range(_STAGE_ITERATIONS):
             gradient = self._loss.gradient() + ridge * coef
-            step = self._step(gradient, self._free(coef, gradient), ridge)
+            step = self._feasible_step(coef, gradient, ridge)
             promised = -gradient @ step
             if promised < _STAGE_GAIN * self._mean_weight:
                 break
@@ -163,13 +168,24 @@ class _Problem:
             for step_size in self._step_sizes(coef, step):
                 trial = np.minimum(coef + step_size * step, self._bounds)
                 trial_value = self._loss.move_to(trial) + ridge * trial @ trial / 2
-                if trial_value <= value - _SUFFICIENT_DECREASE * step_size * promised:
+                required_gain = _SUFFICIENT_DECREASE * step_size * promised - _LOSS_ERROR * value
+                if trial_value <= value - required_gain:
                     break
             else:
                 break
             coef = trial
             value = trial_value
         return coef
+
+    def _feasible_step(self, coef: Floats, gradient: Floats, ridge: float) -> Floats:
+        """Return a Newton step that takes no coefficient on its bound further out."""
+        free = self._free(coef, gradient)
+        while True:
+            step = self._step(gradient, free, ridge)
+            outward = (coef == self._bounds) & (step > 0)
+            if not outward.any():
+                return step
+            free &= ~outward
 
     def _free(self, coef: Floats, gradient: Floats) -> Bools:
         """Return which coefficients a step may move: not those that press against their bounds."""
@@ -202,25 +218,15 @@ class _Problem:
             charge += np.abs(distinct * np.bincount(which, derivatives)).sum()
         return _STORED_ERROR * charge
 
-    def _duality_gap(self, coef: Floats) -> float:
+    def _duality_gap(self, coef: Floats, ridge: float) -> float:
         """Return how far below its value at `coef` the loss can fall, within twice that point's length.
 
-        Too long a first correction can wipe out probabilities that the later ones need, and too short a one
-        leaves an imbalance, so several are tried.
+        Newton steps turn the tangent at `coef` until no slope is left but what the ridge balanced.
         """
-        gap = np.inf
-        for first in range(_FIRST_CORRECTIONS):
-            gap = min(gap, self._gap_after(coef, self._mean_weight * _CORRECTION_DAMPINGS[first:]))
-            if gap < _NEGLIGIBLE_GAP:
-                break
-        return gap
-
-    def _gap_after(self, coef: Floats, dampings: Floats) -> float:
-        """Return the gap that is left once Newton steps have turned the tangent at `coef` nearly level."""
         slope = self._loss.gradient()
         conjugate = self._loss.conjugate()
-        for damping in dampings:
-            step = self._step(slope, self._free(coef, slope), damping)
+        for damping in ridge * _CORRECTION_DAMPINGS:
+            step = self._step(slope + ridge * coef, self._free(coef, slope), damping)
             slope = slope + conjugate.move(step)
         imbalance = np.linalg.norm(slope[self._free(coef, slope)])
         radius = _RADIUS * (1 + np.linalg.norm(coef))
