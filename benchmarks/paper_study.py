@@ -9,6 +9,7 @@ import argparse
 import math
 import sys
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -23,13 +24,18 @@ from evsolve.studies.accuracy.plan import PAPER_REPETITIONS
 from evsolve.studies.accuracy.plots import plot_error_reject
 from evsolve.studies.accuracy.results import PLUG_IN, Study
 from evsolve.studies.accuracy.run import study
-from evsolve.tables.dataset import load_dataset
+from evsolve.tables.dataset import Dataset, load_dataset
 
 ROOT = Path(__file__).resolve().parents[1]
 NAMES = ("simul2", "pima", "ionosphere", "sonar", "simul4", "glass", "vowel3", "vowel6", "letter3", "letter6")
 EVIDENTIAL_RULES = ("pessimistic", "optimistic", "pignistic", "plausibility")
 FIGURE = "images/paper-study.png"
-SIX_CLASS_TEST_ROWS = {"vowel6": 150, "letter6": 150}  # these rows cost ten times what the others do
+
+# A row of six classes costs ten times what the others do, so these data get smaller studies.
+SIX_CLASSES = ("vowel6", "letter6")
+SIX_CLASS_TEST_ROWS = 150
+SIX_CLASS_REPETITIONS = 30
+SIX_CLASS_KERNEL_REPETITIONS = 10
 
 
 def differences_table(
@@ -112,6 +118,21 @@ def generated_parts(studies: dict[str, Study], kernel_studies: dict[str, Study])
     }
 
 
+def run_studies(
+    name: str, dataset: Dataset, repetitions: int, kernel_repetitions: int, **options: Any
+) -> tuple[Study, Study]:
+    """Return the paper's study of one data set, and its kernel study."""
+    test_rows: int | str = "all"
+    if name in SIX_CLASSES:
+        test_rows = SIX_CLASS_TEST_ROWS
+        repetitions = min(repetitions, SIX_CLASS_REPETITIONS)
+        kernel_repetitions = min(kernel_repetitions, SIX_CLASS_KERNEL_REPETITIONS)
+    papers = study(
+        dataset, mode="both", soft_targets=True, repetitions=repetitions, test_rows=test_rows, **options
+    )
+    return papers, kernel_study(dataset, repetitions=kernel_repetitions, **options)
+
+
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--n-jobs", type=int, help="worker processes; -1 for all cores")
@@ -124,16 +145,13 @@ def main(arguments: list[str] | None = None) -> None:
     options = vars(parser.parse_args(arguments))
     names = options.pop("only")
     docs = options.pop("docs")
-    kernel_options = {"repetitions": options.pop("kernel_repetitions")}
 
     # All are read first, so that a missing file costs no time.
     datasets = {name: load_dataset(ROOT / "problems" / "study" / f"{name}.toml") for name in names}
     studies = {}
     kernel_studies = {}
     for name, dataset in datasets.items():
-        test_rows = SIX_CLASS_TEST_ROWS.get(name, "all")
-        studies[name] = study(dataset, mode="both", soft_targets=True, test_rows=test_rows, **options)
-        kernel_studies[name] = kernel_study(dataset, **options | kernel_options)
+        studies[name], kernel_studies[name] = run_studies(name, dataset, **options)
         for result in studies[name], kernel_studies[name]:
             print(f"{name}: {result.seconds:.1f} s, {result.resumed} resumed", *result.notes, file=sys.stderr)
 
