@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from evsolve._util.arrays import Floats
+from evsolve.programs.running import canon_backend
 
 _MARK = 1e17  # no datum is so large, so rows with these constants show where cvxpy put the point
 _EXPONENTIAL = np.array([2, 1, 0])  # cvxpy's cone is y exp(x / y) <= z; the format lists z, y, x
@@ -49,7 +50,8 @@ def _conic_form(loss: cp.Expression, constraints: list[cp.Constraint], point: cp
     objective = leading[-1]
     marks = _MARK * np.arange(1, leading.size + 1)
     stated = [leading == marks, leading[:-1] == point, loss <= objective, *constraints]
-    data, _, _ = cp.Problem(cp.Minimize(objective), stated).get_problem_data(cp.SCS, ignore_dpp=True)
+    problem = cp.Problem(cp.Minimize(objective), stated)
+    data, _, _ = problem.get_problem_data(cp.SCS, ignore_dpp=True, canon_backend=canon_backend(problem))
     matrix = sparse.csr_array(data["A"])
     constants = data["b"]
     sizes = data["dims"]

@@ -15,6 +15,7 @@ from evsolve.programs.native import call_native
 
 # Only SCS's explicit start takes cvxpy's internals. With any release but these, SCS starts cold.
 TESTED_CVXPY = ("1.6", "1.10")
+_LARGE_PROGRAM = 10_000  # numbers of data
 
 # How the solvers that take Ctrl-C for themselves report it.
 _ECOS_SIGINT = -4
@@ -46,7 +47,8 @@ def solve(problem: cp.Problem, solver: str, options: dict[str, Any], start: ScsS
             if solver in _INTERRUPTED:
                 _solve_in_steps(problem, solver, options, start)
             else:
-                problem.solve(solver=solver, warm_start=False, enforce_dpp=True, **options)
+                backend = canon_backend(problem)
+                problem.solve(solver, warm_start=False, enforce_dpp=True, canon_backend=backend, **options)
         except cp.SolverError as error:
             if solver not in cp.installed_solvers():
                 raise SolverError(f"The solver {solver.lower()!r} cannot be imported ({error}).") from error
@@ -54,11 +56,23 @@ def solve(problem: cp.Problem, solver: str, options: dict[str, Any], start: ScsS
     return problem.status
 
 
+def canon_backend(problem: cp.Problem) -> str | None:
+    """Return the back end that should compile a problem, or None for cvxpy's choice.
+
+    Without parameters, cvxpy 1.10 chooses one whose time and memory grow with the square of the rows.
+    """
+    if problem.parameters() or problem.size_metrics.num_scalar_data < _LARGE_PROGRAM:
+        return None
+    return cp.SCIPY_CANON_BACKEND
+
+
 def _solve_in_steps(
     problem: cp.Problem, solver: str, options: dict[str, Any], start: ScsStart | None
 ) -> None:
     """Solve by the steps that cvxpy documents under `get_problem_data`, which show the native result."""
-    data, chain, inverse = problem.get_problem_data(solver, enforce_dpp=True, solver_opts=options)
+    data, chain, inverse = problem.get_problem_data(
+        solver, enforce_dpp=True, canon_backend=canon_backend(problem), solver_opts=options
+    )
     if start is None:
         call = partial(
             chain.solve_via_data, problem, data, warm_start=False, verbose=False, solver_opts=options
