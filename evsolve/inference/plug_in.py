@@ -9,6 +9,7 @@ import numpy as np
 
 from evsolve._util.arrays import Bools, Floats, Ints, row_blocks
 from evsolve.belief.decisions import TIE
+from evsolve.inference.escapes import FEWEST_FREE, Escapes
 from evsolve.inference.fitting import fit_model
 from evsolve.inference.separation import Limits
 from evsolve.model.fitted import Fit
@@ -71,11 +72,33 @@ class PlugIn:
     def _unique(self, features: Floats) -> Bools:
         """Tell for each row whether every way to the supremum gives it the same probabilities."""
         unique = self.fit.coordinates.identified(features)
-        if self.limits is not None:
-            known = np.flatnonzero(unique)
-            for block, rows in self._blocks(features[known]):
-                unique[known[block]] = self.limits.settled(self._leads(rows))
+        if self.limits is None:
+            return unique
+        undecided = np.flatnonzero(unique)
+        if (
+            self.limits.separation.free.shape[1] >= FEWEST_FREE
+        ):  # the exact test is slow, so most rows skip it
+            undecided = undecided[~self._were_fitted(features[undecided])]
+            for block, rows in self._blocks(features[undecided]):
+                leads = self._leads(rows)
+                unique[undecided[block]] = ~self._escapes.found(leads, self.limits.along_one_path(leads))
+            undecided = undecided[unique[undecided]]
+        for block, rows in self._blocks(features[undecided]):
+            unique[undecided[block]] = self.limits.settled(self._leads(rows))
         return unique
+
+    def _were_fitted(self, features: Floats) -> Bools:
+        """Return which rows are training rows, whose probabilities always have a single limit."""
+        return np.array([row.tobytes() in self._fitted_rows for row in features], bool)
+
+    @cached_property
+    def _fitted_rows(self) -> set[bytes]:
+        return {row.tobytes() for row in self.training.features[self.training.weights > 0]}
+
+    @cached_property
+    def _escapes(self) -> Escapes:
+        assert self.fit.separation is not None
+        return Escapes(self.fit.likelihood, self.fit.separation)
 
     def _leads(self, queries: Floats) -> Floats:
         assert self.fit.separation is not None

@@ -1,5 +1,7 @@
 """Plug-in probabilities and decisions where the likelihood leaves them open."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -8,8 +10,11 @@ from sklearn.decomposition import PCA
 from sklearn.model_selection import KFold, cross_val_predict
 
 from evsolve import EvidentialLogisticRegression as Model
+from evsolve import EvidentialOrdinalRegression
 from evsolve.belief import RULES
+from evsolve.inference import plug_in
 from evsolve.inference.predictive.predictor import Predictor
+from evsolve.inference.separation import Limits
 from tests.samples import fit, sample
 
 
@@ -59,3 +64,24 @@ def test_a_tie_goes_to_the_greater_plug_in_probability(rule):
 def test_the_summary_tells_of_separation():
     text = " ".join(repr(fit(np.c_[1:7], list("aaabbb")).summary()).split())
     assert "separated" in text and "6 of the 6 training rows" in text and "l2 penalty" in text
+
+
+@pytest.mark.parametrize("kind", ["complete", "partial", "ordinal", "empty class"])
+def test_escapes_and_training_rows_agree_with_the_exact_test_of_uniqueness(kind, monkeypatch):
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(160, 5))
+    y = np.digitize(X[:, 0] + X[:, 1], [-1, 1])
+    if kind == "partial":  # only the first class is apart
+        y = np.where(y > 0, generator.integers(1, 3, size=160), 0)
+    estimator = EvidentialOrdinalRegression() if kind == "ordinal" else Model()
+    if kind == "empty class":
+        estimator = Model(classes=range(4))
+    model = estimator.fit(X[:40], y[:40]).model_
+    exact = model.predictor.plug_in.limit(X).unique
+    assert exact[:40].all() and not exact.all()
+
+    monkeypatch.setattr(plug_in, "FEWEST_FREE", 0)
+    with patch.object(Limits, "settled", autospec=True, side_effect=Limits.settled) as settled:
+        assert_array_equal(model.predictor.plug_in.limit(X).unique, exact)
+    n_tested = sum(len(call.args[1]) for call in settled.call_args_list)
+    assert n_tested <= exact[40:].sum() + (~exact).sum() / 2
