@@ -9,8 +9,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from evsolve import EvidentialLogisticRegression, EvidentialOrdinalRegression, EvidentialProbitRegression
-from evsolve.inference.profiles import quasi_newton
+from evsolve.inference.profiles import convexity, quasi_newton
 from evsolve.inference.profiles.held import Held
+from evsolve.inference.profiles.losses import Losses
 from tests.samples import ordered_sample, sample
 
 
@@ -27,6 +28,7 @@ CASES = {
     "probit": (EvidentialProbitRegression(), sample(2, 400, 50, 2, signal=0.15)),
     "ordinal": (EvidentialOrdinalRegression(), ordered_sample(3, 500, 47, 5)),
     "wide under l2": (EvidentialLogisticRegression(l2=3.0), sample(4, 30, 60, 2)),
+    "three classes under l2": (EvidentialLogisticRegression(l2=1.0), sample(9, 200, 40, 3, signal=0.3)),
     "soft targets": (EvidentialLogisticRegression(soft_targets=True), sample(5, 300, 25, 3, signal=0.3)),
     "separated": (EvidentialLogisticRegression(), with_rare_levels(2)),
     "separated ordinal": (EvidentialOrdinalRegression(), with_rare_levels(3)),
@@ -74,3 +76,20 @@ def test_newton_steps_finish_what_the_quick_ones_do_not(monkeypatch):
     monkeypatch.setattr(quasi_newton, "_MAX_STEPS", 5)
     estimator, data = CASES["four classes"]
     assert_as_plain(estimator.fit(*data))
+
+
+@pytest.mark.parametrize(("classes", "l2"), [(2, 1.0), (3, 1.0), (3, 1e-3), (2, 100.0)])
+def test_the_convexity_bound_never_passes_the_least_loss(classes, l2, monkeypatch):
+    monkeypatch.setattr(convexity, "_CAUTION", 1.0)
+    X, y = sample(8, 150, 4, classes)
+    fit = EvidentialLogisticRegression(l2=l2).fit(X * [1, 10, 0.1, 1] + 3, y).model_.fit
+    size = fit.likelihood.size
+    moves = np.vstack([np.eye(size), np.random.default_rng(0).normal(size=(50, size))])
+    points = fit.coef + np.vstack([1e-3 * moves, 0.1 * moves, 3 * moves])
+    loss, gradient = Losses(fit.likelihood).at(points)
+    one_by_one = [np.append(*fit.likelihood.loss_and_gradient(point)) for point in points]
+    assert_allclose(np.column_stack([loss, gradient]), one_by_one, rtol=1e-11, atol=1e-10)
+
+    fall = convexity.Convexity.of(fit).greatest_fall(loss, gradient)
+    assert (loss - fall <= fit.loss).all()
+    assert np.isfinite(fall[: len(moves)]).all()

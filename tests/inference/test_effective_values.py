@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from benchmarks.plain_effects import Cumulative, PlainEffect
 from evsolve import EvidentialLogisticRegression, EvidentialOrdinalRegression, EvidentialProbitRegression
 from evsolve.errors import InputError
 from tests import known
@@ -134,8 +135,25 @@ def test_thresholds_combine():
     middle = model.linear_combination({"1|2": 0.5, "0|1": 0.5}).iloc[0]
     assert middle["estimate"] == pytest.approx(-model.intercept_.mean())
     assert middle["lower"] < middle["estimate"] < middle["upper"]
-    with pytest.raises(InputError, match="difference of thresholds"):
-        model.linear_combination({"1|2": 1, "0|1": -1})
+
+
+@pytest.mark.parametrize("weights", [[-1, 1, 0], [0.1, 0.2, -0.3], [1, -2, 1]])
+@pytest.mark.parametrize("has_empty_class", [False, True])
+def test_a_difference_of_thresholds_has_the_ends_that_slsqp_finds(weights, has_empty_class):
+    X, y = sample(60, 4)
+    if has_empty_class:
+        y = np.where(y == 1, 2, y)
+    model = EvidentialOrdinalRegression(classes=range(4)).fit(X, y)
+    line = model.linear_combination(dict(zip(["0|1", "1|2", "2|3"], weights, strict=True))).iloc[0]
+
+    plain = PlainEffect(Cumulative(4, 2, "logit"), X.to_numpy(), np.eye(4)[y], 0, at=None)
+    of_gaps = np.append(np.cumsum(weights[::-1])[::-1], [0.0, 0.0])
+    plain.effect = lambda coef: (of_gaps @ coef, of_gaps)
+    coef, loss = plain.fit()
+    expected = [of_gaps @ coef, *plain.ends(loss, [coef, plain.model.origin()])]
+    assert_allclose(line[["estimate", "lower", "upper"]], expected, atol=1e-5)
+    if weights == [-1, 1, 0]:  # the gap can close only if its class has no rows
+        assert line["pl_zero"] == pytest.approx(float(has_empty_class), abs=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,6 @@ from evsolve.inference.profiles.cut import Cut
 from evsolve.inference.profiles.terms import Terms
 
 _ODDS_RATIOS = ("odds_ratio", "odds_ratio_lower", "odds_ratio_upper")
-_CANCELLED = 1e-6  # a sum of weights, relative to the largest, that counts as zero
 
 
 def linear_combination(model: FittedModel, cut: Cut, terms: Terms, weights: Any) -> pd.DataFrame:
@@ -47,12 +46,4 @@ def _checked_weights(terms: Terms, weights: Any) -> dict[tuple[int, int], float]
     by_position = {position: weight for position, weight in by_position.items() if weight}
     if not by_position:
         raise InputError("At least one term needs a weight other than zero.")
-
-    only_thresholds = terms.n_intercepts > 1 and all(term < terms.n_intercepts for _, term in by_position)
-    scale = max(map(abs, by_position.values()))
-    if only_thresholds and abs(sum(by_position.values())) <= _CANCELLED * scale:
-        raise InputError(
-            "A difference of thresholds is bounded by their order, and has no interval or test here; "
-            "for the classes between them, ask for effects or probability intervals."
-        )
     return by_position

@@ -19,6 +19,7 @@ _CLEAR_OF_LEVEL = (
     0.5  # bounds that are this share of their distance from the level apart still steer a search
 )
 _FEW_FAILURES = 4
+_EDGE = 1e-13  # a value so near to the domain's edge lies on it
 
 
 class Normal(NamedTuple):
@@ -55,8 +56,23 @@ class Held:
             return float(self.normal.precision.item() ** -0.5)
         return 1 / steepness(self.fit.likelihood, self.functionals)
 
+    def room(self, sign: float) -> float:
+        """Return how far a single functional can go in one direction before it leaves the domain.
+
+        That is finite only for a sum of gaps between thresholds, in the direction that closes them all.
+        """
+        likelihood = self.fit.likelihood
+        if not likelihood.layout.has_bounds:
+            return np.inf
+        of_columns, of_gaps = likelihood.layout.split(sign * self.functionals[0])
+        if of_columns.any() or (of_gaps > 0).any():
+            return np.inf
+        return max(float(of_gaps @ likelihood.lower_bounds - sign * self.centre[0]), 0.0)
+
     def solve(self, z: Floats, start: Floats) -> Point:
         """Minimise the loss with the functionals held at z, from the fit or an earlier solution."""
+        if self._is_impossible(z):
+            return Point(start, np.inf, bound=np.inf, slope=np.zeros_like(z), converged=np.inf)
         rise = self.solver.far_rise(self.functionals, z - self.centre)
         if rise is not None:  # it gives neither coefficients nor a tangent
             loss = self.fit.loss + rise.excess
@@ -73,6 +89,21 @@ class Held:
     def excess_of(self, solution: Point) -> float:
         """Return how far a solution's loss lies above the least."""
         return max(solution.loss - self.fit.loss, 0.0)
+
+    def _is_impossible(self, z: Floats) -> bool:
+        """Return whether z leaves the domain, or closes the gap of a class that has rows."""
+        likelihood = self.fit.likelihood
+        if len(z) > 1 or not likelihood.layout.has_bounds:
+            return False
+        offset = float(z[0] - self.centre[0])
+        if not offset:
+            return False
+        beyond_edge = abs(offset) - self.room(np.sign(offset))
+        _, of_gaps = likelihood.layout.split(self.functionals[0])
+        edge_closes_a_class = of_gaps @ likelihood.lower_bounds != 0
+        if edge_closes_a_class:
+            return beyond_edge >= -_EDGE
+        return beyond_edge > _EDGE
 
     @cached_property
     def _problem(self) -> Equalities:
@@ -114,7 +145,7 @@ def solve_quickly(tasks: Sequence[Task], level: float | None = None) -> list[Poi
         responses = np.array([task.held.normal.response for task in batch])
         starts = np.array([task.held.moved(task.start, task.z) for task in batch])
         found = minimise_together(
-            solver.fit.likelihood, solver.metric, functionals, responses, starts, is_solved
+            solver.fit.likelihood, solver.metric, solver.convexity, functionals, responses, starts, is_solved
         )
         for at, solution in zip(positions, found, strict=True):
             solutions[at] = solution
@@ -169,5 +200,6 @@ def distances_to_level(sides: Sequence[Side], level: float) -> list[float]:
         ends_far = np.array([side.far_end is not None for side in unfinished])
         return Excess(excess, slope, stop=ends_far)
 
-    distances = find_level(excess_at, level, np.minimum(guesses, FIRST_STRIDE), resolution=_RESOLUTION)
+    rooms = np.array([side.held.room(side.sign) for side in sides])
+    distances = find_level(excess_at, level, np.minimum(guesses, FIRST_STRIDE), rooms, _RESOLUTION)
     return [side.far_end or distance for side, distance in zip(sides, distances.tolist(), strict=True)]

@@ -30,7 +30,8 @@ def identified_part(coordinates: Coordinates, functionals: Floats) -> tuple[Floa
     centred = functionals[..., 1:] - constant * coordinates.origin - constant * coordinates.offset
     standardised = np.concatenate([constant, centred / coordinates.scale], axis=2)
     # A largest entry of 1 lets one tolerance serve every functional.
-    scaling = 1 / np.abs(standardised).max(axis=(1, 2))
+    largest = np.abs(standardised).max(axis=(1, 2))
+    scaling = 1 / np.where(largest > 0, largest, 1.0)  # a difference of thresholds involves no column
     standardised *= scaling[:, None, None]
     combinations = np.diag(scaling)
 

@@ -20,6 +20,7 @@ _LARGEST_VALUE = 1e100  # of a function, so that its square does not overflow
 _STRIDE_GROWTH = 100
 _LOOK_AHEAD = 4096  # how many of the following points a solution's tangent is used to bound
 _TANGENT_ERROR = 1e-3  # a tangent is used if its duality gap is below this, and its excess above
+_CANCELLED = 1e-12  # a sum, relative to its largest term, that is only their rounding
 _FLAT = 1e-12  # a rise of the loss, for each unit of weight, that counts as none
 
 
@@ -45,7 +46,7 @@ class Profile:
         columns, rest = likelihood.layout.split(features)
         by_class = contrasts[:, :, None] * columns[:, None]
         if summed:
-            by_class = by_class.sum(axis=0, keepdims=True)
+            by_class = _sum_without_residue(by_class)
             rest = rest.sum(axis=0, keepdims=True)
             features = features.sum(axis=0, keepdims=True)
         combinations, internal = identified_part(self.fit.coordinates, by_class)
@@ -237,3 +238,9 @@ class Profile:
             excess[0] = max(excess[0], (excess_here - 1) * distance / stride)
             stride *= _STRIDE_GROWTH
         return start
+
+
+def _sum_without_residue(terms: Floats) -> Floats:
+    """Return the sum along the first axis, kept. Weights such as 0.1, 0.2 and -0.3 cancel exactly."""
+    total = terms.sum(axis=0, keepdims=True)
+    return np.where(np.abs(total) <= _CANCELLED * np.abs(terms).max(axis=0), 0.0, total)

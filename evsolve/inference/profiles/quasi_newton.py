@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from evsolve._util.arrays import Bools, Floats
+from evsolve.inference.profiles.convexity import Convexity
 from evsolve.inference.profiles.equalities import Point
+from evsolve.inference.profiles.losses import Losses
 from evsolve.model.likelihood import Likelihood
 
 _MAX_STEPS = 80
@@ -31,6 +33,7 @@ class _Pair(NamedTuple):
 def minimise_together(
     likelihood: Likelihood,
     metric: Floats,
+    convexity: Convexity | None,
     functionals: Floats,
     responses: Floats,
     starts: Floats,
@@ -44,6 +47,8 @@ def minimise_together(
         A smooth one.
     metric : array of shape (size, size)
         About the inverse of its Hessian at the fit.
+    convexity : Convexity or None
+        Its least curvature, where that is known.
     functionals : array of shape (problems, count, size)
         Orthonormal rows. Each problem holds them at the values that they have at its start.
     responses : array of shape (problems, count, size)
@@ -56,11 +61,11 @@ def minimise_together(
     batch = _Batch(likelihood, metric, functionals, responses, starts)
     batch.keep(np.isfinite(batch.loss))
     for _ in range(min(likelihood.size // _COEFFICIENTS_PER_STEP, _MAX_STEPS)):
-        bound = batch.lower_bound()
+        bound = batch.lower_bound(convexity)
         solved = is_solved(bound, batch.loss)
         for at in np.flatnonzero(solved).tolist():
             loss = float(batch.loss[at])
-            point = Point(batch.coef[at].copy(), loss, float(bound[at]), batch.slope[at].copy(), loss)
+            point = Point(batch.coef[at].copy(), loss, float(bound[at]), batch.slope_at_minimum(at), loss)
             solutions[batch.problem[at]] = point
         batch.keep(~solved)
         if not len(batch.problem):
@@ -75,9 +80,8 @@ class _Batch:
     def __init__(
         self, likelihood: Likelihood, metric: Floats, functionals: Floats, responses: Floats, starts: Floats
     ) -> None:
-        self._likelihood = likelihood
+        self._losses = Losses(likelihood)
         self._metric = metric
-        self._evaluation = likelihood.new_evaluation()
         self._functionals = functionals
         self._responses = responses
         self._lengths = np.ones((len(starts), 1))  # of the next step, as a share of the whole one
@@ -100,10 +104,20 @@ class _Batch:
         self.loss = self.loss[kept]
         self.slope = self.slope[kept]
 
-    def lower_bound(self) -> Floats:
-        """Return `dual_bound` at each point: the tangent, charged for the gradient that remains."""
+    def lower_bound(self, convexity: Convexity | None) -> Floats:
+        """Return `dual_bound` at each point: the tangent, charged for the gradient that remains.
+
+        A known curvature lessens that charge.
+        """
         radius = 2 * (1 + np.linalg.norm(self.coef, axis=1))
-        return self.loss - np.linalg.norm(self._gradient, axis=1) * radius
+        charge = np.linalg.norm(self._gradient, axis=1) * radius
+        if convexity is not None and len(charge):
+            charge = np.minimum(charge, convexity.greatest_fall(self.loss, self._gradient))
+        return self.loss - charge
+
+    def slope_at_minimum(self, at: int) -> Floats:
+        """Return one problem's multipliers, corrected for the gradient that remains."""
+        return np.asarray(self.slope[at] + self._responses[at] @ self._gradient[at])
 
     def step(self) -> None:
         """Try a step in each problem. One that fails is not taken, but still tells the curvature."""
@@ -121,12 +135,7 @@ class _Batch:
 
     def _evaluate(self, points: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the loss, its slopes along the functionals, and the rest of its gradient."""
-        likelihood = self._likelihood
-        loss = np.full(len(points), np.inf)
-        gradient = np.zeros_like(points)
-        inside = (points[:, likelihood.layout.bounded] > likelihood.lower_bounds).all(axis=1)
-        for at in np.flatnonzero(inside).tolist():
-            loss[at], gradient[at] = likelihood.loss_and_gradient(points[at], self._evaluation)
+        loss, gradient = self._losses.at(points)
         overflowed = ~np.isfinite(gradient).all(axis=1)
         loss[overflowed] = np.inf
         gradient[overflowed] = 0.0

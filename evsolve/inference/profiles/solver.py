@@ -10,6 +10,7 @@ from evsolve._util.arrays import Bools, Floats, Ints
 from evsolve._util.roots import Evaluation, find_crossings
 from evsolve._util.wording import message, option
 from evsolve.errors import SolverError
+from evsolve.inference.profiles.convexity import Convexity
 from evsolve.inference.profiles.equalities import Equalities, Point
 from evsolve.inference.separation import Limits
 from evsolve.model.fitted import Fit
@@ -94,6 +95,11 @@ class ProfileSolver:
         if free.shape[1] == len(free) or values[0] <= _LEAST_CONDITIONING * values[-1]:
             return None
         return np.asarray(vectors / values @ vectors.T)
+
+    @cached_property
+    def convexity(self) -> Convexity | None:
+        """What confirms quasi-Newton steps sooner under an l2 penalty, or None."""
+        return Convexity.of(self.fit)
 
     def settled(self, bound: Floats, loss: Floats) -> Bools:
         """Return where a lower bound confirms a loss to `ACCURACY`, however small the possibility."""
