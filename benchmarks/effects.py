@@ -1,15 +1,17 @@
 """The time that effects take, and how often their intervals cover beside those of the delta method.
 
-`python -m benchmarks.effects times` prints the times, beside marginaleffects' if Rscript has it.
+`python -m benchmarks.effects times` prints the times, beside marginaleffects' if R has it, nnet and MASS.
 `python -m benchmarks.effects coverage` prints the table of docs/effects.md.
 """
 
 import argparse
+import os
 import shutil
 import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,18 +19,30 @@ from scipy.special import expit, ndtri
 from threadpoolctl import threadpool_limits
 
 from benchmarks.pages import markdown
-from benchmarks.plain_effects import Multinomial, PlainEffect
+from benchmarks.plain_effects import Cumulative, Multinomial, PlainEffect
 from benchmarks.timing import duration, figure, seconds
-from evsolve import EvidentialLogisticRegression
+from evsolve import EvidentialLogisticRegression, EvidentialOrdinalRegression
 
 FORMULA = "y ~ arm * x0 + x1 + x2"
 _R_TIMING = """
 suppressMessages(library(marginaleffects))
-model <- glm({formula}, binomial, read.csv("{path}"))
-once <- function() system.time(avg_comparisons(model, variables = "arm"))[["elapsed"]]
+rows <- read.csv("{path}")
+rows$y <- factor(rows$y)
+model <- {fit}
+once <- function() system.time(avg_comparisons(model, variables = "{column}"))[["elapsed"]]
 invisible(once())
 cat(median(replicate({repeats}, once())))
 """
+_R_FITS = {
+    "logistic": "glm({}, binomial, rows)",
+    "multinomial": "nnet::multinom({}, rows, Hess = TRUE, trace = FALSE)",
+    "ordinal": "MASS::polr({}, rows, Hess = TRUE)",
+}
+# Each real table's outcome, terms and treatment.
+_REAL = {
+    "sex2": ("case", "age + oc + vic + vicl + vis + dia", "dia"),
+    "endometrial": ("HG", "NV + PI + EH", "NV"),
+}
 # Each setting is the number of rows, the share treated, the intercept, and the treatment's log odds ratio.
 SETTINGS = {
     "200 rows": (200, 0.5, -0.5, 1.0),
@@ -53,15 +67,51 @@ def trial(n_rows, separated=False):
     return frame
 
 
-def marginaleffects_seconds(frame):
-    """Return the median time of `avg_comparisons`, or None without R and that package."""
+def graded_trial(n_rows):
+    """Return a simulated trial whose outcome has three ordered classes."""
+    frame = trial(n_rows)
+    noise = np.random.default_rng(1).logistic(size=n_rows)
+    return frame.assign(y=np.digitize(frame["arm"] + frame["x0"] + noise, [-0.3, 1.3]))
+
+
+class Case(NamedTuple):
+    """A table whose outcome is y, and the model and the column of 0s and 1s whose differences are timed."""
+
+    name: str
+    frame: pd.DataFrame
+    model: str = "logistic"
+    formula: str = FORMULA
+    column: str = "arm"
+
+
+def cases():
+    """Yield the simulated trials, and the real tables that the folder EVSOLVE_DATA holds."""
+    for n_rows in 300, 10_000, 100_000:
+        yield Case(f"{n_rows:,} rows", trial(n_rows))
+    for n_rows in 300, 10_000, 100_000:
+        yield Case(f"{n_rows:,} rows, separated", trial(n_rows, separated=True))
+    for model in "multinomial", "ordinal":
+        for n_rows in 300, 10_000:
+            yield Case(f"{n_rows:,} rows, 3 classes, {model}", graded_trial(n_rows), model)
+    for name, (outcome, terms, column) in _REAL.items():
+        path = Path(os.environ.get("EVSOLVE_DATA", ""), f"{name}.csv")
+        if path.exists():
+            frame = pd.read_csv(path).rename(columns={outcome: "y"})
+            yield Case(f"{name}, {len(frame)} rows, separated", frame, "logistic", f"y ~ {terms}", column)
+
+
+def marginaleffects_seconds(case):
+    """Return the median time of `avg_comparisons`, or None without R and its packages."""
     if not shutil.which("Rscript"):
         return None
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "trial.csv"
-        frame.to_csv(path, index=False)
+        case.frame.to_csv(path, index=False)
         script = _R_TIMING.format(
-            formula=FORMULA, path=path.as_posix(), repeats=11 if len(frame) < 1000 else 3
+            path=path.as_posix(),
+            fit=_R_FITS[case.model].format(case.formula),
+            column=case.column,
+            repeats=11 if len(case.frame) < 1000 else 3,
         )
         done = subprocess.run(
             ["Rscript", "-e", script.strip().replace("\n", "; ")], capture_output=True, text=True
@@ -69,28 +119,39 @@ def marginaleffects_seconds(frame):
     return None if done.returncode else float(done.stdout)
 
 
-def times():
-    """Yield a row for each size: the time of a risk difference with its interval and test, and its error."""
-    for n_rows, separated in (300, False), (10_000, False), (100_000, False), (300, True), (10_000, True):
-        frame = trial(n_rows, separated)
-        model = EvidentialLogisticRegression(formula=FORMULA).fit(frame)
-        call = partial(model.effects, "arm", contrast="difference")
+def times(chosen):
+    """Yield a row for each case: the time of its risk differences with their intervals and tests."""
+    for case in chosen:
+        estimator = EvidentialOrdinalRegression if case.model == "ordinal" else EvidentialLogisticRegression
+        model = estimator(formula=case.formula).fit(case.frame)
+        call = partial(model.effects, case.column, contrast="difference")
         ours = seconds(call)
-        theirs = marginaleffects_seconds(frame)
+        theirs = marginaleffects_seconds(case)
         yield {
-            "rows": f"{n_rows:,}" + (", separated" if separated else ""),
+            "table": case.name,
             "evsolve": duration(ours),
             "marginaleffects": duration(theirs) if theirs else "not installed",
             "speed-up": figure(theirs / ours) if theirs else "",
-            "difference from SLSQP": f"{_error(model, frame, call()):.0e}",
+            "difference from SLSQP": f"{_error(case, model, call()):.0e}",
         }
 
 
-def _error(model, frame, table):
-    X, *at = (model.model_.encode(rows) for rows in (frame, frame.assign(arm=1), frame.assign(arm=0)))
-    plain = PlainEffect(Multinomial(2, X.shape[1]), X, np.eye(2)[frame["y"]], 1, *at, "difference")
-    coef, loss = plain.fit()
-    return np.abs(table[["lower", "upper"]].to_numpy() - plain.ends(loss, [coef])).max()
+def _error(case, model, table):
+    """Return the largest distance of an end from SLSQP's, which starts from the fit and from the origin."""
+    frame = case.frame
+    tables = [frame, *(frame.assign(**{case.column: value}) for value in (1, 0))]
+    X, *at = map(model.model_.encode, tables)
+    n_classes = len(model.classes_)
+    plain_model = Multinomial(n_classes, X.shape[1])
+    if case.model == "ordinal":
+        plain_model = Cumulative(n_classes, X.shape[1], "logit")
+    errors = []
+    for line in table.to_dict("records"):
+        plain = PlainEffect(plain_model, X, np.eye(n_classes)[frame["y"]], line["class"], *at, "difference")
+        coef, loss = plain.fit()
+        ends = plain.ends(loss, [coef, plain_model.origin()])
+        errors.append(np.abs(np.subtract([line["lower"], line["upper"]], ends)).max())
+    return max(errors)
 
 
 def risk_difference(X, coef):
@@ -158,7 +219,7 @@ def main():
     parser.add_argument("--repetitions", type=int, default=500)
     options = parser.parse_args()
     with threadpool_limits(1):
-        rows = times() if options.part == "times" else coverage(options.repetitions)
+        rows = times(cases()) if options.part == "times" else coverage(options.repetitions)
         print(markdown(pd.DataFrame(rows)))
 
 

@@ -6,13 +6,14 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import approx_fprime
-from scipy.special import expit
+from scipy.special import expit, log_expit, logsumexp
 
 from benchmarks.plain_effects import Cumulative, Multinomial, PlainEffect
 from evsolve import EvidentialLogisticRegression, EvidentialOrdinalRegression, EvidentialProbitRegression
 from evsolve.errors import InputError, LimitError
 from evsolve.inference.effects import extremes
 from evsolve.inference.effects.means import CONTRASTS, Effect, MeanLogOdds
+from evsolve.inference.profiles.proximal import Search
 from tests import known
 
 ENDS = ["lower", "upper"]
@@ -47,6 +48,36 @@ def test_the_references(case):
     expected = pd.DataFrame(case["lines"])
     assert table["class"].tolist() == expected["class"].tolist()
     assert_allclose(table[NUMBERS], expected[NUMBERS], rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        EvidentialLogisticRegression(),
+        EvidentialLogisticRegression(l1=1.0),
+        EvidentialOrdinalRegression(),
+        EvidentialOrdinalRegression(link="probit"),
+    ],
+    ids=["multinomial", "a block for every class", "ordinal", "ordinal probit"],
+)
+def test_the_compiled_mean_is_the_mean_of_the_familys_log_odds(estimator):
+    """The rows fill two chunks, and the longest coefficients make probabilities underflow."""
+    X, y = sample(250, 4)
+    fit = estimator.fit(X, y).model_.fit
+    queries = fit.queries(X.to_numpy())
+    shares = np.arange(1, 251) / np.arange(1, 251).sum()
+    points = np.outer([1, 30, 1000], fit.coef)
+    points[2, 0] -= 1e4
+    for k in range(4):
+        expected = []
+        for logits in (fit.logit_maps(X.to_numpy()) @ points.T).transpose(2, 0, 1):
+            log_odds, _ = fit.family.log_odds(logits, np.full(250, k))
+            expected.append(
+                logsumexp(log_expit(log_odds), b=shares) - logsumexp(log_expit(-log_odds), b=shares)
+            )
+        assert_allclose(
+            MeanLogOdds(fit.likelihood, queries, shares, k).derivatives(points).value, expected, 1e-11
+        )
 
 
 @pytest.mark.parametrize("contrast", CONTRASTS)
@@ -109,6 +140,29 @@ def test_newtons_shortcut_agrees_with_the_plain_search(name, mode, monkeypatch):
     plain = model.effects("arm", contrast="ratio")
     assert_allclose(quick[NUMBERS], plain[NUMBERS], rtol=1e-6)
     assert_allclose(quick["pl_zero"], plain["pl_zero"], rtol=1e-4)
+
+
+@pytest.mark.parametrize("contrast", ["difference", "ratio"])
+@pytest.mark.parametrize("column", ["arm", "rare"])
+def test_paths_that_join_lose_no_end(column, contrast, monkeypatch):
+    X, y = sample(80)
+    X["rare"] = (y == 1) & (X.index % 7 == 0)
+    model = EvidentialLogisticRegression().fit(X, y)
+    assert model.model_.fit.separation.free.shape[1] == 1
+    quick = model.effects(column, contrast=contrast)
+    monkeypatch.setattr(extremes, "Search", lambda *arguments: Search(*arguments[:3], may_join=False))
+    plain = model.effects(column, contrast=contrast)
+    assert_allclose(quick[[*NUMBERS, "pl_zero"]], plain[[*NUMBERS, "pl_zero"]], rtol=1e-6, atol=1e-8)
+
+
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_the_ratio_of_an_empty_middle_class_is_that_of_a_very_rare_one(link):
+    X, y = sample(60)
+    model = EvidentialOrdinalRegression(link=link, classes=[0, 0.5, 1])
+    empty = model.fit(X, y).effects("arm", contrast="ratio")
+    with_one_more = pd.concat([X, X[:1]]), np.append(y, 0.5), np.append(np.ones(60), 1e-5)
+    rare = model.fit(*with_one_more).effects("arm", contrast="ratio", possibility=empty.attrs["possibility"])
+    assert_allclose(empty[NUMBERS], rare[NUMBERS], rtol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,8 @@ import numpy as np
 from evsolve._util.arrays import Floats, Ints, unit_rows
 from evsolve.inference.effects.means import ODDS_RATIO, Effect
 from evsolve.inference.profiles.level import radius_of
-from evsolve.inference.profiles.proximal import GREATEST, LEAST, ZERO, Search
+from evsolve.inference.profiles.paths import GREATEST, LEAST, ZERO
+from evsolve.inference.profiles.proximal import Search
 from evsolve.inference.profiles.region import Region
 from evsolve.inference.profiles.stationary import Stationary, stationary_points
 from evsolve.model.fitted import Fit
@@ -24,6 +25,7 @@ _NORMAL_TURNS = 3
 _SAME_POINT = 0.3  # in radii of the ellipsoid
 
 _MOST_STARTS = 16  # for each goal, in each generation
+_MANY_FREE = 5  # directions of separated data, which give so many local extremes that the starts are doubled
 _FEWEST_STARTS = 3
 _WORK = 2e7  # about the multiplications that one round of a goal's starts may take
 _GENERATIONS = 8
@@ -45,7 +47,10 @@ class Extremes:
         self.region = Region.of_coefficients(fit, level, mode)
         self._random = np.random.default_rng(0)
         self._nearly_normal = self._is_nearly_normal()
-        self._search = Search(self.region, effect, effect.value_at(fit.coef))
+        self._n_free = 0 if fit.separation is None else fit.separation.free.shape[1]
+        # With more free directions, paths that seem to have met can part again.
+        self._may_join = self._n_free == 1
+        self._search = Search(self.region, effect, effect.value_at(fit.coef), self._may_join)
 
     @property
     def at_fit(self) -> float:
@@ -84,7 +89,7 @@ class Extremes:
         starts = np.array([end_towards_zero, fit.coef, fit.family.start(fit.likelihood)])
         if not self._nearly_normal:
             starts = np.vstack([starts, self._scattered(end_towards_zero, _FEWEST_STARTS, _LATER_NOISE)])
-        search = Search(self.region, log_odds_ratio, value.item())
+        search = Search(self.region, log_odds_ratio, value.item(), self._may_join)
         search.follow(np.full(len(starts), ZERO), starts)
         return float(min(search.best[ZERO], self._search.best[ZERO]))
 
@@ -165,7 +170,8 @@ class Extremes:
         size = self.fit.likelihood.size
         n_rows = self.fit.likelihood.n_rows + len(self.effect.mean.queries)
         work = (n_rows + size) * (size + 10) ** 2
-        return int(np.clip(_WORK / work, _FEWEST_STARTS, _MOST_STARTS))
+        most = _MOST_STARTS if self._n_free < _MANY_FREE else 2 * _MOST_STARTS
+        return int(np.clip(_WORK / work, _FEWEST_STARTS, most))
 
     def _scattered(self, centre: Floats, count: int, noise: tuple[float, float]) -> Floats:
         """Return points around `centre`, shrunk towards zero, where probabilities change gradually."""

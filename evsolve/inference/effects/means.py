@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, log_expit
 
-from evsolve._util.arrays import Floats, row_blocks
+from evsolve._util.arrays import Floats
+from evsolve.inference.effects.mean_kernels import mean_log_odds, mean_rows
 from evsolve.inference.profiles.region import Derivatives
 from evsolve.model.likelihood import Likelihood
+from evsolve.solvers.newton.full import bursts
 
 _OVERFLOW = 700.0  # a logarithm beyond which a number counts as zero or infinite
 _CERTAIN = 1 - 1e-10  # a difference of probabilities that counts as 1
-_DIFFERENCE_STEP = 1e-6  # in logits, for the curvature of a row's log-odds
 
 
 class Scale(NamedTuple):
@@ -58,91 +59,48 @@ class MeanLogOdds:
     def __init__(self, likelihood: Likelihood, queries: Floats, shares: Floats, k: int) -> None:
         self.queries = queries  # as `Fit.queries` gives them
         self.shares = shares  # of each row in the mean
-        self._family = likelihood.family
-        self._contrasts = likelihood.contrasts(0)
-        self._k = k
-        self._log_shares = np.log(shares)
-        self._by_row = queries.reshape(len(shares), -1, likelihood.rank)
+        self._to_blocks = _threshold_blocks(likelihood, queries, k)
+        n_logits = likelihood.blocks
+        if self._to_blocks is not None:
+            n_logits = len(self._to_blocks) // likelihood.rank
+        first_queries = queries[:: likelihood.family.n_queries]
+        self._rows = mean_rows(likelihood, first_queries, shares, k, n_logits)
 
     def derivatives(self, coef: Floats, with_hessian: bool = True) -> Derivatives:
         """Return the function and its derivatives at each row of coefficients. The Hessian may be empty."""
-        logits = self._logits(coef)
-        log_odds, slopes = self._row_log_odds(logits)
-        softplus = np.log1p(np.exp(-np.abs(log_odds)))
-        log_inside = np.minimum(log_odds, 0.0) - softplus
-        log_outside = np.minimum(-log_odds, 0.0) - softplus
-        log_mean, share_of_mean = self._log_mean(log_inside)
-        log_complement, share_of_complement = self._log_mean(log_outside)
-        value = log_mean - log_complement
+        to_blocks = self._to_blocks
+        if to_blocks is None:
+            return self._in_blocks(np.array(coef, order="C"), with_hessian)
+        value, gradient, hessian = self._in_blocks(coef @ to_blocks.T, with_hessian)
+        if with_hessian:
+            hessian = to_blocks.T @ hessian @ to_blocks
+        return Derivatives(value, gradient @ to_blocks, hessian)
 
-        # The derivative of the value in each row's log-odds.
-        inside = np.exp(log_inside)
-        outside = np.exp(log_outside)
-        influence = share_of_mean * outside + share_of_complement * inside
-        gradient = self._to_coefficients(influence[:, :, None] * slopes)
-        if not with_hessian:
-            return Derivatives(value, gradient, np.empty((len(coef), 0, 0)))
+    def _in_blocks(self, points: Floats, with_hessian: bool) -> Derivatives:
+        """Return the derivatives in coefficients that have one block for each of a row's logits."""
+        count, size = points.shape
+        hessian_size = size if with_hessian else 0
+        out = Derivatives(
+            np.empty(count), np.zeros(points.shape), np.empty((count, hessian_size, hessian_size))
+        )
+        for some in bursts(count, len(self.shares) * size * (1 + hessian_size)):
+            mean_log_odds(self._rows, points[some], Derivatives(*(array[some] for array in out)))
+        return out
 
-        squares = slopes[..., :, None] * slopes[..., None, :]
-        of_rows = (outside - inside)[..., None, None] * squares + self._row_curvature(logits, slopes)
-        hessian = self._sum_of_rows(influence[..., None, None] * of_rows)
-        hessian += np.tanh(value / 2)[:, None, None] * gradient[:, :, None] * gradient[:, None, :]
-        return Derivatives(value, gradient, hessian)
 
-    def _logits(self, coef: Floats) -> Floats:
-        """Return the free logits (points, rows, K - 1)."""
-        by_outcome = self._contrasts @ coef.reshape(len(coef), -1, self.queries.shape[1])
-        logits = by_outcome @ self.queries.T
-        return logits.transpose(0, 2, 1).reshape(len(coef), len(self.shares), -1)
+def _threshold_blocks(likelihood: Likelihood, queries: Floats, k: int) -> Floats | None:
+    """Return the map from the coefficients to a block for each threshold of class k, or None without gaps.
 
-    def _to_coefficients(self, slopes: Floats) -> Floats:
-        """Return the gradient (points, size) of a function that has these slopes in the free logits."""
-        by_query = slopes.reshape(len(slopes), len(self.queries), -1)
-        by_outcome = by_query.transpose(0, 2, 1) @ self.queries
-        return (self._contrasts.T @ by_outcome).reshape(len(slopes), -1)
-
-    @property
-    def _logit_is_log_odds(self) -> bool:
-        return self._family.n_classes == 2 and self._family.has_odds_ratios and self._k == 1
-
-    def _row_log_odds(self, logits: Floats) -> tuple[Floats, Floats]:
-        """Return the class's log-odds (points, rows), and their slopes in the free logits."""
-        if self._logit_is_log_odds:
-            return logits[:, :, 0], np.ones_like(logits)
-        flat = logits.reshape(-1, logits.shape[2])
-        log_odds, slopes = self._family.log_odds(flat, np.full(len(flat), self._k))
-        return log_odds.reshape(logits.shape[:2]), slopes.reshape(logits.shape)
-
-    def _row_curvature(self, logits: Floats, slopes: Floats) -> Floats | float:
-        """Return the Hessian of each row's log-odds, by finite differences: it only guides the steps."""
-        if self._logit_is_log_odds:
-            return 0.0
-        moves = _DIFFERENCE_STEP * np.eye(logits.shape[2])
-        changes = [self._row_log_odds(logits + move)[1] - slopes for move in moves]
-        return np.stack(changes, axis=-1) / _DIFFERENCE_STEP
-
-    def _log_mean(self, logs: Floats) -> tuple[Floats, Floats]:
-        """Return the logarithm of the mean of exp(logs) over the rows, and each row's share of that mean."""
-        weighted = logs + self._log_shares
-        largest = weighted.max(axis=1, keepdims=True)
-        terms = np.exp(weighted - largest)
-        total = terms.sum(axis=1, keepdims=True)
-        return (largest + np.log(total))[:, 0], terms / total
-
-    def _sum_of_rows(self, curvature: Floats) -> Floats:
-        """Return the Hessian in the coefficients, from those (points, rows, K - 1, K - 1) in the logits."""
-        n_points, n_rows, n_logits, _ = curvature.shape
-        size = self._contrasts.shape[1] * self.queries.shape[1]
-        hessian = np.zeros((n_points, size, size))
-        for rows in row_blocks(n_rows, n_points * n_logits * size):
-            maps = self._contrasts[:, :, None] * self._by_row[rows, :, None, None]
-            maps = maps.reshape(-1, n_logits, size)
-            if n_logits == 1:  # a product of many tiny matrices is slow
-                weighted = curvature[:, rows] * maps
-            else:
-                weighted = curvature[:, rows] @ maps
-            hessian += maps.reshape(-1, size).T @ weighted.reshape(n_points, -1, size)
-        return hessian
+    Such a block is a copy of the coefficients, whose intercept has taken up the threshold's gaps.
+    """
+    n_queries = likelihood.family.n_queries
+    if n_queries == 1:
+        return None
+    offsets = queries[:n_queries] - queries[0]
+    own_offsets = offsets[max(k - 1, 0) : k + 1]
+    blocks = np.tile(np.eye(likelihood.size), (len(own_offsets), 1, 1))
+    blocks[:, 0] += own_offsets
+    return blocks.reshape(-1, likelihood.size)
 
 
 @dataclass(frozen=True)

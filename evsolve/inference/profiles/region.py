@@ -5,19 +5,17 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from evsolve._util.arrays import Bools, Floats, Ints, unit_rows
+from evsolve._util.arrays import Floats, Ints, unit_rows
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import Likelihood
 from evsolve.model.packing import Chunks
 from evsolve.model.problems import SOLVED
-from evsolve.solvers.newton.refit import Refits, refit
+from evsolve.solvers.newton.refit import refit
 
 _STIFFNESS = 1e3  # of the penalty that holds a direction's value, against the loss's own curvature
 # Rounding can stall a fit that loses nothing, or one so far out that only its side of the level matters.
 _NEGLIGIBLE_EXCESS = 1e-8
 _HUGE_EXCESS = 1e9
-_PULL_TOLERANCE = 1e-13  # of a loss, since the excess alone is much less accurate than the penalised loss
-_MOST_BATCHED_TERMS = 100  # of a penalty. The kernel sums more of them far slower than a matrix product does.
 
 
 class Held(NamedTuple):
@@ -40,14 +38,6 @@ class Derivatives(NamedTuple):
         """Return the derivatives of the function times a factor for each point."""
         column = factors[:, None]
         return Derivatives(factors * self.value, column * self.gradient, column[:, None] * self.hessian)
-
-
-class Pulled(NamedTuple):
-    """Fits in which a quadratic penalty pulls at all the coefficients."""
-
-    coef: Floats
-    excess: Floats  # without that penalty
-    solved: Bools
 
 
 @dataclass(frozen=True)
@@ -157,20 +147,6 @@ class Region:
         hessians = [self.likelihood.hessian(point) for point in coef]
         excess = np.maximum(np.array(losses) - self.least_loss, 0.0)
         return Derivatives(excess, np.array(gradients), np.array(hessians))
-
-    def pull(self, root: Floats, shift: Floats, start: Floats) -> Pulled:
-        """Minimise the loss plus each penalty |root @ coef - shift|² / 2, in a region `of_coefficients`."""
-        if root.shape[1] <= _MOST_BATCHED_TERMS:
-            fits = refit(self.likelihood, start, root=root, shift=shift, tolerance=_PULL_TOLERANCE)
-        else:
-            each = [
-                refit(self.likelihood.with_penalty(terms, offsets), coef[None], tolerance=_PULL_TOLERANCE)
-                for terms, offsets, coef in zip(root, shift, start, strict=True)
-            ]
-            fits = Refits(*map(np.concatenate, zip(*each, strict=True)))
-        residuals = (root @ fits.coef[:, :, None])[:, :, 0] - shift
-        loss = fits.loss - np.square(residuals).sum(axis=1) / 2
-        return Pulled(fits.coef, np.maximum(loss - self.least_loss, 0.0), fits.status == SOLVED)
 
 
 def _normal_likelihood(fit: Fit) -> Likelihood:
