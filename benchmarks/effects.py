@@ -119,9 +119,9 @@ def marginaleffects_seconds(case):
     return None if done.returncode else float(done.stdout)
 
 
-def times(chosen):
+def times():
     """Yield a row for each case: the time of its risk differences with their intervals and tests."""
-    for case in chosen:
+    for case in cases():
         estimator = EvidentialOrdinalRegression if case.model == "ordinal" else EvidentialLogisticRegression
         model = estimator(formula=case.formula).fit(case.frame)
         call = partial(model.effects, case.column, contrast="difference")
@@ -219,7 +219,7 @@ def main():
     parser.add_argument("--repetitions", type=int, default=500)
     options = parser.parse_args()
     with threadpool_limits(1):
-        rows = times(cases()) if options.part == "times" else coverage(options.repetitions)
+        rows = times() if options.part == "times" else coverage(options.repetitions)
         print(markdown(pd.DataFrame(rows)))
 
 
