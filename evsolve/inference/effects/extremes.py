@@ -25,7 +25,7 @@ _NORMAL_TURNS = 3
 _SAME_POINT = 0.3  # in radii of the ellipsoid
 
 _MOST_STARTS = 16  # for each goal, in each generation
-_MANY_FREE = 5  # directions of separated data, which give so many local extremes that the starts are doubled
+_MANY_FREE = 5  # directions of separated data. With so many, or over two classes, the starts are doubled.
 _FEWEST_STARTS = 3
 _WORK = 2e7  # about the multiplications that one round of a goal's starts may take
 _GENERATIONS = 8
@@ -48,8 +48,8 @@ class Extremes:
         self._random = np.random.default_rng(0)
         self._nearly_normal = self._is_nearly_normal()
         self._n_free = 0 if fit.separation is None else fit.separation.free.shape[1]
-        # With more free directions, paths that seem to have met can part again.
-        self._may_join = self._n_free == 1
+        # With more classes or free directions, paths that seem to have met can part again.
+        self._may_join = self._n_free == 1 and fit.family.n_classes == 2
         self._search = Search(self.region, effect, effect.value_at(fit.coef), self._may_join)
 
     @property
@@ -170,7 +170,8 @@ class Extremes:
         size = self.fit.likelihood.size
         n_rows = self.fit.likelihood.n_rows + len(self.effect.mean.queries)
         work = (n_rows + size) * (size + 10) ** 2
-        most = _MOST_STARTS if self._n_free < _MANY_FREE else 2 * _MOST_STARTS
+        has_many_extremes = self._n_free >= _MANY_FREE or self.fit.family.n_classes > 2
+        most = 2 * _MOST_STARTS if has_many_extremes else _MOST_STARTS
         return int(np.clip(_WORK / work, _FEWEST_STARTS, most))
 
     def _scattered(self, centre: Floats, count: int, noise: tuple[float, float]) -> Floats:
