@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessClassifier
-from sklearn.gaussian_process.kernels import RBF
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -30,11 +30,18 @@ Method = tuple[str, str]  # a rule or a rival, and its mode
 Comparisons = dict[str, tuple[Method, Method]]  # by column: ours, and the method that is taken from it
 
 
+def gaussian_process(n_features: int) -> Any:
+    """Return scikit-learn's classifier, which tunes its kernel by the marginal likelihood."""
+    # From a length of 1, many columns make the kernel vanish, and the search would not move.
+    curved = 1.0 * RBF(np.sqrt(n_features))
+    # Our models have intercepts. Without this one, the process does far worse on some of the data.
+    intercept = ConstantKernel()
+    return make_pipeline(StandardScaler(), GaussianProcessClassifier(curved + intercept))
+
+
 def kernel_study(dataset: Dataset, **options: Any) -> Study:
     """Run the tuned linear model, the RBF model and a Gaussian process, each on all the columns."""
-    # From a length of 1, many columns make the kernel vanish, and the search would not move.
-    length = np.sqrt(dataset.features.shape[1])
-    process = make_pipeline(StandardScaler(), GaussianProcessClassifier(1.0 * RBF(length)))
+    process = gaussian_process(dataset.features.shape[1])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # separable samples send the scale to its bound
         return study(
@@ -75,6 +82,9 @@ def rival_parts(cases: list[Case], kernel_cases: list[Case]) -> dict[str, str]:
 
     tuned_areas = against(ranking, "pessimistic", TUNED)
     tuned_areas["the paper's model"] = (("pessimistic", TUNED), ("pessimistic", "exact"))
+    tuned_areas["its own plug-in"] = (("pessimistic", TUNED), ("plug-in", TUNED))
+    kernel_areas = around_kernel("pessimistic")
+    kernel_areas["kernel less its plug-in"] = (("pessimistic", KERNEL), ("plug-in", KERNEL))
     kernel_sets = around_kernel("pignistic")
     kernel_sets["kernel's plug-in less process"] = (("plug-in", KERNEL), (PROCESS, RIVAL))
     return {
@@ -82,7 +92,7 @@ def rival_parts(cases: list[Case], kernel_cases: list[Case]) -> dict[str, str]:
         "tuned": _table(cases, tuned_areas, _area),
         "sets": _table(cases, against(choosing, "pignistic", TUNED), _u80),
         "set-counts": _set_counts(cases, choosing),
-        "kernel": _table(kernel_cases, around_kernel("pessimistic"), _area),
+        "kernel": _table(kernel_cases, kernel_areas, _area),
         "kernel-sets": _table(kernel_cases, kernel_sets, _u80),
     }
 
