@@ -28,10 +28,11 @@ _MOST_STARTS = 16  # for each goal, in each generation
 _MANY_FREE = 5  # directions of separated data. With so many, or over two classes, the starts are doubled.
 _FEWEST_STARTS = 3
 _WORK = 2e7  # about the multiplications that one round of a goal's starts may take
-_GENERATIONS = 8
+_GENERATIONS = 16
+_IDLE_GENERATIONS = 4
 _SAME_RESULT = 1e-6
 _CONSENSUS = 0.75  # the share of the first starts that must reach the best result, for no more to be tried
-_CONFIRMATION = 0.25  # the same, of later starts
+_CONFIRMATION = 0.25  # the same, of later ones that owe nothing to that result
 _FIRST_NOISE = (0.1, 3.0)  # relative to the length of the coefficients
 _LATER_NOISE = (0.02, 1.0)
 _LEAST_SHRINKAGE = 0.05
@@ -135,29 +136,38 @@ class Extremes:
         return goals[distinct], self._in_domain(fit.coef + on_sphere[distinct] @ axes.T)
 
     def _explore(self, thorough: bool) -> None:
-        """Search from starts around the fit, and then around the best points for as long as that helps."""
-        search = self._search
+        """Search from starts around the fit, and go on with each goal on which they disagree."""
         goals = np.array([LEAST, GREATEST])
         count = self._affordable_starts() if thorough else _FEWEST_STARTS
-        length = min(float(np.linalg.norm(self.fit.coef)), _TYPICAL_LENGTH)
-        centre = length * unit_rows(self.fit.coef)
-        starts = np.vstack([self._scattered(centre, count, _FIRST_NOISE) for _ in goals])
+        starts = np.vstack([self._fresh_starts(count) for _ in goals])
         # From coefficients without slopes a path enters the region where the effect is smoothest.
         starts[::count] = self.fit.family.start(self.fit.likelihood)
         starts[1::count] = self.fit.coef
-        results = search.follow(goals.repeat(count), starts).reshape(len(goals), count)
-        if not thorough:
-            return
+        results = self._search.follow(goals.repeat(count), starts).reshape(len(goals), count)
+        if thorough:
+            for goal in goals[self._share_at_best(goals, results) < _CONSENSUS]:
+                self._explore_further(goal, count)
 
-        goals = goals[self._share_at_best(goals, results) < _CONSENSUS]
+    def _explore_further(self, goal: int, count: int) -> None:
+        """Search afresh and around the best point, until fresh starts confirm it or nothing improves it."""
+        search = self._search
+        idle_generations = 0
         for _ in range(_GENERATIONS):
-            if not len(goals):
+            before = search.best[goal]
+            nearby = self._scattered(search.best_coef[goal], count, _LATER_NOISE)
+            starts = np.vstack([self._fresh_starts(count), nearby])
+            results = search.follow(np.full(len(starts), goal), starts)
+            if search.best[goal] < before - _SAME_RESULT:
+                idle_generations = 0
+                continue
+            idle_generations += 1
+            confirming = self._share_at_best(np.array([goal]), results[None, :count]).item()
+            if confirming >= _CONFIRMATION or idle_generations == _IDLE_GENERATIONS:
                 return
-            before = search.best[goals]
-            nearby = [self._scattered(search.best_coef[goal], count, _LATER_NOISE) for goal in goals]
-            results = search.follow(goals.repeat(count), np.vstack(nearby)).reshape(len(goals), count)
-            improved = search.best[goals] < before - _SAME_RESULT
-            goals = goals[improved | (self._share_at_best(goals, results) < _CONFIRMATION)]
+
+    def _fresh_starts(self, count: int) -> Floats:
+        length = min(float(np.linalg.norm(self.fit.coef)), _TYPICAL_LENGTH)
+        return self._scattered(length * unit_rows(self.fit.coef), count, _FIRST_NOISE)
 
     def _share_at_best(self, goals: Ints, results: Floats) -> Floats:
         """Return the share of each goal's paths that reached its best result, or 1 at the scale's end."""
