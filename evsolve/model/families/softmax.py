@@ -172,7 +172,7 @@ class Softmax(Family):
         """A change c in a row's probabilities p costs Σ c² / p, so no matrix is needed."""
         before = _probabilities_by_class(fitted)
         after = _probabilities_by_class(logits)
-        centred = np.vstack([np.zeros(len(move)), move.T])
+        centred = _with_baseline(move)
         centred -= (before * centred).sum(axis=0)
         fading = before / (after + LEAST_FADED * before + np.finfo(float).tiny)
         of_rows = (before * centred**2 * (fading - 1)).sum(axis=0)
@@ -226,9 +226,16 @@ class Softmax(Family):
         return anchored, -float(np.vdot(packed.counts, logs))
 
 
-def _probabilities_by_class(logits: Floats) -> Floats:
+def _with_baseline(logits: Floats) -> Floats:
     """Return (K, rows) for free logits (rows, K - 1). Long lines keep NumPy's inner loops long."""
-    by_class = np.vstack([np.zeros(len(logits)), logits.T])
+    by_class = np.zeros((logits.shape[1] + 1, len(logits)))  # stacking would keep the logits' own order
+    by_class[1:] = logits.T
+    return by_class
+
+
+def _probabilities_by_class(logits: Floats) -> Floats:
+    """Return the probabilities (K, rows) of free logits (rows, K - 1)."""
+    by_class = _with_baseline(logits)
     odds = np.exp(by_class - by_class.max(axis=0))
     return odds / odds.sum(axis=0)
 
