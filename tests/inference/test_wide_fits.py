@@ -129,6 +129,7 @@ def test_a_wide_fit_holds_one_matrix_and_reports_progress():
     ("shape", "options", "cause"),
     [
         ((1100, 1000, 18), {"l2": 1.0}, "any model is 16,000"),
+        ((5001, 5000, 4), {"l2": 1.0}, "need about 5.00 GB"),
         ((20, 9000, 2), {"l2": 1.0, "l1": 1.0}, "9,000 columns"),
         ((1100, 1000, 9), {"l1": 1.0}, "l1 penalty is 8,000"),
         ((200, 100, 60), {}, "separated or nearly so is 5,000"),

@@ -1,5 +1,6 @@
 """Decide whether a model is fitted on its columns or in the span of its rows, and choose its penalty."""
 
+from bisect import bisect
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from evsolve.errors import LimitError
 from evsolve.inference.evidence import Evidence
 from evsolve.inference.spanning.search import with_kernel_settings, with_linear_penalty
 from evsolve.inference.tuning import tuned
-from evsolve.model.limits import MAX_COLUMNS, MAX_PARAMETERS
+from evsolve.model.limits import MAX_COLUMNS, MAX_PARAMETERS, fits_memory
 from evsolve.model.priors import Prior
 from evsolve.tables.span.coordinates import ComparedRows, Span
 from evsolve.tables.span.kernels import KERNELS
@@ -42,8 +43,9 @@ def check_columns_fit(evidence: Evidence) -> None:
     n_columns = len(evidence.design.feature_names)
     if not _fits(evidence, n_columns):
         raise LimitError(
-            f"This needs a fit on all {n_columns:,} columns, past the limit of {MAX_COLUMNS:,} columns "
-            f"or that of {MAX_PARAMETERS:,} parameters; use fewer columns. Predictions have no such limit."
+            f"This needs a fit on all {n_columns:,} columns, past the limit of {MAX_COLUMNS:,} columns, "
+            f"of {MAX_PARAMETERS:,} parameters or of their memory together; use fewer columns. "
+            "Predictions have no such limit."
         )
 
 
@@ -60,7 +62,9 @@ def _is_wide(evidence: Evidence) -> bool:
 def _fits(evidence: Evidence, n_columns: int) -> bool:
     """Tell whether a model on so many columns is within the limits."""
     n_parameters = evidence.training.family.layout_for(n_columns + 1).size
-    return n_columns <= MAX_COLUMNS and n_parameters <= MAX_PARAMETERS
+    if n_columns > MAX_COLUMNS or n_parameters > MAX_PARAMETERS:
+        return False
+    return fits_memory(n_parameters, n_columns + 1)
 
 
 def _in_linear_span(evidence: Evidence, moderated: bool, progress: Progress) -> Evidence | None:
@@ -79,8 +83,8 @@ def _in_linear_span(evidence: Evidence, moderated: bool, progress: Progress) -> 
 def _check_kernel_rows(evidence: Evidence) -> None:
     """Refuse a kernel model of too many rows, each of which may need a parameter for each class."""
     family = evidence.training.family
-    size_without_rows = family.layout_for(2).size  # the constant, and the distance from the span
-    most_rows = min((MAX_PARAMETERS - size_without_rows) // (family.n_outcomes - 1), MAX_SPAN_ROWS)
+    # One more column holds the distance from the span.
+    most_rows = bisect(range(1, MAX_SPAN_ROWS + 1), False, key=lambda n_rows: not _fits(evidence, n_rows + 1))
     n_rows = len(evidence.training.weights)
     if n_rows > most_rows:
         raise LimitError(
