@@ -20,7 +20,7 @@ from evsolve.inference.fitted_model import FittedModel
 from evsolve.inference.predictive.reductions import own_group, subspace
 from evsolve.inference.profiles.cut import Cut
 from evsolve.model.families import MODELS, softmax_expansion
-from evsolve.solvers.newton import batched, working_set
+from evsolve.solvers.newton import batched, lockstep, working_set
 from tests import plain
 from tests.samples import simplex
 
@@ -183,6 +183,18 @@ def test_shortcuts_give_the_plain_answers(name, case):
 def test_working_sets_give_the_plain_answers(name, case, penalty):
     with patch.object(working_set, "_FEWEST_COEFFICIENTS", 0):
         check_shortcuts(name, case._replace(penalty=penalty))
+
+
+@pytest.mark.slow
+@settings(max_examples=4, phases=[Phase.explicit, Phase.generate])
+@given(case=CASES)
+@example(case=Case(n_classes=4, wide=True, penalty="weak l2"))
+def test_problems_in_lockstep_give_the_plain_answers(case):
+    """So few evaluations are allowed that some problems are left to be solved singly."""
+    limits = {"_FEWEST_PARAMETERS": 0, "_FEWEST_PROBLEMS": 0, "_UPDATE_ENTRIES": 0, "_LOWEST_LIMIT": 10}
+    with patch.multiple(lockstep, _ROWS_PER_PARAMETER=np.inf, **limits):
+        model, rows = fitted("logit", case)
+        check_same_answers(model, rows, model, rows, case.seed)
 
 
 def check_same_answers(model, rows, other, other_rows, seed):

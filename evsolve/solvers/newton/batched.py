@@ -11,11 +11,13 @@ from evsolve._util.arrays import Floats, Ints
 from evsolve.model.fitted import Fit
 from evsolve.model.problems import BOUNDED, INACCURATE, LIMIT, SOLVED, RowProblem, Solutions
 from evsolve.solvers.base import Solver
-from evsolve.solvers.cache import WarmStarts
+from evsolve.solvers.cache import WarmStarts, negligible_loss
 from evsolve.solvers.newton import full, quasi
 from evsolve.solvers.newton.lasso import LassoProblem
+from evsolve.solvers.newton.lockstep import Lockstep
 from evsolve.solvers.newton.normal import NormalNewton
 from evsolve.solvers.newton.step import StepWorkspace
+from evsolve.solvers.newton.working_set import for_one_design
 
 _STEEPEST = 1e3  # beyond it, one training row changes the curvature too abruptly for BFGS
 _DEAR_HESSIAN = 48  # parameters, from which these steps are worth trying on any fit under a ridge
@@ -66,13 +68,26 @@ class QuasiNewton(Solver):
         step_cost = (size + _EXP_COST * n_classes) * (2 * fit.likelihood.n_rows + size)
         self._draw_cost = full.TYPICAL_ITERATIONS * n_classes * step_cost
 
+    @cached_property
+    def _lockstep(self) -> Lockstep:
+        return Lockstep(self.fit, self._work)
+
     def complete(self, rows: Floats, log_u: Floats, accuracy: float, out: Solutions) -> None:
         data = self.fit.likelihood.packed
-        request = quasi.Request(self.fit.loss, accuracy, self.warm, self.prune)
+        negligible = negligible_loss.py_func(accuracy) if self.prune else np.inf
+        request = quasi.Request(self.fit.loss, accuracy, self.warm, negligible)
         n_draws = log_u.shape[1]
-        for some_rows in full.bursts(len(rows), self._draw_cost * n_draws):
+        in_lockstep = Lockstep.suits(self.fit.likelihood, n_draws)
+        row_cost = full.BURST if in_lockstep else self._draw_cost * n_draws  # lockstep takes a row at a time
+        for some_rows in full.bursts(len(rows), row_cost):
             if some_rows.start > 0:
                 self.forget()
+            if in_lockstep:  # it leaves the slowest problems to the loop below
+                self._lockstep.solve(
+                    request, rows[some_rows.start], log_u[some_rows.start], out.at(some_rows)
+                )
+                if not out.unanswered[some_rows].any():
+                    continue
             for some_draws in full.bursts(n_draws, self._draw_cost):
                 at = (some_rows, some_draws)
                 quasi.solve_batch(data, self._work, request, rows[some_rows], log_u[at], out.at(at))
@@ -135,7 +150,9 @@ class FullNewton(Solver):
             problem = self._problem(rows[row], k)
             ridge, prior = problem.precisions
             curvature = self._work.curvature._replace(ridge=ridge, prior=prior)
-            work = self._work._replace(curvature=curvature)
+            chosen = for_one_design(self._work.chosen, problem.likelihood)
+            work = self._work._replace(curvature=curvature, chosen=chosen)
+            has_hessian = np.zeros(1, dtype=bool)
             kinks = problem.kinks(log_u[row, 0])
             for some in full.bursts(len(draws), self._draw_cost):
                 batch = full.RowDraws(
@@ -149,6 +166,7 @@ class FullNewton(Solver):
                     origin=self._origin,
                     longest_starts=self._longest_starts,
                     prune=self.prune,
+                    has_hessian=has_hessian,
                     multipliers=np.zeros(log_u.shape[2]),
                     out=out.at(row),
                 )

@@ -8,7 +8,7 @@ import numpy as np
 
 from evsolve._simd.jit import inlined, kernel
 from evsolve._simd.products import add_scaled, clear, copy, norm
-from evsolve._util.arrays import Floats, Ints
+from evsolve._util.arrays import Bools, Floats, Ints
 from evsolve._util.progress import Progress, report_step
 from evsolve.model.kernels import Packed
 from evsolve.model.likelihood import Likelihood
@@ -109,6 +109,7 @@ class RowDraws(NamedTuple):
     origin: Floats  # the cold start
     longest_starts: Floats  # (K,): longer warm starts are not used; zero for cold starts only
     prune: bool  # whether solved problems may answer others
+    has_hessian: Bools  # (1,): whether the workspace holds one of this problem; it lasts from burst to burst
     multipliers: Floats  # (K,), scratch
     out: Answers
 
@@ -116,12 +117,11 @@ class RowDraws(NamedTuple):
 @kernel
 def solve_draws(data: Packed, work: StepWorkspace, kinks: Kinks, accuracy: float, batch: RowDraws) -> None:
     """Solve (37) for each draw of a batch, to `accuracy` in the possibility."""
-    has_hessian = False  # whether the workspace holds one from this batch
     for draw in batch.draws:
         log_u = batch.log_u[draw]
-        status, possibility, iterations = _solve_draw(data, work, kinks, accuracy, batch, log_u, has_hessian)
+        status, possibility, iterations = _solve_draw(data, work, kinks, accuracy, batch, log_u)
         if status != BOUNDED:
-            has_hessian = status == SOLVED
+            batch.has_hessian[0] = status == SOLVED
         batch.out.status[draw, batch.k] = status
         batch.out.possibility[draw, batch.k] = possibility
         batch.out.iterations[draw, batch.k] = iterations
@@ -135,7 +135,6 @@ def _solve_draw(
     accuracy: float,
     batch: RowDraws,
     log_u: Floats,
-    has_hessian: bool,
 ) -> tuple[int, float, int]:
     """Solve (37) for one draw. Return status, possibility and iterations."""
     k = batch.k
@@ -161,7 +160,7 @@ def _solve_draw(
     iterations = 0
     copy(work.point, cache.points[k, slot])
     if norm(work.point) < batch.longest_starts[k]:
-        if has_hessian:
+        if batch.has_hessian[0]:
             _moves_to_bounds(work.step, work.point, kinks, batch, slot)
             follow(work.chosen, work, kinks, work.step)
         status, loss, iterations = _from_warm_start(data, work, kinks, batch.least_loss, tolerance)

@@ -9,7 +9,7 @@ current. Losses are measured from the fit's own, and a *gain* is a fall in the l
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,11 +20,15 @@ from evsolve._util.arrays import Floats
 from evsolve.model.fitted import Fit
 from evsolve.model.kernels import Evaluation, Packed, evaluate, rounding_error
 from evsolve.model.problems import BOUNDED, FAILURE, INACCURATE, LIMIT, PENDING, SOLVED, TRIVIAL, Answers
-from evsolve.solvers.cache import WarmStarts, highest_plane, negligible_loss, remember
+from evsolve.solvers.cache import WarmStarts, highest_plane, remember
 from evsolve.solvers.newton.damped import ROUNDING_MARGIN, shorter_step
 from evsolve.solvers.newton.pivoting import Pivoting, other_class, relax, set_covariance, solve_multipliers
 
-MAX_EVALUATIONS = 30  # of the loss, for one problem
+# How often one problem may evaluate the loss. The larger the model, the dearer the full Hessian that follows.
+_EVALUATIONS_PER_PARAMETER = 0.25
+_LOWEST_LIMIT = 30
+_HIGHEST_LIMIT = 120
+
 _LARGE_METRIC = 200  # parameters
 _SWEEPS = 2  # of Gauss-Seidel, to guess a problem's first active set
 _SUFFICIENT_DECREASE = 1e-4  # the share of the predicted gain that a step must deliver
@@ -41,6 +45,8 @@ _VANISHED = 1e-9  # a term that fell to this share has faded, however small the 
 _DECISIVE_LEVERAGE = 0.5  # terms with more leverage in all can carry a direction alone
 _LOGIT_ERROR = 1e-10  # relative, between the logits that a point carries and those of its coefficients
 
+Place = tuple[int, int, int]  # of a problem among the answers: its row, draw and class
+
 
 class MetricWorkspace(NamedTuple):
     """The arrays in which the quasi-Newton method works. `width` is the padded length of size + K."""
@@ -51,9 +57,9 @@ class MetricWorkspace(NamedTuple):
     centre: Floats  # (width,): the maximiser
     metric: Floats  # (size + K, width), before any update
     logit_rows: Floats  # (K, width): the last rows of the metric under the updates so far
-    updates: Floats  # (2 * MAX_EVALUATIONS, width): the metric gains updates.T @ partners
+    updates: Floats  # (2 * most evaluations, width): the metric gains updates.T @ partners
     partners: Floats
-    update_weights: Floats  # (2 * MAX_EVALUATIONS,): scratch for partners @ gradient
+    update_weights: Floats  # (2 * most evaluations,): scratch for partners @ gradient
     multipliers: Floats  # (K,), summing to zero
     fitted_terms: Floats  # the terms of the curvature at the maximum
     leverage: Floats  # of each of those terms
@@ -75,8 +81,9 @@ class MetricWorkspace(NamedTuple):
         size = fit.likelihood.size
         n_classes = fit.likelihood.n_outcomes
         width = padded(size + n_classes)
-        n_updates = 2 * MAX_EVALUATIONS
-        n_vectors = len(cls._fields) - cls._fields.index("trial")
+        most_evaluations = int(np.clip(_EVALUATIONS_PER_PARAMETER * size, _LOWEST_LIMIT, _HIGHEST_LIMIT))
+        n_updates = 2 * most_evaluations
+        n_vectors = len(cls._fields) - _FIRST_VECTOR
 
         centre = aligned_zeros(width)
         centre[:size] = fit.coef
@@ -102,6 +109,25 @@ class MetricWorkspace(NamedTuple):
         work.origin[:size] = fit.likelihood.origin
         return work
 
+    def sibling(self, fit: Fit, most_evaluations: int) -> "MetricWorkspace":
+        """Return a workspace for another problem of the row. It shares the metric and the warm starts."""
+        n_classes, width = self.logit_rows.shape
+        n_updates = min(2 * most_evaluations, len(self.updates))
+        vectors: dict[str, Any] = {name: aligned_zeros(width) for name in self._fields[_FIRST_VECTOR:]}
+        vectors["origin"] = self.origin
+        return self._replace(
+            evaluation=fit.likelihood.new_evaluation(),
+            pivoting=Pivoting.for_classes(n_classes),
+            logit_rows=aligned_zeros(n_classes, width),
+            updates=aligned_zeros(n_updates, width),
+            partners=aligned_zeros(n_updates, width),
+            multipliers=np.zeros(n_classes),
+            **vectors,
+        )
+
+
+_FIRST_VECTOR = MetricWorkspace._fields.index("trial")
+
 
 class Request(NamedTuple):
     """The settings of one call of `solve_batch`."""
@@ -109,7 +135,7 @@ class Request(NamedTuple):
     least_loss: float
     accuracy: float  # in the possibility
     warm: bool  # whether to start from solved problems
-    prune: bool  # whether solved problems may answer others
+    negligible: float  # a loss above which solved problems answer another; infinite if they may not
 
 
 @kernel
@@ -117,51 +143,78 @@ def solve_batch(
     data: Packed, work: MetricWorkspace, request: Request, rows: Floats, log_u: Floats, out: Answers
 ) -> None:
     """Solve every class's unanswered problems for each row (rows, rank) and its draws (rows, draws, K)."""
-    n_classes = log_u.shape[2]
-    size = len(work.metric) - n_classes
-    cache = work.cache
-    negligible = np.inf
-    if request.prune:
-        negligible = negligible_loss(request.accuracy)
-
     for row in range(len(rows)):
-        _extend_metric(work.metric, work.centre, work.origin, rows[row], n_classes)
-        for k in range(n_classes):
-            if row > 0:  # the first row may resume the previous call's
-                cache.stored[k] = 0
-            copy(cache.points[k, 0], work.centre)
+        start_row(work, rows[row], row == 0)
+        for k in range(log_u.shape[2]):
             for draw in range(log_u.shape[1]):
                 at = (row, draw, k)
-                if out.status[at] <= SOLVED:
+                if out.status[at] <= SOLVED or not start_problem(work, request, log_u[row, draw], at, out):
                     continue
-                draw_log_u = log_u[row, draw]
+                status, loss, evaluations = _solve(data, work, request, rows[row], k, log_u[row, draw])
+                finish_problem(work, request, log_u[row, draw], at, out, status, loss, evaluations)
 
-                # 1. The maximiser itself may be feasible.
-                if _is_feasible(work.centre, size, k, draw_log_u):
-                    out.possibility[at] = 1.0
-                    out.status[at] = TRIVIAL
-                    continue
 
-                # 2. Solved problems may prove the possibility negligible.
-                lower_bound, slot = highest_plane(cache, k, draw_log_u)
-                if not lower_bound < negligible:
-                    out.possibility[at] = 0.0
-                    out.status[at] = BOUNDED
-                    continue
+@inlined
+def start_row(work: MetricWorkspace, x: Floats, resume: bool) -> None:
+    """Prepare the metric and the warm starts for the row x. With `resume`, solved problems are kept."""
+    n_classes = len(work.multipliers)
+    _extend_metric(work.metric, work.centre, work.origin, x, n_classes)
+    for k in range(n_classes):
+        if not resume:
+            work.cache.stored[k] = 0
+        copy(work.cache.points[k, 0], work.centre)
 
-                # 3. Solve, starting from the nearest of them.
-                copy(work.trial, cache.points[k, slot] if request.warm else work.origin)
-                status, loss, evaluations = _solve(data, work, request, rows[row], k, draw_log_u)
-                out.possibility[at] = math.exp(-max(loss, 0.0))
-                out.status[at] = status
-                out.iterations[at] = evaluations
 
-                # 4. Keep the solution, less the move that (38) explains. Projected on a neighbour's
-                # constraints, that point is the neighbour's β* plus this problem's departure from its own.
-                if request.warm and status == SOLVED:
-                    slot = remember(cache, k, draw_log_u, loss, work.multipliers)
-                    add_combination(work.trial, work.multipliers, work.metric[size:], 0)
-                    copy(cache.points[k, slot], work.trial)
+@inlined
+def start_problem(work: MetricWorkspace, request: Request, log_u: Floats, at: Place, out: Answers) -> bool:
+    """Put a problem's start in `work.trial`. Return False if it has been answered without a solve."""
+    k = at[2]
+    size = len(work.metric) - len(log_u)
+
+    # 1. The maximiser itself may be feasible.
+    if _is_feasible(work.centre, size, k, log_u):
+        out.possibility[at] = 1.0
+        out.status[at] = TRIVIAL
+        return False
+
+    # 2. Solved problems may prove the possibility negligible.
+    lower_bound, slot = highest_plane(work.cache, k, log_u)
+    if not lower_bound < request.negligible:
+        out.possibility[at] = 0.0
+        out.status[at] = BOUNDED
+        return False
+
+    # 3. Otherwise start from the nearest of them.
+    copy(work.trial, work.cache.points[k, slot] if request.warm else work.origin)
+    for other in range(len(log_u)):
+        copy(work.logit_rows[other], work.metric[size + other])
+    return True
+
+
+@inlined
+def finish_problem(
+    work: MetricWorkspace,
+    request: Request,
+    log_u: Floats,
+    at: Place,
+    out: Answers,
+    status: int,
+    loss: float,
+    evaluations: int,
+) -> None:
+    """Record a problem's answer, and keep its solution less the move that (38) explains.
+
+    Projected on a neighbour's constraints, that point is the neighbour's β* plus this problem's departure
+    from its own.
+    """
+    out.possibility[at] = math.exp(-max(loss, 0.0))
+    out.status[at] = status
+    out.iterations[at] = evaluations
+    if request.warm and status == SOLVED:
+        k = at[2]
+        slot = remember(work.cache, k, log_u, loss, work.multipliers)
+        add_combination(work.trial, work.multipliers, work.metric[len(work.metric) - len(log_u) :], 0)
+        copy(work.cache.points[k, slot], work.trial)
 
 
 @routine
@@ -205,70 +258,89 @@ def _solve(
 ) -> tuple[int, float, int]:
     """Solve one problem from `work.trial`, and leave the solution there. Return status, loss, evaluations."""
     size = len(work.metric) - len(log_u)
-    for other in range(len(log_u)):
-        copy(work.logit_rows[other], work.metric[size + other])
-    # The arrays of each pair change places after a step, which spares copying them.
-    gradient = work.gradient
-    new_gradient = work.new_gradient
-    scaled = work.scaled
-    new_scaled = work.new_scaled
-    rounding = rounding_error(data, request.least_loss)
     loss = np.inf
-    slope = 0.0
     n_updates = 0
     evaluations = 0
-
     while True:
-        # 1. Move the trial to the minimum of the quadratic model under the constraints.
-        at_start = evaluations == 0
-        if not _project(
-            work.pivoting, work.logit_rows, work.multipliers, work.trial, size, k, log_u, at_start
-        ):
-            return FAILURE, 0.0, evaluations
-
-        # 2. Stop if the step to it promises too little.
-        if not at_start:
-            add_scaled(work.step, work.trial, -1.0, work.point)
-            slope = dot(gradient, work.step)
-            status, final_loss = _test_convergence(work, gradient, x, loss, slope, request.accuracy, rounding)
-            if status != PENDING:
-                return status, final_loss, evaluations
-
-        # 3. Shorten the step until it gains enough.
-        step_size = 1.0
-        while True:
-            if evaluations == MAX_EVALUATIONS:
-                return LIMIT, 0.0, evaluations
-            evaluations += 1
-            new_loss = evaluate(data, work.trial, new_gradient, work.evaluation) - request.least_loss
-            if new_loss == np.inf and loss == np.inf:  # a start outside the domain
-                return FAILURE, 0.0, evaluations
-            if new_loss <= loss + _SUFFICIENT_DECREASE * step_size * slope + ROUNDING_MARGIN * rounding:
-                break
-            step_size = shorter_step(step_size, slope, new_loss - loss)
-            add_scaled(work.trial, work.point, step_size, work.step)
-
-        # 4. Multiply the new gradient by the metric: first as it began, then with its updates.
-        _times_metric(work.first_scaled, work.metric, size, new_gradient)
-        copy(new_scaled, work.first_scaled)
-        if n_updates > 0:
-            for update in range(n_updates):
-                work.update_weights[update] = dot(work.partners[update], new_gradient)
-            add_combination(new_scaled, work.update_weights, work.updates[:n_updates], 0)
-
-        # 5. Update the metric. The old gradient and its product are replaced by their changes.
-        if loss < np.inf:
-            add_scaled(work.step, work.trial, -1.0, work.point)
-            add_scaled(gradient, new_gradient, -1.0, gradient)
-            add_scaled(scaled, new_scaled, -1.0, scaled)
-            n_updates = _update_metric(work, n_updates, gradient, scaled, new_gradient, new_scaled)
-
-        # 6. Accept the trial, and aim the next one at the model's minimum without constraints.
+        status, new_loss, evaluations = try_step(data, work, request, x, k, log_u, loss, evaluations)
+        if status != PENDING:
+            return status, new_loss, evaluations
+        _times_metric(work.first_scaled, work.metric, size, work.new_gradient)
+        n_updates = accept_step(work, n_updates, loss == np.inf)
         loss = new_loss
-        gradient, new_gradient = new_gradient, gradient
-        scaled, new_scaled = new_scaled, scaled
-        copy(work.point, work.trial)
-        add_scaled(work.trial, work.point, -1.0, scaled)
+
+
+@inlined
+def try_step(
+    data: Packed,
+    work: MetricWorkspace,
+    request: Request,
+    x: Floats,
+    k: int,
+    log_u: Floats,
+    loss: float,
+    evaluations: int,
+) -> tuple[int, float, int]:
+    """Go on from a point of this `loss`, which is infinite at the start. Return status, loss, evaluations.
+
+    While the status is PENDING, the loss is that of `work.trial`, whose gradient is in `work.new_gradient`.
+    """
+    size = len(work.metric) - len(log_u)
+    rounding = rounding_error(data, request.least_loss)
+
+    # 1. Move the trial to the minimum of the quadratic model under the constraints.
+    at_start = evaluations == 0
+    if not _project(work.pivoting, work.logit_rows, work.multipliers, work.trial, size, k, log_u, at_start):
+        return FAILURE, 0.0, evaluations
+
+    # 2. Stop if the step to it promises too little.
+    slope = 0.0
+    if not at_start:
+        add_scaled(work.step, work.trial, -1.0, work.point)
+        slope = dot(work.gradient, work.step)
+        status, last_loss = _test_convergence(work, work.gradient, x, loss, slope, request.accuracy, rounding)
+        if status != PENDING:
+            return status, last_loss, evaluations
+
+    # 3. Shorten the step until it gains enough.
+    step_size = 1.0
+    while 2 * evaluations < len(work.updates):
+        evaluations += 1
+        new_loss = evaluate(data, work.trial, work.new_gradient, work.evaluation) - request.least_loss
+        if new_loss == np.inf and loss == np.inf:  # a start outside the domain
+            return FAILURE, 0.0, evaluations
+        if new_loss <= loss + _SUFFICIENT_DECREASE * step_size * slope + ROUNDING_MARGIN * rounding:
+            return PENDING, new_loss, evaluations
+        step_size = shorter_step(step_size, slope, new_loss - loss)
+        add_scaled(work.trial, work.point, step_size, work.step)
+    return LIMIT, 0.0, evaluations
+
+
+@inlined
+def accept_step(work: MetricWorkspace, n_updates: int, is_first: bool) -> int:
+    """Move to the trial, given its `work.first_scaled`. Return the new number of rows in `work.updates`."""
+    # 1. Multiply the new gradient by the metric with its updates.
+    copy(work.new_scaled, work.first_scaled)
+    if n_updates > 0:
+        for update in range(n_updates):
+            work.update_weights[update] = dot(work.partners[update], work.new_gradient)
+        add_combination(work.new_scaled, work.update_weights, work.updates[:n_updates], 0)
+
+    # 2. Update the metric. The old gradient and its product are replaced by their changes.
+    if not is_first:
+        add_scaled(work.step, work.trial, -1.0, work.point)
+        add_scaled(work.gradient, work.new_gradient, -1.0, work.gradient)
+        add_scaled(work.scaled, work.new_scaled, -1.0, work.scaled)
+        n_updates = _update_metric(
+            work, n_updates, work.gradient, work.scaled, work.new_gradient, work.new_scaled
+        )
+
+    # 3. Aim the next trial at the model's minimum without constraints.
+    copy(work.gradient, work.new_gradient)
+    copy(work.scaled, work.new_scaled)
+    copy(work.point, work.trial)
+    add_scaled(work.trial, work.point, -1.0, work.scaled)
+    return n_updates
 
 
 @routine

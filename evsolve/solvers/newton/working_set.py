@@ -5,6 +5,7 @@ the zeros whose gradient comes nearest to the penalty. Before the search stops, 
 all the other zeros are checked, and any that fails joins the set. So the solution is that of the whole model.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from evsolve._util.arrays import Floats, Ints
 from evsolve.model.kernels import Curvature, Evaluation, Packed, form_hessian, hessian_product, rows_curvature
 from evsolve.model.likelihood import Likelihood
 from evsolve.model.problems import Kinks
+from evsolve.solvers.newton.running_sums import RunningSums, update_sums, write_sums
 
 _FEWEST_COEFFICIENTS = 64  # in a smaller model the whole Hessian costs little more than a part
 _NEARLY_RELEASED = 0.8  # of its penalty: a zero with a smaller gradient is left out
@@ -36,6 +38,7 @@ class WorkingSet(NamedTuple):
     slots: Ints  # (size,): each coefficient's place among the members, or -1
     kinks: Kinks  # the problem's, but with every other coefficient fixed
     n_columns: int  # of the design; a block's further coefficients belong to no column
+    running: RunningSums  # of no blocks, unless the set is `for_one_design`
     # The rest is scratch space.
     compact: Floats  # (padded size,): a vector's entries at the members
     image: Floats  # (padded size,)
@@ -61,12 +64,29 @@ def coefficients_for(likelihood: Likelihood) -> AllCoefficients | WorkingSet:
         slots=np.zeros(size, np.int64),
         kinks=Kinks(*np.zeros((3, size))),
         n_columns=likelihood.layout.n_columns,
+        running=RunningSums.empty(0, 0, 0, 0),
         compact=aligned_zeros(padded(size)),
         image=aligned_zeros(padded(size)),
         columns=aligned_zeros(rank, chunk),
         weighted=aligned_zeros(size, chunk),
         sums=aligned_zeros(padded(size * rank)),
     )
+
+
+def for_one_design(
+    chosen: AllCoefficients | WorkingSet, likelihood: Likelihood
+) -> AllCoefficients | WorkingSet:
+    """Return the choice for a run of solves on this likelihood alone, along which a Hessian can be updated.
+
+    That needs a lone block, or one for every class, and no coefficient that belongs to no column.
+    """
+    if isinstance(chosen, AllCoefficients) or likelihood.rank > chosen.n_columns:
+        return chosen
+    if likelihood.blocks > 1 and not likelihood.gauged:
+        return chosen
+    if math.comb(likelihood.blocks, 2) > likelihood.rank:  # the pairs' curvatures would outgrow the design
+        return chosen
+    return chosen._replace(running=RunningSums.empty(likelihood.blocks, *likelihood.packed.design.shape))
 
 
 @by_type
@@ -246,13 +266,19 @@ def _form_part(chosen: WorkingSet, data: Packed, at: Evaluation, out: Curvature)
     for slot in range(count):  # products read whole lanes, and so past the end of each row
         store(out.hessian, (slot, count - count % WIDTH), splat(0.0))
 
+    is_running = len(chosen.running.pairs) > 0
+    if is_running:
+        update_sums(chosen.running, data, at, chosen.slots)
     start = 0
     while start < count:
         block = chosen.members[start] // rank
         stop = start + 1
         while stop < count and chosen.members[stop] // rank == block:
             stop += 1
-        _sum_over_rows(chosen, data, at, start, stop)
+        if is_running:
+            write_sums(chosen.running, chosen.members[start:count], stop - start, chosen.sums)
+        else:
+            _sum_over_rows(chosen, data, at, start, stop)
         _write_block(chosen, data, out, start, stop)
         start = stop
 
