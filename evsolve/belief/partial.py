@@ -9,12 +9,11 @@ from functools import lru_cache
 import numpy as np
 
 from evsolve._util.arrays import Bools, Floats
-from evsolve.belief.decisions import TIE, UPPER, loss_range
+from evsolve.belief.decisions import TIE, UPPER, best_likeliest_set, loss_range
 from evsolve.belief.subsets import class_count, members, subset_sums
 from evsolve.errors import LimitError
 
 MAX_CLASSES_WITH_LOSS = 8
-_PREFERENCE = TIE / 100  # the weight of the plug-in probabilities, which settle ties
 _BISECTIONS = 60
 _SIZE_PENALTY = 2  # for each class in a tied set; it outweighs the preferences, which sum to 1
 
@@ -72,19 +71,9 @@ def expected_loss_bound(mass: Floats, bound: int, imprecision: float, set_losses
 
 
 def best_leading_set(probabilities: Floats, imprecision: float, preference: Floats) -> Bools:
-    """Return the flags of each row's best set under the 0-1 loss and given probabilities.
-
-    The best set of each size holds the likeliest classes, so only the size has to be chosen.
-    """
-    n_classes = probabilities.shape[1]
-    likeliest_first = np.argsort(-(probabilities + _PREFERENCE * preference), axis=1, kind="stable")
-    chance_of_truth = np.take_along_axis(probabilities, likeliest_first, axis=1).cumsum(axis=1)
-    utility = chance_of_truth * set_weights(n_classes, imprecision)[1:, 0]
-
-    is_best = utility >= utility.max(axis=1, keepdims=True) - TIE
-    smallest_best_size = is_best.argmax(axis=1) + 1
-    rank = likeliest_first.argsort(axis=1)
-    return rank < smallest_best_size[:, None]
+    """Return the flags of each row's best set under the 0-1 loss and given probabilities."""
+    worth = set_weights(probabilities.shape[1], imprecision)[1:, 0]
+    return best_likeliest_set(probabilities, worth, preference)
 
 
 def best_set(expected_loss: Floats, preference: Floats) -> Bools:

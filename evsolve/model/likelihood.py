@@ -173,7 +173,8 @@ def _check_size(training: TrainingSet, prior: Prior, blocks: int) -> None:
         check_parameters(layout.size, MAX_FOR_NEWTON, "under an l1 penalty", "use an l2 penalty alone")
     if layout.has_bounds:
         check_parameters(layout.size, MAX_FOR_NEWTON, "for ordered classes", "use fewer features")
-    check_memory(layout.size, n_columns, advice)
+    if not training.accepted:
+        check_memory(layout.size, n_columns, advice)
 
 
 def _choose_coordinates(

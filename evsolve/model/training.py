@@ -14,7 +14,7 @@ class TrainingSet:
     """Encoded rows of positive weight.
 
     `accepted` marks the rows of a saved model. Some release has fitted them, so they are not refused for
-    nearly collinear columns or far rows, as new data would be.
+    nearly collinear columns, far rows or their memory, as new data would be.
     """
 
     features: Floats  # (rows, features)

@@ -12,7 +12,8 @@ from evsolve import EvidentialLogisticRegression as Logistic
 from evsolve import EvidentialOrdinalRegression as Ordinal
 from evsolve import EvidentialProbitRegression as Probit
 from evsolve import GaussianFuzzyVector, GaussianRandomFuzzyVector
-from tests.samples import clinic
+from evsolve.model import limits
+from tests.samples import clinic, fit, sample
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 TABLE = clinic(60)
@@ -46,3 +47,14 @@ def test_format_2_opens(name):
     expected = json.loads((FIXTURES / "format-2.json").read_text())[name]
     belief = evsolve.load(FIXTURES / f"format-2-{name}.evsolve").predict_belief(expected["rows"])
     assert_allclose(belief.mass, expected["mass"], atol=2e-6 + 4 * belief.stderr.max() * (name != "ordinal"))
+
+
+@pytest.mark.parametrize("options", [{}, {"kernel": "rbf", "gamma": 1.0, "l2": 1.0}])
+def test_a_saved_model_opens_past_the_limit_on_memory(options, tmp_path, monkeypatch):
+    X, y = sample(0, rows=30, classes=3)
+    model = fit(X, y, **options)
+    model.save(tmp_path / "model.evsolve")
+    monkeypatch.setattr(limits, "_MOST_ENTRIES", 1)
+    with pytest.raises(evsolve.LimitError):
+        fit(X, y, **options)
+    assert_allclose(evsolve.load(tmp_path / "model.evsolve").predict_proba(X), model.predict_proba(X))

@@ -20,13 +20,13 @@ from evsolve._simd.products import add_inner, add_weighted_square, aligned_zeros
 from evsolve._util.arrays import Floats
 from evsolve.inference.profiles.region import Derivatives
 from evsolve.model.families.cumulative_kernels import (
-    _FIRST,
-    _LAST,
-    _MIDDLE,
+    FIRST,
+    LAST,
+    MIDDLE,
     LogitRows,
     ProbitRows,
-    _gap_term,
-    _term,
+    gap_term,
+    link_term,
 )
 from evsolve.model.families.softmax_kernels import SoftmaxRows
 from evsolve.model.likelihood import Likelihood
@@ -265,13 +265,13 @@ def _describe_cumulative(own: Any, rows: MeanRows, chunk: int, coef: Floats) -> 
         if gap < _NARROW_GAP:
             log_proportion = math.log(gap / _NARROW_GAP) if gap > 0.0 else _LOG_OF_CLOSED
         width = max(gap, _NARROW_GAP)
-        gap_loss, _, _ = _gap_term(own, width)
+        gap_loss, _, _ = gap_term(own, width)
 
     for i in range(0, rows.logits.shape[1], WIDTH):
         upper = load(rows.logits, (0, i))
         lower = upper - gap
-        log_below = _log_probability(own, upper, upper, 0.0, _FIRST)
-        log_above = _log_probability(own, lower, lower, 0.0, _LAST)
+        log_below = _log_probability(own, upper, upper, 0.0, FIRST)
+        log_above = _log_probability(own, lower, lower, 0.0, LAST)
         if not has_upper:
             log_inside = log_below
             log_outside = log_above
@@ -279,7 +279,7 @@ def _describe_cumulative(own: Any, rows: MeanRows, chunk: int, coef: Floats) -> 
             log_inside = log_above
             log_outside = log_below
         else:
-            log_inside = _log_probability(own, upper, upper - width, width, _MIDDLE) - gap_loss
+            log_inside = _log_probability(own, upper, upper - width, width, MIDDLE) - gap_loss
             lesser_tail = exp(0.0 - _magnitude(log_below - log_above))
             log_outside = maximum(log_below, log_above) + log(1.0 + lesser_tail)
         store(rows.log_inside, (chunk, i), log_inside + log_proportion)
@@ -296,8 +296,8 @@ def _describe_cumulative(own: Any, rows: MeanRows, chunk: int, coef: Floats) -> 
 
 @inlined
 def _log_probability(own: Any, upper: Lanes, lower: Lanes, gap: float, side: int) -> Lanes:
-    """Return the logarithm of a class's probability, but for the part that `_gap_term` gives."""
-    term = _term(own, upper, lower, gap, side)
+    """Return the logarithm of a class's probability, but for the part that `gap_term` gives."""
+    term = link_term(own, upper, lower, gap, side)
     return 0.0 - term.plain - log(term.factor)
 
 

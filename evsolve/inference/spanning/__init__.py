@@ -64,7 +64,7 @@ def _fits(evidence: Evidence, n_columns: int) -> bool:
     n_parameters = evidence.training.family.layout_for(n_columns + 1).size
     if n_columns > MAX_COLUMNS or n_parameters > MAX_PARAMETERS:
         return False
-    return fits_memory(n_parameters, n_columns + 1)
+    return evidence.training.accepted or fits_memory(n_parameters, n_columns + 1)
 
 
 def _in_linear_span(evidence: Evidence, moderated: bool, progress: Progress) -> Evidence | None:

@@ -4,7 +4,7 @@ A row's logit z_j for "above class j" is its score less the first j gaps. Class 
 F(z_(k-1)) - F(z_k). Under either link the Hessian is a sum of squares: one for each row and threshold, and
 one for each gap. Their multipliers are the terms; those of the gaps fill one more chunk.
 
-A link's kernel is a NamedTuple with the field `n_gaps`. It registers its own `_term` and `_gap_term`, and the
+A link's kernel is a NamedTuple with the field `n_gaps`. It registers its own `link_term` and `gap_term`, and the
 shared `_loss`, `_product` and `_hessian`.
 """
 
@@ -44,9 +44,9 @@ _LEAST_PROBABILITY = 1e-100  # relative to the density, where rounding has close
 _TURNING = 0.05  # no shorter move can turn the slope of a tail that still matters
 
 # Where a class stands. The first has no upper logit, and the last no lower one.
-_FIRST = 1
-_MIDDLE = 0
-_LAST = -1
+FIRST = 1
+MIDDLE = 0
+LAST = -1
 
 
 def _mills_series() -> tuple[float, ...]:
@@ -89,13 +89,13 @@ class Term(NamedTuple):
 
 
 @by_type
-def _term(own: Any, upper: Lanes, lower: Lanes, gap: float, side: int) -> Any:
-    """Return the `Term` of a class between these logits. `side` is `_FIRST`, `_MIDDLE` or `_LAST`."""
+def link_term(own: Any, upper: Lanes, lower: Lanes, gap: float, side: int) -> Any:
+    """Return the `Term` of a class between these logits. `side` is `FIRST`, `MIDDLE` or `LAST`."""
 
 
 @by_type
-def _gap_term(own: Any, gap: float) -> Any:
-    """Return the loss, slope and curvature that `_term` leaves out, as they are the same for every row."""
+def gap_term(own: Any, gap: float) -> Any:
+    """Return the loss, slope and curvature that `link_term` leaves out, as they are the same for every row."""
 
 
 class _Softplus(NamedTuple):
@@ -115,16 +115,16 @@ def _softplus(z: Lanes) -> _Softplus:
     return _Softplus(maximum(z, 0.0), 1.0 + odds, slope, odds * likelier * likelier)
 
 
-@_term.register(LogitRows)
+@link_term.register(LogitRows)
 @inlined
 def _logit_term(own: LogitRows, upper: Lanes, lower: Lanes, gap: float, side: int) -> Term:
-    """Use F(a) - F(b) = F(a) F(-b) (1 - exp(b - a)), and leave the last factor to `_gap_term`."""
+    """Use F(a) - F(b) = F(a) F(-b) (1 - exp(b - a)), and leave the last factor to `gap_term`."""
     zero = splat(0.0)
     of_upper = _Softplus(zero, splat(1.0), zero, zero)
     of_lower = of_upper
-    if side != _FIRST:
+    if side != FIRST:
         of_upper = _softplus(0.0 - upper)
-    if side != _LAST:
+    if side != LAST:
         of_lower = _softplus(lower)
     return Term(
         of_upper.plain + of_lower.plain,
@@ -137,7 +137,7 @@ def _logit_term(own: LogitRows, upper: Lanes, lower: Lanes, gap: float, side: in
     )
 
 
-@_gap_term.register(LogitRows)
+@gap_term.register(LogitRows)
 @inlined
 def _logit_gap_term(own: LogitRows, gap: float) -> tuple[float, float, float]:
     share = -math.expm1(-gap)
@@ -157,11 +157,11 @@ def _clip_to_unit(value: Lanes) -> Lanes:
     return if_less(value, 1.0, maximum(value, 0.0), 1.0)
 
 
-@_term.register(ProbitRows)
+@link_term.register(ProbitRows)
 @inlined
 def _probit_term(own: ProbitRows, upper: Lanes, lower: Lanes, gap: float, side: int) -> Term:
     """Mirror the interval to lie mostly above zero, and measure it against the density at its near end."""
-    if side == _MIDDLE:
+    if side == MIDDLE:
         centre = upper + lower  # only its sign matters: the interval is mirrored where it is negative
         near = if_less(centre, 0.0, 0.0 - upper, lower)
         decay = exp(-gap * (near + 0.5 * gap))  # the density at the far end, over that at the near end
@@ -197,7 +197,7 @@ def _probit_term(own: ProbitRows, upper: Lanes, lower: Lanes, gap: float, side: 
     )
 
 
-@_gap_term.register(ProbitRows)
+@gap_term.register(ProbitRows)
 @inlined
 def _probit_gap_term(own: ProbitRows, gap: float) -> tuple[float, float, float]:
     return 0.0, 0.0, 0.0
@@ -232,7 +232,7 @@ def _loss(own: Any, data: Packed, coef: Floats, gradient: Floats, out: Evaluatio
             if has_gap and sums.weight > 0.0:
                 if not gap > 0.0:
                     return math.inf
-                gap_loss, gap_slope, gap_curvature = _gap_term(own, gap)
+                gap_loss, gap_slope, gap_curvature = gap_term(own, gap)
                 loss += sums.weight * gap_loss
                 gradient[first_gap + k - 1] += sums.weight * gap_slope - sums.lower_slope
                 gap_curvatures[k - 1] += sums.gap_curvature + sums.weight * gap_curvature
@@ -256,11 +256,11 @@ def _class_sums(
     own: Any, data: Packed, out: Evaluation, chunk: int, k: int, offset: float, gap: float
 ) -> _ClassSums:
     """Return the sums over a chunk's rows of class k, and add their derivatives to the arrays of `out`."""
-    side = _MIDDLE
+    side = MIDDLE
     if k == 0:
-        side = _FIRST
+        side = FIRST
     elif k > own.n_gaps:
-        side = _LAST
+        side = LAST
     zero = splat(0.0)
     loss = weight = slope_sum = lower_slope_sum = gap_curvature = zero
     shared_factors = splat(1.0)  # the product of those of rows of weight one
@@ -273,7 +273,7 @@ def _class_sums(
             store(out.slopes, at_lower, zero)
             continue
         upper = load(out.logits, (0, i)) - offset
-        term = _term(own, upper, upper - gap, gap, side)
+        term = link_term(own, upper, upper - gap, gap, side)
 
         other_count = unless_one(count)
         shared_factors *= if_less(other_count, count, term.factor, 1.0)
