@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from evsolve import EvidentialLogisticRegression, InputError, LimitError, MassFunctions, validate
 from evsolve.cli import main
-from evsolve.inference.predictive.predictor import Predictor
+from evsolve.solvers.base import Chain
 from evsolve.studies.validate import measurement
 from evsolve.studies.validate import run as study
 from evsolve.studies.validate.against import given_masses
@@ -128,16 +128,14 @@ def test_separated_data_have_no_approximation_but_can_check_given_masses():
 
 
 def test_a_wrong_exact_solver_is_caught(wine, monkeypatch):
-    class Biased:
-        def __init__(self, predictor):
-            self.chain = predictor.solver.chain(predictor.fit)
+    attempt = Chain.attempt
 
-        def solve(self, *arguments):
-            out = self.chain.solve(*arguments)
-            out.possibility **= 1.001
-            return out
+    def biased(*arguments):
+        out = attempt(*arguments)
+        out.possibility **= 1.001
+        return out
 
-    monkeypatch.setattr(Predictor, "chain", lambda predictor: Biased(predictor))
+    monkeypatch.setattr(Chain, "attempt", biased)
     result = validate(wine[0], wine[1][:1], max_gap=0.9, certify=2)
     assert (result.grade, result.passed) == ("unconfirmed", False)
 

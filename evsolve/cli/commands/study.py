@@ -33,8 +33,8 @@ EXAMPLES = """
 # A quick study; add --out FOLDER for a report with the curves
 evsolve study example:wine --components 2 --training-sizes 30 --repetitions 3
 
-# A kernel model beside the tuned linear one, on the same splits
-evsolve study example:iris --variant tuned --variant kernel=rbf --repetitions 3 --test-rows 20
+# A kernel model beside the linear one, on the same splits
+evsolve study example:iris --variant kernel=rbf --repetitions 3
 """
 
 _SWITCHES = {"yes": True, "true": True, "no": False, "false": False, "none": None}

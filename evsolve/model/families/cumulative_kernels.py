@@ -4,8 +4,8 @@ A row's logit z_j for "above class j" is its score less the first j gaps. Class 
 F(z_(k-1)) - F(z_k). Under either link the Hessian is a sum of squares: one for each row and threshold, and
 one for each gap. Their multipliers are the terms; those of the gaps fill one more chunk.
 
-A link's kernel is a NamedTuple with the field `n_gaps`. It registers its own `link_term` and `gap_term`, and the
-shared `_loss`, `_product` and `_hessian`.
+A link's kernel is a NamedTuple with the field `n_gaps`. It registers its own `link_term` and `gap_term`,
+and the shared `_loss`, `_product` and `_hessian`.
 """
 
 import math
@@ -95,7 +95,7 @@ def link_term(own: Any, upper: Lanes, lower: Lanes, gap: float, side: int) -> An
 
 @by_type
 def gap_term(own: Any, gap: float) -> Any:
-    """Return the loss, slope and curvature that `link_term` leaves out, as they are the same for every row."""
+    """Return the loss, slope and curvature that `link_term` leaves out, as all rows share them."""
 
 
 class _Softplus(NamedTuple):

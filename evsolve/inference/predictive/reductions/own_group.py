@@ -51,7 +51,9 @@ class OwnGroup(Reduction[Solver]):
 
     def _may_be_free(self, rows: Floats) -> Bools:
         """Tell which rows pass the test of `_counts_of_group` on the first chunk of the training rows."""
-        shares = rows @ self.fit.likelihood.packed.design[0] / (rows**2).sum(axis=1, keepdims=True)
+        likelihood = self.fit.likelihood
+        first_chunk = likelihood.packed.design[0, :, : likelihood.n_rows]  # without any padding
+        shares = rows @ first_chunk / (rows**2).sum(axis=1, keepdims=True)
         from_zero_or_one = np.minimum(np.abs(shares), np.abs(shares - 1))
         return from_zero_or_one.max(axis=1) <= _ROUGHLY
 
