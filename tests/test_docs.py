@@ -1,6 +1,5 @@
 """Every example in the manual runs, its links lead somewhere, and its lists are complete."""
 
-import os
 import re
 import shlex
 import subprocess
@@ -57,7 +56,7 @@ def run_line(line):
 
 def run_as_script(text, path):
     path.write_text(text, encoding="utf-8")
-    subprocess.run([sys.executable, path], check=True, env=os.environ | {"PYTHONPATH": str(ROOT)})
+    subprocess.run([sys.executable, path], check=True)
 
 
 @pytest.mark.parametrize("page", list(pages_with_examples()))

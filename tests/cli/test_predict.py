@@ -103,6 +103,7 @@ def test_users_text_stays_text(evsolve):
     assert evsolve(f"{BASE} --format json").column("id")[6] == '@a,"b'
 
 
+@pytest.mark.slow
 def test_chunks_join_up(evsolve):
     at = pd.DataFrame({"x": np.linspace(0, 9, 9000), "name": ["a"] * 8999 + ["a much longer name 名前"]})
     at.to_csv("at.csv", index=False)

@@ -156,6 +156,7 @@ def test_paths_that_join_lose_no_end(column, contrast, monkeypatch):
 
 
 @pytest.mark.parametrize("link", ["logit", "probit"])
+@pytest.mark.slow
 def test_the_ratio_of_an_empty_middle_class_is_that_of_a_very_rare_one(link):
     X, y = sample(60)
     model = EvidentialOrdinalRegression(link=link, classes=[0, 0.5, 1])

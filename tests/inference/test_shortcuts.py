@@ -168,7 +168,9 @@ def check_shortcuts(name, case):
             )
 
 
-@pytest.mark.parametrize("name", [pytest.param("logit", marks=pytest.mark.slow), *list(MODELS)[1:]])
+@pytest.mark.parametrize(
+    "name", [name if name == "ordinal" else pytest.param(name, marks=pytest.mark.slow) for name in MODELS]
+)
 @settings(max_examples=15, phases=[Phase.explicit, Phase.generate])
 @given(case=CASES)
 @with_examples

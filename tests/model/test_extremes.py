@@ -57,6 +57,7 @@ def test_one_enormous_weight(weight):
     assert_allclose(model.predict_belief([[3.2], [3]]).mass[:, 1:], [[0, 0, 1], [0.5, 0, 0.5]], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_wide_lasso_matches_scikit_learn():
     features, y = sample(0, rows=120, features=400, classes=2, signal=0.1)
     # scikit-learn 1.8 changed how the lasso is asked for.

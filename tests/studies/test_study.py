@@ -196,6 +196,7 @@ def test_normal_mode_refuses_a_separated_draw_before_any_repetition(tmp_path):
     assert not list(tmp_path.glob("checkpoints/*/*"))
 
 
+@pytest.mark.slow
 def test_parallel_results_equal_serial_ones():
     options = {"training_sizes": [20, 30], "repetitions": 2, "test_rows": 10, "mode": "both"}
     serial, parallel = (study(*table(classes=3), n_jobs=n_jobs, **options) for n_jobs in (None, 2))

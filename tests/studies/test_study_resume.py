@@ -43,7 +43,9 @@ def test_a_killed_study_resumes(tmp_path, uninterrupted):
 @pytest.mark.slow
 def test_a_killed_dask_worker_changes_nothing(uninterrupted):
     distributed = pytest.importorskip("distributed")
+    dask = pytest.importorskip("dask")
     with (
+        dask.config.set({"distributed.comm.timeouts.connect": "3s"}),  # how long it calls the dead worker
         distributed.LocalCluster(
             n_workers=2, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
         ) as cluster,
