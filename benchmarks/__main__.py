@@ -57,6 +57,7 @@ def solver_tables():
 
 def hard_tables():
     cases.generated(6, 3, 3).fit(l1=1.0).predict_belief(np.zeros((1, 3)))  # loads the kernels
+    wide.load_kernels()
     yield from (("hard", hard.hard_row(case)) for case in hard.hard_cases())
     yield from (("long", hard.long_table(classes)) for classes in (2, 3, 6))
 

@@ -69,7 +69,18 @@ def wide_row(case):
     }
 
 
+def load_kernels():
+    """Run small cases that take the paths of the large ones, so that no time includes compiling."""
+    for case in (
+        drawn(40, 10, 2, 2, l2=1.0),
+        drawn(300, 150, 4, 2, l2=1e-3),
+        drawn(8, 3, 3, 2),
+        drawn(200, 125, 16, 2, l2=1.0),
+        drawn(30, 30, 3, 2, l1=1.0),
+    ):
+        wide_row(case)
+
+
 def wide_rows():
-    for case in drawn(40, 10, 2, 2, l2=1.0), drawn(300, 150, 4, 2, l2=1e-3), drawn(8, 3, 3, 2):
-        wide_row(case)  # loads the kernels
+    load_kernels()
     yield from map(wide_row, wide_cases())
