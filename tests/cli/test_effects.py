@@ -12,6 +12,8 @@ from evsolve import EvidentialLogisticRegression
 from evsolve.reports import plots
 from tests import command_line
 
+pytestmark = pytest.mark.slow
+
 evsolve = command_line.evsolve
 
 TRIAL = pd.DataFrame(
@@ -97,7 +99,6 @@ def test_a_mistake_gets_one_sentence(evsolve, model, line, message):
     assert outcome.status == 2 and message in outcome.err.splitlines()[-1]
 
 
-@pytest.mark.slow
 def test_both_plots_are_written(evsolve, model):
     for options in "effects --along sex", "forest --contrast difference":
         assert evsolve(f"plot {options} {FIT} --out figure.svg").status == 0

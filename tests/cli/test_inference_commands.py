@@ -14,6 +14,8 @@ from evsolve import InputError
 from evsolve.cli import app
 from evsolve.studies.reproduce import tables as reproduce
 
+pytestmark = pytest.mark.slow
+
 WINE = ["example:wine", "--target", "cultivar", "--features", "alcohol,malic_acid"]
 DOSES = pd.DataFrame(
     {
@@ -113,7 +115,6 @@ def test_table_1_and_its_figures(data_folder):
     assert [len(figure.axes) for _, figure in chdage_figures(model)] == [1, 2, 3, 1]
 
 
-@pytest.mark.slow
 def test_reproduce_without_chdage(tmp_path, monkeypatch):
     monkeypatch.delenv("EVSOLVE_DATA", raising=False)
     monkeypatch.chdir(tmp_path)

@@ -12,6 +12,8 @@ from evsolve.cli.values import names
 from tests import command_line
 from tests.inference.test_summaries import CELLS, IN_R, SAMPLING, X, Y
 
+pytestmark = pytest.mark.slow
+
 evsolve = command_line.evsolve
 
 BASE = "base.csv --target y --features x"
@@ -41,7 +43,6 @@ def test_each_format_states_the_level(evsolve, command):
     evsolve(f"{command} --level 95").assert_refused("--level must")
 
 
-@pytest.mark.slow
 def test_a_coverage_report_states_the_level(evsolve):
     evsolve(f"{COMMANDS[2]} --level 0.9 --out report")
     assert "90% level" in Path("report/coverage.html").read_text(encoding="utf-8")

@@ -16,6 +16,8 @@ from evsolve.solvers.newton.refit import refit
 from tests.known import FILES
 from tests.samples import fit, sample
 
+pytestmark = pytest.mark.slow
+
 CASE = FILES["calibrated"]
 X, Y = np.array(CASE["x"], float)[:, None], CASE["y"]
 

@@ -11,6 +11,8 @@ from evsolve.errors import InputError
 from tests import known
 from tests.inference.test_effects import NUMBERS, sample
 
+pytestmark = pytest.mark.slow
+
 DOSES = pd.DataFrame({"dose": np.arange(1.0, 9)})
 TRIALS = [20, 25, 20, 30, 20, 25, 20, 20]
 SUCCESSES = [1, 3, 5, 12, 11, 18, 17, 19]

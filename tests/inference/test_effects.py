@@ -16,6 +16,8 @@ from evsolve.inference.effects.means import CONTRASTS, Effect, MeanLogOdds
 from evsolve.inference.profiles.proximal import Search
 from tests import known
 
+pytestmark = pytest.mark.slow
+
 ENDS = ["lower", "upper"]
 NUMBERS = ["estimate", *ENDS]
 ESTIMATORS = {
@@ -107,7 +109,6 @@ def test_derivatives_match_finite_differences(name, n_classes, contrast):
     ],
     ids=["multinomial", "l2", "soft targets", "ordinal probit"],
 )
-@pytest.mark.slow
 def test_slsqp_finds_the_same_ends_in_a_small_sample(estimator, n_classes):
     X, y = sample(24, n_classes)
     model = estimator.fit(X, y)
@@ -156,7 +157,6 @@ def test_paths_that_join_lose_no_end(column, contrast, monkeypatch):
 
 
 @pytest.mark.parametrize("link", ["logit", "probit"])
-@pytest.mark.slow
 def test_the_ratio_of_an_empty_middle_class_is_that_of_a_very_rare_one(link):
     X, y = sample(60)
     model = EvidentialOrdinalRegression(link=link, classes=[0, 0.5, 1])
@@ -186,7 +186,6 @@ def test_over_one_row_it_is_that_rows_interval(estimator, n_classes):
 
 
 @pytest.mark.parametrize(("name", "n_classes"), [("logit", 2), ("logit", 3), ("ordinal", 3)])
-@pytest.mark.slow
 def test_the_interval_reaches_no_effect_at_its_plausibility(name, n_classes):
     X, y = sample(50, n_classes, seed=2)
     model = ESTIMATORS[name](formula="~ arm * age").fit(X, y)
@@ -243,7 +242,6 @@ def test_a_cell_without_events_gives_infinite_ends():
     assert reversed_ratio["estimate"] == reversed_ratio["lower"] == 0 < reversed_ratio["upper"] < 1
 
 
-@pytest.mark.slow
 def test_a_ratio_of_vanishing_probabilities_is_open_unless_other_rows_fix_it():
     empty = EvidentialLogisticRegression().fit(*cells({"a": (10, 0), "b": (10, 0), "c": (5, 5)}))
     line = empty.effects("arm", ["a", "b"], contrast="ratio").iloc[0]

@@ -24,6 +24,8 @@ from evsolve.solvers.newton import batched, lockstep, working_set
 from tests import plain
 from tests.samples import simplex
 
+pytestmark = pytest.mark.slow
+
 LEVEL = np.exp(-2.0)
 N_FURTHER = 14
 
@@ -168,9 +170,7 @@ def check_shortcuts(name, case):
             )
 
 
-@pytest.mark.parametrize(
-    "name", [name if name == "ordinal" else pytest.param(name, marks=pytest.mark.slow) for name in MODELS]
-)
+@pytest.mark.parametrize("name", list(MODELS))
 @settings(max_examples=15, phases=[Phase.explicit, Phase.generate])
 @given(case=CASES)
 @with_examples
@@ -178,7 +178,6 @@ def test_shortcuts_give_the_plain_answers(name, case):
     check_shortcuts(name, case)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["logit", "ordinal-probit"])  # each family's kernels compile anew
 @settings(max_examples=6, phases=[Phase.generate])
 @given(case=CASES, penalty=st.sampled_from(["l1", "strong l1", "l1 and l2"]))
@@ -187,7 +186,6 @@ def test_working_sets_give_the_plain_answers(name, case, penalty):
         check_shortcuts(name, case._replace(penalty=penalty))
 
 
-@pytest.mark.slow
 @settings(max_examples=4, phases=[Phase.explicit, Phase.generate])
 @given(case=CASES)
 @example(case=Case(n_classes=4, wide=True, penalty="weak l2"))

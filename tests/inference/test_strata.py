@@ -14,6 +14,8 @@ from evsolve.inference.counts import count_intervals
 from evsolve.inference.predictive.draws import independent_draws
 from tests.samples import fit, sample
 
+pytestmark = pytest.mark.slow
+
 
 def assert_brackets(belief, probabilities):
     assert (belief.belief() <= probabilities).all() and (probabilities <= belief.plausibility()).all()

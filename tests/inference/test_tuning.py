@@ -24,6 +24,8 @@ from evsolve.solvers.newton.full import find_minimum
 from evsolve.solvers.registry import SolverChoice
 from tests.samples import fit, ordered_sample, sample
 
+pytestmark = pytest.mark.slow
+
 
 def test_standardize_equals_a_scaler_before_the_penalty():
     X, y = sample(0, features=3)

@@ -17,6 +17,8 @@ from evsolve.model.training import TrainingSet
 from evsolve.solvers.registry import SolverChoice
 from tests.samples import fit, sample, simplex
 
+pytestmark = pytest.mark.slow
+
 ACCURACY = 1e-7
 
 

@@ -14,6 +14,8 @@ from evsolve.solvers.registry import SolverChoice, registered
 from tests.known import fitted, table
 from tests.samples import fit, sample, simplex
 
+pytestmark = pytest.mark.slow
+
 INTERIOR = [name for name in ("ecos", "clarabel") if name in registered()]
 
 
@@ -24,7 +26,6 @@ def answers(model, solver, x, log_u, mode="exact", prune=True):
 
 
 @pytest.mark.parametrize("solver", INTERIOR)
-@pytest.mark.slow
 def test_glass(solver):
     frame = table("glass.csv")
     X, y, u = frame.iloc[:, :-1], frame.iloc[:, -1], simplex(0, 2, 6)
@@ -77,7 +78,6 @@ def test_a_solver_that_gives_up_on_a_negligible_problem_is_not_credited(claim, p
     assert out.status[0, 0, 1] == (Status.BOUNDED if has_answer else Status.NUMERICAL_FAILURE)
 
 
-@pytest.mark.slow
 def test_clarabel_takes_shorter_steps_after_a_stall(monkeypatch):
     def stalling(problem, solver, options, start, solve=conic.solve):
         return solve(problem, solver, options, start) if "max_step_fraction" in options else cp.SOLVER_ERROR

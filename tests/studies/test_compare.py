@@ -22,6 +22,8 @@ from evsolve.studies.compare.results import Comparison
 from evsolve.studies.compare.runners import Attempt, Contender, runner_for
 from tests import known
 
+pytestmark = pytest.mark.slow
+
 TIMINGS = ["setup_time", "solve_time", "cpu_time"]
 NOT_PRESOLVED = {"presolved": False, "presolve_time": np.nan, "cpu_time": lambda rows: rows["solve_time"]}
 
@@ -67,7 +69,6 @@ def test_problems_are_not_trivial_and_their_bounds_hold_the_estimators_values(wi
         np.testing.assert_allclose([group.lower, group.upper], [values, values], atol=1e-7)
 
 
-@pytest.mark.slow
 def test_parallel_trials_equal_serial_ones(wine, result):
     names = ["newton", "slsqp"]
     parallel = compare(
@@ -77,7 +78,6 @@ def test_parallel_trials_equal_serial_ones(wine, result):
     pd.testing.assert_frame_equal(parallel.trials.drop(columns=TIMINGS), serial.drop(columns=TIMINGS))
 
 
-@pytest.mark.slow
 def test_solvers_that_lie_raise_hang_or_crash_are_rows(wine, tmp_path):
     def on_exact(fault):
         return lambda problem: fault(problem) if problem.kind == "exact" else slsqp.solve(problem)
@@ -261,7 +261,6 @@ def test_cold_and_warm_runs_are_counted_apart(cut_short):
     assert false_claims(cut_short).endswith(": whole 1 of 4 cold.")
 
 
-@pytest.mark.slow
 def test_the_command_takes_a_module_of_ones_own_on_separated_data_with_text(tmp_path):
     table = pd.DataFrame({"x": range(12), "site": ["north", "south"] * 6, "y": ["no"] * 6 + ["yes"] * 6})
     table.to_csv(tmp_path / "table.csv", index=False)

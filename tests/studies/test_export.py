@@ -23,6 +23,8 @@ from evsolve.studies.compare.instances import Posed
 from tests.command_line import evsolve as evsolve
 from tests.samples import fit, ordered_sample, sample
 
+pytestmark = pytest.mark.slow
+
 X, Y = sample(0, 30)
 
 
@@ -183,7 +185,6 @@ def test_missing_infeasible_and_malformed_answers_fail(tmp_path):
         compare(fit(X[1:], Y[1:]), X, answers=path, solvers=[], n_problems=6)
 
 
-@pytest.mark.slow
 def test_the_commands_take_a_folder_of_problems(evsolve):
     Path("set").mkdir()
     for name, classes in ("two", 2), ("three", 3):

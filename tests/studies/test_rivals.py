@@ -34,6 +34,8 @@ from evsolve.studies.accuracy.sets import Sets
 from evsolve.studies.accuracy.splits import Table
 from tests.samples import sample
 
+pytestmark = pytest.mark.slow
+
 X, Y = sample(0, 120, classes=2)
 SEEN = []
 
@@ -92,7 +94,6 @@ def test_laplace_and_the_bootstrap_equal_independent_answers():
     assert (np.abs(error) < 4 * np.std(fits, axis=0) / 10).all()
 
 
-@pytest.mark.slow
 def test_conformal_sets_keep_their_level():
     features, labels = sample(1, 400, classes=3)
     options = {"rivals": "conformal", "variants": [], "mode": "normal", "draws": 2}
@@ -100,7 +101,6 @@ def test_conformal_sets_keep_their_level():
     assert 0.87 < result.set_samples(60, "conformal", "rival").coverage.mean() < 0.94
 
 
-@pytest.mark.slow
 def test_ridge_equals_scikit_learns_at_its_penalty_which_is_the_best_left_out():
     rivals = rivals_at(X[80:])
     chosen = rivals._ridge.evidence.prior.l2
@@ -293,7 +293,6 @@ def test_checkpoints_tell_frozen_rivals_apart(tmp_path):
     assert (areas_of(Y, right, checkpoints=tmp_path) < areas_of(Y, wrong, checkpoints=tmp_path)).all()
 
 
-@pytest.mark.slow
 def test_a_studys_workers_keep_scikit_learns_configuration():
     """Only with pandas output does the second step find its column by name."""
     pipeline = make_pipeline(StandardScaler(), make_column_transformer(("passthrough", ["x0"])), Model())

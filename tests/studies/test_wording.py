@@ -7,6 +7,8 @@ import evsolve
 from evsolve._util.wording import for_command_line
 from tests import command_line
 
+pytestmark = pytest.mark.slow
+
 run = command_line.evsolve
 
 X = np.random.default_rng(0).normal(size=(40, 1))
