@@ -78,7 +78,7 @@ def fit_model(training: TrainingSet, prior: Prior, solver: SolverChoice, progres
     separation = None
     if not surely_has_maximum(likelihood, prior):
         separation = find_separation(likelihood, minimum)
-    if separation is not None and not prior:
+    if separation is not None and not prior and training.family.has_precise_loss:
         separation = replace(separation, training=training)
     return _finished_fit(likelihood, coordinates, minimum, separation)
 

@@ -28,7 +28,7 @@ class Separation:
     vanishing: Bools  # the `Margins` whose terms tend to zero
     free: Floats  # (size, dimension): an orthonormal basis of what the other probabilities leave open
     direction: Floats  # (size,): along it every vanishing probability falls and nothing else changes
-    training: TrainingSet | None = None  # the rows of an unpenalised fit, before any rounding of ours
+    training: TrainingSet | None = None  # the user's own rows, where `PreciseNewton` can solve from them
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ class Solutions:
     status: np.ndarray
     iterations: np.ndarray
     answered_by: Counter[str] = field(default_factory=Counter)
-    # On separated data, the length of the longest solution for each row and class.
+    # For `PreciseNewton`, the length of the longest solution for each row and class.
     longest: dict[tuple[int, int], float] = field(default_factory=dict)
 
     @classmethod

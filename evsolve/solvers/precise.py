@@ -74,7 +74,7 @@ class PreciseNewton:
     @classmethod
     def of(cls, fit: Fit) -> "PreciseNewton | None":
         """Return the solver for a fit, or None if the fit's family or size rules it out."""
-        if fit.separation is None or fit.separation.training is None or not fit.family.has_precise_loss:
+        if fit.separation is None or fit.separation.training is None:
             return None
         likelihood = fit.likelihood
         if likelihood.n_rows * likelihood.n_classes**2 * likelihood.rank > _MOST_ENTRIES:

@@ -171,7 +171,8 @@ class FullNewton(Solver):
                     out=out.at(row),
                 )
                 full.solve_draws(problem.likelihood.packed, work, kinks, accuracy, batch)
-            if self.fit.separation is not None:
+            separation = self.fit.separation
+            if separation is not None and separation.training is not None:
                 out.longest[row, k] = self._longest_solution(k)
 
     def _longest_solution(self, k: int) -> float:

@@ -57,7 +57,10 @@ def classify(classifier: Any, training: Table, test_rows: Any, seed: int, level:
             scores[:, columns] = _scores(model, test_rows, probabilistic)
         if gives_sets(classifier):
             sets[:, columns] = _sets(model, test_rows, len(columns))
-    return Prediction(scores if gives_scores(classifier) else None, sets if gives_sets(classifier) else None)
+    return Prediction(
+        scores=scores if gives_scores(classifier) else None,
+        sets=sets if gives_sets(classifier) else None,
+    )
 
 
 def _readable_by(classifier: Any, rows: Matrix) -> Matrix:

@@ -29,9 +29,10 @@ def paired_differences(
     measures: Measures, sizes: Iterable[int], pairs: list[Pair], other: str
 ) -> pd.DataFrame:
     """Return a row for each size, pair and measure that both methods have. `other` names a column."""
+    methods = {first for first, _, _ in pairs}
+    methods |= {second for _, second, _ in pairs}
     records: list[tuple[Any, ...]] = []
     for size in sizes:
-        methods = {method for first, second, _ in pairs for method in (first, second)}
         samples = {method: measures(size, method) for method in methods}
         for first, second, name in pairs:
             for measure, verdicts in VERDICTS.items():

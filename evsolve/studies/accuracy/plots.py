@@ -177,7 +177,8 @@ def _plot_differences(
         offset = spacing * (position - (len(labels) - 1) / 2)
         heights = [names.index(name) + offset for name in rows[column]]
         ink = colours[mode]
-        fills = ["white" if verdict == "undecided" else ink for verdict in rows["verdict"]]
+        is_undecided = rows["verdict"] == "undecided"
+        fills = np.where(is_undecided, "white", ink).tolist()
         look: dict[str, Any] = {"marker": MARKERS[position % len(MARKERS)], "s": 28, "edgecolors": ink}
         ax.hlines(heights, rows["difference_lower"], rows["difference_upper"], colors=ink)
         ax.scatter(rows["difference"], heights, facecolors=fills, zorder=3, **look)
@@ -197,7 +198,10 @@ def _curve(study: Reportable, training_size: int, mode: str, rule: str) -> pd.Da
 
 def _scale_to_curves(axes: Sequence["Axes"]) -> None:
     """Let the curves set the axes' shared scale, since the bands flare where few rows are left."""
-    highest = max(np.max(line.get_ydata()) for ax in axes for line in ax.lines)
+    highest = 0.0
+    for ax in axes:
+        for line in ax.lines:
+            highest = max(highest, np.max(line.get_ydata()))
     axes[0].set_ylim(0, _HEADROOM * highest or 1.0)
 
 

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,7 +51,7 @@ class Experiment:
     @property
     def methods(self) -> list[Method]:
         """The mode and the rule of each curve."""
-        methods = [(mode, rule) for mode in self._modes for rule in RULES]
+        methods = list(product(self._modes, RULES))
         if self.main.has_latent_belief:
             methods += [(LATENT, rule) for rule in LATENT_RULES]
         return methods + [(RIVAL, name) for name, rival in self.rivals.items() if has_curve(name, rival)]
@@ -58,13 +59,16 @@ class Experiment:
     @property
     def set_methods(self) -> list[Method]:
         """The mode and the rule of each way to choose sets of classes."""
-        methods = [(mode, rule) for mode in self._modes for rule in SET_RULES]
+        methods = list(product(self._modes, SET_RULES))
         return methods + [(RIVAL, name) for name, rival in self.rivals.items() if has_sets(rival)]
 
     @property
     def _modes(self) -> list[str]:
         """The main model's modes, and then the names of the variants."""
-        return [mode for model in self.models for mode in model.solvers]
+        modes: list[str] = []
+        for model in self.models:
+            modes.extend(model.solvers)
+        return modes
 
     def run(self, repetition: Repetition) -> Outcome:
         """Run one repetition. This is what a worker calls."""

@@ -114,10 +114,9 @@ class Study:
     @cached_property
     def rival_differences(self) -> pd.DataFrame:
         """Each rule's area, u65, u80, coverage and size less each rival's, paired by training set."""
-        own = self._own_methods()
-        pairs: list[Pair] = [
-            (method, (RIVAL, name), name) for method in own for name in self.settings["rivals"]
-        ]
+        pairs: list[Pair] = []
+        for method, name in product(self._own_methods(), self.settings["rivals"]):
+            pairs.append((method, (RIVAL, name), name))
         return paired_differences(self._measures, self.outcomes, pairs, "rival")
 
     @cached_property
@@ -320,7 +319,10 @@ class Study:
         """Return the methods of the main model and the variants, whether they have a curve, sets or both."""
         modes = [*self.settings["modes"], *self.settings["variants"]]
         methods = dict.fromkeys([*self.methods, *self.set_methods])
-        return [method for mode in modes for method in methods if method[0] == mode]
+        own: list[Method] = []
+        for wanted in modes:
+            own += [(mode, rule) for mode, rule in methods if mode == wanted]
+        return own
 
     def _measures(self, size: int, method: Method) -> dict[str, Floats]:
         """Return by name the measures that a method has, in each repetition."""
