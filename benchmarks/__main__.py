@@ -18,6 +18,7 @@ from benchmarks import (
     effects,
     fitting,
     hard,
+    jumps,
     kernels,
     lasso,
     models,
@@ -91,6 +92,7 @@ def scaling_tables():
         (cases.generated(300, 8, 2), 20_000),
     ):
         yield "jobs", scaling.two_jobs(case, count)
+    yield from (("cores", row) for row in commands.gains_from_cores())
     yield from (("tenfold", row) for row in scaling.tenfold())
 
 
@@ -122,6 +124,7 @@ PARTS = {
     "wide": one_table("wide", wide.wide_rows),
     "lasso": one_table("lasso", lasso.lasso_rows),
     "categories": one_table("categories", categories.level_rows),
+    "jumps": one_table("jumps", jumps.jumps),
     "kernels": one_table("kernels", kernels.kernel_fits),
     "effects": one_table("effects", effects.times),
     "summaries": summary_tables,

@@ -57,6 +57,12 @@ _WORDS_FOR_LARGE = {
     "TARGET": "y",
     "COLUMN": "x0",
 }
+_SHARED_OUT = (
+    "predict drawn.csv --target y --out out.csv",
+    "study example:wine --target cultivar",
+    f"coverage {WINE}",
+)
+_SHARED_SHAPE = (3000, 10, 4)
 _LARGE_ROWS = 20  # to predict; `own_rows` predicts them all
 _PATIENCE = 15  # seconds for one command on the large table
 _REFUSED = 2  # the exit status of a mistake, or of input past a limit
@@ -130,6 +136,24 @@ def start_up():
     runs = {"import cvxpy, pandas and scikit-learn": imports, "the README's Wine command": later}
     for run, taken in (runs | {"its first run, compiling": first}).items():
         yield {"run": run, "time": duration(taken), "ratio": figure(taken / imports)}
+
+
+def gains_from_cores():
+    """Time commands that predict or repeat, on one core and on all that they take by default."""
+    for command in _SHARED_OUT:
+        with tempfile.TemporaryDirectory() as folder:
+            X, y, _ = cases.drawn(*_SHARED_SHAPE)
+            _write_table(f"{folder}/drawn.csv", X, y)
+            arguments = ["-m", "evsolve", *command.split()]
+            _run(arguments, folder)  # compiles whatever is missing
+            alone = _run([*arguments, "--n-jobs", "1"], folder)
+            by_default = _run(arguments, folder)
+        yield {
+            "command": f"`evsolve {command}`",
+            "`--n-jobs 1`": duration(alone),
+            "by default": duration(by_default),
+            "speed-up": figure(alone / by_default),
+        }
 
 
 def own_rows():

@@ -56,6 +56,13 @@ def table(name):
         "Chile": ("carData", "Chile", "vote", ["statusquo", "age", "region"]),
         "Womenlf": ("carData", "Womenlf", "partic", ["hincome", "children", "region"]),
         "Suicide": ("vcd", "Suicide", "method2", ["Freq", "age", "sex"]),
+        "glass": ("MASS", "fgl", "type", ["RI", "Na", "Mg", "Al", "Si", "K", "Ca", "Ba", "Fe"]),
+        "olive oils": (
+            "dslabs",
+            "olive",
+            "area",
+            ["palmitic", "palmitoleic", "stearic", "oleic", "linoleic", "linolenic"],
+        ),
         "msleep": ("ggplot2", "msleep", "vore", ["sleep_total", "conservation"]),
         "InstEval, 5 grades": ("lme4", "InstEval", "y", ["service", "studage"]),
         "Cars93": ("MASS", "Cars93", "Origin", ["Price", "Horsepower", "Type"]),
@@ -89,6 +96,7 @@ def _best_of_point(plug_in, features, order):
 
 
 _LASSO = {"l1": 1.0, "standardize": True}
+_WEAK_RIDGE = {"l2": 0.001, "standardize": True}
 SHORTCUTS = [
     Shortcut(
         "quasi-Newton steps",
@@ -113,6 +121,11 @@ SHORTCUTS = [
         "the normal control under l1",
         lambda: patch.object(routes, "LassoControl", routes.PlanesControl),
         [Job("Womenlf", options=_LASSO), Job("Chile", n_rows=2, options=_LASSO), Job("Wine", options=_LASSO)],
+    ),
+    Shortcut(
+        "planes after stalled steps",
+        lambda: patch.object(routes, "SteepControl", routes.CubicControl),
+        [Job("glass", options=_WEAK_RIDGE), Job("olive oils", n_rows=4, options=_WEAK_RIDGE)],
     ),
     Shortcut(
         "the series on long tables",

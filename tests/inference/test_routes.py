@@ -1,16 +1,20 @@
 """Which route and reduction a fit gets, and the quadrature rule."""
 
 from collections import Counter
+from unittest.mock import patch
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import quad
 from scipy.special import expit
 
 from evsolve import GaussianRandomFuzzyVector, SolverError
+from evsolve.inference.fitted_model import FittedModel
 from evsolve.inference.predictive.quadrature import integrate_sides, kronrod_rule, side_peaks
 from evsolve.inference.predictive.reductions import REDUCTIONS
+from evsolve.inference.predictive.routes import averages
+from tests import plain
 from tests.inference.test_shortcuts import EXAMPLES, fitted, on_small_tables
 from tests.samples import fit, sample
 
@@ -27,6 +31,7 @@ from tests.samples import fit, sample
         ("NoControl", {}, {"mode": "normal"}),
         ("CubicControl", {}, {}),
         ("LassoControl", {}, {"l1": 1.0}),
+        ("SteepControl", {"features": 24}, {"l2": 0.01}),
         ("PlanesControl", {"rows": 6}, {}),
     ],
 )
@@ -45,8 +50,27 @@ def test_the_property_test_meets_every_reduction_and_every_route_with_a_shortcut
             met[type(predictor.route).__name__] += 1
             for reduction in predictor.reductions:
                 met[type(reduction).__name__] += len(list(reduction.shares(features, identified)))
-    routes = ["Quadrature", "SeriesQuadrature", "CubicControl", "LassoControl", "PlanesControl"]
+    routes = [
+        "Quadrature",
+        "SeriesQuadrature",
+        "CubicControl",
+        "LassoControl",
+        "SteepControl",
+        "PlanesControl",
+    ]
     assert set(+met) == {*routes, *(reduction.__name__ for reduction in REDUCTIONS)}
+
+
+@pytest.mark.slow
+def test_a_row_that_stalls_the_quasi_newton_steps_gets_planes_and_the_plain_answer():
+    X, y = sample(1, rows=60, features=12, classes=5, signal=3.0)
+    model = FittedModel.train(X, y, l2=1e-3)
+    with patch.object(averages, "solve_first", wraps=averages.solve_first) as making_planes:
+        belief = model.beliefs(X[:2])
+    assert making_planes.called
+    assert_array_equal(model.beliefs(X[1:2]).mass[0], belief.mass[1])
+    gap = np.abs(belief.belief()[0] - plain.single_beliefs(model, X[:1]))
+    assert (gap <= 5 * belief.summary_stderr.belief[0] + 3e-4).all()
 
 
 def test_the_rules_are_exact_to_their_degrees():

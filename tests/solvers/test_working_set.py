@@ -47,6 +47,7 @@ CASES = [
     (drawn, (30, 80, 2), {"l1": 1.0, "l2": 2.0}),
     (drawn, (30, 40, 3), {"l1": 1.0, "l2": 0.5}),
     (drawn, (30, 40, 3), {"l1": 1.0, "classes": range(4)}),
+    (drawn, (200, 12, 6), {"l1": 0.1}),  # shifting all the slopes of a column can leave l1 as it is
     (words, (30, 200, 2), {"l1": 0.2}),
     (words, (30, 60, 3), {"l1": 0.2}),
     (pixels, (40, 64, 4), {"l1": 0.3}),

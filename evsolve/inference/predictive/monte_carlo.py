@@ -17,7 +17,7 @@ MIN_TOL = 1e-5
 MAX_DRAWS = 2**30
 USUAL_DRAWS = 256
 _USUAL_INFORMATIVE = 96  # draws at which more than one class is possible
-_FEWEST_DRAWS = 32  # fewer than usual are enough only where their error is smaller in proportion
+FEWEST_DRAWS = 32  # fewer than usual are enough only where their error is smaller in proportion
 _BATCH_ENTRIES = 2**17
 _TRUSTED = 0.4  # times tol: a bound on the control's error that spares all exact draws
 _RELATIVE_TOL = 5.0  # times tol: the standard error of a rare class's plausibility, as a share of it
@@ -120,7 +120,7 @@ class MonteCarlo:
         error = np.full(n_rows, control.error if control else np.inf)
         trusted = error <= _TRUSTED * tol
         self._bias = np.where(trusted, error, 0.0)
-        first_draws = _FEWEST_DRAWS if control and control.smooth else USUAL_DRAWS
+        first_draws = FEWEST_DRAWS if control and control.smooth else USUAL_DRAWS
         self._plan = _Plan(
             np.arange(n_rows), np.full(n_rows, self._enough), np.where(trusted, 0, first_draws)
         )
@@ -181,7 +181,7 @@ class MonteCarlo:
         """Tell which rows have had enough exact draws for their scatter to be believed."""
         informative = self._informative[plan.rows]
         share_of_usual = np.minimum(plan.exact_draws / USUAL_DRAWS, informative / _USUAL_INFORMATIVE)
-        has_fewest = share_of_usual >= _FEWEST_DRAWS / USUAL_DRAWS
+        has_fewest = share_of_usual >= FEWEST_DRAWS / USUAL_DRAWS
         error_in_proportion = of_exact <= (self._tol * share_of_usual) ** 2
         has_plenty = (share_of_usual >= 1) | (plan.exact_draws >= self._enough)
         needs_none = plan.exact_draws == 0

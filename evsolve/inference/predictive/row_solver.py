@@ -87,12 +87,12 @@ class RowSolver:
         return solve(np.zeros(1, np.int64), log_u[None])[0]
 
     def solver_at(
-        self, features: Floats, solved: Counter[str], accuracy: float, resume: bool = False
+        self, features: Floats, solved: Counter[str], accuracy: float, own_chain: Chain | None = None
     ) -> Possibility:
         """Return a function that gives the classes' possibilities at any of these rows.
 
-        It adds to `solved` the problems that each solver answers. With `resume` there is one row, whose
-        warm starts are kept from call to call.
+        It adds to `solved` the problems that each solver answers. With `own_chain` there is one row, whose
+        warm starts that chain keeps from call to call.
         """
         family = self.fit.family
         queries = self.fit.queries(features)
@@ -101,8 +101,8 @@ class RowSolver:
 
         def solve(positions: Ints, log_u: Floats) -> Floats:
             chosen = by_row[positions].reshape(-1, rank)
-            chain = self.chain()
-            solutions = chain.attempt(chosen, family.posed(log_u), accuracy, resume)
+            chain = own_chain or self.chain()
+            solutions = chain.attempt(chosen, family.posed(log_u), accuracy, resume=own_chain is not None)
             if self.precise is not None:
                 self.precise.complete(features[positions], log_u, accuracy, solutions)
             chain.checked(solutions)

@@ -20,6 +20,7 @@ from evsolve.solvers.newton.step import StepWorkspace
 from evsolve.solvers.newton.working_set import for_one_design
 
 _STEEPEST = 1e3  # beyond it, one training row changes the curvature too abruptly for BFGS
+_STEEP = 20.0  # below it, no row was seen to stall the steps
 _DEAR_HESSIAN = 48  # parameters, from which these steps are worth trying on any fit under a ridge
 _LEAST_CONDITIONING = 1e-6  # below it, updates of the inverse information lose too many digits
 _USUAL_SIZE = 500  # parameters, up to which that bound holds as it stands
@@ -60,8 +61,15 @@ class QuasiNewton(Solver):
         _, steepness = fit.influence
         return steepness < _STEEPEST
 
+    @staticmethod
+    def may_stall(fit: Fit) -> bool:
+        """Return whether a fit that these steps suit is so steep that they could waste much time on a row."""
+        _, steepness = fit.influence
+        return steepness > _STEEP and fit.likelihood.size >= _DEAR_HESSIAN
+
     def __init__(self, fit: Fit, warm: bool = True) -> None:
         super().__init__(fit, warm)
+        self.n_left = 0  # the problems that it has passed on so far
         self._work = quasi.MetricWorkspace.of(fit)
         size = fit.likelihood.size
         n_classes = fit.likelihood.n_outcomes
@@ -91,6 +99,7 @@ class QuasiNewton(Solver):
             for some_draws in full.bursts(n_draws, self._draw_cost):
                 at = (some_rows, some_draws)
                 quasi.solve_batch(data, self._work, request, rows[some_rows], log_u[at], out.at(at))
+        self.n_left += int(np.count_nonzero(out.unanswered))
 
     def solutions(self, query: Floats, log_u: Floats, accuracy: float) -> Iterator[tuple[Floats, float]]:
         """Yield the point and the excess loss of each problem of one draw that takes a solve.

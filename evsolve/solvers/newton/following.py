@@ -10,28 +10,49 @@ from evsolve._simd.cholesky import factorise, substitute
 from evsolve._simd.jit import by_type, inlined, routine
 from evsolve._simd.products import add_scaled, clear
 from evsolve._util.arrays import Floats
+from evsolve.model.kernels import Packed, evaluate
 from evsolve.model.problems import Kinks
 from evsolve.solvers.newton.step import StepWorkspace, gather_free
-from evsolve.solvers.newton.working_set import AllCoefficients, WorkingSet, formed_product, is_l1_term
+from evsolve.solvers.newton.working_set import (
+    AllCoefficients,
+    WorkingSet,
+    choose,
+    form_chosen_hessian,
+    formed_product,
+    is_l1_term,
+)
 
 _SHIFT = 1e-6  # of the Hessian's largest diagonal entry, which keeps the move short along level directions
 
 
 @by_type
-def follow(chosen: Any, work: StepWorkspace, kinks: Kinks, move: Floats) -> None:
-    """Improve `work.point`, whose bounded coefficients are to make this `move`."""
+def follow(
+    chosen: Any, data: Packed, work: StepWorkspace, kinks: Kinks, move: Floats, has_hessian: bool
+) -> None:
+    """Improve `work.point`, whose bounded coefficients are to make this `move`.
+
+    `has_hessian` says whether a solve of the same class and row has left one in the workspace.
+    """
 
 
 @follow.register(AllCoefficients)
 @inlined
-def _stay(chosen: AllCoefficients, work: StepWorkspace, kinks: Kinks, move: Floats) -> None:
+def _stay(
+    chosen: AllCoefficients, data: Packed, work: StepWorkspace, kinks: Kinks, move: Floats, has_hessian: bool
+) -> None:
     pass
 
 
 @follow.register(WorkingSet)
 @routine
-def _follow_bounds(chosen: WorkingSet, work: StepWorkspace, kinks: Kinks, move: Floats) -> None:
+def _follow_bounds(
+    chosen: WorkingSet, data: Packed, work: StepWorkspace, kinks: Kinks, move: Floats, has_hessian: bool
+) -> None:
     """Make the move, and with it the one that keeps the gradient of the other free coefficients as it is."""
+    if not has_hessian:
+        evaluate(data, work.point, work.gradient, work.evaluation)
+        choose(chosen, kinks, work.point, work.gradient)
+        form_chosen_hessian(chosen, data, work.evaluation, work.curvature)
     hessian = work.curvature.hessian
     formed_product(chosen, hessian, move, work.image)
     clear(work.compact)

@@ -160,9 +160,8 @@ def _solve_draw(
     iterations = 0
     copy(work.point, cache.points[k, slot])
     if norm(work.point) < batch.longest_starts[k]:
-        if batch.has_hessian[0]:
-            _moves_to_bounds(work.step, work.point, kinks, batch, slot)
-            follow(work.chosen, work, kinks, work.step)
+        _moves_to_bounds(work.step, work.point, kinks, batch, slot)
+        follow(work.chosen, data, work, kinks, work.step, batch.has_hessian[0])
         status, loss, iterations = _from_warm_start(data, work, kinks, batch.least_loss, tolerance)
 
     # 3. Where probabilities are 0 and 1 the Hessian vanishes, and the origin is the better start.

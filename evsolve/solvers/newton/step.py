@@ -22,6 +22,7 @@ from evsolve.solvers.newton.working_set import (
     WorkingSet,
     coefficients_for,
     formed_product,
+    is_l1_term,
     slot_of,
 )
 
@@ -39,6 +40,7 @@ _ROUNDS_A_COEFFICIENT = 4
 _EXTRA_ROUNDS = 20
 _EXTRA_STALLS = 4  # rounds that move nothing are allowed once for each coefficient, and this often besides
 _RELEASE_SHARE = 0.5  # of the largest violation: coefficients above it are released together
+_TIE = 1e-9  # of an l1 weight: a smaller violation is rounding
 
 
 class StepWorkspace(NamedTuple):
@@ -197,6 +199,9 @@ def _release(kinks: Kinks, gradient: Floats, free: Floats, kink_slope: Floats, v
     """Free held coefficients whose gradient is steeper than their kink. Return whether there were any.
 
     Only the largest violations are released at once, since each wrong release costs a factorisation.
+    With an even number of classes, shifting all the slopes of a column often leaves l1 as it is. The gradient
+    of the column's zero then ties with its kink, and releasing it would only cycle.
+
     `violation` is scratch space.
     """
     largest = 0.0
@@ -204,6 +209,8 @@ def _release(kinks: Kinks, gradient: Floats, free: Floats, kink_slope: Floats, v
         violation[j] = 0.0
         if free[j] == 0.0:
             violation[j] = max(kinks.left[j] + gradient[j], -gradient[j] - kinks.right[j])
+            if is_l1_term(kinks, j) and violation[j] < _TIE * kinks.right[j]:
+                violation[j] = 0.0
         largest = max(largest, violation[j])
 
     for j in range(len(kinks.at)):

@@ -1,6 +1,12 @@
 """The ways to turn a row into masses, and the one function that chooses among them."""
 
-from evsolve.inference.predictive.routes.averages import CubicControl, LassoControl, NoControl, PlanesControl
+from evsolve.inference.predictive.routes.averages import (
+    CubicControl,
+    LassoControl,
+    NoControl,
+    PlanesControl,
+    SteepControl,
+)
 from evsolve.inference.predictive.routes.base import Route
 from evsolve.inference.predictive.routes.integrals import Quadrature, SeriesQuadrature
 from evsolve.inference.predictive.routes.plain import PlainDraws, Vacuous
@@ -35,6 +41,8 @@ def choose_route(solver: RowSolver, identified: bool = True) -> Route:
     # Otherwise they are Monte Carlo averages, under the closest control variate that the fit allows.
     if solver.solver.mode == "normal":
         return NoControl(solver)
+    if QuasiNewton.suits(fit) and QuasiNewton.may_stall(fit):
+        return SteepControl(solver)
     if QuasiNewton.suits(fit):
         return CubicControl(solver)
     if not fit.likelihood.smooth and fit.separation is None and fit.covariance.size:

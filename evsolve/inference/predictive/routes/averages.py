@@ -15,15 +15,17 @@ import numpy as np
 from evsolve._util.arrays import Floats
 from evsolve.inference.predictive.control import Control
 from evsolve.inference.predictive.estimates import Estimates
-from evsolve.inference.predictive.monte_carlo import USUAL_DRAWS, ControlVariate, MonteCarlo
+from evsolve.inference.predictive.monte_carlo import FEWEST_DRAWS, USUAL_DRAWS, ControlVariate, MonteCarlo
 from evsolve.inference.predictive.planes import Planes, solve_first
 from evsolve.inference.predictive.routes.base import Route
 from evsolve.inference.predictive.row_solver import RowSolver
 from evsolve.inference.predictive.series import Series
-from evsolve.solvers.newton.batched import FullNewton
+from evsolve.solvers.base import Chain
+from evsolve.solvers.newton.batched import FullNewton, QuasiNewton
 
 _CUBIC_COST = 200.0  # of an exact draw, against one of that control
 _PATIENCE = (USUAL_DRAWS, 2 * USUAL_DRAWS, np.inf)  # exact draws under each set of planes
+_MOST_LEFT = 1 / 3  # of a row's first problems: the share that quasi-Newton steps may leave unsolved
 _FIRST_STREAM = 5  # of a seed, for the draws under planes; the lower ones have other uses
 
 
@@ -54,10 +56,10 @@ class MonteCarloRoute(Route):
         """
 
     def _average(
-        self, rows: Rows, control: ControlVariate | None, seed: Any, resume: bool = False
+        self, rows: Rows, control: ControlVariate | None, seed: Any, own_chain: Chain | None = None
     ) -> MonteCarlo:
         solver = self.solver
-        exact = solver.solver_at(rows.features, rows.solved, solver.averaged_accuracy, resume)
+        exact = solver.solver_at(rows.features, rows.solved, solver.averaged_accuracy, own_chain)
         rival = None
         if rows.rival is not None:
             rival = rows.rival.solver_at(rows.features, Counter(), solver.averaged_accuracy)
@@ -98,7 +100,9 @@ class PlanesControl(MonteCarloRoute):
     def _average_of_row(self, row: Rows) -> MonteCarlo:
         """An average that proves slow starts again on fresh draws, with the planes that it has made."""
         solver = self.solver
-        in_chain = [each for each in solver.chain().solvers if isinstance(each, FullNewton)]
+        # What quasi-Newton steps solve would add no plane.
+        chain = Chain([each for each in solver.chain().solvers if not isinstance(each, QuasiNewton)])
+        in_chain = [each for each in chain.solvers if isinstance(each, FullNewton)]
         plane_maker = in_chain[0] if in_chain else FullNewton(self.fit)
         query = self.fit.queries(row.features)
         solve_first(plane_maker, query, row.centre, solver.averaged_accuracy, solver.seed)
@@ -106,20 +110,49 @@ class PlanesControl(MonteCarloRoute):
         for stream, patience in enumerate(_PATIENCE, _FIRST_STREAM):
             planes = Planes(plane_maker)
             control = ControlVariate(planes, planes.cost_ratio, smooth=False)
-            average = self._average(row, control, (solver.seed, stream), resume=True)
+            average = self._average(row, control, (solver.seed, stream), chain)
             # An outside solver adds no planes, so a new start would gain nothing.
             if not in_chain or average.settles_within(patience):
                 break
         return average
 
 
-class LassoControl(PlanesControl):
-    """Under l1 the normal approximation with the zeros held is usually closer. Planes follow if it is not."""
+class CubicThenPlanes(PlanesControl):
+    """Where the normal approximation guides some rows and not others. Planes follow where it does not."""
 
     def _average_of_row(self, row: Rows) -> MonteCarlo:
         query = self.fit.queries(row.features)
         control = ControlVariate(Control(self.fit, query, None), _CUBIC_COST)
-        average = self._average(row, control, self.solver.seed, resume=True)
-        if average.settles_within(USUAL_DRAWS):
+        average = self._average(row, control, self.solver.seed, self.solver.chain())
+        if self._is_guided(average):
             return average
         return super()._average_of_row(row)
+
+    @abstractmethod
+    def _is_guided(self, average: MonteCarlo) -> bool:
+        """Make some draws under the normal approximation, and tell whether to go on with it."""
+
+
+class LassoControl(CubicThenPlanes):
+    """Under l1 the normal approximation holds the zeros, and fails where many of them would move."""
+
+    def _is_guided(self, average: MonteCarlo) -> bool:
+        return average.settles_within(USUAL_DRAWS)
+
+
+class SteepControl(CubicThenPlanes):
+    """For nearly separated data under a weak ridge.
+
+    At a row deep inside its class the loss rises far faster than the normal approximation says. That shows
+    at once, since quasi-Newton steps start from it and do not converge.
+    """
+
+    def _is_guided(self, average: MonteCarlo) -> bool:
+        quasi_newton = self.solver.chain().solvers[0]
+        if not isinstance(quasi_newton, QuasiNewton):  # the user named an outside solver
+            return True
+        before = quasi_newton.n_left
+        if average.settles_within(FEWEST_DRAWS):
+            return True
+        n_problems = FEWEST_DRAWS * (self.solver.n_classes - 1)
+        return quasi_newton.n_left - before <= _MOST_LEFT * n_problems
