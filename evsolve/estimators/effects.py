@@ -72,6 +72,7 @@ class EffectMethods:
             under its own name, `value`, `class`, `estimate`, `lower` and `upper`. The estimate is NaN where
             the data leave it open. A contrast adds `reference`, the first value, and `pl_zero`, the
             plausibility of no effect, with `p_value` where that is valid. `attrs` holds the cut.
+            If the search could not confirm some line's ends, a column `settled` tells which.
 
         Examples
         --------

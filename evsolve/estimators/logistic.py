@@ -43,7 +43,7 @@ class EvidentialLogisticRegression(EvidentialClassifier):
         The terms in R's notation, such as "y ~ age * sex + bs(bmi, df=4)". By default each column is a term.
     standardize : bool, optional
         Whether the penalties and the kernel act on standardised columns, not in the units of `X`. By default
-        they do only if `l2` is chosen from the data. Embeddings and TF-IDF need False.
+        they do only if `l2` is chosen from the data, and `X` does not look like text. Embeddings need False.
     kernel : {"rbf", "laplacian", "poly", "cosine", "chi2", "linear"}, optional
         A kernel, as scikit-learn defines it, through which the log-odds bend to the data. It needs a penalty,
         so `l2=0` then means "auto". Except with "linear", the model has no coefficients.

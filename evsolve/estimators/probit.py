@@ -38,7 +38,8 @@ class EvidentialProbitRegression(EvidentialClassifier):
     formula : str, optional
         The terms in R's notation. By default each column is a term.
     standardize : bool, optional
-        Whether penalties and kernels act on standardised columns. By default, only if `l2` is chosen.
+        Whether penalties and kernels act on standardised columns. By default, only if `l2` is chosen and `X`
+        does not look like text.
     kernel : str, optional
         A kernel that bends the model: "rbf", "laplacian", "poly", "cosine", "chi2" or "linear".
     gamma : float or "auto", default="auto"

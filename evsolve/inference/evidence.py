@@ -20,7 +20,7 @@ from evsolve.tables import inputs
 from evsolve.tables.arguments import sort_arguments
 from evsolve.tables.design import Design, PlainDesign
 from evsolve.tables.formulas.design import FormulaDesign
-from evsolve.tables.matrices import Matrix, dense
+from evsolve.tables.matrices import Matrix, dense, has_rare_columns
 from evsolve.tables.span.coordinates import Span
 from evsolve.tables.targets import labelled
 
@@ -83,12 +83,15 @@ class Evidence(NamedTuple):
     @property
     def options(self) -> dict[str, Any]:
         """The options with which `read_evidence` would give this evidence."""
-        return {
+        options = {
             "classes": self.classes.tolist() if self.declared else None,
             "soft_targets": self.training.smoothing is not None,
             **options_of(self.prior),
             "formula": getattr(self.design, "text", None),
         }
+        if self.prior.standardize and _looks_like_text(self.design, self.variables, self.training.weights):
+            options["standardize"] = True  # which is then not the default
+        return options
 
 
 def read_evidence(
@@ -136,6 +139,9 @@ def read_evidence(
         penalised = bool(prior.l2 or prior.l1 or prior.tuned)
         design = FormulaDesign.learn(encoder, formula, terms, penalised, variables, rows.weights, index)
     features = design.matrix(variables, index)
+    standardises_by_default = prior.standardize and penalties.get("standardize") is None
+    if standardises_by_default and _looks_like_text(design, variables, rows.weights):
+        prior = replace(prior, standardize=False)
     return Evidence(
         training=TrainingSet.of(features, rows.codes, rows.weights, family, bool(soft_targets)),
         variables=variables,
@@ -147,6 +153,12 @@ def read_evidence(
         source=rows.source,
         target=_target_name(y, trials),
     )
+
+
+def _looks_like_text(design: Design, variables: Matrix, weights: Floats) -> bool:
+    """Tell whether the table is of numbers with rare columns. Rare levels say nothing of other columns."""
+    has_categories = any(column.levels is not None for column in design.encoder.columns)
+    return not has_categories and has_rare_columns(variables, weights)
 
 
 def _check_natural_order(classes: Labels) -> None:

@@ -1,5 +1,7 @@
 """Adjusted probabilities and their contrasts, against references, plain sums and SLSQP."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +16,7 @@ from evsolve.errors import InputError, LimitError
 from evsolve.inference.effects import extremes
 from evsolve.inference.effects.means import CONTRASTS, Effect, MeanLogOdds
 from evsolve.inference.profiles.proximal import Search
+from evsolve.tables import matrices
 from tests import known
 
 pytestmark = pytest.mark.slow
@@ -143,6 +146,10 @@ def test_newtons_shortcut_agrees_with_the_plain_search(name, mode, monkeypatch):
     assert_allclose(quick["pl_zero"], plain["pl_zero"], rtol=1e-4)
 
 
+def plain_search(region, effect, at_fit, *shortcuts, **more_shortcuts):
+    return Search(region, effect, at_fit, may_join=False, is_hasty=False)
+
+
 @pytest.mark.parametrize("contrast", ["difference", "ratio"])
 @pytest.mark.parametrize("column", ["arm", "rare"])
 def test_paths_that_join_lose_no_end(column, contrast, monkeypatch):
@@ -151,7 +158,7 @@ def test_paths_that_join_lose_no_end(column, contrast, monkeypatch):
     model = EvidentialLogisticRegression().fit(X, y)
     assert model.model_.fit.separation.free.shape[1] == 1
     quick = model.effects(column, contrast=contrast)
-    monkeypatch.setattr(extremes, "Search", lambda *arguments: Search(*arguments[:3], may_join=False))
+    monkeypatch.setattr(extremes, "Search", plain_search)
     plain = model.effects(column, contrast=contrast)
     assert_allclose(quick[[*NUMBERS, "pl_zero"]], plain[[*NUMBERS, "pl_zero"]], rtol=1e-6, atol=1e-8)
 
@@ -281,6 +288,9 @@ def test_a_wide_model_gives_the_effects_of_its_columns():
     in_columns = EvidentialLogisticRegression.of(model.model_.in_columns("A test"))
     ours, theirs = (each.effects(0, [-1, 1], contrast="difference") for each in (model, in_columns))
     assert_allclose(ours[[*NUMBERS, "pl_zero"]], theirs[[*NUMBERS, "pl_zero"]], atol=1e-6)
+    with patch.object(matrices, "MAX_INDICATOR_CELLS", X.size - 1):  # so the table cannot be made dense
+        over_sparse = model.effects(0, [-1, 1], contrast="difference", over=sparse.csr_array(X))
+    assert_allclose(over_sparse[NUMBERS], theirs[NUMBERS], atol=1e-6)
     assert ours["estimate"].item() == pytest.approx(
         np.diff(
             [

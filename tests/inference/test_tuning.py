@@ -5,13 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import load_wine
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from evsolve import load
+from evsolve import EvidentialLogisticRegression, load
 from evsolve.inference.evidence import read_evidence
 from evsolve.inference.fitted_model import FittedModel
 from evsolve.inference.fitting import fit_model
@@ -121,3 +123,25 @@ def test_in_the_users_units_the_choice_follows_their_scale(n_columns, tmp_path):
     again = load(tmp_path / "own.evsolve")
     assert again.standardize is False
     assert_allclose(again.coef_, model.coef_)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_texts_keep_their_units_so_that_an_unseen_word_is_not_total_ignorance(form, tmp_path):
+    classes = np.arange(24) % 2
+    own_words = np.eye(24)
+    X = np.column_stack([classes, 1 - classes, own_words])
+    chosen, own_units, standardised = (
+        EvidentialLogisticRegression(l2="auto", standardize=standardize).fit(form(X[:20]), classes[:20])
+        for standardize in (None, False, True)
+    )
+    ignorance = chosen.predict_belief(X[20:]).ignorance
+    assert_allclose(ignorance, own_units.predict_belief(X[20:]).ignorance)
+    assert ignorance.max() < 0.9
+    assert_allclose(standardised.predict_belief(X[20:]).ignorance, 1.0)
+
+    for model in chosen, standardised:
+        model.save(tmp_path / "text.evsolve")
+        loaded = load(tmp_path / "text.evsolve")
+        refit = clone(loaded).fit(form(X[:20]), classes[:20])
+        for again in loaded, refit:
+            assert_allclose(again.predict_belief(X[20:]).mass, model.predict_belief(X[20:]).mass, atol=1e-9)

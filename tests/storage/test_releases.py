@@ -17,6 +17,7 @@ import evsolve
 from evsolve import EvidentialLogisticRegression as Logistic
 from evsolve import MendedWarning
 from evsolve.storage.archive import read_archive, write_archive
+from evsolve.tables.matrices import dense
 from tests.command_line import evsolve as command  # noqa: F401
 
 RELEASES = Path(__file__).parents[1] / "fixtures" / "releases"
@@ -74,6 +75,8 @@ def test_a_file_gives_its_masses_or_says_why_not(name, tmp_path):
     record, case = RECORDS[name], name.removeprefix("0.1.0/")
     rows = pd.DataFrame(record["rows"])
     model, said = opened(name)
+    if not hasattr(model, "feature_names_in_"):
+        rows = rows.to_numpy()
     belief = model.predict_belief(rows)
     assert_allclose(belief.mass.sum(axis=1), 1)
     if case in MENDED:
@@ -88,7 +91,7 @@ def test_a_file_gives_its_masses_or_says_why_not(name, tmp_path):
     with warnings.catch_warnings():
         warnings.simplefilter("error", MendedWarning)
         again = evsolve.load(tmp_path / "again")
-    assert_array_equal(again.model_.evidence.variables, model.model_.evidence.variables)
+    assert_array_equal(dense(again.model_.evidence.variables), dense(model.model_.evidence.variables))
     assert_array_equal(again.predict_belief(rows).mass, belief.mass)
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from evsolve._util.arrays import Bools, Floats, distinct_rows
 from evsolve._util.messages import position_of, quote
@@ -15,7 +16,7 @@ from evsolve.errors import InputError, LimitError
 from evsolve.inference.evidence import Evidence
 from evsolve.tables import inputs
 from evsolve.tables.encoding import Column, column_named
-from evsolve.tables.matrices import dense
+from evsolve.tables.matrices import Matrix, dense, with_column
 
 MAX_GROUPS = 100
 FEW_VALUES = 6  # a number with no more distinct values is shown at each of them
@@ -39,8 +40,6 @@ class Feature:
         if not evidence.named and isinstance(name, Integral) and 0 <= int(name) < len(names):
             name = names[int(name)]
         column = encoder.columns[position_of(name, names, "feature")]
-        if not isinstance(evidence.variables, np.ndarray):
-            evidence = evidence._replace(variables=dense(evidence.variables))
         return cls(evidence, column, encoder.spans[column.name])
 
     @property
@@ -53,11 +52,12 @@ class Feature:
         is_number = self.column.levels is None and not self.column.logical
         return is_number and self.name not in self.evidence.design.discrete_columns
 
-    def codes(self, variables: Floats) -> Floats:
+    def codes(self, variables: Matrix) -> Floats:
         """Return one number for each encoded row: the column's value, or the position of its level."""
+        own = dense(variables[:, self.span])
         if self.column.levels is None:
-            return variables[:, self.span.start]
-        return variables[:, self.span].argmax(axis=1).astype(float)
+            return own[:, 0]
+        return own.argmax(axis=1).astype(float)
 
     @property
     def observed(self) -> Floats:
@@ -104,16 +104,15 @@ class Feature:
             return float(np.average(self.observed, weights=weights))
         return float(distinct[np.bincount(positions, weights).argmax()])
 
-    def set_to(self, variables: Floats, codes: Floats | float) -> Floats:
+    def set_to(self, variables: Matrix, codes: Floats | float) -> Matrix:
         """Return a copy of the encoded rows in which this column has one code, or one for each row."""
-        changed = np.array(variables)
         if self.column.levels is None:
-            changed[:, self.span.start] = codes
-        else:
-            changed[:, self.span] = np.reshape(codes, (-1, 1)) == np.arange(len(self.column.levels))
+            return with_column(variables, self.span.start, codes)
+        changed = np.array(variables)  # a table with categories is never sparse
+        changed[:, self.span] = np.reshape(codes, (-1, 1)) == np.arange(len(self.column.levels))
         return changed
 
-    def features_at(self, variables: Floats, code: float) -> Floats:
+    def features_at(self, variables: Matrix, code: float) -> Matrix:
         """Return the design's matrix for the rows, with this column set to a value."""
         try:
             return self.evidence.design.matrix(self.set_to(variables, code))
@@ -127,7 +126,7 @@ class Feature:
 class Population(NamedTuple):
     """The encoded rows over which a probability is averaged."""
 
-    variables: Floats
+    variables: Matrix
     weights: Floats
 
     def select(self, kept: Bools) -> "Population":
@@ -135,6 +134,8 @@ class Population(NamedTuple):
 
     def merged(self, feature: Feature) -> "Population":
         """Return one row for all that differ only in the feature, with weights that sum to 1."""
+        if sparse.issparse(self.variables):  # such rows are few, and seldom equal
+            return Population(self.variables, self.weights / self.weights.sum())
         blanked = feature.set_to(self.variables, 0.0)
         distinct, copy_of, _ = distinct_rows(blanked)
         totals = np.bincount(copy_of, self.weights)
@@ -176,10 +177,11 @@ def _population_of(feature: Feature, over: Any) -> Population:
     goes_by_name = isinstance(over, pd.DataFrame) and feature.evidence.named
     if goes_by_name and feature.name not in map(str, over.columns):
         over = over.assign(**{feature.name: feature.value_of(feature.observed[0])})
-    variables = feature.evidence.variables_of(over)
-    if not len(variables):
+    variables = feature.evidence.variables_of(over, keep_sparse=feature.evidence.span is not None)
+    n_rows = variables.shape[0]
+    if not n_rows:
         raise InputError(message("{} has no rows.", option("over")))
-    return Population(variables, np.ones(len(variables)))
+    return Population(variables, np.ones(n_rows))
 
 
 def _group_labels(evidence: Evidence, rows: Population, by: Any, over: Any) -> tuple[list[Any], Any]:
@@ -200,7 +202,7 @@ def _group_labels(evidence: Evidence, rows: Population, by: Any, over: Any) -> t
 
 def held_row(varying: Feature, hold: Mapping[Any, Any] | pd.Series | None) -> tuple[Floats, dict[str, Any]]:
     """Return one encoded row with the other columns at the values `hold` or typical ones, and the values."""
-    evidence = varying.evidence
+    evidence = varying.evidence._replace(variables=dense(varying.evidence.variables))
     given = {}
     if hold is not None:
         given = {Feature.named(evidence, name).name: value for name, value in dict(hold).items()}

@@ -1,7 +1,8 @@
 """The range of an effect over the coefficients that are possible enough, and the excess of no effect.
 
 An effect is not convex, so what matters here is where the search starts. Where the likelihood is nearly
-normal, its ellipsoid shows each local extreme at no cost. Elsewhere the starts are random, with a fixed seed.
+normal, its ellipsoid shows each local extreme at no cost. Elsewhere the starts are random, and on a
+*rugged* effect there are hundreds.
 """
 
 from contextlib import suppress
@@ -11,6 +12,8 @@ import numpy as np
 
 from evsolve._util.arrays import Floats, Ints, unit_rows
 from evsolve.inference.effects.means import ODDS_RATIO, Effect
+from evsolve.inference.effects.ruggedness import is_rugged
+from evsolve.inference.effects.starts import Starts
 from evsolve.inference.profiles.level import radius_of
 from evsolve.inference.profiles.paths import GREATEST, LEAST, ZERO
 from evsolve.inference.profiles.proximal import Search
@@ -33,25 +36,36 @@ _IDLE_GENERATIONS = 4
 _SAME_RESULT = 1e-6
 _CONSENSUS = 0.75  # the share of the first starts that must reach the best result, for no more to be tried
 _CONFIRMATION = 0.25  # the same, of later ones that owe nothing to that result
-_FIRST_NOISE = (0.1, 3.0)  # relative to the length of the coefficients
-_LATER_NOISE = (0.02, 1.0)
-_LEAST_SHRINKAGE = 0.05
-_TYPICAL_LENGTH = 30.0  # of coefficients: a separated fit is longer only because it was followed so far
+
+# On a rugged effect.
+_RUGGED_WORK = 8 * _WORK  # of one round of all a goal's generations
+_RUGGED_GENERATIONS = (4, 40)  # the fewest and the most that this work may allow
+_RUGGED_IDLE_GENERATIONS = 8
+_CLEAR_GAIN = 1e-4  # a smaller one only refines an extreme that is known
+_WITNESSES = 3  # starts that owe nothing to the best result, and must reach it for it to be settled
 
 
 class Extremes:
-    """The searches for one effect of one fit."""
+    """The searches for one effect of one fit.
+
+    Attributes
+    ----------
+    is_rugged : bool
+        Whether the effect can have very many local extremes.
+    is_settled : bool
+        False once a search of such an effect has ended without independent starts confirming its result.
+    """
 
     def __init__(self, fit: Fit, mode: str, effect: Effect, level: float) -> None:
         self.fit = fit
         self.effect = effect
         self.region = Region.of_coefficients(fit, level, mode)
-        self._random = np.random.default_rng(0)
+        self._starts = Starts(fit)
         self._nearly_normal = self._is_nearly_normal()
+        self.is_rugged = not self._nearly_normal and is_rugged(fit, effect.queries)
+        self.is_settled = True
         self._n_free = 0 if fit.separation is None else fit.separation.free.shape[1]
-        # With more classes or free directions, paths that seem to have met can part again.
-        self._may_join = self._n_free == 1 and fit.family.n_classes == 2
-        self._search = Search(self.region, effect, effect.value_at(fit.coef), self._may_join)
+        self._search = self._new_search(effect, effect.value_at(fit.coef))
 
     @property
     def at_fit(self) -> float:
@@ -89,10 +103,17 @@ class Extremes:
         end_towards_zero = self._search.best_coef[LEAST if self.at_fit > 0 else GREATEST]
         starts = np.array([end_towards_zero, fit.coef, fit.family.start(fit.likelihood)])
         if not self._nearly_normal:
-            starts = np.vstack([starts, self._scattered(end_towards_zero, _FEWEST_STARTS, _LATER_NOISE)])
-        search = Search(self.region, log_odds_ratio, value.item(), self._may_join)
+            starts = np.vstack([starts, self._starts.near(end_towards_zero, _FEWEST_STARTS)])
+        search = self._new_search(log_odds_ratio, value.item())
         search.follow(np.full(len(starts), ZERO), starts)
+        if self.is_rugged and not self._search.is_at_floor(ZERO):
+            self._explore_widely(search, ZERO)
         return float(min(search.best[ZERO], self._search.best[ZERO]))
+
+    def _new_search(self, effect: Effect, at_fit: float) -> Search:
+        # With more classes or free directions, paths that seem to have met can part again.
+        may_join = self._n_free == 1 and self.fit.family.n_classes == 2
+        return Search(self.region, effect, at_fit, may_join, is_hasty=self.is_rugged)
 
     def _by_newton(
         self, effect: Effect, signs: Floats, starts: Floats, at_zero: bool = False
@@ -122,30 +143,34 @@ class Extremes:
         downhill = np.where(goals == LEAST, -1.0, 1.0)[:, None]
 
         # The first path for each end sets out from the fit, and the others in opposite pairs where they can.
-        on_sphere = unit_rows(self._random.normal(size=(len(goals), len(axes))))
+        on_sphere = self._starts.directions(len(goals))
         on_sphere[2::2] = -on_sphere[1:-1:2]
         on_sphere[::_NORMAL_STARTS] = 0.0
         for _ in range(_NORMAL_TURNS):
-            points = self._in_domain(fit.coef + on_sphere @ axes.T)
+            points = self._starts.in_domain(fit.coef + on_sphere @ axes.T)
             gradient = self.effect.derivatives(points, with_hessian=False).gradient
             on_sphere = unit_rows(downhill * gradient @ axes)
 
         is_near = np.linalg.norm(on_sphere[:, None] - on_sphere, axis=2) < _SAME_POINT
         repeats_earlier = np.tril(is_near & (goals[:, None] == goals), -1).any(axis=1)
         distinct = ~repeats_earlier
-        return goals[distinct], self._in_domain(fit.coef + on_sphere[distinct] @ axes.T)
+        return goals[distinct], self._starts.in_domain(fit.coef + on_sphere[distinct] @ axes.T)
 
     def _explore(self, thorough: bool) -> None:
         """Search from starts around the fit, and go on with each goal on which they disagree."""
         goals = np.array([LEAST, GREATEST])
         count = self._affordable_starts() if thorough else _FEWEST_STARTS
-        starts = np.vstack([self._fresh_starts(count) for _ in goals])
+        starts = np.vstack([self._starts.around_fit(count) for _ in goals])
         # From coefficients without slopes a path enters the region where the effect is smoothest.
         starts[::count] = self.fit.family.start(self.fit.likelihood)
         starts[1::count] = self.fit.coef
         results = self._search.follow(goals.repeat(count), starts).reshape(len(goals), count)
-        if thorough:
-            for goal in goals[self._share_at_best(goals, results) < _CONSENSUS]:
+        if not thorough:
+            return
+        for goal, results_of_goal in zip(goals.tolist(), results, strict=True):
+            if self.is_rugged:
+                self._explore_widely(self._search, goal)
+            elif self._share_at_best(goal, results_of_goal) < _CONSENSUS:
                 self._explore_further(goal, count)
 
     def _explore_further(self, goal: int, count: int) -> None:
@@ -154,48 +179,60 @@ class Extremes:
         idle_generations = 0
         for _ in range(_GENERATIONS):
             before = search.best[goal]
-            nearby = self._scattered(search.best_coef[goal], count, _LATER_NOISE)
-            starts = np.vstack([self._fresh_starts(count), nearby])
+            nearby = self._starts.near(search.best_coef[goal], count)
+            starts = np.vstack([self._starts.around_fit(count), nearby])
             results = search.follow(np.full(len(starts), goal), starts)
             if search.best[goal] < before - _SAME_RESULT:
                 idle_generations = 0
                 continue
             idle_generations += 1
-            confirming = self._share_at_best(np.array([goal]), results[None, :count]).item()
+            confirming = self._share_at_best(goal, results[:count])
             if confirming >= _CONFIRMATION or idle_generations == _IDLE_GENERATIONS:
                 return
 
-    def _fresh_starts(self, count: int) -> Floats:
-        length = min(float(np.linalg.norm(self.fit.coef)), _TYPICAL_LENGTH)
-        return self._scattered(length * unit_rows(self.fit.coef), count, _FIRST_NOISE)
+    def _explore_widely(self, search: Search, goal: int) -> None:
+        """Search far out and around the best point, until many generations in a row improve nothing.
 
-    def _share_at_best(self, goals: Ints, results: Floats) -> Floats:
-        """Return the share of each goal's paths that reached its best result, or 1 at the scale's end."""
-        best = self._search.best[goals]
-        shares = (results <= best[:, None] + _SAME_RESULT).mean(axis=1)
-        return np.where(best <= -self.effect.bound, 1.0, shares)
+        Agreement is no reason to stop here: nine paths in ten can end at the second best extreme.
+        """
+        count = self._affordable_starts()
+        half = (count + 1) // 2
+        n_generations = int(np.clip(_RUGGED_WORK / (count * self._step_work()), *_RUGGED_GENERATIONS))
+        queries = self.effect.queries
+        from_far_out: list[float] = []
+        idle_generations = 0
+        for _ in range(n_generations):
+            if search.is_at_floor(goal) or idle_generations == _RUGGED_IDLE_GENERATIONS:
+                break
+            before = search.best[goal]
+            far_out = self._starts.far_out(half)
+            nearby = self._starts.near(search.best_coef[goal], half)
+            undecided = self._starts.with_rows_undecided(search.best_coef[goal], queries, count)
+            starts = np.vstack([far_out, nearby, undecided])
+            results = search.follow(np.full(len(starts), goal), starts)
+            from_far_out.extend(results[:half])
+            idle_generations += 1
+            if search.best[goal] < before - _CLEAR_GAIN:
+                idle_generations = 0
+
+        n_witnesses = np.count_nonzero(np.array(from_far_out) <= search.best[goal] + _CLEAR_GAIN)
+        if n_witnesses < _WITNESSES and not search.is_at_floor(goal):
+            self.is_settled = False
+
+    def _share_at_best(self, goal: int, results: Floats) -> float:
+        """Return the share of a goal's paths that reached its best result, or 1 at the scale's end."""
+        if self._search.is_at_floor(goal):
+            return 1.0
+        return float(np.mean(results <= self._search.best[goal] + _SAME_RESULT))
+
+    def _step_work(self) -> float:
+        """Return about how many multiplications one step of one path takes."""
+        size = self.fit.likelihood.size
+        n_rows = self.fit.likelihood.n_rows + len(self.effect.mean.queries)
+        return (n_rows + size) * (size + 10) ** 2
 
     def _affordable_starts(self) -> int:
         """Return fewer starts for larger models, so that the time grows no faster than the rows."""
-        size = self.fit.likelihood.size
-        n_rows = self.fit.likelihood.n_rows + len(self.effect.mean.queries)
-        work = (n_rows + size) * (size + 10) ** 2
-        has_many_extremes = self._n_free >= _MANY_FREE or self.fit.family.n_classes > 2
+        has_many_extremes = self.is_rugged or self._n_free >= _MANY_FREE or self.fit.family.n_classes > 2
         most = 2 * _MOST_STARTS if has_many_extremes else _MOST_STARTS
-        return int(np.clip(_WORK / work, _FEWEST_STARTS, most))
-
-    def _scattered(self, centre: Floats, count: int, noise: tuple[float, float]) -> Floats:
-        """Return points around `centre`, shrunk towards zero, where probabilities change gradually."""
-        length = 1 + np.linalg.norm(centre)
-        distances = length * np.geomspace(*noise, count)
-        moved = centre + distances[:, None] * unit_rows(self._random.normal(size=(count, len(centre))))
-        least = min(_LEAST_SHRINKAGE, _TYPICAL_LENGTH / length)
-        shrinkage = least ** self._random.uniform(size=(count, 1))
-        return self._in_domain(shrinkage * moved)
-
-    def _in_domain(self, points: Floats) -> Floats:
-        layout = self.fit.likelihood.layout
-        if not layout.has_bounds:
-            return points
-        inner = np.minimum(self.fit.coef, layout.origin())
-        return np.array([layout.pulled_inside(point, inner) for point in points])
+        return int(np.clip(_WORK / self._step_work(), _FEWEST_STARTS, most))

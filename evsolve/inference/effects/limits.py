@@ -13,6 +13,7 @@ import numpy as np
 from evsolve._util.arrays import Floats
 from evsolve.inference.effects.extremes import Extremes
 from evsolve.inference.effects.means import DIFFERENCE, PROBABILITY, Effect
+from evsolve.inference.effects.ruggedness import is_rugged
 from evsolve.inference.plug_in import Limit
 from evsolve.model.fitted import Fit
 
@@ -38,8 +39,18 @@ def limiting_estimate(fit: Fit, mode: str, effect: Effect, limits: Sequence[Limi
     if effect.reference is None and fit.family.n_classes == 2:
         return Estimate(np.nan, admits_zero=False)
 
+    # A few starts can show that the interval stays wide. On a rugged effect they cannot show that it closes.
+    estimate = _from_narrow_cuts(fit, mode, effect, on_one_path, thorough=False)
+    if np.isnan(estimate.value) or not is_rugged(fit, effect.queries):
+        return estimate
+    return _from_narrow_cuts(fit, mode, effect, on_one_path, thorough=True)
+
+
+def _from_narrow_cuts(fit: Fit, mode: str, effect: Effect, on_one_path: Floats, thorough: bool) -> Estimate:
+    """Return the estimate that the intervals at cuts near 1 show, given the limit along one path."""
+
     def ends_at(level: float) -> Floats:
-        return Extremes(fit, mode, effect, level).ends(thorough=False)
+        return Extremes(fit, mode, effect, level).ends(thorough)
 
     wider = ends_at(_LEVELS[1])
     narrow = ends_at(_LEVELS[2])

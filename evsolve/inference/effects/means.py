@@ -121,6 +121,11 @@ class Effect:
             return [self.mean]
         return [self.mean, self.reference]
 
+    @property
+    def queries(self) -> Floats:
+        """Those of all the means' rows."""
+        return np.vstack([mean.queries for mean in self.means])
+
     def derivatives(self, coef: Floats, with_hessian: bool = True) -> Derivatives:
         """Return the function and its derivatives at each row of coefficients. The Hessian may be empty."""
         own = self._transformed(self.mean, coef, with_hessian)

@@ -14,6 +14,9 @@ from evsolve.inference.profiles.cut import SAMPLING_WEIGHTS, Cut
 from evsolve.inference.profiles.digits import chance_text, estimate_texts
 
 OPEN = "open: the data fit a range of values equally well."
+UNSETTLED = (
+    "The effect has many local extremes on these data, so an interval may be wider than the search found."
+)
 _SEPARATED = (
     "The data are separated, so some estimates and ends are limits that no finite coefficients reach."
 )
@@ -59,6 +62,8 @@ def notes_on(model: FittedModel, cut: Cut, table: pd.DataFrame) -> list[str]:
         notes.append(_UNBOUNDED)
     elif model.separation is not None:
         notes.append(_SEPARATED)
+    if "settled" in table:
+        notes.append(f"{UNSETTLED} Such lines are not `settled`; a penalty avoids them.")
     if cut.level is None:
         notes.append(SAMPLING_WEIGHTS)
     return notes
@@ -88,6 +93,8 @@ def _cells(record: dict[Any, Any], n_labels: int, has_shapes: bool) -> dict[str,
     for name, heading in _TEST_HEADINGS.items():
         if name in record:
             cells[heading] = chance_text(record[name])
+    if "settled" in record:
+        cells["settled"] = "yes" if record["settled"] else "no"
     if has_shapes:
         cells["set"] = record["shape"]
         if not np.isnan(record["gap_lower"]):

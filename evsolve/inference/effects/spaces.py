@@ -18,13 +18,14 @@ from evsolve.inference.fitting import fit_evidence
 from evsolve.model.fitted import Fit
 from evsolve.model.likelihood import build_likelihood
 from evsolve.model.training import TrainingSet
+from evsolve.tables.matrices import Matrix
 from evsolve.tables.span.coordinates import Span
 
 MAX_JOINT_ROWS = 6000  # of an effect in a span, which compares every pair of them
 _ROUNDING = 1e-12  # of the largest inner product: a squared distance from the span below it counts as zero
 
 
-def in_joint_span(model: FittedModel, features: Floats) -> tuple[FittedModel, Floats]:
+def in_joint_span(model: FittedModel, features: Matrix) -> tuple[FittedModel, Floats]:
     """Return a model and the rows' features in it, given their features in the design.
 
     A span has one coordinate for the distance of a single new row. Here each direction in which these rows
@@ -34,7 +35,7 @@ def in_joint_span(model: FittedModel, features: Floats) -> tuple[FittedModel, Fl
     span = evidence.span
     if span is None:
         return model, features
-    if len(features) > MAX_JOINT_ROWS:
+    if features.shape[0] > MAX_JOINT_ROWS:
         template = (
             "An effect of a kernel or wide model can average {} rows at most; give a sample of them as {}."
         )
@@ -58,16 +59,16 @@ def in_joint_span(model: FittedModel, features: Floats) -> tuple[FittedModel, Fl
     return FittedModel.of(joint, fit, model.settings), widened(one_by_one, outside)
 
 
-def _outside_coordinates(span: Span, features: Floats, inside: Floats) -> Floats:
+def _outside_coordinates(span: Span, features: Matrix, inside: Floats) -> Floats:
     """Return orthonormal coordinates for what the rows have beyond their coordinates `inside` the span."""
     rows = span.scaling.apply(features)
     products = span.kernel.values(span.kernel.compare(span.scaling, rows, rows), span.gamma)
     tolerance = _ROUNDING * products.diagonal().max()
     remainder = products - inside @ inside.T
     if remainder.diagonal().max() <= tolerance:
-        return np.zeros((len(features), 1))
+        return np.zeros((len(inside), 1))
     triangle, order, rank, _ = lapack.dpstrf(remainder, tol=tolerance, lower=True)
-    coordinates = np.empty((len(features), rank))
+    coordinates = np.empty((len(inside), rank))
     coordinates[order - 1] = np.tril(triangle[:, :rank])  # LAPACK counts from 1
     return coordinates
 

@@ -20,8 +20,9 @@ from evsolve.inference.effects.results import ESTIMATES, labelled, zero_cells
 from evsolve.inference.effects.spaces import fit_spanning, in_joint_span
 from evsolve.inference.fitted_model import FittedModel, Progress
 from evsolve.inference.profiles.cut import Cut
+from evsolve.tables.matrices import Matrix, stacked
 
-_OWN_COLUMNS = ("value", "reference", "class", *ESTIMATES, "pl_zero", "p_value")
+_OWN_COLUMNS = ("value", "reference", "class", *ESTIMATES, "pl_zero", "p_value", "settled")
 _APPROACHED = 1e-10  # an end so near to an estimate of no effect is that estimate
 
 
@@ -57,7 +58,10 @@ def effects(
             records.extend(labels | line for line in analysis.lines(tables, shares))
             if progress:
                 progress(1)
-    return labelled(records, cut)
+    table = labelled(records, cut)
+    if table["settled"].all():
+        del table["settled"]
+    return table
 
 
 def reported_classes(model: FittedModel) -> list[int]:
@@ -102,10 +106,10 @@ class _Analysis:
     scale: Scale
     classes: list[int]
 
-    def lines(self, tables: list[Floats], shares: Floats) -> Iterator[dict[str, Any]]:
+    def lines(self, tables: list[Matrix], shares: Floats) -> Iterator[dict[str, Any]]:
         """Yield the cells of each class, for the design's rows at a value and perhaps at its reference."""
-        is_unchanged = len(tables) == 2 and np.array_equal(tables[0], tables[1])
-        model, all_features = in_joint_span(self.model, np.vstack(tables))
+        is_unchanged = len(tables) == 2 and not (tables[0] != tables[1]).sum()
+        model, all_features = in_joint_span(self.model, stacked(tables))
         tables = np.split(all_features, len(tables))
         fit = fit_spanning(model, all_features)
         queries = [fit.queries(features) for features in tables]
@@ -116,7 +120,7 @@ class _Analysis:
         for k in self.classes:
             cells = {"class": model.classes.tolist()[k]}
             if is_unchanged:
-                yield cells | self._no_effect()
+                yield cells | self._no_effect() | {"settled": True}
                 continue
             means = [MeanLogOdds(fit.likelihood, each, shares, k) for each in queries]
             reference = means[1] if len(means) == 2 else None
@@ -125,7 +129,8 @@ class _Analysis:
             estimate = Estimate(float(effect.shown(np.array(extremes.at_fit))), admits_zero=False)
             if limits is not None:
                 estimate = limiting_estimate(fit, model.mode, effect, limits, k)
-            yield cells | self._cells(extremes, estimate)
+            cells |= self._cells(extremes, estimate)
+            yield cells | {"settled": extremes.is_settled}
 
     def _cells(self, extremes: Extremes, estimate: Estimate) -> dict[str, Any]:
         """Return the estimate, its interval and, for a contrast, the test of no effect."""

@@ -22,6 +22,7 @@ REACH_FACTOR = 4.0
 
 _NEGLIGIBLE_GAIN = 1e-11
 _HOPELESS = 1e-4  # a path is dropped if its step gains less than this share of its lag behind the best one
+_UNPROMISING = 0.01  # the same in a hasty search, where the step need not meet its condition either
 _NO_EXCESS = 1e-10
 _MOST_CORRECTION = 0.01  # of an excess, since a huge price would take it to zero
 _TOLERANCE_PER_MOVE = 0.3  # for each radius that the last step moved
@@ -97,6 +98,7 @@ class Aim(NamedTuple):
     precise: float  # how nearly a last step must meet its condition, as a share
     patience: int  # the small gains in a row that end a path
     may_join: bool  # whether a path ends where it meets a better one
+    is_hasty: bool  # whether one that lags is dropped sooner, which leaves time for more starts
 
 
 class Best(NamedTuple):
@@ -261,7 +263,8 @@ def _is_finished(aim: Aim, best: Best, path: Any, step: Any) -> bool:
     converged = path.gain <= _NEGLIGIBLE_GAIN + ACCURACY * _distance(aim, path)
     least = best.least[path.goal]
     hopeless = least < np.inf and path.gain < _HOPELESS * (path.achieved - least)
-    if meets_condition and (converged or hopeless):
+    unpromising = aim.is_hasty and path.gain < _UNPROMISING * (path.achieved - least) < np.inf
+    if unpromising or (meets_condition and (converged or hopeless)):
         path.small_gains += 1
     else:
         path.small_gains = 0
@@ -293,11 +296,16 @@ def _join_better_path(aim: Aim, paths: Paths, number: int) -> None:
             return
 
 
+@inlined
+def floor_of(aim: Aim, goal: int) -> float:
+    """Return the result below which nothing need be sought for a goal."""
+    return _NO_EXCESS if goal == ZERO else -aim.bound
+
+
 @kernel
 def drop_idle_paths(aim: Aim, best: Best, paths: Paths) -> None:
     """End the paths that have no slope to follow, or whose goal is already as low as it can be."""
     for number in range(len(paths.state)):
         path = paths.state[number]
-        floor = _NO_EXCESS if path.goal == ZERO else -aim.bound
-        if not (best.least[path.goal] > floor and path.slope > LEAST_SLOPE):
+        if not (best.least[path.goal] > floor_of(aim, path.goal) and path.slope > LEAST_SLOPE):
             path.is_active = False

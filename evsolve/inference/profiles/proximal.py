@@ -34,6 +34,7 @@ from evsolve.inference.profiles.paths import (
     Paths,
     admit_point,
     drop_idle_paths,
+    floor_of,
     judge_steps,
 )
 from evsolve.inference.profiles.pulls import PULLS, Puller
@@ -67,7 +68,8 @@ class SmoothFunction(Protocol):
 class Search:
     """Follows paths, and keeps the best that any of them has found.
 
-    With `may_join`, a path ends where it meets a better one.
+    With `may_join`, a path ends where it meets a better one. With `is_hasty`, it ends once it seems
+    unlikely to catch up.
 
     Attributes
     ----------
@@ -78,7 +80,7 @@ class Search:
     """
 
     def __init__(
-        self, region: Region, function: SmoothFunction, at_fit: float, may_join: bool = False
+        self, region: Region, function: SmoothFunction, at_fit: float, may_join: bool, is_hasty: bool
     ) -> None:
         self.region = region
         self.function = function
@@ -95,6 +97,7 @@ class Search:
             precise=max(_PRECISE, _EXCESS_ERROR / region.level),
             patience=_IRREGULAR_PATIENCE if region.covariance is None else 1,
             may_join=may_join,
+            is_hasty=is_hasty,
         )
 
     def follow(self, goals: Ints, starts: Floats) -> Floats:
@@ -116,6 +119,10 @@ class Search:
         if is_unfinished.any() or set(goals.tolist()) != set(goals[~state["has_failed"]].tolist()):
             raise SolverError("An effect's interval was not found; try soft targets or an l2 penalty.")
         return state["achieved"][_last_leaders(state["leader"])]
+
+    def is_at_floor(self, goal: int) -> bool:
+        """Return whether a goal's best result is as low as it can be."""
+        return bool(self.best[goal] <= floor_of.py_func(self._aim, goal))
 
     def admit(self, coef: Floats, value: Floats, excess: Floats) -> None:
         """Enter some points in `best`, each for every goal that it serves."""

@@ -10,7 +10,7 @@ from evsolve._util.arrays import Floats
 from evsolve._util.messages import position_of
 from evsolve.errors import InputError
 from evsolve.inference.effects.columns import FEW_VALUES, Feature
-from evsolve.inference.effects.report import value_text
+from evsolve.inference.effects.report import UNSETTLED, value_text
 from evsolve.inference.effects.results import cut_for, is_penalised
 from evsolve.inference.effects.table import checked_codes, effects, group_heading, reported_classes
 from evsolve.inference.fitted_model import FittedModel, fitted_model
@@ -307,4 +307,6 @@ def _caption(model: FittedModel, cut: Cut, table: pd.DataFrame, axis: _Axis, has
         sentences.append(f"Adjusted for {', '.join(others)}.")
     if table["estimate"].isna().any():
         sentences.append("No estimate is drawn where the data leave it open.")
+    if "settled" in table:
+        sentences.append(UNSETTLED)
     return " ".join(sentences)

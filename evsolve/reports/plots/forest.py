@@ -8,7 +8,7 @@ import numpy as np
 from evsolve._util.wording import message, option
 from evsolve.errors import InputError
 from evsolve.inference.effects.columns import Feature
-from evsolve.inference.effects.report import value_text
+from evsolve.inference.effects.report import UNSETTLED, value_text
 from evsolve.inference.effects.results import cut_for
 from evsolve.inference.effects.table import effects, group_heading
 from evsolve.inference.fitted_model import FittedModel, fitted_model
@@ -191,10 +191,12 @@ def _of_effects(
         )
 
     lines = []
+    is_settled = True
     for column in columns:
         name = label(Feature.named(model.evidence, column).name)
-        records = effects(model, cut, column, classes=classes, **options).to_dict("records")
-        for position, record in enumerate(records):
+        table = effects(model, cut, column, classes=classes, **options)
+        is_settled &= "settled" not in table
+        for position, record in enumerate(table.to_dict("records")):
             compared = label(value_text(record["value"]))
             if contrast is not None:
                 compared += f" against {label(value_text(record['reference']))}"
@@ -211,6 +213,8 @@ def _of_effects(
     remark = (
         f"Effects on the probability of {outcome_label(model, classes[0])}. " if len(classes) == 1 else ""
     )
+    if not is_settled:
+        remark += f"{UNSETTLED} "
     is_ratio = contrast in ("ratio", "odds ratio")
     no_effect = None if contrast is None else float(is_ratio)
     return _Forest(lines, quantity, is_ratio, no_effect, remark)

@@ -14,7 +14,7 @@ from evsolve.estimators.wrappers import transformed
 from evsolve.inference.evidence import Evidence, read_evidence
 from evsolve.model.coordinates import principal_directions
 from evsolve.model.training import TrainingSet
-from evsolve.tables.matrices import Matrix, dense
+from evsolve.tables.matrices import Matrix, dense, has_rare_columns
 
 _PROBED = 2000  # observations that are prepared once, only to see the features
 
@@ -118,17 +118,14 @@ class Probe(NamedTuple):
     """What the features are like, from preparing one sample of the table."""
 
     n_features: int
-    has_rare_columns: bool  # whether most rows have a column in which all others are zero, as texts do
+    has_rare_columns: bool
 
     @classmethod
     def of(cls, table: Table, preparation: Preparation) -> "Probe":
         weights = draw_observations(table.weights, min(table.observations, _PROBED), np.random.default_rng(0))
         sample = table.with_weights(weights)
         _, features = preparation.apply(sample, sample, seed=0)
-        is_set = (features != 0).astype(float)
-        is_rare = sample.weights @ is_set <= 1
-        has_rare = is_set @ is_rare > 0
-        return cls(features.shape[1], bool(np.average(has_rare, weights=sample.weights) > 0.5))
+        return cls(features.shape[1], has_rare_columns(features, sample.weights))
 
 
 def seeded_clone(estimator: Any, seed: int) -> Any:
