@@ -72,7 +72,8 @@ class EffectMethods:
             under its own name, `value`, `class`, `estimate`, `lower` and `upper`. The estimate is NaN where
             the data leave it open. A contrast adds `reference`, the first value, and `pl_zero`, the
             plausibility of no effect, with `p_value` where that is valid. `attrs` holds the cut.
-            If the search could not confirm some line's ends, a column `settled` tells which.
+            If some effect has so many local extremes that its interval may be wider, a column `settled`
+            is False there.
 
         Examples
         --------

@@ -146,6 +146,27 @@ def test_newtons_shortcut_agrees_with_the_plain_search(name, mode, monkeypatch):
     assert_allclose(quick["pl_zero"], plain["pl_zero"], rtol=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rugged_effect_holds_what_random_coefficients_reach(seed):
+    generator = np.random.default_rng(seed)
+    X = generator.normal(size=(14, 3))
+    y = X @ [1.0, 1.0, -1.0] > 0
+    model = EvidentialLogisticRegression().fit(X, y)
+    table = model.effects(0, [-0.5, 0.5], contrast="difference")
+    assert table["settled"].tolist() == [False]
+
+    coef = generator.normal(size=(4, 200_000)) * np.geomspace(1, 1e4, 200_000)
+    others = coef[0] + X[:, 1:] @ coef[2:]
+    margins = np.where(y, 1, -1)[:, None] * (others + X[:, :1] * coef[1])
+    is_possible = log_expit(margins).sum(axis=0) >= np.log(table.attrs["possibility"])
+    reached = (expit(others + 0.5 * coef[1]) - expit(others - 0.5 * coef[1])).mean(axis=0)[is_possible]
+    lower, upper = table.loc[0, ENDS]
+    assert lower - 1e-6 <= reached.min() < lower + 0.1
+    assert upper - 0.1 < reached.max() <= upper + 1e-6
+
+    assert "settled" not in model.set_params(l2=1.0).fit(X, y).effects(0, contrast="difference")
+
+
 def plain_search(region, effect, at_fit, *shortcuts, **more_shortcuts):
     return Search(region, effect, at_fit, may_join=False, is_hasty=False)
 

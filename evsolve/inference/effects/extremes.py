@@ -40,21 +40,12 @@ _CONFIRMATION = 0.25  # the same, of later ones that owe nothing to that result
 # On a rugged effect.
 _RUGGED_WORK = 8 * _WORK  # of one round of all a goal's generations
 _RUGGED_GENERATIONS = (4, 40)  # the fewest and the most that this work may allow
-_RUGGED_IDLE_GENERATIONS = 8
+_RUGGED_IDLE_GENERATIONS = 16
 _CLEAR_GAIN = 1e-4  # a smaller one only refines an extreme that is known
-_WITNESSES = 3  # starts that owe nothing to the best result, and must reach it for it to be settled
 
 
 class Extremes:
-    """The searches for one effect of one fit.
-
-    Attributes
-    ----------
-    is_rugged : bool
-        Whether the effect can have very many local extremes.
-    is_settled : bool
-        False once a search of such an effect has ended without independent starts confirming its result.
-    """
+    """The searches for one effect of one fit."""
 
     def __init__(self, fit: Fit, mode: str, effect: Effect, level: float) -> None:
         self.fit = fit
@@ -63,7 +54,6 @@ class Extremes:
         self._starts = Starts(fit)
         self._nearly_normal = self._is_nearly_normal()
         self.is_rugged = not self._nearly_normal and is_rugged(fit, effect.queries)
-        self.is_settled = True
         self._n_free = 0 if fit.separation is None else fit.separation.free.shape[1]
         self._search = self._new_search(effect, effect.value_at(fit.coef))
 
@@ -71,6 +61,12 @@ class Extremes:
     def at_fit(self) -> float:
         """The effect at the fitted coefficients."""
         return self._search.at_fit
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the ends found can be trusted. On a rugged effect even starts that agree prove nothing."""
+        fills_scale = self._search.is_at_floor(LEAST) and self._search.is_at_floor(GREATEST)
+        return fills_scale or not self.is_rugged
 
     def ends(self, thorough: bool = True) -> Floats:
         """Return the least and the greatest value of the effect, on the scale of the search."""
@@ -199,7 +195,6 @@ class Extremes:
         half = (count + 1) // 2
         n_generations = int(np.clip(_RUGGED_WORK / (count * self._step_work()), *_RUGGED_GENERATIONS))
         queries = self.effect.queries
-        from_far_out: list[float] = []
         idle_generations = 0
         for _ in range(n_generations):
             if search.is_at_floor(goal) or idle_generations == _RUGGED_IDLE_GENERATIONS:
@@ -209,15 +204,10 @@ class Extremes:
             nearby = self._starts.near(search.best_coef[goal], half)
             undecided = self._starts.with_rows_undecided(search.best_coef[goal], queries, count)
             starts = np.vstack([far_out, nearby, undecided])
-            results = search.follow(np.full(len(starts), goal), starts)
-            from_far_out.extend(results[:half])
+            search.follow(np.full(len(starts), goal), starts)
             idle_generations += 1
             if search.best[goal] < before - _CLEAR_GAIN:
                 idle_generations = 0
-
-        n_witnesses = np.count_nonzero(np.array(from_far_out) <= search.best[goal] + _CLEAR_GAIN)
-        if n_witnesses < _WITNESSES and not search.is_at_floor(goal):
-            self.is_settled = False
 
     def _share_at_best(self, goal: int, results: Floats) -> float:
         """Return the share of a goal's paths that reached its best result, or 1 at the scale's end."""
