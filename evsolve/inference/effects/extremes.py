@@ -6,7 +6,7 @@ normal, its ellipsoid shows each local extreme at no cost. Elsewhere the starts 
 """
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -40,16 +40,31 @@ _CONFIRMATION = 0.25  # the same, of later ones that owe nothing to that result
 # On a rugged effect.
 _RUGGED_WORK = 8 * _WORK  # of one round of all a goal's generations
 _RUGGED_GENERATIONS = (4, 40)  # the fewest and the most that this work may allow
-_RUGGED_IDLE_GENERATIONS = 16
+_RUGGED_IDLE_GENERATIONS = (3, 16)  # the fewest and the most
+_SHARED_IDLE_GENERATIONS = 64  # of all the values of a curve
 _CLEAR_GAIN = 1e-4  # a smaller one only refines an extreme that is known
+
+
+@dataclass
+class Curve:
+    """The rugged effects of one fit at several values. The ends of one are good starts for the next."""
+
+    n_values: int
+    known_ends: list[Floats] = field(default_factory=list)  # as coefficients
+
+    @property
+    def idle_generations(self) -> int:
+        """How many may improve nothing before one search stops."""
+        return int(np.clip(_SHARED_IDLE_GENERATIONS // self.n_values, *_RUGGED_IDLE_GENERATIONS))
 
 
 class Extremes:
     """The searches for one effect of one fit."""
 
-    def __init__(self, fit: Fit, mode: str, effect: Effect, level: float) -> None:
+    def __init__(self, fit: Fit, mode: str, effect: Effect, level: float, curve: Curve) -> None:
         self.fit = fit
         self.effect = effect
+        self._curve = curve
         self.region = Region.of_coefficients(fit, level, mode)
         self._starts = Starts(fit)
         self._nearly_normal = self._is_nearly_normal()
@@ -161,11 +176,14 @@ class Extremes:
         starts[::count] = self.fit.family.start(self.fit.likelihood)
         starts[1::count] = self.fit.coef
         results = self._search.follow(goals.repeat(count), starts).reshape(len(goals), count)
+        if self.is_rugged and self._curve.known_ends:
+            self._follow_known_ends(goals, count)
         if not thorough:
             return
         for goal, results_of_goal in zip(goals.tolist(), results, strict=True):
             if self.is_rugged:
                 self._explore_widely(self._search, goal)
+                self._curve.known_ends.append(self._search.best_coef[goal].copy())
             elif self._share_at_best(goal, results_of_goal) < _CONSENSUS:
                 self._explore_further(goal, count)
 
@@ -186,6 +204,14 @@ class Extremes:
             if confirming >= _CONFIRMATION or idle_generations == _IDLE_GENERATIONS:
                 return
 
+    def _follow_known_ends(self, goals: Ints, count: int) -> None:
+        """Search from those ends of the curve's other effects at which this one is least and greatest."""
+        points = np.array(self._curve.known_ends)
+        values = self.effect.derivatives(points, with_hessian=False).value
+        rising = points[np.argsort(values)]
+        starts = np.vstack([rising[:count], rising[-count:]])
+        self._search.follow(goals.repeat(len(starts) // 2), starts)
+
     def _explore_widely(self, search: Search, goal: int) -> None:
         """Search far out and around the best point, until many generations in a row improve nothing.
 
@@ -197,7 +223,7 @@ class Extremes:
         queries = self.effect.queries
         idle_generations = 0
         for _ in range(n_generations):
-            if search.is_at_floor(goal) or idle_generations == _RUGGED_IDLE_GENERATIONS:
+            if search.is_at_floor(goal) or idle_generations == self._curve.idle_generations:
                 break
             before = search.best[goal]
             far_out = self._starts.far_out(half)

@@ -5,13 +5,14 @@ probabilities usually tell it. Where they do not, as for a ratio of two vanishin
 from intervals at cuts very near 1.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from evsolve._util.arrays import Floats
-from evsolve.inference.effects.extremes import Extremes
+from evsolve.inference.effects.extremes import Curve, Extremes
 from evsolve.inference.effects.means import DIFFERENCE, PROBABILITY, Effect
 from evsolve.inference.effects.ruggedness import is_rugged
 from evsolve.inference.plug_in import Limit
@@ -30,7 +31,9 @@ class Estimate(NamedTuple):
     admits_zero: bool  # whether the likelihood nears its supremum as the effect vanishes
 
 
-def limiting_estimate(fit: Fit, mode: str, effect: Effect, limits: Sequence[Limit], k: int) -> Estimate:
+def limiting_estimate(
+    fit: Fit, mode: str, effect: Effect, limits: Sequence[Limit], k: int, curve: Curve
+) -> Estimate:
     """Return the estimate of an effect on class k, given the `Limit` of the rows of each of its means."""
     on_one_path = _value_of_limits(effect, limits, k)
     all_unique = all(limit.unique.all() for limit in limits)
@@ -39,19 +42,20 @@ def limiting_estimate(fit: Fit, mode: str, effect: Effect, limits: Sequence[Limi
     if effect.reference is None and fit.family.n_classes == 2:
         return Estimate(np.nan, admits_zero=False)
 
+    def ends_at(level: float, thorough: bool) -> Floats:
+        return Extremes(fit, mode, effect, level, curve).ends(thorough)
+
     # A few starts can show that the interval stays wide. On a rugged effect they cannot show that it closes.
-    estimate = _from_narrow_cuts(fit, mode, effect, on_one_path, thorough=False)
+    estimate = _from_narrow_cuts(fit, effect, on_one_path, partial(ends_at, thorough=False))
     if np.isnan(estimate.value) or not is_rugged(fit, effect.queries):
         return estimate
-    return _from_narrow_cuts(fit, mode, effect, on_one_path, thorough=True)
+    return _from_narrow_cuts(fit, effect, on_one_path, partial(ends_at, thorough=True))
 
 
-def _from_narrow_cuts(fit: Fit, mode: str, effect: Effect, on_one_path: Floats, thorough: bool) -> Estimate:
+def _from_narrow_cuts(
+    fit: Fit, effect: Effect, on_one_path: Floats, ends_at: Callable[[float], Floats]
+) -> Estimate:
     """Return the estimate that the intervals at cuts near 1 show, given the limit along one path."""
-
-    def ends_at(level: float) -> Floats:
-        return Extremes(fit, mode, effect, level).ends(thorough)
-
     wider = ends_at(_LEVELS[1])
     narrow = ends_at(_LEVELS[2])
     if effect.scale is PROBABILITY:

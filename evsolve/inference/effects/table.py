@@ -13,7 +13,7 @@ from evsolve._util.messages import quote
 from evsolve._util.wording import message, option
 from evsolve.errors import InputError
 from evsolve.inference.effects.columns import Feature, groups_of
-from evsolve.inference.effects.extremes import Extremes
+from evsolve.inference.effects.extremes import Curve, Extremes
 from evsolve.inference.effects.limits import Estimate, limiting_estimate
 from evsolve.inference.effects.means import CONTRASTS, PROBABILITY, Effect, MeanLogOdds, Scale
 from evsolve.inference.effects.results import ESTIMATES, labelled, zero_cells
@@ -51,11 +51,12 @@ def effects(
     records: list[dict[Any, Any]] = []
     for group, everyone in groups_of(feature, by, over):
         variables, shares = everyone.merged(feature)
+        curve = Curve(len(codes))
         for compared in _comparisons(codes, contrast):
             labels = {} if by is None else {group_heading(by): group}
             labels.update(zip(["value", "reference"], map(feature.value_of, compared), strict=False))
             tables = [feature.features_at(variables, code) for code in compared]
-            records.extend(labels | line for line in analysis.lines(tables, shares))
+            records.extend(labels | line for line in analysis.lines(tables, shares, curve))
             if progress:
                 progress(1)
     table = labelled(records, cut)
@@ -106,13 +107,15 @@ class _Analysis:
     scale: Scale
     classes: list[int]
 
-    def lines(self, tables: list[Matrix], shares: Floats) -> Iterator[dict[str, Any]]:
+    def lines(self, tables: list[Matrix], shares: Floats, curve: Curve) -> Iterator[dict[str, Any]]:
         """Yield the cells of each class, for the design's rows at a value and perhaps at its reference."""
         is_unchanged = len(tables) == 2 and not (tables[0] != tables[1]).sum()
         model, all_features = in_joint_span(self.model, stacked(tables))
         tables = np.split(all_features, len(tables))
         fit = fit_spanning(model, all_features)
         queries = [fit.queries(features) for features in tables]
+        if fit is not self.model.fit:  # other lines' coefficients then mean something else
+            curve = Curve(n_values=1)
         limits = None
         if fit is not model.fit or fit.separation is not None:
             limits = [model.predictor.plug_in.limit(features) for features in tables]
@@ -125,10 +128,10 @@ class _Analysis:
             means = [MeanLogOdds(fit.likelihood, each, shares, k) for each in queries]
             reference = means[1] if len(means) == 2 else None
             effect = Effect(means[0], reference, self.scale)
-            extremes = Extremes(fit, model.mode, effect, self.cut.excess)
+            extremes = Extremes(fit, model.mode, effect, self.cut.excess, curve)
             estimate = Estimate(float(effect.shown(np.array(extremes.at_fit))), admits_zero=False)
             if limits is not None:
-                estimate = limiting_estimate(fit, model.mode, effect, limits, k)
+                estimate = limiting_estimate(fit, model.mode, effect, limits, k, curve)
             cells |= self._cells(extremes, estimate)
             yield cells | {"settled": extremes.is_settled}
 
