@@ -13,7 +13,7 @@ from scipy.special import expit, log_expit, logsumexp
 from benchmarks.plain_effects import Cumulative, Multinomial, PlainEffect
 from evsolve import EvidentialLogisticRegression, EvidentialOrdinalRegression, EvidentialProbitRegression
 from evsolve.errors import InputError, LimitError
-from evsolve.inference.effects import extremes
+from evsolve.inference.effects import extremes, limits
 from evsolve.inference.effects.means import CONTRASTS, Effect, MeanLogOdds
 from evsolve.inference.profiles.proximal import Search
 from evsolve.tables import matrices
@@ -165,6 +165,18 @@ def test_a_rugged_effect_holds_what_random_coefficients_reach(seed):
     assert upper - 0.1 < reached.max() <= upper + 1e-6
 
     assert "settled" not in model.set_params(l2=1.0).fit(X, y).effects(0, contrast="difference")
+
+
+@pytest.mark.parametrize(
+    ("ends", "expected"),
+    [
+        ([[3.0, 900.0], [8.0, 800.0], [13.0, 750.0]], np.inf),
+        ([[-2000.0, 900.0], [-30000.0, 800.0], [-1300.0, 750.0]], np.nan),
+    ],
+    ids=["rising", "unbounded on both sides"],
+)
+def test_where_a_search_stops_past_its_bound_is_no_sign_of_divergence(ends, expected):
+    assert_allclose(limits._divergence(np.array(ends), bound=700.0), expected)
 
 
 def plain_search(region, effect, at_fit, *shortcuts, **more_shortcuts):

@@ -14,7 +14,6 @@ import numpy as np
 from evsolve._util.arrays import Floats
 from evsolve.inference.effects.extremes import Curve, Extremes
 from evsolve.inference.effects.means import DIFFERENCE, PROBABILITY, Effect
-from evsolve.inference.effects.ruggedness import is_rugged
 from evsolve.inference.plug_in import Limit
 from evsolve.model.fitted import Fit
 
@@ -45,9 +44,9 @@ def limiting_estimate(
     def ends_at(level: float, thorough: bool) -> Floats:
         return Extremes(fit, mode, effect, level, curve).ends(thorough)
 
-    # A few starts can show that the interval stays wide. On a rugged effect they cannot show that it closes.
+    # A few starts can show that the interval stays wide, but not that it closes.
     estimate = _from_narrow_cuts(fit, effect, on_one_path, partial(ends_at, thorough=False))
-    if np.isnan(estimate.value) or not is_rugged(fit, effect.queries):
+    if np.isnan(estimate.value):
         return estimate
     return _from_narrow_cuts(fit, effect, on_one_path, partial(ends_at, thorough=True))
 
@@ -88,8 +87,7 @@ def _value_of_limits(effect: Effect, limits: Sequence[Limit], k: int) -> Floats:
 
 def _divergence(ends: Floats, bound: float) -> float:
     """Return ±inf if the nested intervals (levels, 2) move off to that side, and otherwise NaN."""
-    lower = ends[:, 0]
-    upper = ends[:, 1]
+    lower, upper = np.clip(ends, -bound, bound).T  # a search stops anywhere past the bound
     for sign, near_end, far_end in [(1.0, lower, upper), (-1.0, -upper, -lower)]:
         earlier_move, last_move = np.diff(near_end)
         keeps_moving = last_move > max(_SLOWING * earlier_move, _NO_WIDTH)
