@@ -61,7 +61,16 @@ def table(name):
             "dslabs",
             "olive",
             "area",
-            ["palmitic", "palmitoleic", "stearic", "oleic", "linoleic", "linolenic"],
+            [
+                "palmitic",
+                "palmitoleic",
+                "stearic",
+                "oleic",
+                "linoleic",
+                "linolenic",
+                "arachidic",
+                "eicosenoic",
+            ],
         ),
         "msleep": ("ggplot2", "msleep", "vore", ["sleep_total", "conservation"]),
         "InstEval, 5 grades": ("lme4", "InstEval", "y", ["service", "studage"]),
@@ -125,7 +134,7 @@ SHORTCUTS = [
     Shortcut(
         "planes after stalled steps",
         lambda: patch.object(routes, "SteepControl", routes.CubicControl),
-        [Job("glass", options=_WEAK_RIDGE), Job("olive oils", n_rows=4, options=_WEAK_RIDGE)],
+        [Job("glass", options=_WEAK_RIDGE), Job("olive oils", options=_WEAK_RIDGE | {"l2": 0.01})],
     ),
     Shortcut(
         "the series on long tables",

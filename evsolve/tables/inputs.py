@@ -37,6 +37,17 @@ def framed(X: Any) -> Any:
     return X
 
 
+def named_values(row: Any) -> dict[Any, Any]:
+    """Return the values of a mapping, a Series or a DataFrame of one row, by name. None has no values."""
+    if row is None:
+        return {}
+    if not isinstance(row, pd.DataFrame):
+        return dict(row)
+    if len(row) != 1:
+        raise InputError(f"Give the values of one row, not a table of {len(row)} rows.")
+    return row.to_dict("records")[0]
+
+
 def as_table(X: Any, keep_sparse: bool = False) -> pd.DataFrame | Matrix:
     """Return X as a DataFrame if it is a table or holds text, and otherwise as a matrix of floats."""
     if isinstance(X, pd.DataFrame):

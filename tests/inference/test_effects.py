@@ -179,6 +179,22 @@ def test_where_a_search_stops_past_its_bound_is_no_sign_of_divergence(ends, expe
     assert_allclose(limits._divergence(np.array(ends), bound=700.0), expected)
 
 
+@pytest.mark.parametrize("name", ["logit", "probit"])
+def test_paths_far_out_find_no_false_zero(name):
+    """Two rows differ only in the arm and the class, so the effect vanishes only with its coefficient."""
+    X = pd.DataFrame(
+        {
+            "arm": [0] * 14 + [1],
+            "a": [4, 6, 12, 7, 8, 5, 6, 5, 11, 13, 3, 3, 5, 6, 3],
+            "b": [15, 11, 5, 9, 8, 12, 7, 8, 4, 3, 14, 13, 10, 10, 14],
+        }
+    )
+    model = ESTIMATORS[name]().fit(X, X.index.isin([0, 10, 11]))
+    expected = model.summary().coefficients.set_index("term").loc["arm", "pl_zero"]
+    for contrast in CONTRASTS:
+        assert model.effects("arm", contrast=contrast)["pl_zero"].item() == pytest.approx(expected, rel=1e-4)
+
+
 def plain_search(region, effect, at_fit, *shortcuts, **more_shortcuts):
     return Search(region, effect, at_fit, may_join=False, is_hasty=False)
 

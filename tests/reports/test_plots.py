@@ -151,3 +151,9 @@ def test_a_section_of_sparse_rows_is_that_of_the_dense_ones_and_never_makes_them
     np.testing.assert_array_equal(section.grid("x0", 5, 0.1), plain.grid("x0", 5, 0.1))
     with pytest.raises(LimitError, match="fewer points"):
         section.rows(np.zeros(10**6))
+
+
+def test_a_table_of_one_row_holds_the_features(wine):
+    assert Section(wine.model_, [], pd.DataFrame([ROW])).held == ROW
+    with pytest.raises(InputError, match="one row, not a table of 2"):
+        plots.plot_simplex(wine, pd.DataFrame([ROW, ROW]))

@@ -203,9 +203,7 @@ def _group_labels(evidence: Evidence, rows: Population, by: Any, over: Any) -> t
 def held_row(varying: Feature, hold: Mapping[Any, Any] | pd.Series | None) -> tuple[Floats, dict[str, Any]]:
     """Return one encoded row with the other columns at the values `hold` or typical ones, and the values."""
     evidence = varying.evidence._replace(variables=dense(varying.evidence.variables))
-    given = {}
-    if hold is not None:
-        given = {Feature.named(evidence, name).name: value for name, value in dict(hold).items()}
+    given = {Feature.named(evidence, name).name: value for name, value in inputs.named_values(hold).items()}
     if varying.name in given:
         raise InputError(f"The feature {quote(varying.name)} is the one sought, so it cannot be held.")
 

@@ -33,6 +33,7 @@ _MOST_PULLS = 200  # tried for one step
 _PULL_GROWTH = 16.0  # from one to the next, at most; a bracket is wide while its ends differ by more
 _PULL_SHRINKAGE = 4.0  # in a wide bracket, where secant steps fail
 _LOSS_TOLERANCE = 1e-13  # since the excess alone is much less accurate than the penalised loss
+_LARGEST_PENALTY = 1e6  # that can be subtracted from that loss: the rounding of a larger one hides the excess
 
 _NEARLY_MINIMAL = 0.8  # the share of the model's whole fall with which a step may end inside the region
 _STEEPEST_CURVE = 1e6  # of the model, relative to its slope
@@ -204,15 +205,11 @@ def _try_pull(
     trial = paths.trial[number]
     size = len(coef)
     _write_penalty(problem, coef, pull, target)
-    status, loss = _minimise_from(problem, trial)
+    status, penalised_loss = _minimise_from(problem, trial)
+    loss = _without_penalty(problem, penalised_loss, coef)
 
-    data = problem.data
-    first_term = len(data.root) - size - 1
     fall = 0.0
     for term in range(size + 1):
-        loss -= (
-            dot(data.root[first_term + term], problem.work.point) - data.shift[first_term + term]
-        ) ** 2 / 2
         moved = 0.0
         for j in range(size):
             moved += problem.columns[j, term] * (trial[j] - coef[j])
@@ -230,6 +227,22 @@ def _try_pull(
     else:
         step.share = math.sqrt(step.excess / aim.level)
     step.inside = step.share < 1 - aim.precise and fall >= _NEARLY_MINIMAL * whole_fall
+
+
+@inlined
+def _without_penalty(problem: _Problem, penalised_loss: float, centre: Floats) -> float:
+    """Return the loss alone at the point that was just reached."""
+    data = problem.data
+    penalty = 0.0
+    for term in range(len(data.root) - len(centre) - 1, len(data.root)):
+        penalty += (dot(data.root[term], problem.work.point) - data.shift[term]) ** 2 / 2
+    if penalty <= _LARGEST_PENALTY:
+        return penalised_loss - penalty
+
+    _write_penalty(problem, centre, 0.0, 0.0)
+    no_steps = 0
+    _, loss, _ = minimise(data, problem.work, problem.kinks, np.inf, 0.0, no_steps, False, 0.0, np.inf)
+    return loss
 
 
 @inlined

@@ -130,7 +130,7 @@ def plot_probability(
     ----------
     model : estimator
         A fitted evsolve estimator.
-    at : mapping or pandas.Series, optional
+    at : mapping, Series or DataFrame of one row, optional
         The values of the features at the row, by name. The rest are at their mean or, for a category or a
         number with only two values, at the commonest value.
     level : float, optional

@@ -50,7 +50,7 @@ def plot_overview(
         A fitted evsolve estimator.
     along : sequence of str, optional
         The two number features on the axes. By default the first two.
-    at : mapping or pandas.Series, optional
+    at : mapping, Series or DataFrame of one row, optional
         Values at which to hold other features, by name. The rest stay at their mean or, for a category or
         a number with only two values, at the commonest value.
     axes : array-like of matplotlib.axes.Axes, optional
@@ -89,7 +89,7 @@ def plot_plausibility_maps(
         A fitted evsolve estimator.
     along : sequence of str, optional
         The two number features on the axes. By default the first two.
-    at : mapping or pandas.Series, optional
+    at : mapping, Series or DataFrame of one row, optional
         Values at which to hold other features, by name. The rest stay at their mean or, for a category or
         a number with only two values, at the commonest value.
     axes : array-like of matplotlib.axes.Axes, optional
@@ -117,7 +117,7 @@ def plot_mass_maps(
         A fitted evsolve estimator.
     along : sequence of str, optional
         The two number features on the axes. By default the first two.
-    at : mapping or pandas.Series, optional
+    at : mapping, Series or DataFrame of one row, optional
         Values at which to hold other features, by name. The rest stay at their mean or, for a category or
         a number with only two values, at the commonest value.
     axes : array-like of matplotlib.axes.Axes, optional

@@ -48,7 +48,7 @@ def plot_masses(
         A fitted evsolve estimator.
     along : str, optional
         The feature on the horizontal axis. By default the first.
-    at : mapping or pandas.Series, optional
+    at : mapping, Series or DataFrame of one row, optional
         Values at which to hold other features, by name. The rest stay at their mean or, for a category or
         a number with only two values, at the commonest value.
     points : int, default=61

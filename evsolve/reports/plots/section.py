@@ -13,9 +13,10 @@ from evsolve.inference.effects.columns import Feature
 from evsolve.inference.fitted_model import FittedModel
 from evsolve.reports.plots.parts import checked_points, short
 from evsolve.tables.encoding import MAX_INDICATOR_CELLS
+from evsolve.tables.inputs import named_values
 from evsolve.tables.matrices import dense
 
-Held: TypeAlias = Mapping[str, Any] | pd.Series | None
+Held: TypeAlias = Mapping[str, Any] | pd.Series | pd.DataFrame | None
 
 _NAMED_VALUES = 14  # the held values that a caption lists
 _LEAST_IDENTIFIED_SHARE = 0.5
@@ -34,9 +35,7 @@ class Section:
         self._variables = model.evidence.variables
         self.varying = [self._find_feature(name) for name in varying]
 
-        given = {}
-        if at is not None:
-            given = {self._find_feature(name): value for name, value in dict(at).items()}
+        given = {self._find_feature(name): value for name, value in named_values(at).items()}
         named = [*self.varying, *given]
         if len(set(named)) < len(named):
             raise InputError("A feature can be on one axis or held at one value, but not more than that.")
