@@ -59,8 +59,8 @@ _WORDS_FOR_LARGE = {
 }
 _SHARED_OUT = (
     "predict drawn.csv --target y --out out.csv",
-    "study example:wine --target cultivar",
-    f"coverage {WINE}",
+    "study example:wine --target cultivar --repetitions 250",
+    f"coverage {WINE} --repetitions 3000",
 )
 _SHARED_SHAPE = (3000, 10, 4)
 _LARGE_ROWS = 20  # to predict; `own_rows` predicts them all
