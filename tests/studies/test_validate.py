@@ -130,8 +130,8 @@ def test_separated_data_have_no_approximation_but_can_check_given_masses():
 def test_a_wrong_exact_solver_is_caught(wine, monkeypatch):
     attempt = Chain.attempt
 
-    def biased(*arguments):
-        out = attempt(*arguments)
+    def biased(*arguments, **options):
+        out = attempt(*arguments, **options)
         out.possibility **= 1.001
         return out
 
