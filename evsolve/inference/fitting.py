@@ -21,6 +21,7 @@ from evsolve.solvers.newton.truncated import approach_minimum
 from evsolve.solvers.registry import SolverChoice
 
 _TOLERANCE = 1e-13  # of the loss, for rows of weight one or more
+_MAX_ITERATIONS = 2000  # a gap of 1e-8 between classes can take 700 steps to cross
 _PROGRAM_TOLERANCES = (1e-8, 1e-6)  # asked of an outside solver, in turn
 _HEAVY = 1e7  # a total weight above which the rounding of the whole loss would show in a possibility
 _WIDE = 300  # parameters, from which one Hessian costs dozens of gradients
@@ -183,7 +184,7 @@ def _maximise(
     if solver.batched or outside_fit is None:
         if start is None:
             start = likelihood.family.start(likelihood)
-        minimum = find_minimum(likelihood, kinks, start, tolerance, progress=progress)
+        minimum = find_minimum(likelihood, kinks, start, tolerance, _MAX_ITERATIONS, progress)
         if minimum.status == Status.SOLVED:
             return minimum
     if outside_fit is None:
@@ -192,7 +193,7 @@ def _maximise(
         start = outside_fit(likelihood, program_tolerance).coef
         if start is None:
             continue
-        minimum = find_minimum(likelihood, kinks, start, tolerance, progress=progress)
+        minimum = find_minimum(likelihood, kinks, start, tolerance, _MAX_ITERATIONS, progress)
         if minimum.status == Status.SOLVED:
             return minimum
     return None
