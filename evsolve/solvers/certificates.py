@@ -72,7 +72,8 @@ def dual_bound(likelihood: Likelihood, kinks: Kinks, coef: Floats) -> tuple[floa
 
     for corrections in range(_CORRECTIONS + 1):
         multipliers = np.clip(-slope, kinks.left, kinks.right)
-        imbalance = float(np.linalg.norm(slope + multipliers))
+        with np.errstate(invalid="ignore"):  # a correction can overflow
+            imbalance = float(np.linalg.norm(slope + multipliers))
         if not np.isfinite(imbalance):
             break
         bound = loss - conjugate.divergence - prior_change @ prior_change / 2
