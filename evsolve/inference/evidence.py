@@ -49,13 +49,18 @@ class Evidence(NamedTuple):
         """The classes from lowest to highest, if they rise."""
         return self.classes if self.declared else natural_order(self.classes)
 
+    @property
+    def takes_sparse(self) -> bool:
+        """Whether new rows may stay sparse. Only a span can use them so, and no formula can."""
+        return self.span is not None and isinstance(self.design, PlainDesign)
+
     def encode(self, X: Any) -> Floats:
         """Return the user's rows as a matrix of the features that `training` has."""
         X = inputs.framed(X)
         index = X.index if isinstance(X, pd.DataFrame) else None
         if self.span is None:
             return self.design.matrix(self.variables_of(X), index)
-        variables = self.variables_of(X, keep_sparse=isinstance(self.design, PlainDesign))
+        variables = self.variables_of(X, keep_sparse=self.takes_sparse)
         return self.span.coordinates(self.design.matrix(variables, index))
 
     def without_span(self) -> "Evidence":

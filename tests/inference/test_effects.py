@@ -195,6 +195,14 @@ def test_paths_far_out_find_no_false_zero(name):
         assert model.effects("arm", contrast=contrast)["pl_zero"].item() == pytest.approx(expected, rel=1e-4)
 
 
+def test_a_kernel_on_a_formula_averages_sparse_rows():
+    X, y = sample(30)
+    rows = X.to_numpy()
+    model = EvidentialLogisticRegression(kernel="rbf", formula="~ x0 * x1").fit(rows, y)
+    of_dense, of_sparse = (model.effects(0, over=over) for over in (rows[:5], sparse.csr_array(rows[:5])))
+    assert_allclose(of_sparse[NUMBERS], of_dense[NUMBERS], atol=1e-9)
+
+
 def plain_search(region, effect, at_fit, *shortcuts, **more_shortcuts):
     return Search(region, effect, at_fit, may_join=False, is_hasty=False)
 

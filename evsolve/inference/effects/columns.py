@@ -177,7 +177,7 @@ def _population_of(feature: Feature, over: Any) -> Population:
     goes_by_name = isinstance(over, pd.DataFrame) and feature.evidence.named
     if goes_by_name and feature.name not in map(str, over.columns):
         over = over.assign(**{feature.name: feature.value_of(feature.observed[0])})
-    variables = feature.evidence.variables_of(over, keep_sparse=feature.evidence.span is not None)
+    variables = feature.evidence.variables_of(over, keep_sparse=feature.evidence.takes_sparse)
     n_rows = variables.shape[0]
     if not n_rows:
         raise InputError(message("{} has no rows.", option("over")))
