@@ -77,7 +77,7 @@ def pool(first: Evidence, second: Evidence, mode: str) -> tuple[Evidence, list[P
     weights = np.concatenate([sample.training.weights for sample in samples])
 
     design = first.design
-    if mode != "exact" and first.options["formula"]:
+    if mode != "exact" and first.formula:
         # The approximations are on the formula's columns, which both samples share and which must stay.
         every_column = np.arange(len(design.feature_names))
         places = [place._replace(columns=every_column) for place in places]
@@ -108,7 +108,7 @@ def pool(first: Evidence, second: Evidence, mode: str) -> tuple[Evidence, list[P
 
 def _check_same_kind(first: Evidence, second: Evidence) -> None:
     same_model = first.training.family.name == second.training.family.name
-    same_formula = first.options["formula"] == second.options["formula"]
+    same_formula = first.formula == second.formula
     if not (same_model and same_formula):
         raise InputError("Only models of one kind, with the same formula, can be combined.")
 
@@ -129,7 +129,7 @@ def _check_same_meaning(first: Evidence, second: Evidence, mode: str) -> None:
     """Refuse models in which the same coefficient would mean different things."""
     same_design = first.design == second.design
     same_classes = first.classes.tolist() == second.classes.tolist()
-    if first.options["formula"] and mode == "normal" and not same_design:
+    if first.formula and mode == "normal" and not same_design:
         raise InputError("These samples give the formula different knots, centres or levels; use exact mode.")
     if first.training.family.needs_class_order and not same_classes:
         raise InputError(

@@ -50,6 +50,11 @@ class Evidence(NamedTuple):
         return self.classes if self.declared else natural_order(self.classes)
 
     @property
+    def formula(self) -> str | None:
+        """The text of the formula, if there is one."""
+        return getattr(self.design, "text", None)
+
+    @property
     def takes_sparse(self) -> bool:
         """Whether new rows may stay sparse. Only a span can use them so, and no formula can."""
         return self.span is not None and isinstance(self.design, PlainDesign)
@@ -92,7 +97,7 @@ class Evidence(NamedTuple):
             "classes": self.classes.tolist() if self.declared else None,
             "soft_targets": self.training.smoothing is not None,
             **options_of(self.prior),
-            "formula": getattr(self.design, "text", None),
+            "formula": self.formula,
         }
         if self.prior.standardize and _looks_like_text(self.design, self.variables, self.training.weights):
             options["standardize"] = True  # which is then not the default

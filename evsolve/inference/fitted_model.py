@@ -150,7 +150,7 @@ class FittedModel:
         evidence = self.evidence
         settings = self.settings
         prior = evidence.prior
-        terms = evidence.options["formula"] or listing(self.encoder.spans, 8)
+        terms = evidence.formula or listing(self.encoder.spans, 8)
         parts = [
             f"{len(np.unique(evidence.source)):,} training rows",
             f"classes {listing(self.classes.tolist(), 8)}",

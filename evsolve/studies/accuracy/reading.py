@@ -81,11 +81,12 @@ def read_model(
         tol=checked_number("tol", tol, positive=True),
         draws=draws,
     )
+    whole_options = whole.options
     settings = {
         "modes": list(modes),
         "components": components,
         "solver": solver,
-        **{name: whole.options[name] for name in ("l2", "l1", "kernel", "gamma")},
+        **{name: whole_options[name] for name in ("l2", "l1", "kernel", "gamma")},
         "standardize": whole.prior.standardize,
         "model": family.name,
         "formula": model.get("formula"),

@@ -140,7 +140,7 @@ def _model_digest(model: FittedModel) -> str:
     training = evidence.training
     prior = evidence.prior
     parts = [
-        f"{training.family.name} {training.n_classes} {evidence.options['formula']}",
+        f"{training.family.name} {training.n_classes} {evidence.formula}",
         f"{prior.l2:.12g} {prior.l1:.12g} {prior.standardize}",
         dense(evidence.variables),
         training.codes,
